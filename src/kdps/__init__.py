@@ -1,0 +1,25 @@
+"""How close is a language model to changing its answer?
+
+run = kdps.measure(["Is a tomato a fruit?"], "HuggingFaceTB/SmolLM2-135M-Instruct")
+kdps.show(run)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# A subpackage's first import binds its name here. Do that now, before the function takes the name over.
+import_module("kdps.measure")
+
+from kdps.api import export, load, map, measure, show  # noqa: E402
+from kdps.errors import KdpsError  # noqa: E402
+
+if TYPE_CHECKING:
+    from kdps.store.run import Run
+
+__all__ = ["KdpsError", "Run", "export", "load", "map", "measure", "show"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Run":  # It brings PyArrow, which `kdps --help` can do without.
+        return import_module("kdps.store.run").Run
+    raise AttributeError(f"module 'kdps' has no attribute {name!r}")

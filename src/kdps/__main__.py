@@ -1,0 +1,3 @@
+from kdps.cli.app import main
+
+main()

@@ -1,0 +1,34 @@
+"""The `kdps` program."""
+
+import sys
+
+import typer
+
+from kdps.cli.export import export
+from kdps.cli.map import map
+from kdps.cli.measure import measure
+from kdps.cli.show import show
+from kdps.errors import KdpsError
+from kdps.report.text import visible
+
+app = typer.Typer(
+    help="How close is a language model to changing its answer?",
+    epilog="Start with: kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/first",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in measure, show, export, map:
+    app.command()(command)
+
+
+def main() -> None:
+    """Exit codes: 0 done, 1 some prompts failed, 2 bad usage or input, 130 interrupted."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that lack a prompt's letters.
+    try:
+        app(prog_name="kdps")
+    except KdpsError as error:
+        print(f"Error: {visible(str(error))}", file=sys.stderr)
+        sys.exit(2)

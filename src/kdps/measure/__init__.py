@@ -1,0 +1,1 @@
+"""The pipeline from prompts to stored records."""

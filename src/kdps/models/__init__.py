@@ -1,0 +1,1 @@
+"""Language models behind one interface. Only this package knows torch and transformers."""

@@ -1,0 +1,75 @@
+"""Lays out tree attention as dense blocks.
+
+Each row of a pass attends to its own path of slots. Gathering a path for every row would copy the prompt once
+per node. Instead, rows are put in depth-first order and cut into blocks; a block gathers the union of its
+rows' paths once, and a mask gives each row its own part. Blocks of similar size form a group, which is padded
+to one shape and needs one attention call.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.models.interface import Ints
+
+GATHER_COST = 12  # Gathering one slot costs about as much as attending to it from this many rows.
+CALL_COST = 6000  # One more attention call, in pairs of a row and a slot.
+
+
+@dataclass(frozen=True)
+class Group:
+    rows: Ints  # [blocks, height]
+    slots: Ints  # [blocks, width]
+    distance: NDArray[np.int32]  # [blocks, height, width]: from a row back to a slot on its path, else −1
+
+
+def lay_out(paths: Sequence[NDArray[np.int32]]) -> tuple[list[Group], Ints]:
+    """Group the rows, and say where each row comes in the groups' flattened and joined `rows`."""
+    order = np.array(sorted(range(len(paths)), key=lambda row: paths[row].tobytes()))
+    lengths = np.array([len(paths[row]) for row in order])
+    table = np.full((len(paths), lengths.max()), -1, dtype=np.int32)
+    for at, row in enumerate(order.tolist()):
+        table[at, : lengths[at]] = paths[row]
+    shared = np.zeros_like(lengths)  # With the row before. In depth-first order, the rest of a path is new.
+    shared[1:] = ((table[1:] == table[:-1]) & (table[1:] >= 0)).sum(axis=1)
+
+    heights = [2**power for power in range((len(paths) - 1).bit_length() + 1)]
+    height = min(heights, key=lambda h: int(_widths(lengths, shared, h).sum()) * (h + GATHER_COST))
+    widths = _widths(lengths, shared, height)
+    shared[::height] = 0
+    columns = np.arange(table.shape[1])
+    owner, position = np.nonzero((columns >= shared[:, None]) & (columns < lengths[:, None]))
+    union, starts = table[owner, position], np.cumsum(widths) - widths
+
+    groups = []
+    for blocks in _similar(widths, height):
+        rows = np.minimum(blocks[:, None] * height + np.arange(height), len(paths) - 1)
+        column = np.arange(widths[blocks].max())
+        real = column < widths[blocks, None]
+        entry = starts[blocks, None] + column * real
+        slots, positions = union[entry], position[entry]
+        visible = (table[rows[:, :, None], positions[:, None]] == slots[:, None]) & real[:, None]
+        distance = np.where(visible, lengths[rows][:, :, None] - 1 - positions[:, None], -1)
+        groups.append(Group(order[rows], slots.astype(np.int64), distance.astype(np.int32)))
+    joined = np.concatenate([group.rows.ravel() for group in groups])
+    return groups, np.unique(joined, return_index=True)[1]
+
+
+def _widths(lengths: Ints, shared: Ints, height: int) -> Ints:
+    """How many slots each block needs."""
+    widths: Ints = np.add.reduceat(lengths - shared, np.arange(0, len(lengths), height)) + shared[::height]
+    return widths
+
+
+def _similar(widths: Ints, height: int) -> list[Ints]:
+    """Split the blocks, widest first, wherever a new call costs less than padding the rest."""
+    order = np.argsort(-widths)
+    cuts, widest = [], widths[order[0]]
+    for at, width in enumerate(widths[order].tolist()):
+        saved = (widest - width) * (len(order) - at) * (height + GATHER_COST)
+        if saved > CALL_COST and width < 0.75 * widest:
+            cuts.append(at)
+            widest = width
+    return np.split(order, cuts)

@@ -1,0 +1,43 @@
+"""Choosing a device, and what it can hold."""
+
+from typing import Any
+
+import psutil
+import torch
+from numpy.typing import NDArray
+
+from kdps.errors import KdpsError, first_line
+
+
+def choose_device(name: str) -> torch.device:
+    """The named device if it works; for `auto`, CUDA, then MPS, then the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if name.partition(":")[0] not in ("cpu", "cuda", "mps"):
+        raise KdpsError(f"Unknown device {name!r}. Give --device auto, cpu, cuda, cuda:N or mps.")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        cause = first_line(error).split(". ")[0]
+        raise KdpsError(f"Device {name!r} is not available ({cause}). Use --device auto.") from error
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    available = int(psutil.virtual_memory().available)
+    if device.type == "mps":
+        return min(available, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
+    return available
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has an exception class for it."""
+    text = str(error)
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "can't allocate" in text
+
+
+def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """Copy to the device without waiting for the work queued on it."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")

@@ -1,0 +1,166 @@
+"""Makes a model, named or already loaded, ready for a run."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import torch
+
+from kdps.errors import KdpsError, PromptError
+from kdps.models.checks import context_length, examine
+from kdps.models.devices import choose_device, free_bytes
+from kdps.models.fingerprint import fingerprint
+from kdps.models.interface import Tokens
+from kdps.models.loading import check_causal, load_model, load_tokenizer, quiet
+from kdps.models.local import LocalModel
+from kdps.models.network import Network
+from kdps.models.text import Text, decide_chat
+from kdps.store.records import Prompt
+from kdps.store.settings import Runtime, Settings
+
+SAMPLE = (
+    "The river rises in the hills north of the town and reaches the sea after forty miles. In 1921 a bridge "
+    "was built across it, and the ferry closed a year later."
+)
+SAMPLE_TOKENS = 30
+CPU_BATCH = 512
+CPU_SLOTS = 32_768  # Enough for the largest tree that the default budget allows.
+
+
+class Engine:
+    """A model with its tokenizer. `settings` are the run's, with `chat` and `dtype` decided."""
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        settings: Settings,
+        runtime: Runtime,
+        *,
+        today: datetime,
+        notify: Callable[[str], None],
+    ) -> None:
+        self._notify = notify
+        with quiet():
+            if isinstance(model, str | os.PathLike):
+                self.name = os.fspath(model)
+                model = load_model(self.name, settings.dtype, runtime, notify)
+            else:
+                _check_loaded(model, settings, runtime)
+                self.name = model.config.name_or_path or type(model).__name__
+            self._tokenizer = _tokenizer(model, tokenizer, runtime)
+            self._network = network = Network(model)
+            self._vocabulary: int = model.get_input_embeddings().weight.shape[0]
+            self._context = context_length(network.config)
+            self._findings = examine(network, self._sample())
+
+        self.device = str(network.device)
+        dtype: Any = _dtype_name(model)
+        self.settings = replace(settings, chat=decide_chat(self._tokenizer, settings), dtype=dtype)
+        self.text = Text(self._tokenizer, self.settings, today)
+        self.stop_tokens = self.text.end_tokens() | _declared_stops(model)
+        self.tolerance = self._findings.tolerance(settings.max_new_tokens)
+        self._slots, batch_size = _sizes(network, self._findings.slot_bytes, runtime)
+        self.model = LocalModel(network, reach=self._findings.reach, slots=self._slots, batch_size=batch_size)
+
+        self._told_of_fallback = False
+        if settings.max_new_tokens > self._context:
+            raise KdpsError(
+                f"The model's context holds only {self._context:,} tokens. Lower --max-new-tokens."
+            )
+        for name in settings.chat_options:
+            if name not in str(self._tokenizer.chat_template):
+                notify(f"The chat template doesn't mention {name}, so that --chat-option may have no effect.")
+
+    def encode(self, prompt: Prompt) -> Tokens:
+        """The prompt's tokens, if the model can take them."""
+        tokens = self.text.encode(prompt)
+        longest = len(tokens) + self.settings.max_new_tokens - 1  # A response's last token is never an input.
+        if longest > self._context:
+            raise PromptError(
+                f"The prompt's {len(tokens):,} tokens and {self.settings.max_new_tokens} new ones don't fit "
+                f"the model's context of {self._context:,}. Shorten it, or lower --max-new-tokens."
+            )
+        if max(tokens) >= self._vocabulary:
+            raise PromptError(f"The model has no token {max(tokens)}. Check that the tokenizer is its own.")
+        if longest > self.model.reach and not self._told_of_fallback:
+            self._told_of_fallback = True
+            reach, reason = self.model.reach, self._findings.reason
+            if reach < self._findings.reach:
+                reason = "the pool holds no more; raise --memory"
+            where = f" past {reach:,} tokens" if self._findings.reach else ""
+            self._notify(f"Using plain forward passes{where}, which are right but slower: {reason}.")
+        return tokens
+
+    def fingerprint(self) -> dict[str, Any]:
+        return fingerprint(
+            self._network.model, self._tokenizer, self.stop_tokens, chat=bool(self.settings.chat)
+        )
+
+    def _sample(self) -> Tokens:
+        tokens = [t for t in self._tokenizer.encode(SAMPLE) if t < self._vocabulary]
+        if len(set(tokens)) < 3:  # A toy vocabulary.
+            tokens = [(at * at + at // 2) % self._vocabulary for at in range(SAMPLE_TOKENS)]
+        return tuple((tokens * SAMPLE_TOKENS)[: min(SAMPLE_TOKENS, self._context)])
+
+
+def _check_loaded(model: Any, settings: Settings, runtime: Runtime) -> None:
+    """A loaded model is used where and as it is."""
+    if not isinstance(model, torch.nn.Module) or not hasattr(model, "get_output_embeddings"):
+        raise KdpsError(
+            f"The model must be a name, a folder or a transformers model, not a {type(model).__name__}."
+        )
+    loaded: Any = model
+    check_causal(loaded.config)
+    if loaded.get_output_embeddings() is None:
+        raise KdpsError(
+            f"{type(model).__name__} has no language-model head. Load it with AutoModelForCausalLM."
+        )
+    if settings.dtype not in ("auto", _dtype_name(model)):
+        raise KdpsError(
+            f"The model is in {_dtype_name(model)}, not {settings.dtype}. Convert it, or pass its name."
+        )
+    if runtime.device != "auto" and choose_device(runtime.device) != loaded.device:
+        raise KdpsError(
+            f"The model is on {loaded.device}, not {runtime.device}. Move it, or leave out device."
+        )
+
+
+def _dtype_name(model: Any) -> str:
+    return str(model.dtype).removeprefix("torch.")
+
+
+def _tokenizer(model: Any, given: Any, runtime: Runtime) -> Any:
+    source = model.config.name_or_path if given is None else given
+    if not isinstance(source, str | os.PathLike):
+        return source
+    if not source:
+        raise KdpsError("This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=.")
+    return load_tokenizer(os.fspath(source), runtime)
+
+
+def _declared_stops(model: Any) -> set[int]:
+    stops: set[int] = set()
+    for config in getattr(model, "generation_config", None), model.config.get_text_config(decoder=True):
+        declared = getattr(config, "eos_token_id", None)
+        stops.update([declared] if isinstance(declared, int) else declared or ())
+    return {token for token in stops if token >= 0}
+
+
+def _sizes(network: Network, slot_bytes: int, runtime: Runtime) -> tuple[int, int]:
+    """The pool's slots and the batch size."""
+    free = free_bytes(network.device)
+    if network.device.type == "cuda":
+        # A token in flight holds its logits, perhaps rescaled into a copy, and a layer's activations.
+        token_bytes = 8 * network.config.vocab_size + 128 * network.config.hidden_size
+        batch_size = min(max(free // 4 // token_bytes, 16), 8192)
+    else:
+        batch_size = CPU_BATCH
+    slots = min(free // 2 // max(slot_bytes, 1), max(CPU_SLOTS, 64 * batch_size))
+    if runtime.memory is not None:
+        if runtime.memory * 1e9 > free:
+            raise KdpsError(f"Only {free / 1e9:.1f} GB are free on {network.device}. Lower --memory.")
+        slots = int(runtime.memory * 1e9) // max(slot_bytes, 1)
+    return slots, runtime.batch_size or batch_size

@@ -1,0 +1,103 @@
+"""Forward passes of a transformers model, which is borrowed for each pass and handed back unchanged."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from kdps.models.attention import TreeAttention
+
+_TREE = "kdps_tree"
+_attention: ContextVar[TreeAttention] = ContextVar("attention")
+AttentionInterface.register(_TREE, lambda *args, **kwargs: _attention.get()(*args, **kwargs))
+
+
+class Network:
+    """Gives float32 logits at chosen positions, with the hidden states that they came from."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.config = model.config.get_text_config(decoder=True)
+        self.device: torch.device = model.get_input_embeddings().weight.device
+        self.dtype: torch.dtype = model.dtype
+        self._modules: list[Any] = list(model.modules())
+        self._configs = list(
+            {id(c): c for m in self._modules if hasattr(c := getattr(m, "config", 0), "sub_configs")}.values()
+        )
+        self._head = model.get_output_embeddings()
+        self._project = _float32_forward(self._head)
+
+    def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
+        """Logits and hidden states [sequences, last, size] of unpadded sequences [sequences, length]."""
+        capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        return self._forward(inputs, slice(-last, None), "eager" if capped else None)
+
+    def tree(
+        self, tokens: Tensor, positions: Tensor, rows: Tensor, attention: TreeAttention
+    ) -> tuple[Tensor, Tensor]:
+        """Logits and hidden states [len(rows), size] of a flat pass that `attention` is prepared for."""
+        previous = _attention.set(attention)
+        try:
+            inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
+            logits, hidden = self._forward(inputs, rows, _TREE)
+        finally:
+            _attention.reset(previous)
+        return logits[0], hidden[0]
+
+    def _forward(
+        self, inputs: dict[str, Tensor], rows: Tensor | slice, implementation: str | None
+    ) -> tuple[Tensor, Tensor]:
+        """The model's own forward runs to the end, since some models rescale or cap the head's output."""
+        seen = []
+
+        def head(hidden: Tensor) -> Tensor:
+            seen.append(hidden[:, rows])
+            return self._project(seen[-1])
+
+        with torch.inference_mode(), self._borrowed(head, implementation):
+            logits = self.model(**inputs, use_cache=False, return_dict=True).logits
+        return logits, seen[-1]
+
+    @contextmanager
+    def _borrowed(self, head: Callable[[Tensor], Tensor], implementation: str | None) -> Iterator[None]:
+        with ExitStack() as undo:
+            for module in self._modules:
+                if module.training:
+                    undo.enter_context(_replaced(module, "training", False))
+            if implementation is not None:
+                for config in self._configs:
+                    undo.enter_context(_replaced(config, "_attn_implementation_internal", implementation))
+            undo.enter_context(_replaced(self._head, "forward", head))
+            yield
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    attributes = vars(owner)
+    before = {name: attributes[name]} if name in attributes else {}
+    try:
+        attributes[name] = value
+        yield
+    finally:
+        attributes.pop(name, None)
+        attributes.update(before)
+
+
+def _float32_forward(head: Any) -> Callable[[Tensor], Tensor]:
+    """The output layer in float32: half-precision logits are so coarse that they tie."""
+    forward = head.forward
+    if (
+        type(head) is not torch.nn.Linear
+        or type(head.weight) is not torch.nn.Parameter
+        or head.weight.is_meta
+        or not head.weight.is_floating_point()
+    ):  # Quantised, adapted or offloaded, so only its own code can run it.
+        return lambda hidden: forward(hidden).float()
+    weight = head.weight.detach().float()
+    bias = None if head.bias is None else head.bias.detach().float()
+    return lambda hidden: torch.nn.functional.linear(hidden.to(weight.device, torch.float32), weight, bias)

@@ -1,0 +1,1 @@
+"""Prompts from files, standard input and Python lists."""

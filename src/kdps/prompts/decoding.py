@@ -1,0 +1,56 @@
+"""From a file's bytes to its text."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Callable
+
+from kdps.errors import KdpsError, first_line
+
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+]
+
+
+def decode(data: bytes, name: str, notify: Callable[[str], None]) -> str:
+    """Unpack gzip, follow a byte-order mark, and otherwise expect UTF-8 or Western Windows text."""
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise KdpsError(f"{name} is a damaged gzip file ({first_line(error)}). Pack it again.") from error
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and b"\0" in data[:4096]:
+        raise KdpsError(
+            f"{name} holds NUL bytes, like a binary file or unmarked UTF-16. Save it as UTF-8 text."
+        )
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding == "utf-8" and _is_western(data):
+            notify(
+                f"{name} is not UTF-8 and was read as Windows-1252. If letters look wrong, save it as UTF-8."
+            )
+            return data.decode("cp1252")
+        line = len(split_lines(data[: error.start].decode(encoding, "replace")))
+        raise KdpsError(
+            f"{name}, line {line}: not valid {error.encoding.upper()}. Save it as UTF-8."
+        ) from error
+
+
+def split_lines(text: str) -> list[str]:
+    """Split at line ends only. `str.splitlines` also splits at characters that belong to a prompt."""
+    return re.split(r"\r\n|\r|\n", text)
+
+
+def _is_western(data: bytes) -> bool:
+    """Other scripts' code pages give runs of high bytes, and damaged UTF-8 still has valid sequences."""
+    return (
+        not re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", data)
+        and data.decode(errors="ignore").isascii()
+    )

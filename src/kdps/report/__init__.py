@@ -1,0 +1,1 @@
+"""What people look at: terminal text and pictures."""

@@ -1,0 +1,70 @@
+"""Progress and notices, on standard error."""
+
+import time
+from datetime import timedelta
+from types import TracebackType
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.text import Text
+
+from kdps.report.text import visible
+
+LOG_EVERY = 15.0  # Seconds between lines, where there is no terminal to draw a bar on.
+
+
+def notify(message: str, console: Console | None = None) -> None:
+    console = console or Console(stderr=True, soft_wrap=True)
+    console.print(Text.assemble(("Note: ", "yellow"), visible(message)))
+
+
+class ProgressBar:
+    """Follows a measurement. Notices are printed even if the bar isn't `shown`."""
+
+    def __init__(self, *, shown: bool) -> None:
+        self._shown = shown
+        self._console = Console(stderr=True, soft_wrap=True, highlight=False)
+        self._live = shown and (self._console.is_terminal or self._console.is_jupyter)
+        columns = BarColumn(bar_width=20), TextColumn("{task.description}")
+        self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=2)
+        self._total = self._before = self._done = self._nodes = 0
+        self._started = self._logged = time.monotonic()
+
+    def __enter__(self) -> "ProgressBar":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+        if self._shown and self._nodes and kind is None:
+            seconds = time.monotonic() - self._started
+            self._console.print(
+                f"Measured {self._done - self._before:,} prompts in {seconds:,.1f} s: "
+                f"{self._nodes:,} nodes, {self._nodes / seconds:,.0f} a second."
+            )
+
+    def notify(self, message: str) -> None:
+        notify(message, self._console)
+
+    def begin(self, total: int, done: int) -> None:
+        self._total, self._before, self._done = total, done, done
+        self._started = self._logged = time.monotonic()
+        if self._shown and done:
+            self._console.print(f"Resuming: {done:,} of {total:,} prompts are done.")
+        if self._live:
+            self._task = self._bar.add_task(self._status(), total=total, completed=done)
+            self._bar.start()
+
+    def advance(self, prompts: int, nodes: int) -> None:
+        self._done += prompts
+        self._nodes += nodes
+        if self._live:
+            self._bar.update(self._task, completed=self._done, description=self._status())
+        elif self._shown and time.monotonic() - self._logged >= LOG_EVERY:
+            self._logged = time.monotonic()
+            self._console.print(self._status())
+
+    def _status(self) -> str:
+        seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
+        left = timedelta(seconds=round(seconds / new * (self._total - self._done))) if new else "-:--:--"
+        return f"{self._done:,}/{self._total:,} prompts, {self._nodes / seconds:,.0f} nodes/s, {left} left"

@@ -1,0 +1,47 @@
+"""The exact method: consider every child above the floor, within a budget of nodes."""
+
+import math
+
+import numpy as np
+
+from kdps.models.interface import OpenPrompt, Top
+from kdps.search.best_first import Search
+from kdps.search.frontier import Branches, highest
+from kdps.search.rules import Rules
+
+SPARE = 64  # Children beyond those the budget can expand, for the ones that end and so cost no node.
+FEWEST = 8  # Even a node far under the others gets this many children, so that a dive can go on.
+
+
+class ExactSearch(Search):
+    def __init__(self, prompt: OpenPrompt, rules: Rules, budget: int) -> None:
+        self._budget = budget
+        self._out_of_reach = -math.inf  # The budget will run out before best-first order gets this low.
+        super().__init__(prompt, rules)
+
+    @property
+    def _allowance(self) -> int:
+        return self._budget - self.nodes
+
+    def _wanted(self, step: Branches) -> list[Top]:
+        # Probabilities sum to 1, so a node d nats above the floor has at most e^d children above it.
+        headroom = step.score - max(self._floor, self._out_of_reach)
+        most = min(self._allowance + SPARE, 2**30)
+        counts = np.clip(np.exp(np.minimum(headroom, 30)) + 2, FEWEST, most).astype(np.int64)
+        return [
+            Top(FEWEST if self.rules.children_are_rivals(length) else count)
+            for length, count in zip(step.length.tolist(), counts.tolist(), strict=True)
+        ]
+
+    def _trimmed(self, frontier: Branches) -> Branches:
+        """Also forgets the branches that the budget can't reach, except those of the dive under way."""
+        frontier = super()._trimmed(frontier)
+        if len(frontier) <= 2 * (self._allowance + SPARE):
+            return frontier
+        kept = np.zeros(len(frontier), dtype=bool)
+        kept[highest(frontier.score, self._allowance + SPARE)] = True
+        self._out_of_reach = float(frontier.score[kept].min())
+        level = np.flatnonzero(frontier.length == self._dive_length + 1)
+        kept[level[highest(frontier.score[level], SPARE)]] = True
+        self._left_out = float(frontier.score[~kept].max(initial=self._left_out))
+        return frontier[kept]

@@ -1,0 +1,58 @@
+"""When a response is finished, and whether it takes part in the contest."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.models.interface import Ints, Tokens
+
+Ending: TypeAlias = Literal["stop", "length"]
+Verdict: TypeAlias = Ending | Literal["open", "barred"]
+
+
+@dataclass(frozen=True)
+class StopStrings:
+    """`completed` tells whether a response holds a stop string. Only `suspects` can complete one."""
+
+    suspects: Collection[int]
+    completed: Callable[[Tokens], bool]
+
+
+class Rules:
+    """A response ends at a stop token, at the token that completes a stop string, or at `max_length`.
+
+    One that stops with fewer than `min_length` tokens before its last is barred from the contest.
+    """
+
+    def __init__(
+        self,
+        max_length: int,
+        *,
+        min_length: int = 0,
+        stop_tokens: Collection[int] = (),
+        stop_strings: StopStrings | None = None,
+    ) -> None:
+        self.max_length = max_length
+        self._min_length = min_length
+        self._stop_tokens = frozenset(stop_tokens)
+        self._stop_strings = stop_strings
+        suspects = [*stop_tokens, *(stop_strings.suspects if stop_strings else ())]
+        self._suspect = np.zeros(max(suspects, default=0) + 2, dtype=bool)  # The last entry stays False.
+        self._suspect[suspects] = True
+
+    def may_end(self, lengths: Ints, tokens: Ints) -> NDArray[np.bool_]:
+        """Mark the prefixes, given by length and last token, that need `judge`. All others are open."""
+        return (lengths >= self.max_length) | self._suspect.take(tokens, mode="clip")
+
+    def judge(self, tokens: Tokens) -> Verdict:
+        """What a prefix is, given that all its own prefixes are open."""
+        if tokens[-1] in self._stop_tokens or (self._stop_strings and self._stop_strings.completed(tokens)):
+            return "stop" if len(tokens) > self._min_length else "barred"
+        return "length" if len(tokens) >= self.max_length else "open"
+
+    def children_are_rivals(self, length: int) -> bool:
+        """Whether every child of a prefix this long is a response, and a rival to each of the others."""
+        return length + 1 == self.max_length > self._min_length

@@ -1,0 +1,81 @@
+"""`run.json`: what a run is, and whether a command may continue it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from kdps.errors import KdpsError, first_line
+from kdps.store.files import replacing
+from kdps.store.settings import Settings, flag
+
+FORMAT = 1
+MANIFEST = "run.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """docs/run-format.md describes the fields."""
+
+    model: str
+    settings: Settings
+    prompt_count: int
+    prompt_digest: str
+    fingerprint: Mapping[str, Any]
+    tolerance: float
+    device: str
+    created: str
+    versions: Mapping[str, str]
+
+    @staticmethod
+    def read(folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        if not path.is_file():
+            raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of `kdps measure`.")
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["kdps_format"] > FORMAT:
+                raise KdpsError(
+                    f"{folder} is in format {stored['kdps_format']}, and this kdps reads up to {FORMAT}. "
+                    "Upgrade kdps."
+                )
+            stored["settings"] = Settings(**stored["settings"])
+            return Manifest(**{spec.name: stored[spec.name] for spec in fields(Manifest)})
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise KdpsError(
+                f"{path} is damaged or was not written by kdps ({first_line(error)}). "
+                "Restore it, or use another folder."
+            ) from error
+
+    def write(self, folder: Path) -> None:
+        with replacing(folder / MANIFEST) as file:
+            file.write(json.dumps({"kdps_format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n")
+
+    def check_request(self, folder: Path, settings: Settings, prompt_digest: str) -> None:
+        """Refuse prompts and settings that would give other results. What is left open is not compared."""
+        if prompt_digest != self.prompt_digest:
+            raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
+        old, new = self.settings.as_json(), settings.as_json()
+        for name, value in new.items():
+            left_open = (name, value) in (("chat", None), ("dtype", "auto"))
+            if value != old[name] and not left_open and not (name == "budget" and value > old[name]):
+                was, now = (json.dumps(v, ensure_ascii=False) for v in (old[name], value))
+                raise _refusal(folder, f"{flag(name)} {was}, not {now}", "Give the same setting")
+
+    def check_model(self, folder: Path, fingerprint: Mapping[str, Any]) -> None:
+        """Configuration entries that only one side has come from a library upgrade, and don't count."""
+        for part, old in self.fingerprint.items():
+            new = fingerprint[part]
+            changed = [k for k in old if k in new and old[k] != new[k]] if isinstance(old, dict) else []
+            if changed or (not isinstance(old, dict) and old != new):
+                what = part.replace("_", " ") + (f" ({', '.join(changed)})" if changed else "")
+                raise _refusal(
+                    folder, f"{self.model}, and this model differs in its {what}", "Use that model"
+                )
+
+
+def _refusal(folder: Path, cause: str, remedy: str) -> KdpsError:
+    return KdpsError(
+        f"{folder} holds a run made with {cause}. {remedy} to resume it, or choose another --out."
+    )

@@ -1,0 +1,37 @@
+"""The numbered Parquet files that hold a run's results. A later result for a prompt replaces an earlier one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kdps.errors import KdpsError, first_line
+from kdps.store.files import replacing
+
+PROMPTS = "prompts.parquet"
+RESULTS = "results"
+
+
+def list_parts(folder: Path) -> list[Path]:
+    return sorted((folder / RESULTS).glob("[0-9]" * 8 + ".parquet"))
+
+
+def part_path(folder: Path, number: int) -> Path:
+    return folder / RESULTS / f"{number:08}.parquet"
+
+
+def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    """Columns that the file lacks are left out."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read(columns)
+    except (OSError, pa.ArrowException) as error:
+        raise KdpsError(
+            f"{path} can't be read ({first_line(error)}). Run the same `kdps measure` again to replace it."
+        ) from error
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    with replacing(path) as file:
+        pq.write_table(table, file, write_page_checksum=True)

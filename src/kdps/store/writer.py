@@ -1,0 +1,100 @@
+"""Writes a run folder as results arrive, so that any interruption leaves it resumable."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from kdps.errors import KdpsError
+from kdps.store.files import PARTIAL, disk_errors
+from kdps.store.manifest import MANIFEST, Manifest
+from kdps.store.parts import PROMPTS, list_parts, part_path, read_table, write_table
+from kdps.store.records import Prompt, Result
+from kdps.store.tables import prompts_table, results_table
+
+LOCK = ".kdps.lock"
+MOST_WAITING = 4096
+
+
+class RunWriter:
+    """Use `open_run`. `manifest` is that of the run already in the folder, if there is one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = Manifest.read(folder) if (folder / MANIFEST).exists() else None
+        self._results: list[Result] = []
+        self._embeddings: list[NDArray[np.float32] | None] = []
+        self._number = max((int(path.stem) for path in list_parts(folder)), default=0)
+        self._started = self._saved = time.monotonic()
+
+    def begin(self, manifest: Manifest, prompts: Sequence[Prompt]) -> None:
+        manifest.write(self.folder)
+        write_table(self.folder / PROMPTS, prompts_table(prompts))
+
+    def stored(self, notify: Callable[[str], None]) -> dict[int, tuple[str, int | None, str | None]]:
+        """Status, budget and error by prompt. A damaged file is set aside, so that its prompts are redone."""
+        stored = {}
+        for path in list_parts(self.folder):
+            try:
+                table = read_table(path)
+            except KdpsError:
+                with disk_errors(path):
+                    path.replace(path.with_suffix(".damaged"))
+                notify(f"{path} is damaged. Its prompts are measured again.")
+                continue
+            for row in table.select(["index", "status", "budget", "error"]).to_pylist():
+                stored[row["index"]] = row["status"], row["budget"], row["error"]
+        return stored
+
+    def add(self, result: Result, embedding: NDArray[np.float32] | None) -> None:
+        self._embeddings.append(embedding)
+        self._results.append(result)
+
+    def save_if_due(self) -> None:
+        """Every second at first; in a long run up to every 30, which keeps the files few."""
+        now = time.monotonic()
+        interval = min(max(1.0, (now - self._started) / 100), 30.0)
+        if now - self._saved >= interval or len(self._results) >= MOST_WAITING:
+            self.save()
+
+    def save(self) -> None:
+        if self._results:
+            table = results_table(self._results, self._embeddings[: len(self._results)])
+            write_table(part_path(self.folder, self._number + 1), table)
+            self._number, self._results, self._embeddings = self._number + 1, [], []
+            self._saved = time.monotonic()
+
+
+@contextmanager
+def open_run(folder: Path) -> Iterator[RunWriter]:
+    """Become the only writer of a new, empty or resumable folder. The lock dies with its process."""
+    with disk_errors(folder):
+        if folder.exists() and (not folder.is_dir() or _holds_other_files(folder)):
+            raise KdpsError(f"{folder} exists and is not a run, so it is left alone. Choose another --out.")
+        if (folder / MANIFEST).exists():
+            Manifest.read(folder)  # Leave no lock in another program's folder.
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise KdpsError(
+                f"Another kdps is writing to {folder}. Wait for it to end, or choose another --out."
+            ) from None
+    try:
+        writer = RunWriter(folder)
+        try:
+            yield writer
+        finally:
+            writer.save()
+    finally:
+        lock.release()
+
+
+def _holds_other_files(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir()} - {LOCK, f".{MANIFEST}{PARTIAL}"}
+    return bool(names) and MANIFEST not in names

@@ -1,0 +1,1 @@
+"""Numbers in, numbers out: the gap and its certificate."""

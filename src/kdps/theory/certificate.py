@@ -1,0 +1,37 @@
+"""The interval that is certain to hold the true gap."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """`gap` is between the two reported responses; the true gap lies in [`low`, `high`].
+
+    `high` is None where there is no upper limit. `low` is None only where no rival can exist.
+    """
+
+    status: Literal["exact", "bounded"]
+    gap: float | None
+    low: float | None
+    high: float | None
+
+
+def certify(best: float, runner_up: float, unexplored: float) -> Certificate:
+    """Bound the true gap from three log-probabilities, each −inf where there is none.
+
+    `unexplored` is the highest log-probability that any unreported response could have.
+    """
+    if best == -math.inf:
+        return Certificate("bounded", None, 0.0, None)
+    if runner_up == -math.inf:
+        if unexplored == -math.inf:
+            return Certificate("exact", None, None, None)
+        return Certificate("bounded", None, max(best - unexplored, 0.0), None)
+    gap = best - runner_up
+    if unexplored <= runner_up:
+        return Certificate("exact", gap, gap, gap)
+    if unexplored <= best:
+        return Certificate("bounded", gap, best - unexplored, gap)
+    return Certificate("bounded", gap, 0.0, max(unexplored - best, gap))

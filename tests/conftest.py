@@ -1,0 +1,50 @@
+import sys
+
+import pytest
+from hypothesis import settings
+
+import kdps
+from kdps.cli.app import main
+from tiny import tiny_model, tiny_tokenizer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return tiny_tokenizer()
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory, tokenizer):
+    folder = tmp_path_factory.mktemp("tiny-llama")
+    tiny_model().save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def measure(tokenizer):
+    """`kdps.measure` on a tiny Llama, unless another model is given."""
+
+    def run(prompts, model=None, **options):
+        defaults = {"tokenizer": tokenizer, "max_new_tokens": 3, "progress": False}
+        return kdps.measure(prompts, tiny_model() if model is None else model, **(defaults | options))
+
+    return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs `kdps` in this process, and returns its exit code, output and error output."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setenv("COLUMNS", "200")
+        monkeypatch.setattr(sys, "argv", ["kdps", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code or 0, *capsys.readouterr()
+
+    return run

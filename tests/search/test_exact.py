@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kdps.search.exact import ExactSearch
+from kdps.search.rules import Rules, StopStrings
+from toy import Toy, every_response, search_all, search_one, two
+
+
+@st.composite
+def contests(draw):
+    vocabulary, length = draw(st.sampled_from([(3, 6), (5, 4), (12, 3), (90, 2), (7, 1)]))
+    toy = Toy(vocabulary, draw(st.sampled_from([0.2, 1.5, 5])), draw(st.integers(0, 10**6)))
+    stop_tokens, least = draw(st.sampled_from([(), (0,), (0, 2)])), draw(st.integers(0, length))
+    phrase = draw(st.sampled_from([None, (1, 1), (2, 1)]))
+    strings = phrase and StopStrings([1], lambda tokens: tokens[-2:] == phrase)
+    truth = every_response(
+        lambda prefix: toy.logprobs((1, *prefix)),
+        length,
+        lambda t: t[-1] in stop_tokens or t[-2:] == phrase,
+        least,
+    )
+    return toy, Rules(length, min_length=least, stop_tokens=stop_tokens, stop_strings=strings), truth
+
+
+@settings(max_examples=200)
+@given(contests())
+def test_exact_search_equals_brute_force(contest):
+    toy, rules, truth = contest
+    search = search_one(toy, lambda prompt: ExactSearch(prompt, rules, 10**6))
+    assert two(search) == [tokens for _, tokens in truth[:2]]
+    if len(truth) > 1:
+        assert search.certificate().status == "exact"
+        assert search.certificate().gap == pytest.approx(truth[0][0] - truth[1][0], abs=1e-4)
+    assert search.nodes == len(toy.asked) == len(set(toy.asked))
+
+
+@given(contests())
+def test_the_certificate_holds_the_true_gap_at_every_budget(contest):
+    toy, rules, truth = contest
+    gap = truth[0][0] - truth[1][0] if len(truth) > 1 else np.inf
+    needed = search_one(toy, lambda prompt: ExactSearch(prompt, rules, 10**6)).nodes
+    for budget in range(1, min(needed, 40) + 1):
+        search = search_one(toy, lambda prompt, budget=budget: ExactSearch(prompt, rules, budget))
+        certificate = search.certificate()
+        assert search.nodes <= budget
+        assert certificate.low is None or certificate.low <= gap + 1e-4
+        assert certificate.high is None or gap <= certificate.high + 1e-4
+        if certificate.status == "exact":
+            assert two(search) == [tokens for _, tokens in truth[:2]]
+
+
+@pytest.mark.parametrize("budget", [2, 5, 30, 100])
+def test_the_certificate_covers_children_that_the_budget_never_fetched(budget):
+    toy = Toy(vocabulary=600, sharpness=1)
+    (first, _), (second, _) = every_response(lambda prefix: toy.logprobs((1, *prefix)), 2)[:2]
+    certificate = search_one(toy, lambda prompt: ExactSearch(prompt, Rules(2), budget)).certificate()
+    assert certificate.low - 1e-5 <= first - second <= certificate.high + 1e-5
+
+
+def test_a_budget_of_one_node_per_token_gives_two_responses():
+    search = search_one(Toy(40, 0.5), lambda prompt: ExactSearch(prompt, Rules(20), 20))
+    assert [len(tokens) for tokens in two(search)] == [20, 20]
+    assert search.certificate().status == "bounded"
+
+
+def test_tied_responses_have_a_gap_of_zero_and_a_fixed_order():
+    search = search_one(Toy(4, sharpness=0), lambda prompt: ExactSearch(prompt, Rules(2), 100))
+    assert two(search) == [(0, 0), (0, 1)]
+    assert (search.certificate().status, search.certificate().gap) == ("exact", 0)
+
+
+def test_a_response_that_can_have_no_rival_is_exact_without_a_gap():
+    toy = Toy()
+    toy.logits = lambda tokens: np.array([-np.inf, 0, -np.inf])
+    search = search_one(toy, lambda prompt: ExactSearch(prompt, Rules(3), 100))
+    assert two(search) == [(1, 1, 1)]
+    assert (search.certificate().status, search.certificate().gap) == ("exact", None)
+
+
+@pytest.mark.parametrize("budget", [25, 10**6])
+def test_batch_size_and_neighbours_change_nothing(budget):
+    def outcomes(prompts, batch_size):
+        toy = Toy(8, 0.8, batch_size=batch_size)
+        searches = search_all(toy, prompts, lambda prompt: ExactSearch(prompt, Rules(5), budget))
+        assert not toy.open_prompts
+        return [(two(s), s.certificate(), s.nodes) for s in searches], max(map(len, toy.batches))
+
+    prompts = [(n,) for n in range(6)]
+    (alone, fewest), (together, most) = outcomes(prompts, 1), outcomes(prompts, 500)
+    assert alone == together == outcomes(prompts[::-1], 9)[0][::-1]
+    assert (fewest, most) == (1, 6)
+    assert {certificate.status for _, certificate, _ in alone} == {"bounded" if budget == 25 else "exact"}

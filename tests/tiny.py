@@ -1,0 +1,92 @@
+"""Tiny random transformers models, a tokenizer for them, and plain forward passes to compare with."""
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+BOS, EOS, END_OF_TURN = 0, 1, 2
+VOCABULARY = 300
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}<end>{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% if think is defined and not think %} no{% endif %}{% endif %}"
+)
+
+_SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+_LLAMA = {**_SMALL, "intermediate_size": 48, "num_key_value_heads": 2, "max_position_embeddings": 128}
+ARCHITECTURES = {
+    "llama": _LLAMA,
+    "qwen2": _LLAMA,
+    "qwen3": {**_LLAMA, "head_dim": 16},
+    "mistral": {**_LLAMA, "sliding_window": 5},
+    "gemma2": {
+        **_LLAMA,
+        "head_dim": 8,
+        "sliding_window": 5,
+        "attn_logit_softcapping": 0.5,
+        "final_logit_softcapping": 6.0,
+    },
+    "phi3": _LLAMA,
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 128},
+    "gpt_neox": {**_SMALL, "intermediate_size": 48},
+    "gpt_oss": {
+        **_LLAMA,
+        "head_dim": 8,
+        "sliding_window": 5,
+        "num_local_experts": 4,
+        "num_experts_per_tok": 2,
+    },
+    "granite": {**_LLAMA, "logits_scaling": 0.5},
+    "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4},
+    "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
+    "lfm2": {**_LLAMA, "layer_types": ["conv", "full_attention"]},
+}
+NO_TREE = {"bloom", "mamba", "lfm2"}
+
+
+def tiny_model(kind="llama", seed=0, **changes):
+    """Its weights are large enough that attention matters and the distributions are peaked."""
+    ids = {"vocab_size": VOCABULARY, "bos_token_id": BOS, "eos_token_id": EOS, "pad_token_id": None}
+    config = AutoConfig.for_model(kind, **{**ids, **ARCHITECTURES.get(kind, _LLAMA), **changes})
+    torch.manual_seed(seed)
+    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.ndim > 1:
+                parameter.normal_(std=0.25)
+        model.get_output_embeddings().weight.mul_(2.5)
+    return model
+
+
+def tiny_tokenizer(template=None):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<s>", "</s>", "<end>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    corpus = "the cat sat on the mat.\n\nThen the other one ran in and ate another thing, yes or no"
+    core.train_from_iterator([corpus], trainer)
+    core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", BOS)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=template
+    )
+
+
+def plain_logprobs(model, tokens):
+    """[positions, vocabulary]"""
+    with torch.no_grad():
+        return (
+            model(torch.tensor([tokens], device=model.device), use_cache=False)
+            .logits[0]
+            .double()
+            .log_softmax(-1)
+        )
+
+
+def plain_score(model, prompt, response):
+    return sum(
+        float(plain_logprobs(model, [*prompt, *response[:at]])[-1, token])
+        for at, token in enumerate(response)
+    )

@@ -1,0 +1,87 @@
+"""A model small enough to enumerate, and brute force over it."""
+
+import functools
+import math
+
+import numpy as np
+import torch
+from scipy.special import log_softmax
+
+from kdps.models.children import choose_children
+from kdps.models.interface import OpenPrompt
+from kdps.search.scheduler import run_searches
+
+
+class Toy:
+    """Each prefix has its own random distribution. A higher `sharpness` makes them more peaked."""
+
+    def __init__(self, vocabulary=5, sharpness=1.5, seed=0, batch_size=64):
+        self.vocabulary, self.batch_size = vocabulary, batch_size
+        self.asked, self.batches, self.open_prompts = [], [], set()
+        self.logits = functools.cache(
+            lambda tokens: (
+                sharpness * np.random.default_rng([seed, len(tokens), *tokens]).normal(size=vocabulary)
+            )
+        )
+
+    def logprobs(self, tokens):
+        return log_softmax(self.logits(tokens))
+
+    def has_room(self, tokens):
+        return True
+
+    def open(self, tokens):
+        self.open_prompts.add(prompt := OpenPrompt(tokens))
+        return prompt
+
+    def release(self, prompt):
+        self.open_prompts.remove(prompt)
+
+    def expand(self, queries, upcoming):
+        self.asked += [(query.prompt.tokens, query.prefix) for query in queries]
+        self.batches.append({query.prompt.tokens for query in queries})
+        logits = np.stack([self.logits(query.prompt.tokens + query.prefix) for query in queries])
+        return choose_children(torch.tensor(logits).float(), [q.wanted for q in queries], torch.empty(0))[0]
+
+
+def search_all(model, prompts, start):
+    steps = run_searches(model, enumerate(prompts), lambda _, prompt: start(prompt))
+    finished = {index: search for _, done in steps for index, search in done}
+    return [finished[index] for index in range(len(prompts))]
+
+
+def search_one(model, start, prompt=(1,)):
+    return search_all(model, [prompt], start)[0]
+
+
+def every_response(logprobs, max_length, stops=lambda tokens: False, min_length=0):
+    """(log-probability, tokens) of all responses, the best first. `logprobs` takes a response prefix."""
+    found, prefixes = [], [((), 0.0)]
+    while prefixes:
+        prefix, score = prefixes.pop()
+        for token, logprob in enumerate(logprobs(prefix)):
+            tokens, total = (*prefix, token), score + float(logprob)
+            if total == -math.inf:
+                continue
+            if stops(tokens):
+                found += [(total, tokens)] * (len(prefix) >= min_length)
+            elif len(tokens) == max_length:
+                found.append((total, tokens))
+            else:
+                prefixes.append((tokens, total))
+    return sorted(found, key=lambda pair: (-pair[0], pair[1]))
+
+
+def two(search):
+    return [response.tokens for response in (search.leaders.best, search.leaders.runner_up) if response]
+
+
+def sampler_distribution(logprobs, sampler):
+    """By sorting, the way the definition reads."""
+    probs = np.exp(log_softmax(np.asarray(logprobs, dtype=float) / sampler.temperature))
+    order = np.argsort(-probs)[: sampler.top_k]
+    before = np.cumsum(probs[order]) - probs[order]
+    order = order[before < sampler.top_p * probs[order].sum()]
+    kept = np.zeros_like(probs)
+    kept[order] = probs[order]
+    return kept / kept.sum()
