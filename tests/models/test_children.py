@@ -1,9 +1,12 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kdps.models import sampling
 from kdps.models.children import choose_children
 from kdps.models.interface import Draws, Sampler, Top
 from toy import sampler_distribution
@@ -39,10 +42,15 @@ def test_top_children_are_the_top_and_rest_bounds_the_others(seed, vocabulary, c
     ),
 )
 def test_a_draw_inverts_the_samplers_distribution_in_token_order(seed, shape, sampler):
-    logits = random_logits(seed, 1, *shape)
+    logits = random_logits(seed, 2, *shape)
     uniforms = np.concatenate([np.random.default_rng(seed).integers(2**32, size=200), [0, 2**32 - 1]])
-    (children,), _ = choose_children(logits, [Draws(sampler, uniforms)], torch.empty(0))
-    row = logits[0].double().log_softmax(0).numpy()
+    (_, children), _ = choose_children(logits, [Draws(sampler, uniforms)] * 2, torch.empty(0))
+    with patch.object(
+        sampling, "_candidates", lambda logprobs, _: torch.arange(logprobs.numel())
+    ):  # As a GPU.
+        (_, unskipped), _ = choose_children(logits, [Draws(sampler, uniforms)] * 2, torch.empty(0))
+    assert unskipped.tokens.tolist() == children.tokens.tolist()
+    row = logits[1].double().log_softmax(0).numpy()
     probs = sampler_distribution(row, sampler)
     ends, slack = np.cumsum(probs)[children.tokens], 2e-4  # Rounding may move the nucleus by one small token.
     assert (probs[children.tokens] > 0).all()

@@ -65,7 +65,9 @@ def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, ba
     for pairs in rounds:
         nodes = [(OpenPrompt((9, *prompt)), prefix) for prompt, prefix in pairs]
         with torch.inference_mode():
-            passes = list(tree.passes(nodes, (), batch_size))
+            passes = [
+                done._replace(logits=done.logits.clone()) for done in tree.passes(nodes, (), batch_size)
+            ]
         assert [node for done in passes for node in done.nodes] == list(range(len(nodes)))
         for (prompt, prefix), logits in zip(nodes, torch.cat([done.logits for done in passes]), strict=True):
             expected = plain_logprobs(MODEL, prompt.tokens + prefix)[-1]

@@ -17,8 +17,8 @@ from kdps.models.interface import Children, Draws, Sampler, Top
 from kdps.models.sampling import draw
 
 # Logits handled at a time: on a CPU few enough to stay in cache, on a GPU enough to hide the launches.
-CPU_CHUNK = 2**20
-GPU_CHUNK = 2**26
+CPU_CHUNK = 2**21
+GPU_CHUNK = 2**24
 
 
 def choose_children(
@@ -30,7 +30,7 @@ def choose_children(
     for rows, count, sampler in chunks:
         logprobs = logits.index_select(0, upload(np.array(rows), logits.device)).float().log_softmax(dim=1)
         if sampler is None:
-            values, tokens = top(logprobs, count)
+            values, tokens = _top(logprobs, count)
             rest = values.amin(dim=1, keepdim=True)
             if count == logits.shape[1]:
                 rest = rest - torch.inf
@@ -54,7 +54,7 @@ def choose_children(
     return [answers[row] for row in range(len(wanted))], extra_here.view(extra.shape)
 
 
-def top(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def _top(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Like `topk` on each row, but for a small count several times faster on a CPU.
 
     The row is folded into columns. The top values all lie in the `count` columns with the highest maxima.

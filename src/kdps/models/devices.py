@@ -40,4 +40,5 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     """Copy to the device without waiting for the work queued on it."""
-    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

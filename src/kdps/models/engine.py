@@ -10,12 +10,13 @@ import torch
 
 from kdps.errors import KdpsError, PromptError
 from kdps.models.checks import context_length, examine
-from kdps.models.devices import choose_device, free_bytes
+from kdps.models.devices import choose_device
 from kdps.models.fingerprint import fingerprint
 from kdps.models.interface import Tokens
 from kdps.models.loading import check_causal, load_model, load_tokenizer, quiet
 from kdps.models.local import LocalModel
 from kdps.models.network import Network
+from kdps.models.sizing import choose_sizes
 from kdps.models.text import Text, decide_chat
 from kdps.store.records import Prompt
 from kdps.store.settings import Runtime, Settings
@@ -25,8 +26,6 @@ SAMPLE = (
     "was built across it, and the ferry closed a year later."
 )
 SAMPLE_TOKENS = 30
-CPU_BATCH = 512
-CPU_SLOTS = 32_768  # Enough for the largest tree that the default budget allows.
 
 
 class Engine:
@@ -62,7 +61,7 @@ class Engine:
         self.text = Text(self._tokenizer, self.settings, today)
         self.stop_tokens = self.text.end_tokens() | _declared_stops(model)
         self.tolerance = self._findings.tolerance(settings.max_new_tokens)
-        self._slots, batch_size = _sizes(network, self._findings.slot_bytes, runtime)
+        self._slots, batch_size = choose_sizes(network, self._findings.slot_bytes, runtime)
         self.model = LocalModel(network, reach=self._findings.reach, slots=self._slots, batch_size=batch_size)
 
         self._told_of_fallback = False
@@ -147,20 +146,3 @@ def _declared_stops(model: Any) -> set[int]:
         declared = getattr(config, "eos_token_id", None)
         stops.update([declared] if isinstance(declared, int) else declared or ())
     return {token for token in stops if token >= 0}
-
-
-def _sizes(network: Network, slot_bytes: int, runtime: Runtime) -> tuple[int, int]:
-    """The pool's slots and the batch size."""
-    free = free_bytes(network.device)
-    if network.device.type == "cuda":
-        # A token in flight holds its logits, perhaps rescaled into a copy, and a layer's activations.
-        token_bytes = 8 * network.config.vocab_size + 128 * network.config.hidden_size
-        batch_size = min(max(free // 4 // token_bytes, 16), 8192)
-    else:
-        batch_size = CPU_BATCH
-    slots = min(free // 2 // max(slot_bytes, 1), max(CPU_SLOTS, 64 * batch_size))
-    if runtime.memory is not None:
-        if runtime.memory * 1e9 > free:
-            raise KdpsError(f"Only {free / 1e9:.1f} GB are free on {network.device}. Lower --memory.")
-        slots = int(runtime.memory * 1e9) // max(slot_bytes, 1)
-    return slots, runtime.batch_size or batch_size

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import AttentionInterface
 
 from kdps.models.attention import TreeAttention
+from kdps.models.head import Head
 
 _TREE = "kdps_tree"
 _attention: ContextVar[TreeAttention] = ContextVar("attention")
@@ -29,7 +30,7 @@ class Network:
             {id(c): c for m in self._modules if hasattr(c := getattr(m, "config", 0), "sub_configs")}.values()
         )
         self._head = model.get_output_embeddings()
-        self._project = _float32_forward(self._head)
+        self._project = Head(self._head)
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [sequences, last, size] of unpadded sequences [sequences, length]."""
@@ -86,18 +87,3 @@ def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
     finally:
         attributes.pop(name, None)
         attributes.update(before)
-
-
-def _float32_forward(head: Any) -> Callable[[Tensor], Tensor]:
-    """The output layer in float32: half-precision logits are so coarse that they tie."""
-    forward = head.forward
-    if (
-        type(head) is not torch.nn.Linear
-        or type(head.weight) is not torch.nn.Parameter
-        or head.weight.is_meta
-        or not head.weight.is_floating_point()
-    ):  # Quantised, adapted or offloaded, so only its own code can run it.
-        return lambda hidden: forward(hidden).float()
-    weight = head.weight.detach().float()
-    bias = None if head.bias is None else head.bias.detach().float()
-    return lambda hidden: torch.nn.functional.linear(hidden.to(weight.device, torch.float32), weight, bias)

@@ -19,7 +19,7 @@ SLACK = 2048  # Slots that may fill with dead branches before the first sweep.
 
 
 class Pass(NamedTuple):
-    """One forward pass: which of the nodes it answers, and a row of logits and hidden state for each."""
+    """The nodes that a forward pass answers, each with a row of logits that the next pass overwrites."""
 
     nodes: list[int]
     logits: Tensor

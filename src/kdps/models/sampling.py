@@ -1,48 +1,64 @@
 """Draws tokens by inverting the sampler's distribution in token-id order."""
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from kdps.models.interface import Sampler
 
-BUCKETS = 4096
-SPAN = (
-    32.0  # Nats under the best token that the histogram resolves. What lies lower has no weight to speak of.
-)
+DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
+DIGITS = 2**DIGIT_BITS
 
 
 def draw(logprobs: Tensor, sampler: Sampler, uniforms: Tensor) -> Tensor:
     """The tokens [rows, draws] for integer `uniforms` [rows, draws] in [0, 2³²)."""
-    depth = logprobs.amax(dim=1, keepdim=True) - logprobs  # Nats under the best token.
+    count, vocabulary = logprobs.shape
     if sampler.temperature != 1:
-        depth /= sampler.temperature
-    depth.nan_to_num_(nan=0.0).clamp_(max=2 * SPAN)
-    weights = depth.neg().exp_()
-    if sampler.top_k is not None and sampler.top_k < depth.shape[1]:
-        weights *= depth <= depth.topk(sampler.top_k, largest=False).values[:, -1:]
+        logprobs = (logprobs / sampler.temperature).log_softmax(dim=1)
+    if sampler.top_k is not None and sampler.top_k < vocabulary:
+        lowest = logprobs.topk(sampler.top_k).values[:, -1:]
+        logprobs = logprobs.masked_fill(logprobs < lowest, -torch.inf).log_softmax(dim=1)
+
+    places = _candidates(logprobs, sampler.top_p)
+    starts = torch.searchsorted(places, torch.arange(count + 1, device=places.device) * vocabulary)
+    probs = logprobs.flatten().index_select(0, places).exp_().nan_to_num_()
     if sampler.top_p < 1:
-        _keep_nucleus(weights, depth, sampler.top_p)
+        rows = torch.repeat_interleave(starts.diff(), output_size=len(places))
+        probs *= probs >= _nucleus_edge(probs, rows, count, sampler.top_p).index_select(0, rows)
+
     # Whole numbers add up exactly in any order, so a token of no weight can't be drawn on any device.
-    weights *= 2**30 / weights.sum(dim=1, keepdim=True)
-    totals = weights.round_().int().cumsum(dim=1, dtype=torch.int32)
-    targets = (uniforms * totals[:, -1:]) // 2**32
-    return torch.searchsorted(totals, targets.int(), right=True)
+    totals = torch.cat([starts[:1], (probs * 2**30).round_().long()]).cumsum(dim=0)
+    before = totals[starts, None]
+    targets = before[:-1] + uniforms * before.diff(dim=0) // 2**32
+    drawn = torch.searchsorted(totals, targets, right=True) - 1
+    return places[drawn.clamp_(max=len(places) - 1)] % vocabulary  # The clamp is for rows of NaN.
 
 
-def _keep_nucleus(weights: Tensor, depth: Tensor, top_p: float) -> None:
-    """Zero the weights outside the smallest set of best tokens that holds `top_p`. Ties stay in.
+def _candidates(logprobs: Tensor, top_p: float) -> Tensor:
+    """Places in the flattened rows of all the tokens that might be drawn.
 
-    A histogram of weight by depth finds the bucket where the set ends, and a second one divides that bucket.
-    Together they resolve 2e-6 nats, about the spacing of float32 logits. `depth` is overwritten.
+    Tokens under (1 − top_p) / vocabulary can't be in the nucleus, and most are under it. A CPU skips them. A
+    GPU takes them along, because counting them would stall its queue.
     """
-    place = depth.mul_(BUCKETS / SPAN).clamp_(max=BUCKETS)
-    totals = _cumulative(weights, place)
-    needed = totals[:, -1:] * top_p
-    bucket = (totals < needed).sum(dim=1, keepdim=True)
-    place = place.sub_(bucket).mul_(BUCKETS).add_(1).clamp_(0, BUCKETS + 1)  # 0 is before the bucket.
-    last = (_cumulative(weights, place) < needed).sum(dim=1, keepdim=True).clamp_(max=BUCKETS)
-    weights *= place.floor_().sub_(last + 1).clamp_(-1, 0).neg_()
+    if logprobs.device.type != "cpu":
+        return torch.arange(logprobs.numel(), device=logprobs.device)
+    cut = math.log((1 - top_p) / logprobs.shape[1]) - 1e-3 if top_p < 1 else -math.inf
+    return torch.from_numpy(np.flatnonzero(~(logprobs.numpy() <= cut)))
 
 
-def _cumulative(weights: Tensor, place: Tensor) -> Tensor:
-    return weights.new_zeros(len(weights), BUCKETS + 2).scatter_add_(1, place.long(), weights).cumsum(dim=1)
+def _nucleus_edge(probs: Tensor, rows: Tensor, count: int, top_p: float) -> Tensor:
+    """For each row, the highest probability whose tokens, with all likelier ones, hold `top_p`.
+
+    Floats order as their bits do, so the edge is found digit by digit, each from one histogram.
+    """
+    bits = probs.view(torch.int32)
+    edge = bits.new_zeros(count)
+    zero_bin = rows * (DIGITS + 2) + DIGITS  # A row's bins run from above the digits to below them.
+    for shift in 2 * DIGIT_BITS, DIGIT_BITS, 0:
+        digits = ((bits - edge.index_select(0, rows)) >> shift).clamp_(-1, DIGITS)
+        bins = probs.new_zeros(count * (DIGITS + 2)).scatter_add_(0, zero_bin - digits, probs)
+        too_high = (bins.view(count, -1).cumsum(dim=1) < top_p).sum(dim=1, dtype=torch.int32)
+        edge += (DIGITS - too_high).clamp_(0, DIGITS - 1) << shift
+    return edge.view(torch.float32)

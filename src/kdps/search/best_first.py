@@ -21,7 +21,7 @@ from kdps.search.leaders import Leaders, Response
 from kdps.search.rules import Rules
 from kdps.theory.certificate import Certificate, certify
 
-MAX_WIDTH = 240
+MAX_WIDTH = 1024
 GROWTH = 4  # A step adds one node for this many expanded. Wider steps overshoot the final floor more.
 DIVE_SHARE = 16  # One node in this many goes to dives.
 
@@ -141,7 +141,7 @@ class Search(ABC):
             level = np.flatnonzero(frontier.length == self._dive_length)
 
         if self._dived and self.leaders.runner_up:
-            width = min(max(2, self.nodes // GROWTH), MAX_WIDTH)
+            width = min(2 + self.nodes // GROWTH, MAX_WIDTH)
             dive_width = width // DIVE_SHARE
         else:
             width, dive_width = 0, min(1 + self.nodes // self.rules.max_length, MAX_WIDTH)
