@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/demo
@@ -15,6 +15,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(if $(PROMPTS),,$(error Give a prompt file: make bench PROMPTS=prompts.txt))
+	$(BIN)/python -m benchmarks.compare "$(PROMPTS)" $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

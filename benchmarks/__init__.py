@@ -1,0 +1,1 @@
+"""Speed and memory. docs/performance.md gives the commands and their latest figures."""

@@ -1,0 +1,68 @@
+"""What the machine is, and how fast it multiplies matrices."""
+
+import multiprocessing
+import platform
+import re
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
+
+
+def describe(device: torch.device) -> str:
+    cpu = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpu.read_text()) if cpu.exists() else None
+    name = (
+        torch.cuda.get_device_name(device)
+        if device.type == "cuda"
+        else named[1]
+        if named
+        else platform.machine()
+    )
+    libraries = ", ".join(f"{library} {version(library)}" for library in ("torch", "transformers"))
+    return f"{name} ({device.type}), {torch.get_num_threads()} threads, {libraries}"
+
+
+def clock(device: torch.device) -> float:
+    """The time once the device has finished its queued work."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.perf_counter()
+
+
+def matrix_rate(device: torch.device, dtype: torch.dtype = torch.float32) -> float:
+    """FLOPs a second of one large square product."""
+    size = 2048 if device.type == "cpu" else 8192
+    matrix = torch.rand(size, size, device=device, dtype=dtype)
+    product = torch.zeros_like(matrix)
+    start = clock(device)
+    torch.mm(matrix, matrix, out=product)
+    return 2 * size**3 / (clock(device) - start)
+
+
+def useful_flops(model: Any, tokens: int, nodes: int) -> float:
+    """2 for each parameter used. Every token uses the body, and only a node uses the output layer."""
+    head = model.get_output_embeddings().weight
+    tables = {id(head), *(id(m.weight) for m in model.modules() if isinstance(m, torch.nn.Embedding))}
+    body = sum(parameter.numel() for parameter in model.parameters() if id(parameter) not in tables)
+    return float(2 * (body * tokens + head.numel() * nodes))
+
+
+def peak_gigabytes() -> float:
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
+
+
+def isolated(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """Call in a new process, which has a peak memory and thread pools of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments, **options).result()
