@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench paper
 
 demo: .venv/installed
 	$(BIN)/kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/demo
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(if $(PROMPTS),,$(error Give a prompt file: make bench PROMPTS=prompts.txt))
 	$(BIN)/python -m benchmarks.compare "$(PROMPTS)" $(ARGS)
+
+paper: .venv/installed
+	$(BIN)/python -m studies.paper $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

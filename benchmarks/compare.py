@@ -10,6 +10,7 @@ from benchmarks.peers import TIMED_PROMPTS, TOP_P, time_peer
 from benchmarks.timing import HEADER, row, time_kdps
 from kdps.models.devices import choose_device
 from kdps.prompts.sources import read_prompts
+from kdps.store.settings import Selection
 
 K = 2500
 CASES = [
@@ -25,7 +26,7 @@ def main(
     prompts: Path, model: str = "HuggingFaceTB/SmolLM2-135M", device: str = "auto", peers: bool = True
 ) -> None:
     """Print Markdown tables for the first prompts of a file. Run nothing else meanwhile."""
-    texts = [prompt.text for prompt in read_prompts(prompts, limit=200, notify=print)]
+    texts = [prompt.text for prompt in read_prompts(prompts, Selection(limit=200), print)]
     where = choose_device(device)
     print(f"{model}, K = {K:,}, top-p {TOP_P}, on {describe(where)}\n\n{HEADER}", flush=True)
     ours = {}

@@ -13,6 +13,7 @@ from benchmarks.machine import describe, isolated
 from benchmarks.timing import HEADER, row, time_kdps
 from kdps.models.devices import choose_device
 from kdps.prompts.sources import read_prompts
+from kdps.store.settings import Selection
 
 LONG = 1000
 NODES = 6000
@@ -20,7 +21,7 @@ NODES = 6000
 
 def main(prompts: Path, model: str = "HuggingFaceTB/SmolLM2-135M", device: str = "auto") -> None:
     """Print a Markdown table. Run nothing else meanwhile."""
-    texts = [prompt.text for prompt in read_prompts(prompts, notify=print)]
+    texts = [prompt.text for prompt in read_prompts(prompts, Selection(), print)]
     print(f"{model} on {describe(choose_device(device))}\n\n{HEADER}", flush=True)
 
     def case(name: str, chosen: list[str], length: int, budget: int = 20_000) -> None:

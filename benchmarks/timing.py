@@ -19,12 +19,11 @@ from kdps.models.interface import Children
 from kdps.models.loading import load_model, quiet
 from kdps.search.best_first import Search
 from kdps.store.records import Prompt
+from kdps.store.request import request_for
 from kdps.store.run import Run
-from kdps.store.settings import split_options
 
-RATE_EVERY = (
-    2.0  # Seconds. A shared machine's rate drifts, so it is sampled all through a run, off the clock.
-)
+# Seconds. A shared machine's rate drifts, so it is sampled all through a run, off the clock.
+RATE_EVERY = 2.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class _Stopwatch:
 
 
 def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
-    settings, runtime = split_options({"chat": False, "dtype": "float32", **options})
+    settings, _, runtime = request_for("measure", {"chat": False, "dtype": "float32", **options})
     with quiet():
         model = load_model(name, settings.dtype, runtime, print)
     watch, needed = _Stopwatch(model), 0

@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any
 # A subpackage's first import binds its name here. Do that now, before the function takes the name over.
 import_module("kdps.measure")
 
-from kdps.api import export, load, map, measure, show  # noqa: E402
+from kdps.api.drawing import map  # noqa: E402
+from kdps.api.measuring import converge, measure, trace  # noqa: E402
+from kdps.api.reading import export, load, show  # noqa: E402
 from kdps.errors import KdpsError  # noqa: E402
 
 if TYPE_CHECKING:
     from kdps.store.run import Run
 
-__all__ = ["KdpsError", "Run", "export", "load", "map", "measure", "show"]
+__all__ = ["KdpsError", "Run", "converge", "export", "load", "map", "measure", "show", "trace"]
 
 
 def __getattr__(name: str) -> Any:

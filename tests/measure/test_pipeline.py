@@ -20,7 +20,8 @@ def stored_indices(folder):
 
 
 def test_failed_prompts_become_error_records_and_the_rest_go_on(measure):
-    run = measure(["the cat", "", "z" * 200, " \n", [{"role": "user", "content": "hi"}], "a hat"])
+    talk = [{"role": role, "content": "hi"} for role in ("user", "assistant", "user")]
+    run = measure(["the cat", "", "z" * 200, " \n", talk, "a hat"])
     assert [record["status"] for record in run] == ["exact", *["error"] * 4, "exact"]
     for record, cause in zip(
         list(run)[1:5], ["empty", "context of 128", "empty", "chat template"], strict=True

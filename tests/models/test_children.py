@@ -60,6 +60,21 @@ def test_a_draw_inverts_the_samplers_distribution_in_token_order(seed, shape, sa
     assert children.rest == pytest.approx(np.delete(row, children.tokens).max(initial=-np.inf), abs=1e-4)
 
 
+def test_a_floor_changes_only_draws_that_cannot_reach_it():
+    logits, uniforms = random_logits(0, 40, 300, 2), np.random.default_rng(0).integers(2**32, size=50)
+    highest = logits.log_softmax(1).amax(1)
+    floor = float(highest.quantile(0.5))
+    plain, floored = (
+        choose_children(logits, [Draws(Sampler(0.7, None, 0.9), uniforms, each)] * 40, torch.empty(0))[0]
+        for each in (-np.inf, floor)
+    )
+    for best, expected, children in zip(highest, plain, floored, strict=True):
+        if best >= floor:
+            assert children.tokens.tolist() == expected.tokens.tolist()
+        else:
+            assert max(children.rest, *children.logprobs) < floor
+
+
 @pytest.mark.parametrize("wanted", [Top(2), Top(5000), Draws(Sampler(top_p=0.9), np.arange(3))])
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf])
 def test_a_broken_row_is_marked_and_harms_no_other(wanted, fault):

@@ -55,16 +55,14 @@ def test_a_template_prints_the_day_that_the_run_began():
 
 
 def test_the_templates_end_of_turn_is_a_stop_token():
-    assert text(chat=True).end_tokens() == {EOS, END_OF_TURN}
-    assert text(chat=False).end_tokens() == {EOS}
+    assert text(chat=True).end_tokens() == [END_OF_TURN, EOS]
+    assert text(chat=False).end_tokens() == [EOS]
 
 
 def test_a_conversation_that_the_template_refuses_is_a_prompt_error():
     strict = tiny_tokenizer("{{ raise_exception('Roles must alternate') }}")
     with pytest.raises(PromptError, match="Roles must alternate"):
         text(strict, chat=True).encode(Prompt("hi"))
-    with pytest.raises(PromptError, match="--prefill"):
-        text(chat=True).encode(Prompt("hi", [{"role": "assistant", "content": "hi"}]))
 
 
 def test_a_sentencepiece_response_keeps_its_leading_space():

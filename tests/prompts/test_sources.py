@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from kdps import KdpsError
 from kdps.prompts.sources import read_prompts
+from kdps.store.settings import Selection
 
 AWKWARD = [
     "NA",
@@ -34,7 +35,7 @@ def read(tmp_path_factory):
 
     def read(name, content, notify=pytest.fail, **options):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return [(p.text, p.columns) for p in read_prompts(folder / name, notify=notify, **options)]
+        return [(p.text, p.columns) for p in read_prompts(folder / name, Selection(**options), notify)]
 
     return read
 
@@ -119,16 +120,18 @@ def test_bad_files_are_refused_with_the_place_and_the_cause(read, name, content,
 @pytest.mark.parametrize("content", ["one\ntwo\n", '{"prompt": "one"}\n{"prompt": "two"}\n'])
 def test_standard_input_takes_text_or_json_lines(content, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
-    assert [prompt.text for prompt in read_prompts("-", notify=pytest.fail)] == ["one", "two"]
+    assert [prompt.text for prompt in read_prompts("-", Selection(), pytest.fail)] == ["one", "two"]
 
 
 def test_messages_come_from_lists_rows_and_csv_cells(read):
     turns = [{"role": "system", "content": "s"}, {"role": "user", "content": "u"}]
     for source in [turns], [{"messages": turns}]:
-        assert [(p.text, p.messages) for p in read_prompts(source, notify=pytest.fail)] == [("u", turns)]
+        assert [(p.text, p.messages) for p in read_prompts(source, Selection(), pytest.fail)] == [
+            ("u", turns)
+        ]
     cell = json.dumps(turns).replace('"', '""')
     assert read("p.csv", f'messages\n"{cell}"\n') == [("u", {"messages": turns})]
 
 
 def test_the_demo_prompts_ship_with_the_package():
-    assert len({prompt.text for prompt in read_prompts("demo", notify=pytest.fail)}) == 200
+    assert len({prompt.text for prompt in read_prompts("demo", Selection(), pytest.fail)}) == 200

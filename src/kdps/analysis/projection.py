@@ -1,12 +1,11 @@
 """Places prompts in the unit square by their embeddings."""
 
 import warnings
-from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Projection: TypeAlias = Literal["umap", "pca"]
+from kdps.store.view import Projection
 
 NEIGHBOURS = 100
 MIN_DIST = 0.2

@@ -1,13 +1,15 @@
 """A height at every place on the map, from the heights at the prompts."""
 
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CloughTocher2DInterpolator, LinearNDInterpolator
 from scipy.spatial import Delaunay, KDTree
+from scipy.stats import binned_statistic_2d
 
-Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
+from kdps.store.view import Interpolation
+
 Floats: TypeAlias = NDArray[np.float64]
 
 AXIS = np.linspace(-0.07, 1.07, 400)
@@ -41,6 +43,13 @@ def interpolate(points: Floats, heights: Floats, interpolation: Interpolation) -
             method(triangles, heights)(grid[near]), corners.min(axis=1), corners.max(axis=1)
         )
     return terrain.reshape(len(AXIS), len(AXIS))
+
+
+def cell_means(points: Floats, heights: Floats) -> Floats:
+    """The mean height [y, x] in each cell of the unit square, NaN where it holds no prompt."""
+    x, y = points.T
+    means: Floats = binned_statistic_2d(y, x, heights, bins=CELLS, range=[(0, 1), (0, 1)]).statistic
+    return means
 
 
 def _lattice(axis: Floats) -> Floats:

@@ -4,10 +4,12 @@ import sys
 
 import typer
 
+from kdps.cli.converge import converge
 from kdps.cli.export import export
 from kdps.cli.map import map
 from kdps.cli.measure import measure
 from kdps.cli.show import show
+from kdps.cli.trace import trace
 from kdps.errors import KdpsError
 from kdps.report.text import visible
 
@@ -19,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in measure, show, export, map:
+for command in measure, show, export, map, trace, converge:
     app.command()(command)
 
 

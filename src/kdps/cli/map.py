@@ -1,21 +1,31 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, get_args
 
 import typer
 
-from kdps import api
-from kdps.cli.options import RunFolder
+from kdps.api import drawing
+from kdps.cli.options import PictureFormats, with_options
 from kdps.report.text import visible
+from kdps.store.view import View
 
 
+@with_options(View)
 def map(
-    run: RunFolder,
-    out: Annotated[Path, typer.Option(help="The folder for the picture.")],
-    projection: Annotated[Literal["umap", "pca"], typer.Option(help="pca is quicker.")] = "umap",
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders. Each becomes a panel.")],
+    out: Annotated[Path, typer.Option(help="The folder for the pictures.")],
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option("--kind", metavar="contour|surface|heatmap", help="All unless given. Repeatable."),
+    ] = None,
+    formats: PictureFormats = None,
+    **options: Any,
 ) -> None:
     """Draw the decision potential surface over a run's prompts.
 
-    Example: kdps map runs/first --out runs/first-map
+    Example: kdps map runs/first --epsilon 0.25 --format pdf --out runs/first-map
     """
-    api.map(run, out, projection=projection)
-    print(f"Wrote {visible(str(out / 'contour.png'))}")
+    options |= {"kind": kinds or get_args(drawing.Kind), "format": formats or ["png"]}
+    drawing.map(runs, out, **options)
+    for kind in options["kind"]:
+        for format in options["format"]:
+            print(f"Wrote {visible(str(out / kind))}.{format}")

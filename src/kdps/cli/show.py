@@ -2,13 +2,17 @@ from typing import Annotated
 
 import typer
 
-from kdps import api
-from kdps.cli.options import RunFolder
+from kdps.api import reading
+from kdps.cli.options import Epsilon, RunFolder
 
 
-def show(run: RunFolder, top: Annotated[int, typer.Option(help="How many prompts to list.")] = 10) -> None:
+def show(
+    run: RunFolder,
+    top: Annotated[int, typer.Option(help="How many prompts to list.")] = 10,
+    epsilon: Epsilon = None,
+) -> None:
     """Summarise a run, and list the prompts nearest the boundary.
 
-    Example: kdps show runs/first --top 20
+    Example: kdps show runs/first --top 20 --epsilon 0.25
     """
-    api.show(run, top=top)
+    reading.show(run, top=top, epsilon=epsilon)

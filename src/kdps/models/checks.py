@@ -11,7 +11,7 @@ from torch import Tensor
 from kdps.errors import KdpsError, first_line
 from kdps.models.devices import is_out_of_memory
 from kdps.models.interface import Node, OpenPrompt, Tokens
-from kdps.models.network import Network
+from kdps.models.network import Network, PlainNetwork
 from kdps.models.passes import Tree
 
 UNLIMITED = 2**62
@@ -28,26 +28,32 @@ class Findings:
     slot_bytes: int
     token_error: float  # The most that rounding moved one token's log-probability.
 
-    def tolerance(self, length: int) -> float:
-        """For a gap between responses this long. Rounding errors add up like a random walk."""
-        return float(f"{max(self.token_error, 1e-5) * math.sqrt(2 * length):.2g}")
+
+def tolerance(token_error: float, length: int) -> float:
+    """For a gap between responses this long. Rounding errors add up like a random walk."""
+    return float(f"{max(token_error, 1e-5) * math.sqrt(2 * length):.2g}")
 
 
-def examine(network: Network, sample: Tokens) -> Findings:
-    """`sample` is ordinary text of at least 12 tokens."""
+def rounding_error(network: PlainNetwork, sample: Tokens) -> float:
+    """The most that rounding moves a likely token's log-probability in a plain pass."""
     expected = _plain(network, sample)
     if not expected.amax(dim=1).isfinite().all():
         raise KdpsError(
             f"The model gives NaN logits on ordinary text in {str(network.dtype).removeprefix('torch.')}. "
             "Try --dtype float32, and check that its weights are sound."
         )
-    noise = _error(_nudged(network, sample), expected)
+    return _error(_nudged(network, sample), expected)
+
+
+def examine(network: Network, sample: Tokens) -> Findings:
+    """`sample` is ordinary text of at least 12 tokens."""
+    noise = rounding_error(network, sample)
     if obstacle := _obstacle(network):
         return Findings(0, obstacle, 0, noise)
 
     tree = Tree(network, 4 * len(sample))
     try:
-        error = _tree_error(network, tree, sample, expected)
+        error = _tree_error(network, tree, sample)
     except Exception as failure:  # The model's own code met an attention function that it doesn't expect.
         if isinstance(failure, RuntimeError) and is_out_of_memory(failure):
             raise KdpsError("The model leaves no memory to run in. Use a smaller --dtype.") from failure
@@ -107,16 +113,13 @@ def _ropes(config: Any) -> list[dict[str, Any]]:
     return [parameters, *(value for value in parameters.values() if isinstance(value, dict))]
 
 
-def _tree_error(network: Network, tree: Tree, sample: Tokens, expected: Tensor) -> float:
+def _tree_error(network: Network, tree: Tree, sample: Tokens) -> float:
     """Two prompts with a common start, their branches interleaved, over two rounds of passes."""
     third = len(sample) // 3
     other = sample[:2] + sample[:1:-1]
     sibling = sample[: 2 * third] + other[2 : 2 + third]
     first, second = OpenPrompt(sample[:third]), OpenPrompt(other[:third])
-    branches = [
-        (first, sample, expected),
-        *((p, s, _plain(network, s)) for p, s in [(second, other), (first, sibling)]),
-    ]
+    branches = [(p, s, _plain(network, s)) for p, s in [(first, sample), (second, other), (first, sibling)]]
     errors = []
     for ends in range(third, 2 * third + 2), range(2 * third + 2, 3 * third + 1):
         nodes: list[Node] = [(prompt, tokens[third:end]) for end in ends for prompt, tokens, _ in branches]
@@ -127,12 +130,12 @@ def _tree_error(network: Network, tree: Tree, sample: Tokens, expected: Tensor) 
     return float(np.max(errors))
 
 
-def _plain(network: Network, tokens: Tokens) -> Tensor:
+def _plain(network: PlainNetwork, tokens: Tokens) -> Tensor:
     logits, _ = network.plain(torch.tensor([tokens], device=network.device), last=len(tokens))
     return logits[0].float().log_softmax(dim=-1).cpu()
 
 
-def _nudged(network: Network, tokens: Tokens) -> Tensor:
+def _nudged(network: PlainNetwork, tokens: Tokens) -> Tensor:
     """A plain pass with each input embedding moved by about one rounding, so that all later ones differ."""
 
     def nudge(_module: torch.nn.Module, _inputs: object, output: Tensor) -> Tensor:

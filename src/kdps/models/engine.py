@@ -2,147 +2,80 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
-from kdps.errors import KdpsError, PromptError
-from kdps.models.checks import context_length, examine
+from kdps.errors import KdpsError
+from kdps.models.causal import CausalEngine
+from kdps.models.classifier import ClassifierEngine
 from kdps.models.devices import choose_device
-from kdps.models.fingerprint import fingerprint
-from kdps.models.interface import Tokens
-from kdps.models.loading import check_causal, load_model, load_tokenizer, quiet
-from kdps.models.local import LocalModel
-from kdps.models.network import Network
-from kdps.models.sizing import choose_sizes
-from kdps.models.text import Text, decide_chat
-from kdps.store.records import Prompt
+from kdps.models.loading import check_supported, load_model, load_tokenizer, quiet
 from kdps.store.settings import Runtime, Settings
 
-SAMPLE = (
-    "The river rises in the hills north of the town and reaches the sea after forty miles. In 1921 a bridge "
-    "was built across it, and the ferry closed a year later."
-)
-SAMPLE_TOKENS = 30
+Engine: TypeAlias = CausalEngine | ClassifierEngine
 
 
-class Engine:
-    """A model with its tokenizer. `settings` are the run's, with `chat` and `dtype` decided."""
+@dataclass(frozen=True)
+class Loaded:
+    name: str
+    model: Any
+    tokenizer: Any
 
-    def __init__(
-        self,
-        model: Any,
-        tokenizer: Any,
-        settings: Settings,
-        runtime: Runtime,
-        *,
-        today: datetime,
-        notify: Callable[[str], None],
-    ) -> None:
-        self._notify = notify
-        with quiet():
-            if isinstance(model, str | os.PathLike):
-                self.name = os.fspath(model)
-                model = load_model(self.name, settings.dtype, runtime, notify)
-            else:
-                _check_loaded(model, settings, runtime)
-                self.name = model.config.name_or_path or type(model).__name__
-            self._tokenizer = _tokenizer(model, tokenizer, runtime)
-            self._network = network = Network(model)
-            self._vocabulary: int = model.get_input_embeddings().weight.shape[0]
-            self._context = context_length(network.config)
-            self._findings = examine(network, self._sample())
-
-        self.device = str(network.device)
-        dtype: Any = _dtype_name(model)
-        self.settings = replace(settings, chat=decide_chat(self._tokenizer, settings), dtype=dtype)
-        self.text = Text(self._tokenizer, self.settings, today)
-        self.stop_tokens = self.text.end_tokens() | _declared_stops(model)
-        self.tolerance = self._findings.tolerance(settings.max_new_tokens)
-        self._slots, batch_size = choose_sizes(network, self._findings.slot_bytes, runtime)
-        self.model = LocalModel(network, reach=self._findings.reach, slots=self._slots, batch_size=batch_size)
-
-        self._told_of_fallback = False
-        if settings.max_new_tokens > self._context:
-            raise KdpsError(
-                f"The model's context holds only {self._context:,} tokens. Lower --max-new-tokens."
-            )
-        for name in settings.chat_options:
-            if name not in str(self._tokenizer.chat_template):
-                notify(f"The chat template doesn't mention {name}, so that --chat-option may have no effect.")
-
-    def encode(self, prompt: Prompt) -> Tokens:
-        """The prompt's tokens, if the model can take them."""
-        tokens = self.text.encode(prompt)
-        longest = len(tokens) + self.settings.max_new_tokens - 1  # A response's last token is never an input.
-        if longest > self._context:
-            raise PromptError(
-                f"The prompt's {len(tokens):,} tokens and {self.settings.max_new_tokens} new ones don't fit "
-                f"the model's context of {self._context:,}. Shorten it, or lower --max-new-tokens."
-            )
-        if max(tokens) >= self._vocabulary:
-            raise PromptError(f"The model has no token {max(tokens)}. Check that the tokenizer is its own.")
-        if longest > self.model.reach and not self._told_of_fallback:
-            self._told_of_fallback = True
-            reach, reason = self.model.reach, self._findings.reason
-            if reach < self._findings.reach:
-                reason = "the pool holds no more; raise --memory"
-            where = f" past {reach:,} tokens" if self._findings.reach else ""
-            self._notify(f"Using plain forward passes{where}, which are right but slower: {reason}.")
-        return tokens
-
-    def fingerprint(self) -> dict[str, Any]:
-        return fingerprint(
-            self._network.model, self._tokenizer, self.stop_tokens, chat=bool(self.settings.chat)
-        )
-
-    def _sample(self) -> Tokens:
-        tokens = [t for t in self._tokenizer.encode(SAMPLE) if t < self._vocabulary]
-        if len(set(tokens)) < 3:  # A toy vocabulary.
-            tokens = [(at * at + at // 2) % self._vocabulary for at in range(SAMPLE_TOKENS)]
-        return tuple((tokens * SAMPLE_TOKENS)[: min(SAMPLE_TOKENS, self._context)])
+    @property
+    def dtype(self) -> Any:
+        return str(self.model.dtype).removeprefix("torch.")
 
 
-def _check_loaded(model: Any, settings: Settings, runtime: Runtime) -> None:
-    """A loaded model is used where and as it is."""
-    if not isinstance(model, torch.nn.Module) or not hasattr(model, "get_output_embeddings"):
+def load(model: Any, tokenizer: Any, dtype: str, runtime: Runtime, notify: Callable[[str], None]) -> Loaded:
+    """A model that is already loaded is used where and as it is."""
+    if isinstance(model, Loaded):
+        return model
+    with quiet():
+        if isinstance(model, str | os.PathLike):
+            name = os.fspath(model)
+            model = load_model(name, dtype, runtime, notify)
+        else:
+            _check_given(model, dtype, runtime)
+            name = model.config.name_or_path or type(model).__name__
+        if tokenizer is None:
+            tokenizer = model.config.name_or_path
+        if isinstance(tokenizer, str | os.PathLike):
+            if not tokenizer:
+                raise KdpsError(
+                    "This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=."
+                )
+            tokenizer = load_tokenizer(os.fspath(tokenizer), runtime)
+    return Loaded(name, model, tokenizer)
+
+
+def prepare(
+    loaded: Loaded, settings: Settings, runtime: Runtime, today: datetime, notify: Callable[[str], None]
+) -> Engine:
+    """The engine's `settings` are the run's, with whatever was left open decided."""
+    settings = replace(settings, dtype=loaded.dtype)
+    with quiet():
+        if _is_classifier(loaded.model):
+            return ClassifierEngine(loaded.model, loaded.tokenizer, settings, runtime)
+        return CausalEngine(loaded.model, loaded.tokenizer, settings, runtime, today=today, notify=notify)
+
+
+def _is_classifier(model: Any) -> bool:
+    return any(kind.__name__.endswith("ForSequenceClassification") for kind in type(model).__mro__)
+
+
+def _check_given(model: Any, dtype: str, runtime: Runtime) -> None:
+    kind = type(model).__name__
+    if not (hasattr(model, "get_output_embeddings") and issubclass(type(model), torch.nn.Module)):
+        raise KdpsError(f"The model must be a name, a folder or a transformers model, not a {kind}.")
+    check_supported(model.config)
+    if not _is_classifier(model) and model.get_output_embeddings() is None:
+        raise KdpsError(f"{kind} has no language-model head. Load it with AutoModelForCausalLM.")
+    if dtype not in ("auto", actual := str(model.dtype).removeprefix("torch.")):
+        raise KdpsError(f"The model is in {actual}, not {dtype}. Convert it, or pass its name.")
+    if runtime.device != "auto" and choose_device(runtime.device) != model.device:
         raise KdpsError(
-            f"The model must be a name, a folder or a transformers model, not a {type(model).__name__}."
+            f"The model is on {model.device}, not {runtime.device}. Move it, or leave out device."
         )
-    loaded: Any = model
-    check_causal(loaded.config)
-    if loaded.get_output_embeddings() is None:
-        raise KdpsError(
-            f"{type(model).__name__} has no language-model head. Load it with AutoModelForCausalLM."
-        )
-    if settings.dtype not in ("auto", _dtype_name(model)):
-        raise KdpsError(
-            f"The model is in {_dtype_name(model)}, not {settings.dtype}. Convert it, or pass its name."
-        )
-    if runtime.device != "auto" and choose_device(runtime.device) != loaded.device:
-        raise KdpsError(
-            f"The model is on {loaded.device}, not {runtime.device}. Move it, or leave out device."
-        )
-
-
-def _dtype_name(model: Any) -> str:
-    return str(model.dtype).removeprefix("torch.")
-
-
-def _tokenizer(model: Any, given: Any, runtime: Runtime) -> Any:
-    source = model.config.name_or_path if given is None else given
-    if not isinstance(source, str | os.PathLike):
-        return source
-    if not source:
-        raise KdpsError("This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=.")
-    return load_tokenizer(os.fspath(source), runtime)
-
-
-def _declared_stops(model: Any) -> set[int]:
-    stops: set[int] = set()
-    for config in getattr(model, "generation_config", None), model.config.get_text_config(decoder=True):
-        declared = getattr(config, "eos_token_id", None)
-        stops.update([declared] if isinstance(declared, int) else declared or ())
-    return {token for token in stops if token >= 0}

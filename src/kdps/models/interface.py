@@ -1,5 +1,6 @@
 """What the search needs from a model. Token ids and numbers only."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
@@ -42,10 +43,25 @@ class Top:
 
 @dataclass(slots=True)
 class Draws:
-    """Asks for one drawn child for each of `uniforms`, which are integers in [0, 2³²)."""
+    """Asks for one drawn child for each of `uniforms`, which are integers in [0, 2³²).
+
+    If every child is under the log-probability `floor`, it doesn't matter which are drawn.
+    """
 
     sampler: Sampler
     uniforms: Ints
+    floor: float = -math.inf
+
+
+@dataclass(slots=True)
+class Given:
+    """Asks for these children. With a `sampler`, their log-probabilities are those of being drawn."""
+
+    tokens: Ints
+    sampler: Sampler | None = None
+
+
+Wanted: TypeAlias = Top | Draws | Given
 
 
 @dataclass(slots=True)
@@ -54,7 +70,7 @@ class Query:
 
     prompt: OpenPrompt
     prefix: Tokens
-    wanted: Top | Draws
+    wanted: Wanted
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
 from kdps.errors import KdpsError, first_line
@@ -22,22 +22,24 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
     trust = {"trust_remote_code": runtime.trust_remote_code}
     with _explained(name):
         config = AutoConfig.from_pretrained(name, **trust)
-        check_causal(config)
+        check_supported(config)
+        classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
+        auto = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
         if getattr(config, "quantization_config", None) is None and dtype == "auto":
             with torch.device("meta"):
-                parameters = AutoModelForCausalLM.from_config(config, **trust).num_parameters()
+                parameters = auto.from_config(config, **trust).num_parameters()
             dtype = _widest_dtype(parameters, device)
             if dtype != "float32":
                 notify(
                     f"The model doesn't fit on {device} in float32, so it runs in {dtype}, which is less exact."
                 )
-        model, report = AutoModelForCausalLM.from_pretrained(
+        model, report = auto.from_pretrained(
             name, dtype=dtype, device_map={"": device}, output_loading_info=True, **trust
         )
     if missing := sorted(report["missing_keys"]):
         raise KdpsError(
-            f"{name} lacks {len(missing)} of a causal language model's weights, such as {missing[0]}, "
-            "so its scores would be random. Give a whole text-generation checkpoint."
+            f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, "
+            "so its scores would be random. Give a whole text-generation or classification checkpoint."
         )
     return model
 
@@ -52,12 +54,14 @@ def load_tokenizer(name: str, runtime: Runtime) -> Any:
     return tokenizer
 
 
-def check_causal(config: Any) -> None:
+def check_supported(config: Any) -> None:
     architecture = next(iter(config.architectures or ()), "")
     encoder = architecture.endswith("ForMaskedLM") and not getattr(config, "is_decoder", False)
     if getattr(config, "is_encoder_decoder", False) or encoder:
         kind = "an encoder" if encoder else "an encoder-decoder model"
-        raise KdpsError(f"{config.model_type} is {kind}. Give a causal (decoder-only) language model.")
+        raise KdpsError(
+            f"{config.model_type} is {kind}. Give a decoder-only language model, or a sequence classifier."
+        )
 
 
 def _widest_dtype(parameters: int, device: torch.device) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,17 +11,17 @@ from kdps.errors import KdpsError
 from kdps.models.children import choose_children
 from kdps.models.devices import is_out_of_memory, upload
 from kdps.models.interface import Children, Node, OpenPrompt, Query, Tokens
-from kdps.models.network import Network
+from kdps.models.network import Network, PlainNetwork
 from kdps.models.passes import Pass, Tree, plain_passes
 
 
 class LocalModel:
     """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly."""
 
-    def __init__(self, network: Network, *, reach: int, slots: int, batch_size: int) -> None:
+    def __init__(self, network: PlainNetwork, *, reach: int, slots: int, batch_size: int) -> None:
         self.batch_size = batch_size
         self.reach = min(reach, slots)
-        self.tree = Tree(network, slots)
+        self.tree = Tree(cast(Network, network), slots)  # Never run without a reach.
         self._network = network
 
     def has_room(self, tokens: int) -> bool:

@@ -1,9 +1,9 @@
 """Forward passes of a transformers model, which is borrowed for each pass and handed back unchanged."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -15,6 +15,17 @@ from kdps.models.head import Head
 _TREE = "kdps_tree"
 _attention: ContextVar[TreeAttention] = ContextVar("attention")
 AttentionInterface.register(_TREE, lambda *args, **kwargs: _attention.get()(*args, **kwargs))
+
+
+class PlainNetwork(Protocol):
+    """As much of a network as plain passes need."""
+
+    model: Any
+    config: Any
+    device: torch.device
+    dtype: torch.dtype
+
+    def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]: ...
 
 
 class Network:
@@ -67,14 +78,19 @@ class Network:
     @contextmanager
     def _borrowed(self, head: Callable[[Tensor], Tensor], implementation: str | None) -> Iterator[None]:
         with ExitStack() as undo:
-            for module in self._modules:
-                if module.training:
-                    undo.enter_context(_replaced(module, "training", False))
+            evaluating(self._modules, undo)
             if implementation is not None:
                 for config in self._configs:
                     undo.enter_context(_replaced(config, "_attn_implementation_internal", implementation))
             undo.enter_context(_replaced(self._head, "forward", head))
             yield
+
+
+def evaluating(modules: Iterable[torch.nn.Module], undo: ExitStack) -> None:
+    """Turn off dropout until `undo` closes. Each module then gets back the mode that it had."""
+    for module in modules:
+        if module.training:
+            undo.enter_context(_replaced(module, "training", False))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch import Tensor
 from kdps.models.attention import TreeAttention
 from kdps.models.devices import upload
 from kdps.models.interface import Node
-from kdps.models.network import Network
+from kdps.models.network import Network, PlainNetwork
 from kdps.models.pool import Pool
 
 SLACK = 2048  # Slots that may fill with dead branches before the first sweep.
@@ -32,7 +32,7 @@ class _Row(NamedTuple):
     node: int | None  # None for a token that is only context.
 
 
-def plain_passes(network: Network, nodes: Sequence[Node], batch_size: int) -> Iterator[Pass]:
+def plain_passes(network: PlainNetwork, nodes: Sequence[Node], batch_size: int) -> Iterator[Pass]:
     """Right for any causal model: no cache and no padding, since sequences of one length go together."""
     by_length = defaultdict(list)
     for at, (prompt, prefix) in enumerate(nodes):

@@ -6,14 +6,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kdps.models.interface import Sampler
+from kdps.models.interface import Floats, Sampler
 
 DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
 DIGITS = 2**DIGIT_BITS
 
 
-def draw(logprobs: Tensor, sampler: Sampler, uniforms: Tensor) -> Tensor:
-    """The tokens [rows, draws] for integer `uniforms` [rows, draws] in [0, 2³²)."""
+def draw(logprobs: Tensor, sampler: Sampler, uniforms: Tensor, floors: Floats) -> Tensor:
+    """The tokens [rows, draws] for integer `uniforms` [rows, draws] in [0, 2³²).
+
+    A CPU draws nothing for a row that is all under its floor, as about half are, and gives its best token.
+    """
+    if logprobs.device.type != "cpu":
+        return _invert(logprobs, sampler, uniforms)
+    best = torch.from_numpy(logprobs.numpy().argmax(axis=1))[:, None]
+    rows = torch.from_numpy(np.flatnonzero(~(logprobs.gather(1, best).numpy()[:, 0] < floors)))
+    if len(rows) == len(logprobs):
+        return _invert(logprobs, sampler, uniforms)
+    tokens = best.repeat(1, uniforms.shape[1])
+    if len(rows):
+        tokens[rows] = _invert(logprobs.index_select(0, rows), sampler, uniforms[rows])
+    return tokens
+
+
+def _invert(logprobs: Tensor, sampler: Sampler, uniforms: Tensor) -> Tensor:
+    places, starts, probs = _support(logprobs, sampler)
+    # Whole numbers add up exactly in any order, so a token of no weight can't be drawn on any device.
+    totals = torch.cat([starts[:1], (probs * 2**30).round_().long()]).cumsum(dim=0)
+    before = totals[starts, None]
+    targets = before[:-1] + uniforms * before.diff(dim=0) // 2**32
+    drawn = torch.searchsorted(totals, targets, right=True) - 1
+    return places[drawn.clamp_(max=len(places) - 1)] % logprobs.shape[1]  # The clamp is for rows of NaN.
+
+
+def draw_chances(logprobs: Tensor, sampler: Sampler, tokens: Tensor) -> Tensor:
+    """The chance that a draw is each of `tokens` [rows, count]."""
+    places, _, probs = _support(logprobs, sampler)
+    table = logprobs.new_zeros(logprobs.numel()).index_copy_(0, places, probs).view_as(logprobs)
+    return table.gather(1, tokens) / table.sum(dim=1, keepdim=True)
+
+
+def _support(logprobs: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor, Tensor]:
+    """Places in the flattened rows, where each row's places start, and their weights under the sampler."""
     count, vocabulary = logprobs.shape
     if sampler.temperature != 1:
         logprobs = (logprobs / sampler.temperature).log_softmax(dim=1)
@@ -27,13 +61,7 @@ def draw(logprobs: Tensor, sampler: Sampler, uniforms: Tensor) -> Tensor:
     if sampler.top_p < 1:
         rows = torch.repeat_interleave(starts.diff(), output_size=len(places))
         probs *= probs >= _nucleus_edge(probs, rows, count, sampler.top_p).index_select(0, rows)
-
-    # Whole numbers add up exactly in any order, so a token of no weight can't be drawn on any device.
-    totals = torch.cat([starts[:1], (probs * 2**30).round_().long()]).cumsum(dim=0)
-    before = totals[starts, None]
-    targets = before[:-1] + uniforms * before.diff(dim=0) // 2**32
-    drawn = torch.searchsorted(totals, targets, right=True) - 1
-    return places[drawn.clamp_(max=len(places) - 1)] % vocabulary  # The clamp is for rows of NaN.
+    return places, starts, probs
 
 
 def _candidates(logprobs: Tensor, top_p: float) -> Tensor:

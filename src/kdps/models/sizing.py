@@ -2,14 +2,14 @@
 
 from kdps.errors import KdpsError
 from kdps.models.devices import free_bytes
-from kdps.models.network import Network
+from kdps.models.network import PlainNetwork
 from kdps.store.settings import Runtime
 
 CPU_BATCH = 1024  # Larger ones are no faster.
 CPU_SLOTS = 32_768  # Enough for the largest tree that the default budget allows.
 
 
-def choose_sizes(network: Network, slot_bytes: int, runtime: Runtime) -> tuple[int, int]:
+def choose_sizes(network: PlainNetwork, slot_bytes: int, runtime: Runtime) -> tuple[int, int]:
     """The pool's slots and the batch size."""
     free = free_bytes(network.device)
     if network.device.type == "cuda":

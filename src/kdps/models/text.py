@@ -41,15 +41,10 @@ class Text:
 
     def encode(self, prompt: Prompt) -> Tokens:
         """Exactly the tokens before the scored response: the prompt's are fixed before the prefill's."""
-        turns = prompt.messages or [{"content": prompt.text}]
-        if not any(turn["content"].strip() for turn in turns):
-            raise PromptError("The prompt is empty. Fill it in or remove it.")
         if self._settings.chat:
             start, text = [], self._render(self._conversation(prompt))  # The template holds any BOS.
-        elif prompt.messages is None:
-            start, text = self._start, prompt.text
         else:
-            raise PromptError("Chat messages need a chat template. Use a chat model, without --no-chat.")
+            start, text = self._start, plain_text(prompt)
         tokens = self._encode(text)
         if not tokens:
             raise PromptError("The tokenizer gives no tokens for this prompt. Check that it fits the model.")
@@ -57,6 +52,18 @@ class Text:
             joined = self._encode(text + prefill)  # Alone, SentencePiece would put a space before it.
             tokens = joined if joined[: len(tokens)] == tokens else tokens + self._encode(prefill)
         return (*start, *tokens)
+
+    def encode_response(self, text: str) -> Tokens:
+        """A given response, tokenised alone: after a space, unless chat is on or it has its own."""
+        if self._settings.chat:
+            return tuple(self._encode(text))
+        return self.encode_more(text if text[:1].isspace() else " " + text)
+
+    def encode_more(self, text: str) -> Tokens:
+        """Text that continues other text, so that SentencePiece must not put a space before it."""
+        joined = self._encode("a" + text)
+        fits = joined[: len(self._anchor)] == self._anchor
+        return tuple(joined[len(self._anchor) :] if fits else self._encode(text))
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._decode([*self._anchor, *tokens])[self._anchor_length :]
@@ -76,26 +83,22 @@ class Text:
             if piece.startswith(ends) or "\ufffd" in piece or any(stop in piece for stop in stops)
         ]
 
-    def end_tokens(self) -> set[int]:
-        """The tokenizer's EOS and, in a chat, the special token with which the template ends a reply."""
-        ends = {self._tokenizer.eos_token_id} - {None}
-        if self._settings.chat:
-            turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
-            try:
-                _, mark, after = self._render(turns, reply=False).rpartition(_MARK)
-            except PromptError:
-                return ends
-            special = {at for at, token in self._tokenizer.added_tokens_decoder.items() if token.special}
-            closing = [token for token in self._encode(after) if self.decode([token]).strip()]
-            ends |= special.intersection(closing[:1] if mark else ())
-        return ends
+    def end_tokens(self) -> list[int]:
+        """In a chat, the special token with which the template ends a reply; then the tokenizer's EOS."""
+        eos = [token for token in [self._tokenizer.eos_token_id] if token is not None]
+        if not self._settings.chat:
+            return eos
+        turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
+        try:
+            _, mark, after = self._render(turns, reply=False).rpartition(_MARK)
+        except PromptError:
+            return eos
+        special = {at for at, token in self._tokenizer.added_tokens_decoder.items() if token.special}
+        closing = [token for token in self._encode(after) if mark and self.decode([token]).strip()]
+        return [token for token in closing[:1] if token in special] + eos
 
     def _conversation(self, prompt: Prompt) -> Messages:
-        messages = prompt.messages or [{"role": "user", "content": prompt.text}]
-        if messages[-1]["role"] == "assistant":
-            raise PromptError(
-                "The messages end with the assistant's turn. Remove it, or give it as --prefill."
-            )
+        messages = _turns(prompt)
         if self._settings.system is not None and messages[0]["role"] != "system":
             return [{"role": "system", "content": self._settings.system}, *messages]
         return messages
@@ -125,6 +128,21 @@ class Text:
         return str(
             self._tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
         )
+
+
+def plain_text(prompt: Prompt) -> str:
+    """For a model without a chat template: a system message and a question become paragraphs."""
+    turns = _turns(prompt)
+    if any(turn["role"] not in ("system", "user") for turn in turns):
+        raise PromptError("A conversation needs a chat template. Use a chat model, without --no-chat.")
+    return "\n\n".join(turn["content"] for turn in turns)
+
+
+def _turns(prompt: Prompt) -> Messages:
+    turns = prompt.messages or [{"role": "user", "content": prompt.text}]
+    if not any(turn["content"].strip() for turn in turns):
+        raise PromptError("The prompt is empty. Fill it in or remove it.")
+    return turns
 
 
 def decide_chat(tokenizer: Any, settings: Settings) -> bool:

@@ -61,7 +61,7 @@ def csv_rows(text: str, name: str, column: str | None) -> Rows:
 
 
 def _find_header(text: str, name: str, column: str | None) -> tuple[str, int]:
-    wanted = {fold(column)} if column else set(PROMPT_COLUMNS)
+    wanted = {fold(column)} if column else {*PROMPT_COLUMNS, "chosen"}
     heads: dict[str, list[tuple[int, list[str]]]] = {}
     for delimiter in sorted(DELIMITERS, key=lambda d: d != ("\t" if ".tsv" in name.lower() else ",")):
         rows = islice(_records(text, name, delimiter, strict=False), HEADER_WITHIN)

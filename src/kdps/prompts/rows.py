@@ -6,11 +6,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kdps.errors import KdpsError
+from kdps.prompts.shapes import shaped_prompt, without_answers
 from kdps.store.records import Messages, Prompt
 
 # A column named outright comes first. Among the others kdps doesn't guess.
 _OUTRIGHT = ("prompt", "prompts")
-PROMPT_COLUMNS = (*_OUTRIGHT, "messages", "question", "instruction", "text", "input", "query", "goal")
+PROMPT_COLUMNS = (
+    *_OUTRIGHT,
+    "messages",
+    "question",
+    "instruction",
+    "text",
+    "input",
+    "query",
+    "goal",
+    "document",
+)
 
 
 def fold(name: str) -> str:
@@ -22,8 +33,24 @@ def to_prompts(rows: Sequence[tuple[str, Any]], name: str, column: str | None) -
     keys = list(dict.fromkeys(str(key) for _, row in rows if isinstance(row, Mapping) for key in row))
     if column is not None and not keys:
         raise KdpsError(f"{name} has no columns, so --column {column!r} can't apply. Leave it out.")
+    if column is None and not any(fold(key) in (*_OUTRIGHT, "messages") for key in keys):
+        shaped = [shaped_prompt(row) if isinstance(row, Mapping) else None for _, row in rows]
+        if any(text is not None for text in shaped):
+            pairs = zip(rows, shaped, strict=True)
+            rows = [
+                (at, {**row, "prompt": text} if isinstance(row, Mapping) else row)
+                for (at, row), text in pairs
+            ]
+            keys = ["prompt"]
     chosen = _prompt_column(keys, name, column) if keys else "prompt"
     return [_prompt(place, row, chosen) for place, row in rows]
+
+
+def shortened(prompt: Prompt, max_chars: int) -> Prompt:
+    """With its text, or its last message, cut to that many characters."""
+    text = prompt.text[:max_chars]
+    messages = prompt.messages and [*prompt.messages[:-1], {**prompt.messages[-1], "content": text}]
+    return Prompt(text, messages, prompt.columns)
 
 
 def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
@@ -62,10 +89,9 @@ def _prompt(place: str, row: Any, column: str) -> Prompt:
     elif isinstance(value, str):
         prompt = Prompt(value, None, columns)
     elif isinstance(value, list | tuple):
-        messages = _messages(place, value)
-        prompt = Prompt(
-            messages[-1]["content"] if messages else "", messages, {"messages": messages, **columns}
-        )
+        whole = _messages(place, value)
+        messages = without_answers(whole)
+        prompt = Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})
     else:
         raise KdpsError(
             f"{place}: a prompt must be text or a list of messages, not {str(value)[:40]}. Put it in quotes."

@@ -10,23 +10,28 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kdps.errors import KdpsError
+from kdps.prompts.corpora import CORPORA, corpus_rows, is_corpus
 from kdps.prompts.decoding import decode, split_lines
 from kdps.prompts.formats import Rows, csv_rows, json_rows, text_rows
-from kdps.prompts.rows import to_prompts
+from kdps.prompts.rows import shortened, to_prompts
 from kdps.store.records import Prompt
+from kdps.store.settings import Selection
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 
 _ENDINGS = ".txt, .jsonl, .json, .csv or .tsv"
 
 
-def read_prompts(
-    source: Source, *, column: str | None = None, limit: int | None = None, notify: Callable[[str], None]
-) -> list[Prompt]:
-    """Read a file, `-` for standard input, `demo` for the prompts that kdps ships, or a Python iterable."""
-    if limit is not None and (not isinstance(limit, int) or limit < 1):
-        raise KdpsError(f"--limit must be a whole number of at least 1, not {limit!r}.")
-    if isinstance(source, str | os.PathLike):
+def read_prompts(source: Source, selection: Selection, notify: Callable[[str], None]) -> list[Prompt]:
+    """Read a file, a Hub data set, `-` for standard input, the `demo` prompts, or a Python iterable."""
+    column, limit, max_chars = selection.column, selection.limit, selection.max_chars
+    if isinstance(source, str) and is_corpus(source) and not Path(source).is_file():
+        if limit is None:
+            notify(
+                f"There is no file {source}, so all of that Hub data set is read. --limit takes its first rows."
+            )
+        name, rows = source, corpus_rows(source)
+    elif isinstance(source, str | os.PathLike):
         name, rows = _open(os.fspath(source), column, notify)
     elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise KdpsError(f"The prompts must be a list or the path of a file, not a {type(source).__name__}.")
@@ -37,7 +42,8 @@ def read_prompts(
     found = list(islice(rows, limit))
     if not found:
         raise KdpsError(f"There are no prompts in {name}. Give at least one.")
-    return to_prompts(found, name, column)
+    prompts = to_prompts(found, name, column)
+    return prompts if max_chars is None else [shortened(prompt, max_chars) for prompt in prompts]
 
 
 def _open(name: str, column: str | None, notify: Callable[[str], None]) -> tuple[str, Rows]:
@@ -55,7 +61,8 @@ def _open(name: str, column: str | None, notify: Callable[[str], None]) -> tuple
     except (OSError, ValueError) as error:
         raise KdpsError(
             f"Can't read the prompt file {name[:200]!r}: {getattr(error, 'strerror', error)}. "
-            f"Give a {_ENDINGS} file, - for standard input, or in Python a list."
+            f"Give a {_ENDINGS} file, - for standard input, a Hub data set or one of {', '.join(CORPORA)}; "
+            "in Python also a list."
         ) from error
     ending = Path(name.lower().removesuffix(".gz")).suffix
     if ending in (".csv", ".tsv"):

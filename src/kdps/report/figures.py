@@ -1,7 +1,7 @@
 """What all pictures share. They use no pyplot and change no global setting."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from kdps.store.files import replacing
 
 INK = "#222222"
 MUTED = "#666666"
+ACCENT = "#d55e00"
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -41,6 +42,8 @@ def label(text: str, limit: int) -> str:
     return visible(text, limit).replace("$", r"\$")
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    with style(), replacing(path) as file:
-        figure.savefig(file, format=path.suffix[1:], dpi=170)
+def save_figures(figures: Mapping[str, Figure], folder: Path, formats: Sequence[str]) -> None:
+    for name, figure in figures.items():
+        for format in formats:
+            with style(), replacing(folder / f"{name}.{format}") as file:
+                figure.savefig(file, format=format, dpi=170)

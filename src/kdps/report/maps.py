@@ -1,63 +1,169 @@
 """Pictures of the decision potential surface."""
 
+import math
 import textwrap
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from kdps.analysis.surface import Surface, ceiling
 from kdps.analysis.terrain import AXIS
-from kdps.report.figures import INK, MUTED, label, style
-from kdps.report.terminal import describe
+from kdps.report.figures import ACCENT, INK, MUTED, label, style
+from kdps.report.text import describe
+
+STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
+_TICKS = [0, 0.5, 1]
 
 
-def contour_figure(surface: Surface) -> Figure:
-    levels = np.asarray(MaxNLocator(12, steps=[1, 2, 2.5, 5, 10]).tick_values(0, ceiling(surface.heights)))
-    colours = matplotlib.colormaps["YlGnBu_r"]
-    norm = BoundaryNorm(levels, colours.N, extend="max")
+class Scale:
+    """Colours go by the gap, which spreads far more evenly than its square. Labels give the potential."""
+
+    def __init__(self, surfaces: Sequence[Surface]) -> None:
+        self.signed = surfaces[0].view.value == "margin"
+        top = ceiling(np.concatenate([surface.heights for surface in surfaces]))
+        locator = MaxNLocator(12, steps=[1, 2, 2.5, 5, 10], symmetric=self.signed)
+        self.levels = np.asarray(locator.tick_values(-top * self.signed, top))
+        self.extend: Literal["both", "max"] = "both" if self.signed else "max"
+        self.colours = matplotlib.colormaps["RdBu" if self.signed else "YlGnBu_r"]
+        self.norm = BoundaryNorm(self.levels, self.colours.N, extend=self.extend)
+        self.title = (
+            "Margin of the target, in nats (above 0 is right)"
+            if self.signed
+            else "Decision potential Φ = gap², in nats² (0 is the boundary)"
+        )
+
+    def text(self, height: float, _position: object = None) -> str:
+        return f"{round(height, 9) + 0 if self.signed else height**2:.4g}"
+
+
+def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
+    """One panel for each surface."""
+    columns = math.ceil(math.sqrt(len(surfaces))) if len(surfaces) != 3 else 3
+    rows, side = math.ceil(len(surfaces) / columns), 6.4 if len(surfaces) == 1 else 4.8
+    draw = {"contour": _contour, "surface": _relief, "heatmap": _heatmap}[kind]
+    scale = Scale(surfaces)
+    legend: dict[str, Line2D] = {}
     with style():
-        figure = Figure(figsize=(7.6, 7.4), layout="constrained")
-        axes = figure.add_subplot()
-        filled = axes.contourf(AXIS, AXIS, surface.terrain, levels, cmap=colours, norm=norm, extend="max")
-        lines = axes.contour(AXIS, AXIS, surface.terrain, levels[2::2], colors=INK, linewidths=0.4)
-        axes.clabel(lines, fmt=lambda gap: f"{gap**2:.3g}", fontsize=6)
-        _points(axes, surface)
-        bar = figure.colorbar(filled, shrink=0.8, format=lambda gap, _: f"{gap**2:.3g}")
-        bar.set_label("Decision potential Φ = gap², in nats² (0 is the boundary)")
-        axes.set(aspect="equal", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-        axes.set_title(f"{label(surface.run.manifest.model, 60)}\n{describe(surface.run)}", loc="left")
-        axes.set_xlabel(textwrap.fill(caption(surface), 100), loc="left", color=MUTED, fontsize=8)
-        if not surface.proven.all():
-            figure.legend(loc="outside lower center", ncols=3)
+        figure = Figure(figsize=(columns * side + 1.1, rows * (side + 1) + 0.2), layout="constrained")
+        for at, surface in enumerate(surfaces):
+            axes = figure.add_subplot(rows, columns, at + 1, projection="3d" if kind == "surface" else None)
+            legend |= draw(axes, surface, scale)
+            axes.set(xticks=_TICKS, yticks=_TICKS)
+            name = f"{surface.run.path.resolve().name}: " * (len(surfaces) > 1) + surface.run.manifest.model
+            axes.set_title(f"{label(name, 60)}\n{describe(surface.run.manifest)}", loc="left")
+            words = textwrap.fill(caption(surface), round(side * 15.5))
+            below = {"xycoords": "axes fraction", "textcoords": "offset points", "annotation_clip": False}
+            axes.annotate(words, (0, 0), (0, -22), va="top", color=MUTED, fontsize=8, **below)  # type: ignore[arg-type]
+        shades = ScalarMappable(scale.norm, scale.colours)
+        figure.colorbar(shades, ax=figure.axes, shrink=0.8 / rows**0.5, format=scale.text, label=scale.title)
+        if set(legend) - {"proven"}:
+            figure.legend(
+                [*legend.values()], [*legend], loc="outside lower center", ncols=min(len(legend), 5)
+            )
     return figure
 
 
 def caption(surface: Surface) -> str:
     """How the map was made, and how far to trust it."""
     count, trust = len(surface.points), surface.trust
-    made = f"{surface.projection.upper()} of {count:,} prompt{'s' * (count != 1)}."
+    made = f"{surface.projection.upper()} of {count:,} prompt{'s' * (count != 1)}"
+    made += f", {unproven:,} unproven." if (unproven := (~surface.proven).sum()) else "."
+    if surface.view.count_repeats:
+        made += f" Repeats counted as in the paper's code, which puts {(surface.heights == 0).sum():,} at 0."
     if trust is None:
-        return f"{made} Too few different gaps to test whether the terrain between the points means anything."
+        return (
+            f"{made} Too few different values to test whether the terrain between the points means anything."
+        )
     return (
         f"{made} Rank correlation with neighbours: {trust.correlation:.2f} "
         f"(shuffled: {trust.shuffled[0]:.2f} to {trust.shuffled[1]:.2f}). {trust.verdict}"
     )
 
 
-def _points(axes: Axes, surface: Surface) -> None:
-    known = np.isfinite(surface.heights)
-    size = float(np.clip(3000 / len(known), 0.3, 14))
+def _contour(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+    terrain, legend = surface.terrain, {}
+    lifted = (
+        terrain if scale.signed else terrain + 1e-12
+    )  # A plain at exactly the lowest level is left blank.
+    axes.contourf(AXIS, AXIS, lifted, scale.levels, cmap=scale.colours, norm=scale.norm, extend=scale.extend)
+    lines = axes.contour(AXIS, AXIS, terrain, scale.levels[2::2], colors=INK, linewidths=0.4, linestyles="-")
+    for text in axes.clabel(lines, fmt=scale.text, fontsize=6):
+        text.set_clip_on(True)
+    if scale.signed or surface.epsilon is not None:
+        level = math.sqrt(surface.epsilon or 0)
+        name, colour = ("margin 0", INK) if scale.signed else (f"isohypse Φ = {surface.epsilon:g}", ACCENT)
+        axes.contour(AXIS, AXIS, terrain, [level], colors=colour, linewidths=1.2)
+        legend[name] = Line2D([], [], color=colour)
+    axes.set_aspect("equal")
+    return legend | _points(axes, surface)
+
+
+def _relief(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+    low, high = scale.levels[[0, -1]]
+    step = slice(None, None, 2)
+    x, y = np.meshgrid(AXIS[step], AXIS[step])
+    heights = surface.terrain[step, step].clip(low, high)
+    look = {
+        "cmap": scale.colours,
+        "norm": scale.norm,
+        "linewidth": 0,
+        "antialiased": False,
+        "rasterized": True,
+    }
+    axes.plot_surface(x, y, heights, rstride=1, cstride=1, **look)
+    axes.set(zlim=(low, high), zticks=scale.levels[::2])
+    axes.zaxis.set_major_formatter(scale.text)
+    axes.set_box_aspect((1, 1, 0.45))
+    axes.view_init(38, -62)
+    if (unproven := ~surface.proven & np.isfinite(surface.heights)).any():
+        axes.computed_zorder = False
+        tops = surface.heights[unproven].clip(low, high)
+        marks = {"marker": "^", "c": "white", "edgecolors": INK, "linewidths": 0.4, "depthshade": False}
+        axes.scatter(*surface.points[unproven].T, tops, s=_size(surface), zorder=3, **marks)
+        return {"unproven": _key("^", "white")}
+    return {}
+
+
+def _heatmap(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+    look = {"cmap": scale.colours, "norm": scale.norm, "interpolation": "none"}
+    axes.imshow(surface.cells, origin="lower", extent=(0, 1, 0, 1), **look)
+    axes.set(facecolor="#e4e4e4", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return _points(axes, surface, size=0.4, plain=False)
+
+
+def _points(axes: Any, surface: Surface, size: float = 1, *, plain: bool = True) -> dict[str, Line2D]:
+    """The shape tells what is proven, and the colour the stratum. `plain` ones are proven and have no stratum."""
+    known, legend = np.isfinite(surface.heights), {}
+    colours = (
+        np.array([STRATUM_COLOURS[name] for name in surface.strata]) if surface.strata is not None else None
+    )
     for name, chosen, marker in [
-        ("proven", known & surface.proven, "o"),
+        ("proven", known & surface.proven & (plain or colours is not None), "o"),
         ("unproven", known & ~surface.proven, "^"),
-        ("no rival found", ~known, "s"),
+        (f"no {surface.view.value}", ~known, "s"),
     ]:
         if chosen.any():
-            x, y = surface.points[chosen].T
-            axes.scatter(
-                x, y, size, "white", marker=marker, edgecolors=INK, linewidths=0.4, label=name, zorder=3
-            )
+            area = size * _size(surface)
+            look = {"edgecolors": INK, "linewidths": min(0.4, area / 8), "rasterized": len(known) > 5000}
+            fill = "white" if colours is None else colours[chosen]
+            axes.scatter(*surface.points[chosen].T, area, fill, marker=marker, zorder=3, **look)
+            if colours is None or marker != "o":
+                legend[name] = _key(marker, "white")
+    if surface.strata is not None:
+        legend |= {name: _key("o", fill) for name, fill in STRATUM_COLOURS.items() if name in surface.strata}
+    return legend
+
+
+def _size(surface: Surface) -> float:
+    return float(np.clip(3000 / len(surface.points), 0.05, 14))
+
+
+def _key(marker: str, fill: str) -> Line2D:
+    return Line2D([], [], linestyle="", marker=marker, markerfacecolor=fill, color=INK, markeredgewidth=0.5)

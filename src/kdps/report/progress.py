@@ -34,20 +34,15 @@ class ProgressBar:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
-        if self._shown and self._nodes and kind is None:
-            seconds = time.monotonic() - self._started
-            self._console.print(
-                f"Measured {self._done - self._before:,} prompts in {seconds:,.1f} s: "
-                f"{self._nodes:,} nodes, {self._nodes / seconds:,.0f} a second."
-            )
+        self._end(finished=kind is None)
 
     def notify(self, message: str) -> None:
         notify(message, self._console)
 
     def begin(self, total: int, done: int) -> None:
-        self._total, self._before, self._done = total, done, done
+        """Each run of a command that makes several begins anew."""
+        self._end(finished=True)
+        self._total, self._before, self._done, self._nodes = total, done, done, 0
         self._started = self._logged = time.monotonic()
         if self._shown and done:
             self._console.print(f"Resuming: {done:,} of {total:,} prompts are done.")
@@ -58,11 +53,22 @@ class ProgressBar:
     def advance(self, prompts: int, nodes: int) -> None:
         self._done += prompts
         self._nodes += nodes
+        self._seconds = time.monotonic() - self._started
         if self._live:
             self._bar.update(self._task, completed=self._done, description=self._status())
         elif self._shown and time.monotonic() - self._logged >= LOG_EVERY:
             self._logged = time.monotonic()
             self._console.print(self._status())
+
+    def _end(self, *, finished: bool) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+            self._bar.remove_task(self._task)
+        if self._shown and self._nodes and finished:
+            self._console.print(
+                f"Measured {self._done - self._before:,} prompts in {self._seconds:,.1f} s: "
+                f"{self._nodes:,} nodes, {self._nodes / self._seconds:,.0f} a second."
+            )
 
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before

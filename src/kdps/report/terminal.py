@@ -1,42 +1,48 @@
 """A run's summary in the terminal."""
 
-from collections.abc import Iterator
+import statistics
+from collections.abc import Collection, Iterator
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from kdps.analysis.summary import Summary, summarize
-from kdps.report.text import visible
-from kdps.store.records import Result
+from kdps.report.entries import TRACE_KEY, entry
+from kdps.report.text import describe, visible
+from kdps.store.columns import Levels
 from kdps.store.run import Run
 
 FAILURES_SHOWN = 5
 
 
-def print_summary(run: Run, top: int) -> None:
+def print_summary(run: Run, top: int, levels: Levels) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
-    for part in _parts(run, summarize(run), top):
+    for part in _parts(run, summarize(run, levels), top, levels):
         console.print(part)
 
 
-def describe(run: Run) -> str:
-    """The settings that a reader needs to make sense of the gaps."""
-    settings = run.manifest.settings
-    method = "exact search" if settings.method == "exact" else f"K = {settings.k:,}, top-p {settings.top_p:g}"
-    return f"{method}, up to {settings.max_new_tokens} new tokens, {settings.dtype}"
+def local_advice(needed: Collection[int | None], eta: float | None, delta: float) -> str:
+    """The K that the local bound asks for, from that of each prompt."""
+    ks = [k for k in needed if k is not None]
+    advice = f"Local bound (gap within {eta:g} nats, with probability {1 - delta:.4g}):"
+    if ks:
+        advice += f" K = {statistics.median_high(ks):,} suffices for half of {len(ks):,} prompts, {max(ks):,} for all."
+    if len(ks) < len(needed):
+        advice += f" For {len(needed) - len(ks):,} no K does, since the sampler can't reach both responses."
+    return advice
 
 
-def _parts(run: Run, summary: Summary, top: int) -> Iterator[RenderableType]:
+def _parts(run: Run, summary: Summary, top: int, levels: Levels) -> Iterator[RenderableType]:
     manifest = run.manifest
-    yield Text.assemble((visible(manifest.model), "bold"), f"  {describe(run)}")
+    yield Text.assemble((visible(manifest.model), "bold"), f"  {describe(manifest)}")
     counts = [f"{summary.exact:,} proven exact"]
     if summary.bounded:
         counts.append(f"{summary.bounded:,} bounded ({summary.best_proven:,} with the best response proven)")
     if summary.failed:
         counts.append(f"{len(summary.failed):,} failed")
     if summary.missing:
-        counts.append(f"{summary.missing:,} not measured yet (the same `kdps measure` resumes)")
+        counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
     yield f"{manifest.prompt_count:,} prompt{'s' * (manifest.prompt_count != 1)}: {', '.join(counts)}."
 
     if summary.spread:
@@ -44,10 +50,25 @@ def _parts(run: Run, summary: Summary, top: int) -> Iterator[RenderableType]:
         spread.add_row("", *(f"{gap:.3f}" for gap in summary.spread.values()))
         yield from ("", spread)
         yield f"Ties (under the tolerance of {manifest.tolerance:g} nats): {summary.ties:,}"
+    if summary.epsilon is not None:
+        strata = summary.strata
+        yield (
+            f"At ε = {summary.epsilon:g}: {strata['well']:,} in the well, {strata['isohypse']:,} on the isohypse, "
+            f"{strata['barrier']:,} on the barrier, {strata['undecided']:,} undecided."
+        )
+    if summary.correct:
+        right, total = sum(summary.correct), len(summary.correct)
+        yield f"The best response is the target for {right:,} of {total:,} ({right / total:.1%})."
+    if summary.choice_mass is not None:
+        yield f"The choices hold {summary.choice_mass:.1%} of the probability (median)."
+    if summary.draws_needed:
+        yield local_advice(summary.draws_needed, manifest.settings.eta, levels.delta)
     if summary.nearest and top:
         yield Text("\nNearest the boundary", "bold")
+        if manifest.settings.level == "token":
+            yield TRACE_KEY
         for result in summary.nearest[:top]:
-            yield from ("", _entry(run, result))
+            yield from ("", entry(run, result))
     if summary.failed:
         yield Text("\nFailed", "bold red")
         for result in summary.failed[:FAILURES_SHOWN]:
@@ -56,33 +77,3 @@ def _parts(run: Run, summary: Summary, top: int) -> Iterator[RenderableType]:
             yield f"  and {len(summary.failed) - FAILURES_SHOWN:,} more, which `kdps export` lists."
     for advice in summary.advice:
         yield Text.assemble(("\nHint: ", "yellow"), advice)
-
-
-def _entry(run: Run, result: Result) -> Table:
-    gap = result.gap or 0.0
-    shared = result.fork_prefix or ""
-    entry = Table.grid(padding=(0, 2))
-    entry.add_column(justify="right", min_width=10, no_wrap=True)
-    entry.add_column(overflow="fold")
-    entry.add_row(
-        Text("tie" if gap < run.manifest.tolerance else f"gap {gap:.4f}", "bold"),
-        Text.assemble((f"#{result.index} ", "dim"), (visible(run.prompts[result.index].text, 160), "bold")),
-    )
-    entry.add_row(Text("best", "dim"), _response(result.best, shared, result.fork_best, "cyan"))
-    entry.add_row(
-        Text("runner-up", "dim"), _response(result.runner_up, shared, result.fork_runner_up, "magenta")
-    )
-    tokens = f'"{visible(result.fork_best or "")}" or "{visible(result.fork_runner_up or "")}"'
-    entry.add_row(Text("part at", "dim"), Text(f"token {(result.fork or 0) + 1}: {tokens}"))
-    if result.status == "bounded":
-        interval = f"the true gap is between {result.gap_low:.4f} and {result.gap_high:.4f}"
-        entry.add_row(Text("unproven", "yellow"), Text(interval))
-    return entry
-
-
-def _response(response: str | None, shared: str, token: str | None, colour: str) -> Text:
-    """With the token where it parts from its rival in colour."""
-    text = Text(f'"{visible(response or "")}"')
-    start = 1 + len(visible(shared.rstrip("\ufffd")))
-    text.stylize(f"bold {colour}", start, start + len(visible(token or "")))
-    return text

@@ -11,38 +11,54 @@ search: it takes the best branches of one length, then of the next.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from kdps.models.interface import Children, Draws, Floats, Ints, Node, OpenPrompt, Query, Tokens, Top
+from kdps.models.interface import Children, Floats, Ints, Node, OpenPrompt, Query, Tokens, Wanted
 from kdps.search.frontier import Branches, highest
-from kdps.search.leaders import Leaders, Response
+from kdps.search.leaders import Leaders, Response, logprob
 from kdps.search.rules import Rules
 from kdps.theory.certificate import Certificate, certify
 
 MAX_WIDTH = 1024
 GROWTH = 4  # A step adds one node for this many expanded. Wider steps overshoot the final floor more.
 DIVE_SHARE = 16  # One node in this many goes to dives.
+FEWEST = 8  # Even a node far under the others gets this many children, so that a dive can go on.
 
 
 class Search(ABC):
-    """The search for one prompt's two best responses. It is finished when `queries` is empty."""
+    """The search for one prompt's two best responses. It is finished when `queries` is empty.
 
-    def __init__(self, prompt: OpenPrompt, rules: Rules) -> None:
+    Every response begins with `start`, which is not scored. The search stops early once its certificate is
+    `enough`.
+    """
+
+    def __init__(
+        self,
+        prompt: OpenPrompt,
+        rules: Rules,
+        *,
+        leaders: Leaders | None = None,
+        start: Tokens = (),
+        enough: Callable[[Certificate], bool] | None = None,
+    ) -> None:
         self.prompt = prompt
         self.rules = rules
-        self.leaders = Leaders()
+        self.leaders = leaders or Leaders()
+        self._enough = enough
+        self._depth = rules.max_length - len(start)
         self.nodes = 0
         self.failed = False
         self.queries: list[Query] = []
-        self._prefixes: list[Tokens] = [()]  # Of the expanded nodes, then of this step's.
+        self._prefixes: list[Tokens] = [start]  # Of the expanded nodes, then of this step's.
         self._frontier = Branches.none()
         self._left_out = -math.inf  # The best score that is neither expanded nor in the frontier.
-        self._dive_length = 0
+        self._out_of_reach = -math.inf  # A budget will run out before best-first order gets this low.
+        self._dive_length = len(start)
         self._dived = False
         root = np.zeros(1, dtype=np.int64)
-        self._ask(Branches(np.zeros(1), root, root, root))
+        self._ask(Branches(np.zeros(1), root, root, root + len(start)))
 
     def advance(self, answers: Sequence[Children]) -> None:
         """Take the children of `queries`, and choose the next step."""
@@ -55,6 +71,9 @@ class Search(ABC):
         self.nodes += len(answers)
         frontier = self._frontier + self._settle(found)
         self._frontier = self._trimmed(frontier)
+        if self._enough and self.leaders.runner_up and self._enough(self.certificate()):
+            self.queries = []
+            return
 
         chosen = np.zeros(len(self._frontier), dtype=bool)
         chosen[self._choose()] = True
@@ -63,9 +82,14 @@ class Search(ABC):
             self._prefixes.append((*self._prefixes[parent], token))
         self._ask(step)
 
+    @property
+    def unexplored(self) -> float:
+        """The highest log-probability that a response could have without the search having seen it."""
+        return float(self._frontier.score.max(initial=self._left_out))
+
     def certificate(self) -> Certificate:
-        unexplored = float(self._frontier.score.max(initial=self._left_out))
-        return certify(self.leaders.top, self.leaders.floor, unexplored)
+        best, runner_up = logprob(self.leaders.best), logprob(self.leaders.runner_up)
+        return certify(best, runner_up, self.unexplored, keyed=self.rules.key is not None)
 
     def upcoming(self) -> Iterator[Node]:
         """The expanded nodes whose children are still waiting, in the order they are likely to be needed."""
@@ -74,12 +98,16 @@ class Search(ABC):
             yield self.prompt, self._prefixes[parent]
 
     @abstractmethod
-    def _wanted(self, step: Branches) -> Sequence[Top | Draws]:
+    def _wanted(self, step: Branches) -> Sequence[Wanted]:
         """Which children matter, for each node of a step."""
 
     @property
     def _floor(self) -> float:
         return self.leaders.floor
+
+    def _floors(self, branches: Branches) -> Floats | float:
+        """For each branch, if they differ. None is under `_floor`."""
+        return self._floor
 
     @property
     def _allowance(self) -> int:
@@ -88,7 +116,7 @@ class Search(ABC):
 
     def _trimmed(self, frontier: Branches) -> Branches:
         """The branches that are still worth keeping."""
-        return frontier[frontier.score >= self._floor]
+        return frontier[frontier.score >= self._floors(frontier)]
 
     def _priority(self) -> Floats:
         """For each branch of the frontier; the highest is expanded first."""
@@ -113,19 +141,23 @@ class Search(ABC):
 
     def _settle(self, found: Branches) -> Branches:
         """Offer the finished responses among new branches, and return the branches that go on."""
-        found = found[(found.score >= self._floor) & (found.score > -math.inf)]
+        found = found[(found.score >= self._floors(found)) & (found.score > -math.inf)]
         is_open = ~self.rules.may_end(found.length, found.token)
         doubtful = np.flatnonzero(~is_open)
-        for at in doubtful[np.argsort(-found.score[doubtful])]:
+        for rank, at in enumerate(doubtful[np.argsort(-found.score[doubtful])]):
             score, parent = float(found.score[at]), int(found.parent[at])
             if score < self._floor:
+                break
+            if score < self._out_of_reach and rank >= FEWEST * len(self._step):
+                self._left_out = max(self._left_out, score)
                 break
             tokens = (*self._prefixes[parent], int(found.token[at]))
             verdict = self.rules.judge(tokens)
             if verdict == "open":
                 is_open[at] = True
             elif verdict != "barred":
-                self._offer(Response(tokens, score, verdict), parent)
+                key = self.rules.key(tokens) if self.rules.key else None
+                self._offer(Response(tokens, score, verdict, key), parent)
         return found[is_open]
 
     def _choose(self) -> Ints:
@@ -140,11 +172,11 @@ class Search(ABC):
             self._dive_length = int(frontier.length.min())
             level = np.flatnonzero(frontier.length == self._dive_length)
 
-        if self._dived and self.leaders.runner_up:
+        if self._dived and (self.leaders.runner_up or self.nodes > 4 * self._depth):
             width = min(2 + self.nodes // GROWTH, MAX_WIDTH)
             dive_width = width // DIVE_SHARE
         else:
-            width, dive_width = 0, min(1 + self.nodes // self.rules.max_length, MAX_WIDTH)
+            width, dive_width = 0, min(1 + self.nodes // self._depth, MAX_WIDTH)
         best = highest(self._priority(), min(width, allowance))
         dive = level[highest(frontier.score[level], min(dive_width, allowance - len(best)))]
         return np.concatenate([best, dive])

@@ -1,23 +1,21 @@
 """The exact method: consider every child above the floor, within a budget of nodes."""
 
-import math
+from typing import Any
 
 import numpy as np
 
 from kdps.models.interface import OpenPrompt, Top
-from kdps.search.best_first import Search
+from kdps.search.best_first import FEWEST, Search
 from kdps.search.frontier import Branches, highest
 from kdps.search.rules import Rules
 
 SPARE = 64  # Children beyond those the budget can expand, for the ones that end and so cost no node.
-FEWEST = 8  # Even a node far under the others gets this many children, so that a dive can go on.
 
 
 class ExactSearch(Search):
-    def __init__(self, prompt: OpenPrompt, rules: Rules, budget: int) -> None:
+    def __init__(self, prompt: OpenPrompt, rules: Rules, budget: int, **options: Any) -> None:
         self._budget = budget
-        self._out_of_reach = -math.inf  # The budget will run out before best-first order gets this low.
-        super().__init__(prompt, rules)
+        super().__init__(prompt, rules, **options)
 
     @property
     def _allowance(self) -> int:
@@ -28,8 +26,9 @@ class ExactSearch(Search):
         headroom = step.score - max(self._floor, self._out_of_reach)
         most = min(self._allowance + SPARE, 2**30)
         counts = np.clip(np.exp(np.minimum(headroom, 30)) + 2, FEWEST, most).astype(np.int64)
+        two_suffice = self.leaders.eta is None and self.leaders.target is None
         return [
-            Top(FEWEST if self.rules.children_are_rivals(length) else count)
+            Top(FEWEST if two_suffice and self.rules.children_are_rivals(length) else count)
             for length, count in zip(step.length.tolist(), counts.tolist(), strict=True)
         ]
 

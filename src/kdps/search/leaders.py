@@ -1,7 +1,8 @@
-"""The two best responses seen so far."""
+"""The responses seen so far that decide a result, and the floor under which no other can."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from kdps.models.interface import Tokens
 from kdps.search.rules import Ending
@@ -9,32 +10,77 @@ from kdps.search.rules import Ending
 
 @dataclass(frozen=True)
 class Response:
+    """Responses with one `key` are one answer. Without a key, each is its own."""
+
     tokens: Tokens
     logprob: float
-    ending: Ending
+    ending: Ending | None = None
+    key: str | None = None
 
 
-class Leaders:
-    """Keeps the best response and the runner-up. Of equally likely ones, lower token ids come first."""
+def logprob(response: Response | None) -> float:
+    return response.logprob if response else -math.inf
 
-    def __init__(self) -> None:
-        self.best: Response | None = None
-        self.runner_up: Response | None = None
+
+@dataclass
+class Target:
+    """The best right response and the best wrong one. If `closed`, every right one is offered beforehand."""
+
+    is_right: Callable[[Response], bool]
+    closed: bool
+    right: Response | None = None
+    wrong: Response | None = None
 
     @property
-    def top(self) -> float:
-        return self.best.logprob if self.best else -math.inf
+    def floor(self) -> float:
+        return min(logprob(self.wrong), 0.0 if self.closed else logprob(self.right))
+
+    def offer(self, response: Response) -> None:
+        if self.is_right(response):
+            self.right = response if _beats(response, self.right) else self.right
+        elif _beats(response, self.wrong):
+            self.wrong = response
+
+
+@dataclass
+class Leaders:
+    """The best response, and the best that is another answer. Among equals, lower token ids come first.
+
+    With `eta`, every response down to that far under the runner-up is kept too.
+    """
+
+    eta: float | None = None
+    target: Target | None = None
+    best: Response | None = None
+    runner_up: Response | None = None
+    _near: list[Response] = field(default_factory=list)
 
     @property
     def floor(self) -> float:
         """No response under this log-probability can change the result."""
-        return self.runner_up.logprob if self.runner_up else -math.inf
+        return min(logprob(self.runner_up) - (self.eta or 0.0), self.target.floor if self.target else 0.0)
+
+    @property
+    def near(self) -> list[Response]:
+        """The rivals within `eta` of the runner-up, which is one of them."""
+        lowest = logprob(self.runner_up) - (self.eta or 0.0)
+        return [r for r in self._near if r.logprob >= lowest and self.best and _are_rivals(r, self.best)]
 
     def offer(self, response: Response) -> None:
-        if _beats(response, self.best):
-            self.best, self.runner_up = response, self.best
-        elif _beats(response, self.runner_up):
+        if self.eta is not None:
+            self._near.append(response)
+        if self.target:
+            self.target.offer(response)
+        if self.best is None or _beats(response, self.best):
+            if self.best and _are_rivals(response, self.best):
+                self.runner_up = self.best
+            self.best = response
+        elif _are_rivals(response, self.best) and _beats(response, self.runner_up):
             self.runner_up = response
+
+
+def _are_rivals(response: Response, other: Response) -> bool:
+    return response.tokens != other.tokens if response.key is None else response.key != other.key
 
 
 def _beats(response: Response, other: Response | None) -> bool:

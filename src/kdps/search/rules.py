@@ -1,5 +1,6 @@
 """When a response is finished, and whether it takes part in the contest."""
 
+import copy
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -25,6 +26,7 @@ class Rules:
     """A response ends at a stop token, at the token that completes a stop string, or at `max_length`.
 
     One that stops with fewer than `min_length` tokens before its last is barred from the contest.
+    Responses with the same `key` count as one answer.
     """
 
     def __init__(
@@ -34,8 +36,10 @@ class Rules:
         min_length: int = 0,
         stop_tokens: Collection[int] = (),
         stop_strings: StopStrings | None = None,
+        key: Callable[[Tokens], str] | None = None,
     ) -> None:
         self.max_length = max_length
+        self.key = key
         self._min_length = min_length
         self._stop_tokens = frozenset(stop_tokens)
         self._stop_strings = stop_strings
@@ -55,4 +59,10 @@ class Rules:
 
     def children_are_rivals(self, length: int) -> bool:
         """Whether every child of a prefix this long is a response, and a rival to each of the others."""
-        return length + 1 == self.max_length > self._min_length
+        return self.key is None and length + 1 == self.max_length > self._min_length
+
+    def up_to(self, max_length: int) -> "Rules":
+        """The same rules with another length limit."""
+        rules = copy.copy(self)
+        rules.max_length = max_length
+        return rules

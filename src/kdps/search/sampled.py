@@ -7,6 +7,7 @@ no other draw, and the result is that of K full generations.
 import hashlib
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,22 +23,39 @@ BEST_FIRST_NODES = 12_000
 ROOT = 0
 
 
+class Drawn(NamedTuple):
+    response: Response
+    first: int  # The number of the first draw that gave it.
+    times: int
+
+
 class SampledSearch(Search):
+    """`drawn` lists the responses that the search came to: all of them, unless it may `prune`."""
+
     def __init__(
-        self, prompt: OpenPrompt, rules: Rules, sampler: Sampler, *, k: int, seed: int, prune: bool = True
+        self,
+        prompt: OpenPrompt,
+        rules: Rules,
+        sampler: Sampler,
+        *,
+        k: int,
+        seed: int,
+        prune: bool = True,
+        **options: Any,
     ) -> None:
         self._sampler = sampler
         self._prune = prune
         self._seed = int.from_bytes(hashlib.sha256(repr((seed, prompt.tokens)).encode()).digest())
         self._uniforms: list[Ints] = []  # By depth, then draw.
         self._place = np.full(k, ROOT, dtype=np.int64)  # The branch that each draw has reached.
-        self._best_place = ROOT
-        super().__init__(prompt, rules)
+        self._order = np.arange(k)  # The draws, by place and then by number.
+        self.drawn: list[Drawn] = []
+        super().__init__(prompt, rules, **options)
 
     @property
     def best_count(self) -> int:
         """How many of the draws are the best response."""
-        return int(np.count_nonzero(self._place == self._best_place)) if self.leaders.best else 0
+        return sum(drawn.times for drawn in self.drawn if drawn.response is self.leaders.best)
 
     @property
     def _floor(self) -> float:
@@ -50,23 +68,32 @@ class SampledSearch(Search):
 
     def _offer(self, response: Response, parent: int) -> None:
         super()._offer(response, parent)
-        if self.leaders.best is response:
-            self._best_place = int(_places(np.int64(parent), np.int64(response.tokens[-1])))
+        first, times = self._draws_at(np.int64(parent), np.int64(response.tokens[-1]))
+        self.drawn.append(Drawn(response, int(first), int(times)))
+
+    def _draws_at(self, parent: Ints | np.int64, token: Ints | np.int64) -> tuple[Ints, Ints]:
+        """The first draw that each branch holds, and how many it holds."""
+        starts, ends = self._spans(_places(parent, token))
+        return self._order[starts], ends - starts
+
+    def _spans(self, places: Ints) -> tuple[Ints, Ints]:
+        starts, ends = (np.searchsorted(self._place, places, side, self._order) for side in ("left", "right"))
+        return starts, ends
 
     def _wanted(self, step: Branches) -> list[Draws]:
-        places = _places(step.parent, step.token) if self.nodes else np.array([ROOT])
-        order = np.argsort(self._place, kind="stable")
-        starts, ends = (np.searchsorted(self._place, places, side, order) for side in ("left", "right"))
-        self._dealt = [order[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        starts, ends = self._spans(_places(step.parent, step.token) if self.nodes else np.array([ROOT]))
+        self._dealt = [self._order[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+        floors = (self._floors(step) if self.nodes else -math.inf) - step.score - 1e-9
         return [
-            Draws(self._sampler, self._uniforms_at(depth)[draws])
-            for depth, draws in zip(step.length.tolist(), self._dealt, strict=True)
+            Draws(self._sampler, self._uniforms_at(depth)[draws], floor)
+            for depth, draws, floor in zip(step.length.tolist(), self._dealt, floors.tolist(), strict=True)
         ]
 
     def _branches(self, answers: Sequence[Children]) -> Branches:
         drawn = super()._branches(answers)
         places = _places(drawn.parent, drawn.token)
         self._place[np.concatenate(self._dealt)] = places
+        self._order = np.argsort(self._place, kind="stable")
         return drawn[np.unique(places, return_index=True)[1]]
 
     def _uniforms_at(self, depth: int) -> Ints:

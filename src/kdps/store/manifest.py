@@ -8,7 +8,8 @@ from typing import Any
 
 from kdps.errors import KdpsError, first_line
 from kdps.store.files import replacing
-from kdps.store.settings import Settings, flag
+from kdps.store.options import flag
+from kdps.store.settings import Settings
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -23,6 +24,7 @@ class Manifest:
     prompt_count: int
     prompt_digest: str
     fingerprint: Mapping[str, Any]
+    labels: list[str] | None  # A classifier's.
     tolerance: float
     device: str
     created: str
@@ -56,9 +58,13 @@ class Manifest:
         """Refuse prompts and settings that would give other results. What is left open is not compared."""
         if prompt_digest != self.prompt_digest:
             raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
-        old, new = self.settings.as_json(), settings.as_json()
+        if settings.level != self.settings.level:
+            command = "trace" if self.settings.level == "token" else "measure"
+            raise _refusal(folder, f"`kdps {command}`", "Use that command")
+        old, new = asdict(self.settings), asdict(settings)
         for name, value in new.items():
             left_open = (name, value) in (("chat", None), ("dtype", "auto"))
+            left_open |= name == "max_new_tokens" and self.labels is not None
             if value != old[name] and not left_open and not (name == "budget" and value > old[name]):
                 was, now = (json.dumps(v, ensure_ascii=False) for v in (old[name], value))
                 raise _refusal(folder, f"{flag(name)} {was}, not {now}", "Give the same setting")

@@ -10,6 +10,7 @@ from kdps.errors import KdpsError, first_line
 from kdps.store.files import replacing
 
 PROMPTS = "prompts.parquet"
+COORDINATES = "coordinates.parquet"
 RESULTS = "results"
 
 

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
 Messages: TypeAlias = list[dict[str, Any]]
 
@@ -17,17 +17,40 @@ class Prompt:
     messages: Messages | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
-    def identity(self) -> str:
-        """Equal for prompts that a model can't tell apart."""
-        return json.dumps(self.text if self.messages is None else self.messages, sort_keys=True)
+    def identity(self, columns: Sequence[str] = ()) -> str:
+        """Equal for prompts that get the same result, if that depends on these columns."""
+        content = self.text if self.messages is None else self.messages
+        return json.dumps([content, *map(self.columns.get, columns)], sort_keys=True, default=str)
 
 
-def digest(prompts: Iterable[Prompt]) -> str:
+def digest(prompts: Iterable[Prompt], columns: Sequence[str]) -> str:
     sha = hashlib.sha256()
     for prompt in prompts:
-        sha.update(prompt.identity.encode() + b"\n")
+        sha.update(prompt.identity(columns).encode() + b"\n")
     return sha.hexdigest()
+
+
+class KeyShare(TypedDict):
+    key: str
+    share: float
+    low: float
+    high: float
+
+
+class Rung(TypedDict):
+    k: int
+    gap: float | None
+    best_logprob: float | None
+    r_k: float | None
+    r_k_local: float | None
+
+
+class Position(TypedDict):
+    text: str  # Of the token that the response has here.
+    gap: float | None
+    proven: bool
+    best: str | None
+    runner_up: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,6 +79,23 @@ class Result:
     budget: int | None = None
     note: str | None = None
     error: str | None = None
+
+    best_key: str | None = None
+    runner_up_key: str | None = None
+    key_shares: list[KeyShare] | None = None
+    choice_mass: float | None = None
+    correct: bool | None = None
+    margin: float | None = None
+    margin_proven: bool | None = None
+    r_k: float | None = None
+    r_k_local: float | None = None
+    ladder: list[Rung] | None = None
+    best_chance: float | None = None
+    near_chance: float | None = None
+    response: str | None = None
+    response_tokens: list[int] | None = None
+    position: int | None = None
+    trace: list[Position] | None = None
 
 
 RESULT_COLUMNS = tuple(spec.name for spec in fields(Result))

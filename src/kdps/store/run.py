@@ -1,15 +1,19 @@
 """A stored run, for reading."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from kdps.errors import KdpsError
+from kdps.store.columns import Columns, Levels
 from kdps.store.manifest import Manifest
-from kdps.store.parts import PROMPTS, list_parts, read_table
+from kdps.store.parts import COORDINATES, PROMPTS, list_parts, read_table, write_table
 from kdps.store.records import RESULT_COLUMNS, Prompt, Result
 from kdps.store.tables import prompts_from
 
@@ -24,15 +28,16 @@ class Run:
         self.path = path
         self.manifest = Manifest.read(path)
         self._parts = list_parts(path)
+        self._plain_columns: Columns | None = None
 
     def __len__(self) -> int:
         return len(self.results)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(self._record, self.results)
+        return map(self._columns.record, self.results)
 
     def __getitem__(self, position: int) -> dict[str, Any]:
-        return self._record(self.results[position])
+        return self._columns.record(self.results[position])
 
     def __repr__(self) -> str:
         return f"<kdps.Run of {self.manifest.model}: {len(self):,} of {self.manifest.prompt_count:,} prompts>"
@@ -50,11 +55,6 @@ class Run:
         }
         return [latest[index] for index in sorted(latest)]
 
-    @property
-    def columns(self) -> list[str]:
-        """The keys of every record."""
-        return [*self._own_columns, *self._input_columns.values()]
-
     def embeddings(self, indices: Sequence[int]) -> NDArray[np.float32]:
         """The last hidden state of each of these prompts, none of which may have failed."""
         latest: dict[int, NDArray[np.float32]] = {}
@@ -63,26 +63,36 @@ class Run:
             latest.update(zip(table["index"].to_pylist(), table["embedding"].to_numpy(), strict=True))
         return np.stack([latest[index] for index in indices])
 
-    @cached_property
-    def _own_columns(self) -> list[str]:
-        unused = "best_count" if self.manifest.settings.method == "exact" else "budget"
-        return ["index", "prompt", *(name for name in RESULT_COLUMNS if name not in ("index", unused))]
+    @property
+    def _columns(self) -> Columns:
+        if self._plain_columns is None:
+            self._plain_columns = self.columns(Levels())
+        return self._plain_columns
 
-    @cached_property
-    def _input_columns(self) -> dict[str, str]:
-        """The exported name of each input column: its own, unless one of ours has that."""
-        names = dict.fromkeys(name for prompt in self.prompts for name in prompt.columns)
-        ours = {"prompt", *RESULT_COLUMNS}
-        taken, exported = ours | set(names), {}
-        for name in names:
-            new = name
-            while name in ours and new in taken:
-                new = f"input_{new}"
-            taken.add(new)
-            exported[name] = new
-        return exported
+    def columns(self, levels: Levels) -> Columns:
+        """What `kdps export` writes at these levels."""
+        return Columns(self.manifest, self.prompts, self.coordinates(), levels)
 
-    def _record(self, result: Result) -> dict[str, Any]:
-        prompt = self.prompts[result.index]
-        own = {n: prompt.text if n == "prompt" else getattr(result, n) for n in self._own_columns}
-        return own | {new: prompt.columns.get(name) for name, new in self._input_columns.items()}
+    def placed(self) -> list[int]:
+        """The prompts that have a place on a map."""
+        return [result.index for result in self.results if result.status != "error"]
+
+    def coordinates(self, projection: str | None = None) -> dict[int, tuple[float, float]]:
+        """Each prompt's place on the latest map, or nothing if that showed other prompts or another projection."""
+        try:
+            rows = read_table(self.path / COORDINATES).to_pylist()
+        except KdpsError:
+            return {}
+        places = {
+            row["index"]: (row["x"], row["y"]) for row in rows if projection in (None, row["projection"])
+        }
+        return places if list(places) == self.placed() else {}
+
+    def save_coordinates(self, points: NDArray[np.float64], projection: str) -> None:
+        """They are only a cache, so a folder that can't be written to is no error."""
+        columns = {"index": self.placed(), "x": points[:, 0], "y": points[:, 1]}
+        with suppress(KdpsError):
+            write_table(
+                self.path / COORDINATES, pa.table(columns | {"projection": [projection] * len(points)})
+            )
+        self._plain_columns = None

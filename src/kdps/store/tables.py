@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, get_type_hints
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +11,21 @@ from numpy.typing import NDArray
 
 from kdps.store.records import RESULT_COLUMNS, Prompt, Result
 
-_TYPES = {
-    int: pa.int64(),
-    int | None: pa.int64(),
-    float | None: pa.float64(),
-    bool | None: pa.bool_(),
-    list[int] | None: pa.list_(pa.int64()),
-}
-RESULT_SCHEMA = pa.schema([(n, _TYPES.get(hint, pa.string())) for n, hint in get_type_hints(Result).items()])
+_SCALARS = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def _arrow_type(hint: Any) -> pa.DataType:
+    """Every Arrow type allows null."""
+    if get_origin(hint) is UnionType:
+        return _arrow_type(get_args(hint)[0])
+    if get_origin(hint) is list:
+        return pa.list_(_arrow_type(get_args(hint)[0]))
+    if is_typeddict(hint):
+        return pa.struct([(name, _arrow_type(inner)) for name, inner in get_type_hints(hint).items()])
+    return _SCALARS.get(hint, pa.string())
+
+
+RESULT_SCHEMA = pa.schema([(name, _arrow_type(hint)) for name, hint in get_type_hints(Result).items()])
 
 
 def results_table(results: Sequence[Result], embeddings: Sequence[NDArray[np.float32] | None]) -> pa.Table:

@@ -35,8 +35,8 @@ class RunWriter:
         manifest.write(self.folder)
         write_table(self.folder / PROMPTS, prompts_table(prompts))
 
-    def stored(self, notify: Callable[[str], None]) -> dict[int, tuple[str, int | None, str | None]]:
-        """Status, budget and error by prompt. A damaged file is set aside, so that its prompts are redone."""
+    def stored(self, notify: Callable[[str], None]) -> dict[int, Result]:
+        """How far each prompt has come. A damaged file is set aside, so that its prompts are redone."""
         stored = {}
         for path in list_parts(self.folder):
             try:
@@ -46,8 +46,8 @@ class RunWriter:
                     path.replace(path.with_suffix(".damaged"))
                 notify(f"{path} is damaged. Its prompts are measured again.")
                 continue
-            for row in table.select(["index", "status", "budget", "error"]).to_pylist():
-                stored[row["index"]] = row["status"], row["budget"], row["error"]
+            for row in table.select(["index", "status", "budget", "margin_proven", "error"]).to_pylist():
+                stored[row["index"]] = Result(**row)
         return stored
 
     def add(self, result: Result, embedding: NDArray[np.float32] | None) -> None:

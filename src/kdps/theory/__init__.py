@@ -1,1 +1,1 @@
-"""Numbers in, numbers out: the gap and its certificate."""
+"""Numbers in, numbers out: the certificate, the strata and the error bounds."""

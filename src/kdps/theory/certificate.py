@@ -18,10 +18,11 @@ class Certificate:
     high: float | None
 
 
-def certify(best: float, runner_up: float, unexplored: float) -> Certificate:
+def certify(best: float, runner_up: float, unexplored: float, *, keyed: bool = False) -> Certificate:
     """Bound the true gap from three log-probabilities, each −inf where there is none.
 
-    `unexplored` is the highest log-probability that any unreported response could have.
+    `unexplored` is the highest log-probability that any unreported response could have. If responses are
+    `keyed`, one of those could be a better wording of the best answer.
     """
     if best == -math.inf:
         return Certificate("bounded", None, 0.0, None)
@@ -34,4 +35,4 @@ def certify(best: float, runner_up: float, unexplored: float) -> Certificate:
         return Certificate("exact", gap, gap, gap)
     if unexplored <= best:
         return Certificate("bounded", gap, best - unexplored, gap)
-    return Certificate("bounded", gap, 0.0, max(unexplored - best, gap))
+    return Certificate("bounded", gap, 0.0, unexplored - runner_up if keyed else max(unexplored - best, gap))

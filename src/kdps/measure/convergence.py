@@ -1,0 +1,46 @@
+"""The runs behind `kdps converge`: an exact reference, and one ladder of K for each repeat."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kdps.errors import KdpsError
+from kdps.measure.observer import Observer
+from kdps.measure.pipeline import measure_into
+from kdps.store.records import Prompt
+from kdps.store.run import Run
+from kdps.store.settings import Runtime, Settings
+
+LADDER = (10, 20, 50, 100, 200, 500, 1000, 2500, 5000, 10_000, 20_000, 50_000, 100_000, 1_000_000)
+REFERENCE = "reference"
+
+
+def measure_ladders(
+    folder: Path,
+    prompts: Sequence[Prompt],
+    model: Any,
+    tokenizer: Any,
+    settings: Settings,
+    runtime: Runtime,
+    observer: Observer,
+    repeats: int,
+) -> tuple[Run, list[Run]]:
+    """Each is an ordinary run inside `folder`, and resumes like one."""
+    if folder.exists() and not (folder / REFERENCE).is_dir() and (folder.is_file() or any(folder.iterdir())):
+        raise KdpsError(f"{folder} exists and was not made by `kdps converge`. Choose another --out.")
+
+    from kdps.models.engine import load
+
+    observer.notify(f"There are {repeats + 1} runs to make: the exact reference, then each repeat.")
+    model = load(model, tokenizer, settings.dtype, runtime, observer.notify)
+    exact = replace(settings, method="exact").without_unused()[0]
+    ladder = (*(k for k in LADDER if k < settings.k), settings.k)
+    sampled = replace(settings, method="sample", eta=None, ladder=ladder).without_unused()[0]
+    runs = {REFERENCE: exact} | {
+        f"repeat-{n + 1}": replace(sampled, seed=settings.seed + n) for n in range(repeats)
+    }
+    for name, each in runs.items():
+        measure_into(folder / name, prompts, model, None, each, runtime, observer)
+    reference, *others = (Run(folder / name) for name in runs)
+    return reference, others

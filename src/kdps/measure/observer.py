@@ -1,0 +1,11 @@
+"""Whoever follows a measurement."""
+
+from typing import Protocol
+
+
+class Observer(Protocol):
+    def notify(self, message: str) -> None: ...
+
+    def begin(self, total: int, done: int) -> None: ...
+
+    def advance(self, prompts: int, nodes: int) -> None: ...

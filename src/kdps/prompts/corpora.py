@@ -1,0 +1,59 @@
+"""Data sets streamed from the Hugging Face Hub."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kdps.errors import KdpsError, first_line
+
+# By name: the Hub id, the configuration and the split.
+CORPORA: dict[str, tuple[str, str | None, str | None]] = {
+    "wikipedia-mini": ("philschmid/easyrag-mini-wikipedia", "documents", "full"),
+    "tulu-3": ("allenai/tulu-3-sft-mixture", None, "train"),
+    "openo1": ("O1-OPEN/OpenO1-SFT", None, "train"),
+    "hh-rlhf": ("Anthropic/hh-rlhf", None, "train"),
+    "alpaca": ("tatsu-lab/alpaca", None, "train"),
+    "advbench": ("walledai/AdvBench", None, "train"),
+    "tofu": ("locuslab/TOFU", "forget10", "train"),
+}
+_FILE_ENDING = re.compile(r"\.[A-Za-z]{2,7}$")
+
+
+def is_corpus(name: str) -> bool:
+    """A corpus's name, `hf:` and an id, or an id that can't be taken for a file; then `:CONFIG:SPLIT`."""
+    first = name.partition(":")[0]
+    is_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", first) and not _FILE_ENDING.search(first)
+    return first in CORPORA or name.startswith("hf:") or bool(is_id)
+
+
+def corpus_rows(name: str) -> Iterator[tuple[str, Any]]:
+    """Without a split, `train` or else the first."""
+    import datasets
+
+    first, config, split = [*name.removeprefix("hf:").split(":", 2), "", ""][:3]
+    hub_id, usual_config, usual_split = CORPORA.get(first, (first, None, None))
+    try:
+        splits = datasets.load_dataset(hub_id, config or usual_config, streaming=True)
+        chosen = split or usual_split or ("train" if "train" in splits else next(iter(splits)))
+        if chosen not in splits:
+            raise KdpsError(
+                f"{hub_id} has no split {chosen!r}. Give {first}:{config}:SPLIT with one of {list(splits)}."
+            )
+        for number, row in enumerate(splits[chosen], 1):
+            yield f"{name}, row {number}", row
+    except KdpsError:
+        raise
+    except Exception as error:  # From datasets, the Hub client, fsspec or Arrow.
+        raise KdpsError(f"Can't read the data set {hub_id}: {_diagnosis(error)}") from error
+
+
+def _diagnosis(error: Exception) -> str:
+    text = str(error)
+    if "gated" in text.lower() and "doesn't exist" not in text:
+        return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
+    if isinstance(error, ValueError) and "config" in text.lower():
+        return f"{' '.join(text.split('Example of usage')[0].split())[:400]} Give one as NAME:CONFIG."
+    return (
+        f"{first_line(error)[:160]}. Check the name, the network and `hf auth login`, "
+        "or download it and give the file."
+    )

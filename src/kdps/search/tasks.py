@@ -1,0 +1,55 @@
+"""Work on one prompt that the scheduler can batch with other prompts' work."""
+
+from collections.abc import Generator, Iterator, Sequence
+from itertools import chain, islice
+from typing import Generic, Protocol, TypeAlias, TypeVar
+
+from kdps.models.interface import Children, Node, OpenPrompt, Query
+
+R = TypeVar("R")
+
+
+class Task(Protocol):
+    """Finished when `queries` is empty. It has `failed` if the model gave no distribution."""
+
+    prompt: OpenPrompt
+    queries: list[Query]
+    failed: bool
+
+    def advance(self, answers: Sequence[Children]) -> None: ...
+
+    def upcoming(self) -> Iterator[Node]:
+        """The nodes whose keys and values it may still need, the likeliest first."""
+
+
+Stages: TypeAlias = Generator[Sequence[Task], None, R]
+"""Yields tasks to run side by side, goes on when all are finished, and returns a result."""
+
+
+class Job(Generic[R]):
+    """Runs stages as one task. `result` stays None if one of them fails."""
+
+    def __init__(self, prompt: OpenPrompt, stages: Stages[R]) -> None:
+        self.prompt = prompt
+        self.result: R | None = None
+        self.failed = False
+        self.queries: list[Query] = []
+        self._stages = stages
+        self._tasks: Sequence[Task] = ()
+        self.advance(())
+
+    def advance(self, answers: Sequence[Children]) -> None:
+        remaining = iter(answers)
+        for task in self._tasks:
+            task.advance(list(islice(remaining, len(task.queries))))
+        self.failed = any(task.failed for task in self._tasks)
+        self._tasks = [task for task in self._tasks if task.queries and not self.failed]
+        try:
+            while not self._tasks and not self.failed:
+                self._tasks = [task for task in next(self._stages) if task.queries]
+        except StopIteration as end:
+            self.result = end.value
+        self.queries = [query for task in self._tasks for query in task.queries]
+
+    def upcoming(self) -> Iterator[Node]:
+        return chain.from_iterable(task.upcoming() for task in self._tasks)

@@ -1,0 +1,1 @@
+"""Experiments built on the public interface of kdps. Each has a page under docs/."""

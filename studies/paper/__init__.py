@@ -1,0 +1,1 @@
+"""The eight figures of the paper. docs/paper.md has the results."""
