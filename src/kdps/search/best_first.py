@@ -22,7 +22,7 @@ from kdps.search.rules import Rules
 from kdps.theory.certificate import Certificate, certify
 
 MAX_WIDTH = 1024
-GROWTH = 4  # A step adds one node for this many expanded. Wider steps overshoot the final floor more.
+GROWTH = 8  # A step adds one node for this many expanded. Wider steps overshoot the final floor more.
 DIVE_SHARE = 16  # One node in this many goes to dives.
 FEWEST = 8  # Even a node far under the others gets this many children, so that a dive can go on.
 
