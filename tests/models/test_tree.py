@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from kdps.errors import KdpsError
 from kdps.models.blocks import lay_out
+from kdps.models.head import Head
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.local import LocalModel
 from kdps.models.network import Network
@@ -116,3 +117,9 @@ def test_running_out_of_memory_is_answered_with_a_smaller_batch():
     assert model.batch_size <= 16
     with pytest.raises(KdpsError, match=r"Out of memory.*--memory"):
         exact(limited(most_rows=0))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 9])
+def test_the_output_layer_in_tiles_equals_the_layer(rows):
+    layer, hidden = torch.nn.Linear(8, 70_001), torch.randn(1, rows, 8)
+    torch.testing.assert_close(Head(layer)(hidden), layer(hidden))

@@ -6,7 +6,7 @@ from kdps.models.network import PlainNetwork
 from kdps.store.settings import Runtime
 
 CPU_BATCH = 1024  # Larger ones are no faster.
-CPU_SLOTS = 32_768  # Enough for the largest tree that the default budget allows.
+CPU_SLOTS = 51_200  # Enough for the tree of 2,500 draws of 32 tokens. Unused slots take no memory.
 
 
 def choose_sizes(network: PlainNetwork, slot_bytes: int, runtime: Runtime) -> tuple[int, int]:

@@ -19,7 +19,7 @@ from kdps.search.rules import Rules
 
 # Best-first order keeps every draw under way at once. Past this many nodes the floor has mostly settled, and
 # the search finishes its longest branches first, so that their keys and values can be freed.
-BEST_FIRST_NODES = 12_000
+BEST_FIRST_NODES = 36_000
 ROOT = 0
 
 
