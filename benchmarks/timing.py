@@ -57,6 +57,9 @@ class _Stopwatch:
         self.rates.append(matrix_rate(self.model.device))
         self.start = self._sampled = time.perf_counter()
 
+    def expect(self, prompts: int) -> None:
+        raise AssertionError("A timed run has all its prompts from the start.")
+
     def advance(self, prompts: int, nodes: int) -> None:
         if (paused := time.perf_counter()) - self._sampled > RATE_EVERY:
             self.rates.append(matrix_rate(self.model.device))

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from kdps.cli.boundary import boundary
 from kdps.cli.converge import converge
 from kdps.cli.export import export
 from kdps.cli.map import map
@@ -11,7 +12,7 @@ from kdps.cli.measure import measure
 from kdps.cli.show import show
 from kdps.cli.trace import trace
 from kdps.errors import KdpsError
-from kdps.report.text import visible
+from kdps.store.text import visible
 
 app = typer.Typer(
     help="How close is a language model to changing its answer?",
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in measure, show, export, map, trace, converge:
+for command in measure, show, export, map, boundary, trace, converge:
     app.command()(command)
 
 

@@ -5,7 +5,7 @@ import typer
 from kdps.api import measuring
 from kdps.cli.options import ModelName, OutFolder, PictureFormats, Prompts, with_settings
 from kdps.cli.running import resumable
-from kdps.report.text import visible
+from kdps.store.text import visible
 
 
 @with_settings("converge")

@@ -5,14 +5,19 @@ import typer
 
 from kdps.api import drawing
 from kdps.cli.options import PictureFormats, with_options
-from kdps.report.text import visible
+from kdps.cli.running import list_written
 from kdps.store.view import View
 
 
 @with_options(View)
 def map(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders. Each becomes a panel.")],
-    out: Annotated[Path, typer.Option(help="The folder for the pictures.")],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="RUN...", help="Run folders. Each becomes a panel. Or one folder of kdps boundary."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the pictures and report.html.")],
     kinds: Annotated[
         list[str] | None,
         typer.Option("--kind", metavar="contour|surface|heatmap", help="All unless given. Repeatable."),
@@ -26,6 +31,4 @@ def map(
     """
     options |= {"kind": kinds or get_args(drawing.Kind), "format": formats or ["png"]}
     drawing.map(runs, out, **options)
-    for kind in options["kind"]:
-        for format in options["format"]:
-            print(f"Wrote {visible(str(out / kind))}.{format}")
+    list_written(out, ["boundary"] if drawing.is_boundary(runs[0]) else options["kind"], options["format"])

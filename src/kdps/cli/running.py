@@ -1,13 +1,15 @@
-"""What the commands that run a model share."""
+"""How commands end."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from kdps.api.reading import show
+from kdps.store.text import visible
 
 if TYPE_CHECKING:
     from kdps.store.run import Run
@@ -20,6 +22,11 @@ def resumable() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Stopped. Finished prompts are saved, and the same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def list_written(out: Path, names: Sequence[str], formats: Sequence[str]) -> None:
+    for file in [*(f"{name}.{format}" for name in names for format in formats), "report.html"]:
+        print(f"Wrote {visible(str(out / file))}")
 
 
 def conclude(run: "Run") -> None:

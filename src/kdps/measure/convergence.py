@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kdps.errors import KdpsError
 from kdps.measure.observer import Observer
 from kdps.measure.pipeline import measure_into
+from kdps.store.files import check_owned
 from kdps.store.records import Prompt
 from kdps.store.run import Run
 from kdps.store.settings import Runtime, Settings
@@ -27,8 +27,7 @@ def measure_ladders(
     repeats: int,
 ) -> tuple[Run, list[Run]]:
     """Each is an ordinary run inside `folder`, and resumes like one."""
-    if folder.exists() and not (folder / REFERENCE).is_dir() and (folder.is_file() or any(folder.iterdir())):
-        raise KdpsError(f"{folder} exists and was not made by `kdps converge`. Choose another --out.")
+    check_owned(folder, REFERENCE, "converge")
 
     from kdps.models.engine import load
 

@@ -8,4 +8,7 @@ class Observer(Protocol):
 
     def begin(self, total: int, done: int) -> None: ...
 
+    def expect(self, prompts: int) -> None:
+        """That many more prompts have joined the run."""
+
     def advance(self, prompts: int, nodes: int) -> None: ...

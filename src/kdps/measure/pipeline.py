@@ -1,18 +1,22 @@
 """Measures the prompts that a run folder still lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kdps.errors import KdpsError
 from kdps.measure.observer import Observer
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt, digest
 from kdps.store.settings import Runtime, Settings
-from kdps.store.writer import open_run
+from kdps.store.writer import RunWriter, open_run
+
+if TYPE_CHECKING:
+    from kdps.models.engine import Engine
 
 
 def measure_into(
@@ -27,6 +31,29 @@ def measure_into(
     resumable: bool = True,
 ) -> None:
     """Start or resume the run in `folder`. One that isn't `resumable` is spared hashing the weights."""
+    with prepared(
+        folder, prompts, model, tokenizer, settings, runtime, observer, resumable=resumable
+    ) as ready:
+        from kdps.measure.jobs import run_jobs
+
+        writer, engine, manifest = ready
+        writer.begin(manifest, prompts)
+        run_jobs(engine, prompts, writer, observer)
+
+
+@contextmanager
+def prepared(
+    folder: Path,
+    prompts: Sequence[Prompt],
+    model: Any,
+    tokenizer: Any,
+    settings: Settings,
+    runtime: Runtime,
+    observer: Observer,
+    *,
+    resumable: bool = True,
+) -> Iterator[tuple[RunWriter, "Engine", Manifest]]:
+    """Lock the folder and load the model, unless the folder holds a run that these would not continue."""
     settings, unused = settings.without_unused()
     if unused:
         observer.notify(f"--method {settings.method} doesn't use {', '.join(unused)}.")
@@ -41,7 +68,6 @@ def measure_into(
         created = datetime.fromisoformat(old.created) if old else datetime.now(UTC).replace(microsecond=0)
 
         # Slow to import, so whatever can be refused without them has been.
-        from kdps.measure.jobs import run_jobs
         from kdps.models.engine import load, prepare
 
         loaded = load(model, tokenizer, settings.dtype, runtime, observer.notify)
@@ -61,8 +87,7 @@ def measure_into(
         if old:
             old.check_model(folder, manifest.fingerprint)
             old.check_request(folder, manifest.settings, prompt_digest)
-        writer.begin(manifest, prompts)
-        run_jobs(engine, prompts, writer, observer)
+        yield writer, engine, manifest
 
 
 def check_columns(prompts: Sequence[Prompt], settings: Settings, observer: Observer) -> None:

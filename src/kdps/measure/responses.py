@@ -21,6 +21,10 @@ from kdps.theory.bounds import share_interval
 from kdps.theory.certificate import Certificate
 from kdps.theory.strata import stratum
 
+# A target far under the best response may have a better wording that no budget would find. Once the gap is
+# proven, the search for it ends at this fraction of the budget.
+MARGIN_SHARE = 20
+
 
 def plan_responses(context: Context, prompt: Prompt) -> Plan:
     settings, target = context.settings, None
@@ -61,7 +65,11 @@ def _search(context: Context, prompt: OpenPrompt, leaders: Leaders) -> Search:
     if settings.decide is not None:
         shared["enough"] = lambda certificate: _is_decided(context, certificate)
     if settings.method == "exact":
-        return ExactSearch(prompt, rules, settings.budget, **shared)
+        if leaders.target and not leaders.target.closed:
+            most = settings.budget // MARGIN_SHARE
+            shared["enough"] = lambda certificate: certificate.status == "exact" and search.nodes >= most
+        search: Search = ExactSearch(prompt, rules, settings.budget, **shared)
+        return search
     prune = not settings.all_samples
     if settings.ladder:
         return LadderSearch(prompt, rules, sampler, ks=settings.ladder, seed=settings.seed, prune=prune)

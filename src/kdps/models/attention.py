@@ -29,8 +29,9 @@ class TreeAttention:
     def slot_bytes(self) -> int:
         return sum(keys[0].nbytes + values[0].nbytes for keys, values in self.layers)
 
-    def begin(self, paths: Sequence[NDArray[np.int32]]) -> None:
-        """Prepare a pass. Each row is the last slot of its path."""
+    def begin(self, paths: Sequence[NDArray[np.int32]], presence: NDArray[np.float32] | None = None) -> None:
+        """Prepare a pass. Each row is the last slot of its path. `presence` weighs each slot for later rows."""
+        self._presence = presence
         self._own = np.array([path[-1] for path in paths], dtype=np.int64)
         self._groups, self._restore = lay_out(paths)
         self._layer = 0
@@ -95,6 +96,9 @@ class TreeAttention:
                 if window is not None:
                     hidden |= group.distance >= window
                 mask = query.new_zeros(hidden.shape).masked_fill_(upload(hidden, device), -torch.inf)
+                if self._presence is not None:
+                    fade = np.log(self._presence[group.slots])[:, None] * (group.distance > 0)
+                    mask += upload(fade, device)
                 mask = mask[:, None, :, None].expand(-1, -1, -1, share, -1).flatten(2, 3)
                 groups.append((upload(group.rows.ravel(), device), upload(group.slots.ravel(), device), mask))
             self._plans[kind] = upload(self._own, device), upload(self._restore, device), groups

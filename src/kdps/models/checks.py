@@ -29,6 +29,10 @@ class Findings:
     token_error: float  # The most that rounding moved one token's log-probability.
 
 
+def ceiling_for(dtype: torch.dtype) -> float:
+    return CEILINGS.get(dtype, CEILINGS[torch.bfloat16])
+
+
 def tolerance(token_error: float, length: int) -> float:
     """For a gap between responses this long. Rounding errors add up like a random walk."""
     return float(f"{max(token_error, 1e-5) * math.sqrt(2 * length):.2g}")
@@ -62,7 +66,7 @@ def examine(network: Network, sample: Tokens) -> Findings:
         error = math.inf
     if not tree.attention.layers:
         return Findings(0, "its attention can't be replaced", 0, noise)
-    if not error <= CEILINGS.get(network.dtype, CEILINGS[torch.bfloat16]):
+    if not error <= ceiling_for(network.dtype):
         return Findings(0, f"a tree differs from a plain forward pass by {error:.2g} nats", 0, noise)
     reach, reason = _reach(network.config, tree.attention.saw_window)
     return Findings(reach, reason, tree.attention.slot_bytes, max(noise, error))

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from kdps.errors import KdpsError
+from kdps.models.checks import ceiling_for
 from kdps.models.children import choose_children
 from kdps.models.devices import is_out_of_memory, upload
-from kdps.models.interface import Children, Node, OpenPrompt, Query, Tokens
+from kdps.models.interface import Children, Given, Node, OpenPrompt, Query, Tokens, Top
 from kdps.models.network import Network, PlainNetwork
 from kdps.models.passes import Pass, Tree, plain_passes
 
@@ -28,6 +29,21 @@ class LocalModel:
         pool = self.tree.pool
         return not self.reach or pool.used + tokens <= pool.capacity * 5 // 8
 
+    def can_fade(self, tokens: Tokens, length: int) -> bool:
+        """Whether an all but absent token changes nothing, in prompts and responses of this total length."""
+        if length > self.reach:
+            return False
+        blends, ceiling = self.tree.blends, ceiling_for(self._network.dtype)
+        try:
+            (plain,) = self.expand([Query(OpenPrompt(tokens), (), Top(1))], ())
+            haunted = (tokens[0], blends.token(tokens[:1], [1.0], 1e-30), *tokens[1:])
+            (faded,) = self.expand([Query(OpenPrompt(haunted), (), Given(plain.tokens))], ())
+            blends.fading = bool(np.abs(faded.logprobs - plain.logprobs).max() <= ceiling)
+        except (RuntimeError, IndexError, TypeError):  # The model's own code wants whole positions.
+            blends.fading = False
+        self.tree.pool.keep((), 0)
+        return blends.fading
+
     def open(self, tokens: Tokens) -> OpenPrompt:
         return OpenPrompt(tokens)
 
@@ -37,7 +53,7 @@ class LocalModel:
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Node]) -> list[Children]:
         while True:
             try:
-                with torch.inference_mode():
+                with torch.inference_mode(), self.tree.blends.understood():
                     return self._expand(queries, upcoming)
             except RuntimeError as error:
                 if not is_out_of_memory(error):

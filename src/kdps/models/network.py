@@ -81,8 +81,8 @@ class Network:
             evaluating(self._modules, undo)
             if implementation is not None:
                 for config in self._configs:
-                    undo.enter_context(_replaced(config, "_attn_implementation_internal", implementation))
-            undo.enter_context(_replaced(self._head, "forward", head))
+                    undo.enter_context(replaced(config, "_attn_implementation_internal", implementation))
+            undo.enter_context(replaced(self._head, "forward", head))
             yield
 
 
@@ -90,11 +90,11 @@ def evaluating(modules: Iterable[torch.nn.Module], undo: ExitStack) -> None:
     """Turn off dropout until `undo` closes. Each module then gets back the mode that it had."""
     for module in modules:
         if module.training:
-            undo.enter_context(_replaced(module, "training", False))
+            undo.enter_context(replaced(module, "training", False))
 
 
 @contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
     attributes = vars(owner)
     before = {name: attributes[name]} if name in attributes else {}
     try:

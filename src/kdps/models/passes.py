@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kdps.models.attention import TreeAttention
+from kdps.models.blends import Blends
 from kdps.models.devices import upload
 from kdps.models.interface import Node
 from kdps.models.network import Network, PlainNetwork
@@ -56,6 +57,8 @@ class Tree:
         self.pool = Pool(capacity)
         self.attention = TreeAttention(capacity)
         self.rows_computed = 0
+        self.blends = Blends(network.model)
+        self._presence = np.ones(capacity, dtype=np.float32)  # By slot.
         self._network = network
         self._sweep_at = SLACK
 
@@ -83,16 +86,24 @@ class Tree:
         yield from self._run(rows, batch_size)
 
     def _run(self, rows: Sequence[_Row], batch_size: int) -> Iterator[Pass]:
-        count = -(-len(rows) // batch_size)
+        count, device = -(-len(rows) // batch_size), self._network.device
         for part in range(count):
             batch = rows[len(rows) * part // count : len(rows) * (part + 1) // count]
             answered = {at: row.node for at, row in enumerate(batch) if row.node is not None}
-            self.attention.begin([row.path for row in batch])
-            tokens, positions, places = (
-                upload(np.array(values, dtype=np.int64), self._network.device)
-                for values in ([r.token for r in batch], [len(r.path) - 1 for r in batch], list(answered))
-            )
+            inputs = [row.token for row in batch], list(answered)
+            tokens, places = (upload(np.array(values, dtype=np.int64), device) for values in inputs)
+            positions = upload(self._begin(batch), device)
             logits, hidden = self._network.tree(tokens, positions, places, self.attention)
             self.rows_computed += len(batch)
             if answered:
                 yield Pass(list(answered.values()), logits, hidden)
+
+    def _begin(self, rows: Sequence[_Row]) -> NDArray[np.int64 | np.float32]:
+        """Prepare the attention, and give each row's position."""
+        paths = [row.path for row in rows]
+        if not self.blends.fading:
+            self.attention.begin(paths)
+            return np.array([len(path) - 1 for path in paths], dtype=np.int64)
+        self._presence[[path[-1] for path in paths]] = [self.blends.presence(row.token) for row in rows]
+        self.attention.begin(paths, self._presence)
+        return np.array([self._presence[path[:-1]].sum() for path in paths], dtype=np.float32)

@@ -53,7 +53,9 @@ def _diagnosis(error: Exception) -> str:
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
     if isinstance(error, ValueError) and "config" in text.lower():
         return f"{' '.join(text.split('Example of usage')[0].split())[:400]} Give one as NAME:CONFIG."
-    return (
-        f"{first_line(error)[:160]}. Check the name, the network and `hf auth login`, "
-        "or download it and give the file."
-    )
+    if isinstance(error, ConnectionError | FileNotFoundError):
+        return (
+            "there is no such file, and the Hub lacks it or can't be reached. "
+            "Check the name, the network and `hf auth login`, or download it and give the file."
+        )
+    return f"{first_line(error)[:160]}. Check the name, or download it and give the file."

@@ -13,19 +13,19 @@ from rich.table import Column, Table
 
 from kdps.analysis.convergence import Convergence, mean
 from kdps.analysis.terrain import Floats
-from kdps.report.figures import ACCENT, INK, MUTED, label, style
+from kdps.report.figures import ACCENT, INK, MUTED, Picture, label, style
 from kdps.report.terminal import local_advice
-from kdps.report.text import describe
+from kdps.store.text import describe
 
 BLUE = "#0072b2"
 LINEAR_UNDER = 0.01  # The axes are logarithmic from here up, so that they can show 0.
 
 
 def convergence_figures(found: Convergence) -> dict[str, Figure]:
-    figures = {}
+    figures: dict[str, Figure] = {}
     with style():
         for name, draw in ("potential", _potential), ("error", _error), ("concentration", _concentration):
-            figures[name] = figure = Figure(figsize=(7.6, 4.8), layout="constrained")
+            figures[name] = figure = Picture(figsize=(7.6, 4.8), layout="constrained")
             axes = figure.add_subplot()
             axes.set_xscale("log")
             draw(axes, found)

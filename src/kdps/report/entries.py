@@ -3,9 +3,9 @@
 from rich.table import Table
 from rich.text import Text
 
-from kdps.report.text import visible
 from kdps.store.records import Position, Result
 from kdps.store.run import Run
+from kdps.store.text import quoted, visible
 
 # The colour of a token whose gap is under each value. The weakest one is bracketed too, for plain output.
 _TRACE_STYLES = {0.1: "bold red", 0.5: "yellow", 2.0: "cyan"}
@@ -37,16 +37,16 @@ def entry(run: Run, result: Result) -> Table:
     if not (result.trace or run.manifest.labels or run.manifest.settings.choices):
         row(
             "part at",
-            f"token {(result.fork or 0) + 1}: {_quoted(result.fork_best)} or {_quoted(result.fork_runner_up)}",
+            f"token {(result.fork or 0) + 1}: {quoted(result.fork_best)} or {quoted(result.fork_runner_up)}",
         )
     if result.best_key is not None:
-        row("answers", f"{_quoted(result.best_key)} or {_quoted(result.runner_up_key)}")
+        row("answers", f"{quoted(result.best_key)} or {quoted(result.runner_up_key)}")
     if result.key_shares:
         shares = result.key_shares[:SHARES_SHOWN]
         row(
             "draws",
             ", ".join(
-                f"{_quoted(s['key'])} {s['share']:.1%} ({s['low']:.1%} to {s['high']:.1%})" for s in shares
+                f"{quoted(s['key'])} {s['share']:.1%} ({s['low']:.1%} to {s['high']:.1%})" for s in shares
             ),
         )
     if result.correct is not None:
@@ -60,13 +60,9 @@ def entry(run: Run, result: Result) -> Table:
     return table
 
 
-def _quoted(text: str | None) -> str:
-    return f'"{visible(text or "")}"'
-
-
 def _response(response: str | None, shared: str, token: str | None, colour: str) -> Text:
     """With the token where it parts from its rival in colour."""
-    text = Text(_quoted(response))
+    text = Text(quoted(response))
     start = 1 + len(visible(shared.rstrip("\ufffd")))
     text.stylize(f"bold {colour}", start, start + len(visible(token or "")))
     return text

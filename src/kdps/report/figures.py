@@ -1,16 +1,19 @@
 """What all pictures share. They use no pyplot and change no global setting."""
 
-import warnings
+import functools
+import io
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from kdps.report.text import visible
 from kdps.store.files import replacing
+from kdps.store.text import visible
 
 INK = "#222222"
 MUTED = "#666666"
@@ -30,16 +33,47 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+_FALLBACK_FONTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Arial Unicode MS", "Microsoft YaHei",
+    "Malgun Gothic", "Noto Sans Devanagari", "Noto Sans Thai",
+)  # fmt: skip
+
+
+class Picture(Figure):
+    """A figure that a notebook shows even though pyplot doesn't know it."""
+
+    def _repr_png_(self) -> bytes:
+        with style(), io.BytesIO() as file:
+            self.savefig(file, format="png", dpi=100)
+            return file.getvalue()
+
+
 @contextmanager
 def style() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context({**_STYLE, "font.family": list(_fonts())}):
         yield
 
 
-def label(text: str, limit: int) -> str:
-    """Users' text as Matplotlib must get it to draw it literally."""
-    return visible(text, limit).replace("$", r"\$")
+def label(text: str, limit: int | None = None) -> str:
+    """Users' text as Matplotlib must get it to draw it literally. A letter that no font has gets its escape."""
+    fonts = _fonts().values()
+    letters = (
+        c if any(f.get_char_index(ord(c)) for f in fonts) else ascii(c)[1:-1] for c in visible(text, limit)
+    )
+    return "".join(letters).replace("$", r"\$")
+
+
+@functools.cache
+def _fonts() -> dict[str, Any]:
+    installed = font_manager.get_font_names()
+    names = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
+    return {name: font_manager.get_font(font_manager.findfont(name)) for name in names}
+
+
+def write_below(axes: Any, text: str, width: int, drop: float) -> None:
+    """A caption, wrapped at `width` characters, `drop` points under the axes."""
+    place = {"xycoords": "axes fraction", "textcoords": "offset points", "annotation_clip": False}
+    axes.annotate(textwrap.fill(text, width), (0, 0), (0, -drop), va="top", color=MUTED, fontsize=8, **place)
 
 
 def save_figures(figures: Mapping[str, Figure], folder: Path, formats: Sequence[str]) -> None:

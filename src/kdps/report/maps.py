@@ -1,7 +1,6 @@
 """Pictures of the decision potential surface."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,12 +10,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from kdps.analysis.surface import Surface, ceiling
 from kdps.analysis.terrain import AXIS
-from kdps.report.figures import ACCENT, INK, MUTED, label, style
-from kdps.report.text import describe
+from kdps.report.figures import ACCENT, INK, Picture, label, style, write_below
+from kdps.store.text import describe
 
 STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
 _TICKS = [0, 0.5, 1]
@@ -51,16 +51,14 @@ def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
     scale = Scale(surfaces)
     legend: dict[str, Line2D] = {}
     with style():
-        figure = Figure(figsize=(columns * side + 1.1, rows * (side + 1) + 0.2), layout="constrained")
+        figure = Picture(figsize=(columns * side + 1.1, rows * (side + 1) + 0.2), layout="constrained")
         for at, surface in enumerate(surfaces):
             axes = figure.add_subplot(rows, columns, at + 1, projection="3d" if kind == "surface" else None)
             legend |= draw(axes, surface, scale)
             axes.set(xticks=_TICKS, yticks=_TICKS)
             name = f"{surface.run.path.resolve().name}: " * (len(surfaces) > 1) + surface.run.manifest.model
             axes.set_title(f"{label(name, 60)}\n{describe(surface.run.manifest)}", loc="left")
-            words = textwrap.fill(caption(surface), round(side * 15.5))
-            below = {"xycoords": "axes fraction", "textcoords": "offset points", "annotation_clip": False}
-            axes.annotate(words, (0, 0), (0, -22), va="top", color=MUTED, fontsize=8, **below)  # type: ignore[arg-type]
+            write_below(axes, caption(surface), round(side * 15.5), 22)
         shades = ScalarMappable(scale.norm, scale.colours)
         figure.colorbar(shades, ax=figure.axes, shrink=0.8 / rows**0.5, format=scale.text, label=scale.title)
         if set(legend) - {"proven"}:
@@ -88,21 +86,32 @@ def caption(surface: Surface) -> str:
 
 
 def _contour(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
-    terrain, legend = surface.terrain, {}
+    terrain = surface.terrain
     lifted = (
         terrain if scale.signed else terrain + 1e-12
     )  # A plain at exactly the lowest level is left blank.
     axes.contourf(AXIS, AXIS, lifted, scale.levels, cmap=scale.colours, norm=scale.norm, extend=scale.extend)
     lines = axes.contour(AXIS, AXIS, terrain, scale.levels[2::2], colors=INK, linewidths=0.4, linestyles="-")
-    for text in axes.clabel(lines, fmt=scale.text, fontsize=6):
-        text.set_clip_on(True)
-    if scale.signed or surface.epsilon is not None:
-        level = math.sqrt(surface.epsilon or 0)
-        name, colour = ("margin 0", INK) if scale.signed else (f"isohypse Φ = {surface.epsilon:g}", ACCENT)
-        axes.contour(AXIS, AXIS, terrain, [level], colors=colour, linewidths=1.2)
-        legend[name] = Line2D([], [], color=colour)
+    kept: list[tuple[float, float]] = []
+    for text in reversed(axes.clabel(lines, fmt=scale.text, fontsize=6, inline=False)):
+        if all(math.dist(text.get_position(), place) > 0.11 for place in kept):
+            kept.append(text.get_position())
+            text.set(clip_on=True, zorder=4, path_effects=[withStroke(linewidth=1.6, foreground="white")])
+        else:
+            text.set_visible(False)
     axes.set_aspect("equal")
-    return legend | _points(axes, surface)
+    return _level(axes, surface, scale) | _points(axes, surface)
+
+
+def _level(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+    """The isohypse that was asked for, or where a margin is 0."""
+    if not scale.signed and surface.epsilon is None:
+        return {}
+    name, colour = ("margin 0", INK) if scale.signed else (f"isohypse Φ = {surface.epsilon:g}", ACCENT)
+    axes.contour(
+        AXIS, AXIS, surface.terrain, levels=[math.sqrt(surface.epsilon or 0)], colors=colour, linewidths=1.1
+    )
+    return {name: Line2D([], [], color=colour)}
 
 
 def _relief(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
@@ -122,13 +131,14 @@ def _relief(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     axes.zaxis.set_major_formatter(scale.text)
     axes.set_box_aspect((1, 1, 0.45))
     axes.view_init(38, -62)
+    legend = _level(axes, surface, scale)
     if (unproven := ~surface.proven & np.isfinite(surface.heights)).any():
         axes.computed_zorder = False
         tops = surface.heights[unproven].clip(low, high)
         marks = {"marker": "^", "c": "white", "edgecolors": INK, "linewidths": 0.4, "depthshade": False}
         axes.scatter(*surface.points[unproven].T, tops, s=_size(surface), zorder=3, **marks)
-        return {"unproven": _key("^", "white")}
-    return {}
+        legend["unproven"] = _key("^", "white")
+    return legend
 
 
 def _heatmap(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:

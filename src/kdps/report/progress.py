@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from kdps.report.text import visible
+from kdps.store.text import visible
 
 LOG_EVERY = 15.0  # Seconds between lines, where there is no terminal to draw a bar on.
 
@@ -50,12 +50,15 @@ class ProgressBar:
             self._task = self._bar.add_task(self._status(), total=total, completed=done)
             self._bar.start()
 
+    def expect(self, prompts: int) -> None:
+        self._total += prompts
+
     def advance(self, prompts: int, nodes: int) -> None:
         self._done += prompts
         self._nodes += nodes
         self._seconds = time.monotonic() - self._started
         if self._live:
-            self._bar.update(self._task, completed=self._done, description=self._status())
+            self._bar.update(self._task, total=self._total, completed=self._done, description=self._status())
         elif self._shown and time.monotonic() - self._logged >= LOG_EVERY:
             self._logged = time.monotonic()
             self._console.print(self._status())

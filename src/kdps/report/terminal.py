@@ -9,9 +9,9 @@ from rich.text import Text
 
 from kdps.analysis.summary import Summary, summarize
 from kdps.report.entries import TRACE_KEY, entry
-from kdps.report.text import describe, visible
 from kdps.store.columns import Levels
 from kdps.store.run import Run
+from kdps.store.text import describe, visible
 
 FAILURES_SHOWN = 5
 

@@ -22,6 +22,13 @@ def disk_errors(path: Path) -> Iterator[None]:
         ) from error
 
 
+def check_owned(folder: Path, mark: str, command: str) -> None:
+    """Refuse a folder that holds something, but not the subfolder `mark` that the command makes first."""
+    with disk_errors(folder):
+        if folder.exists() and not (folder / mark).is_dir() and (folder.is_file() or any(folder.iterdir())):
+            raise KdpsError(f"{folder} exists and was not made by `kdps {command}`. Choose another --out.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and move the file into place once it is on the disk."""

@@ -34,14 +34,16 @@ class Manifest:
     def read(folder: Path) -> "Manifest":
         path = folder / MANIFEST
         if not path.is_file():
+            if inner := next(
+                (sub for sub in ("points", "reference") if (folder / sub / MANIFEST).is_file()), None
+            ):
+                raise KdpsError(
+                    f"{folder} is not itself a run. Give one inside it, such as {folder / inner}."
+                )
             raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of `kdps measure`.")
         try:
             stored = json.loads(path.read_bytes())
-            if stored["kdps_format"] > FORMAT:
-                raise KdpsError(
-                    f"{folder} is in format {stored['kdps_format']}, and this kdps reads up to {FORMAT}. "
-                    "Upgrade kdps."
-                )
+            check_format(folder, stored["kdps_format"])
             stored["settings"] = Settings(**stored["settings"])
             return Manifest(**{spec.name: stored[spec.name] for spec in fields(Manifest)})
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -79,6 +81,11 @@ class Manifest:
                 raise _refusal(
                     folder, f"{self.model}, and this model differs in its {what}", "Use that model"
                 )
+
+
+def check_format(folder: Path, format: int) -> None:
+    if format > FORMAT:
+        raise KdpsError(f"{folder} is in format {format}, and this kdps reads up to {FORMAT}. Upgrade kdps.")
 
 
 def _refusal(folder: Path, cause: str, remedy: str) -> KdpsError:

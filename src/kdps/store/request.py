@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from kdps.errors import KdpsError
 from kdps.store.settings import SAMPLER_OPTIONS, Runtime, Selection, Settings
 
-Command: TypeAlias = Literal["measure", "trace", "converge"]
+Command: TypeAlias = Literal["measure", "trace", "converge", "boundary"]
 
 KINDS = (Settings, Selection, Runtime)
 DEFAULTS: dict[Command, dict[str, Any]] = {
     "measure": {},
     "trace": {"level": "token", "max_new_tokens": 256},
+    "boundary": {"max_new_tokens": 2},
     "converge": {"k": 20_000, "eta": 0.1},
 }
 _PRESETS: dict[str, dict[str, Any]] = {
@@ -29,6 +30,15 @@ _TRACING = ("window", "response")
 _LEFT_OUT: dict[Command, tuple[str, ...]] = {
     "measure": _TRACING,
     "trace": ("method", "decide", "eta", *SAMPLER_OPTIONS, "choices", "same_answer", "target", "preset"),
+    "boundary": (
+        *_TRACING,
+        "method",
+        "decide",
+        "eta",
+        *SAMPLER_OPTIONS,
+        "target",
+        *(f.name for f in fields(Selection)),
+    ),
     "converge": (*_TRACING, "method", "decide", "choices", "target"),
 }
 

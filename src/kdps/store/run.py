@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kdps.errors import KdpsError
 from kdps.store.columns import Columns, Levels
 from kdps.store.manifest import Manifest
+from kdps.store.notebook import summary_html
 from kdps.store.parts import COORDINATES, PROMPTS, list_parts, read_table, write_table
 from kdps.store.records import RESULT_COLUMNS, Prompt, Result
 from kdps.store.tables import prompts_from
@@ -41,6 +42,15 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<kdps.Run of {self.manifest.model}: {len(self):,} of {self.manifest.prompt_count:,} prompts>"
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.manifest, self.prompts, self.results)
+
+    def to_pandas(self) -> Any:
+        """The records as a data frame."""
+        import pandas
+
+        return pandas.DataFrame(list(self), columns=self._columns.names)
 
     @cached_property
     def prompts(self) -> list[Prompt]:

@@ -1,0 +1,1 @@
+"""The true decision boundary, on a line, a plane or a template."""

@@ -1,0 +1,171 @@
+"""The picture of a boundary: regions by best response."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from kdps.analysis.boundary.outcome import Boundary
+from kdps.analysis.boundary.regions import Regions
+from kdps.report.boundary_text import caption, measures
+from kdps.report.figures import INK, Picture, label, style, write_below
+from kdps.store.slices import Axis
+from kdps.store.text import describe, quoted
+
+# Paul Tol's light scheme, which stays distinct with the common kinds of colour blindness.
+PALETTE = ("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#dddddd", "#aaaa00")
+ROOMY = 0.012  # A region with this share of the picture has room for its name.
+_BOX = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+
+
+def boundary_figure(boundary: Boundary, epsilon: float | None) -> Figure:
+    epsilons, summary = _round_levels(boundary) if epsilon is None else [epsilon], boundary.summary
+    with style():
+        figure = Picture(figsize=(7.4, 8.6) if boundary.regions else (7.8, 5), layout="constrained")
+        axes = figure.add_subplot()
+        keys = (
+            _plane(axes, boundary, boundary.regions, epsilons)
+            if boundary.regions
+            else _line(axes, boundary, epsilons)
+        )
+        for side, axis in zip((axes.xaxis, axes.yaxis), boundary.slice.axes, strict=False):
+            if axis.values:
+                positions, values = ticks(axis)
+                side.set_ticks(positions, [label(value, 16) for value in values])
+                side.set_label_text(label(axis.name, 40))
+        if sum(len(text.get_text()) for text in axes.get_xticklabels()) > 80:
+            axes.tick_params("x", labelrotation=30, labelsize=7)
+        named = zip("ABC", boundary.slice.prompts, strict=False)
+        prompts = [
+            f"{name}: " * (boundary.slice.kind != "template") + label(prompt, 90) for name, prompt in named
+        ]
+        manifest = boundary.run.manifest
+        axes.set_title(
+            "\n".join([f"{label(manifest.model, 40)}, {describe(manifest)}", *prompts]), loc="left", size=9
+        )
+        numbers = "; ".join(f"{name}: {value}" for name, value in measures(summary).items()).capitalize()
+        write_below(axes, f"{numbers}. {caption(summary)}", 112, 22 if boundary.slice.kind == "plane" else 44)
+        figure.legend([*keys.values()], [*keys], loc="outside lower center", ncols=4, fontsize=8)
+    return figure
+
+
+def ticks(axis: Axis) -> tuple[list[float], list[str]]:
+    step = math.ceil(len(axis.positions) / (11 if axis.continuous else 30))
+    return axis.positions[::step], (axis.values or [])[::step]
+
+
+def region_colours(regions: Regions) -> list[str]:
+    """By label. The largest answers get a colour each, and the others one that no neighbour has, if any is left."""
+    chosen: dict[int, str] = {}
+    for own in dict.fromkeys(region.label for region in regions.regions):
+        taken = [
+            chosen[a + b - own] for a, b in regions.neighbours if own in (a, b) and a + b - own in chosen
+        ]
+        chosen[own] = min(
+            PALETTE, key=lambda colour: (taken.count(colour), list(chosen.values()).count(colour))
+        )
+    return [chosen.get(at, PALETTE[0]) for at in range(len(regions.names))]
+
+
+def span_colours(boundary: Boundary) -> dict[str, str]:
+    names = dict.fromkeys(name for _, _, name in boundary.spans)
+    return {name: PALETTE[at % len(PALETTE)] for at, name in enumerate(names)}
+
+
+def _round_levels(boundary: Boundary) -> list[float]:
+    """Up to three potentials whose gaps are round, and low enough to run along most borders."""
+    gaps = boundary.regions.gaps if boundary.regions else [result.gap or 0.0 for result in boundary.results]
+    levels = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, max(float(np.quantile(gaps, 0.7)), 1e-3))
+    return [float(gap) ** 2 for gap in levels[1:]]
+
+
+def _plane(axes: Any, boundary: Boundary, regions: Regions, epsilons: Sequence[float]) -> dict[str, Any]:
+    (left, right), (bottom, top) = (axis.limits for axis in boundary.slice.axes)
+    xs, ys, colours = regions.xs, regions.ys, region_colours(regions)
+    axes.pcolormesh(
+        xs, ys, np.array(list(map(to_rgb, colours)))[regions.labels], shading="nearest", rasterized=True
+    )
+    keys: dict[str, Any] = {"boundary, Φ = 0": Line2D([], [], color=INK, lw=1.4)}
+    if regions.smooth:
+        for at, colour in enumerate(colours):
+            axes.contourf(xs, ys, regions.lead(at), [0, regions.gaps.max() + 1], colors=[colour])
+        lines = axes.contour(
+            xs, ys, regions.gaps, np.sqrt(epsilons), colors=INK, linewidths=0.5, linestyles=":"
+        )
+        axes.clabel(lines, fmt=lambda gap: f"{gap**2:.3g}", fontsize=6)
+        keys["isohypses, labelled with Φ"] = Line2D([], [], color=INK, lw=0.5, ls=":")
+    axes.add_collection(LineCollection(regions.borders, colors=INK, linewidths=1.4, capstyle="round"))
+    if regions.unproven.any():
+        rows, columns = np.nonzero(regions.unproven)
+        size = min(20, 6000 / regions.unproven.size)
+        axes.scatter(xs[columns], ys[rows], size, INK, marker="x", linewidths=0.5, rasterized=True)
+        keys["unproven"] = Line2D([], [], color=INK, marker="x", ls="")
+
+    named = [region for region in regions.regions if region.share >= ROOMY]
+    for region in named:
+        across, up = (region.x - left) / (right - left), (region.y - bottom) / (top - bottom)
+        place = {
+            "ha": "left" if across < 0.05 else "right" if across > 0.95 else "center",
+            "va": "bottom" if up < 0.02 else "top" if up > 0.98 else "center",
+        }
+        text = label(quoted(regions.names[region.label], 26))
+        axes.text(region.x, region.y, text, size=9 if len(named) < 12 else 7, bbox=_BOX, zorder=6, **place)
+    shown = {region.label for region in named}
+    unnamed = [at for at in dict.fromkeys(region.label for region in regions.regions) if at not in shown]
+    keys |= {
+        label(quoted(regions.names[at], 20)) + " (small)": Patch(color=colours[at]) for at in unnamed[:5]
+    }
+    if boundary.slice.kind == "plane":
+        for name, spot in boundary.slice.anchors.items():
+            look = {"boxstyle": "circle,pad=0.25", "facecolor": INK, "edgecolor": "white"}
+            axes.text(
+                spot.x,
+                spot.y,
+                name,
+                color="white",
+                weight="bold",
+                ha="center",
+                va="center",
+                bbox=look,
+                zorder=7,
+            )
+        axes.set(aspect="equal")
+    axes.set(xlim=(left, right), ylim=(bottom, top))
+    return keys
+
+
+def _line(axes: Any, boundary: Boundary, epsilons: Sequence[float]) -> dict[str, Any]:
+    colours = span_colours(boundary)
+    for start, end, name in boundary.spans:
+        axes.axvspan(start, end, color=colours[name], lw=0)
+        if end - start > 0.02:
+            text = label(quoted(name, 30))
+            turn = 90 * (end - start < len(text) / 85)
+            place = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "top", "rotation": turn}
+            axes.text((start + end) / 2, 0.97, text, bbox=_BOX, fontsize=8, **place)
+    for _, end, _ in boundary.spans[:-1]:
+        axes.axvline(end, color=INK, lw=0.8)
+    xs = np.array([spot.x for spot in boundary.slice.spots])
+    gaps = np.array([result.gap for result in boundary.results], dtype=float)
+    top = 1.35 * (np.nan_to_num(gaps).max() or 1)
+    keys: dict[str, Any] = {
+        "gap": axes.plot(xs, gaps, ".-" if boundary.slice.axes[0].continuous else "o", color=INK, ms=3, lw=1)[
+            0
+        ]
+    }
+    if (unproven := np.array([result.status != "exact" for result in boundary.results])).any():
+        keys["unproven"] = axes.plot(xs[unproven], np.nan_to_num(gaps[unproven]), "x", color=INK)[0]
+    for epsilon in (epsilon for epsilon in epsilons if math.sqrt(epsilon) < top):
+        keys["isohypses, labelled with Φ"] = axes.axhline(math.sqrt(epsilon), color=INK, lw=0.5, ls=":")
+        axes.text(1.005, math.sqrt(epsilon), f"{epsilon:.3g}", fontsize=7, va="center")
+    axes.set(xlim=(0, 1), ylim=(0, top), xlabel="t, from A at 0 to B at 1", ylabel="Gap, in nats")
+    return keys | {
+        label(quoted(name, 20)): Patch(color=colours[name]) for name in list(colours)[: len(PALETTE)]
+    }
