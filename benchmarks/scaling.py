@@ -39,7 +39,7 @@ def main(prompts: Path, model: str = "HuggingFaceTB/SmolLM2-135M", device: str =
     # A number before each prompt keeps the repeats of a short file distinct.
     many = [f"{at // len(texts) + 1}. {texts[at % len(texts)]}" for at in range(2000)]
     for count in 200, 2000:
-        case(f"{count:,} prompts, 3 tokens", many[:count], 3)
+        case(f"{count:,} prompts, 2 tokens", many[:count], 2)
 
     print(f"\n`kdps --help`: {statistics.median(_help_seconds() for _ in range(9)):.2f} s")
 

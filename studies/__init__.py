@@ -1,1 +1,1 @@
-"""Experiments built on the public interface of kdps. Each has a page under docs/."""
+"""Experiments built on kdps. Each has a page under docs/."""

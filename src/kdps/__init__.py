@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import_module("kdps.measure")
 
 from kdps.api.boundaries import boundary  # noqa: E402
+from kdps.api.comparing import compare  # noqa: E402
 from kdps.api.drawing import map  # noqa: E402
 from kdps.api.measuring import converge, measure, trace  # noqa: E402
 from kdps.api.reading import export, load, show  # noqa: E402
@@ -19,7 +20,19 @@ from kdps.errors import KdpsError  # noqa: E402
 if TYPE_CHECKING:
     from kdps.store.run import Run
 
-__all__ = ["KdpsError", "Run", "boundary", "converge", "export", "load", "map", "measure", "show", "trace"]
+__all__ = [
+    "KdpsError",
+    "Run",
+    "boundary",
+    "compare",
+    "converge",
+    "export",
+    "load",
+    "map",
+    "measure",
+    "show",
+    "trace",
+]
 
 
 def __getattr__(name: str) -> Any:

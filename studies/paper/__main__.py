@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import kdps
+from studies.common import publish, run_study, table
 
 CORPORA = ["wikipedia-mini", "tulu-3", "openo1", "hh-rlhf"]
 MAPS: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -29,7 +30,7 @@ def main(
     ] = None,
     model: str = "HuggingFaceTB/SmolLM2-135M",
     out: Path = Path("runs/paper"),
-    max_new_tokens: Annotated[int, typer.Option(help="The paper has 32.")] = 6,
+    max_new_tokens: Annotated[int, typer.Option(help="The paper has 32.")] = 5,
     limit: Annotated[int, typer.Option(help="Prompts on each map. The paper has 2,000.")] = 150,
     converge_limit: Annotated[int, typer.Option(help="Prompts of the first corpus in Figures 1 to 3.")] = 32,
     bounds_limit: Annotated[
@@ -70,22 +71,18 @@ def main(
         kdps.map(runs, out / "maps", kind=kind, format=format, **options)
         keep("maps", kind, number)
 
-    findings = "\n".join([*_convergence(ladder), *_bounds(bounds["estimates"]), *_corpora(names, runs)])
-    (out / "findings.md").write_text(findings + "\n", encoding="utf-8")
-    print(f"{findings}\n\nThe figures are in {out}")
+    publish(out, [*_convergence(ladder), *_bounds(bounds["estimates"]), *_corpora(names, runs)])
     if ladder["failed"] or any(record["error"] for run in runs for record in run):
         sys.exit("Some prompts failed. `kdps show` on their run says why.")
 
 
 def _convergence(found: dict[str, Any]) -> Iterator[str]:
-    yield found["verdict"]
-    yield "\n| K | Mean error | Null | Above 0.1 | Above 1 | Above 16 | Above 64 |\n" + "|---" * 7 + "|"
-    for row in found["summary"]:
-        shares = " | ".join(
-            f"{row[name]:.0%}" for name in ["null_share", *(f"above_{n}" for n in (0.1, 1, 16, 64))]
-        )
-        error = "" if row["mean_error"] is None else f"{row['mean_error']:.3f}"
-        yield f"| {row['k']:,} | {error} | {shares} |"
+    shares = ["null_share", *(f"above_{level}" for level in (0.1, 1, 16, 64))]
+    rows = (
+        [row["k"], row["mean_error"] and f"{row['mean_error']:.3f}", *(f"{row[name]:.0%}" for name in shares)]
+        for row in found["summary"]
+    )
+    yield from (found["verdict"], "", *table(["K", "mean_error", *shares], rows))
 
 
 def _bounds(estimates: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -93,26 +90,19 @@ def _bounds(estimates: Sequence[dict[str, Any]]) -> Iterator[str]:
     promised = [row for row in known if row["theorem_4_6_confidence"] >= 0.9]
     for name, rows in ("estimates", known), ("estimates for which it claims a probability of 0.9", promised):
         broken = sum(row["error"] > row["theorem_4_6"] for row in rows)
-        yield f"\nTheorem 4.6 is exceeded by {broken} of the {len(rows)} {name}."
+        yield f"Theorem 4.6 is exceeded by {broken} of the {len(rows)} {name}.\n"
 
 
 def _corpora(names: Sequence[str], runs: Sequence[kdps.Run]) -> Iterator[str]:
-    yield (
-        "\n| Corpus | Prompts | Proven | Median gap | Gap under 0.01 | At 0 in the paper's code |\n"
-        + "|---" * 6
-        + "|"
-    )
+    rows = []
     for name, run in zip(names, runs, strict=True):
         gaps = [record["gap"] for record in run if record["gap"] is not None]
-        proven = sum(record["status"] == "exact" for record in run)
         repeated = sum((record["best_count"] or 0) > 1 for record in run)
-        near = sum(gap < 0.01 for gap in gaps)
-        yield f"| {name} | {len(run)} | {proven} | {statistics.median(gaps):.2f} | {near} | {repeated} |"
+        rows.append(
+            [name, len(run), f"{statistics.median(gaps):.2f}", sum(gap < 0.01 for gap in gaps), repeated]
+        )
+    return table(["corpus", "prompts", "median gap", "gap under 0.01", "at 0 in the paper's code"], rows)
 
 
 if __name__ == "__main__":
-    try:
-        typer.run(main)
-    except kdps.KdpsError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+    run_study(main)

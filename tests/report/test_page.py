@@ -1,6 +1,7 @@
 """report.html in a real Chromium."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -155,6 +156,21 @@ def test_a_boundary_has_a_report_too(prompts, visit, tokenizer, tmp_path):
     if len(prompts) != 2:
         page.click("#relief")
         expect(page.locator("#plot .gl-container canvas").first).to_be_visible()
+
+
+def test_a_comparison_lists_the_changed_answers_first(measure, visit, tmp_path):
+    runs = [measure(ROWS, choices="yes,no", model=tiny_model(seed=seed)) for seed in (0, 1)]
+    found = kdps.compare(runs, tmp_path, projection="pca")
+    page = visit(tmp_path)
+    expect(page.locator("#legend li").filter(has_text=re.compile("^changed"))).to_have_text(
+        f"changed {found['changed']}"
+    )
+    index, _, _, _, verdict, before, after = (
+        page.locator("#rows tr").first.locator("td").all_inner_texts()[:7]
+    )
+    assert [verdict, before, after] == ["changed", *(run[int(index)]["best"] for run in runs)]
+    page.select_option("#run", index=2)
+    expect(page.locator("#head")).to_contain_text("Runner-up")
 
 
 def test_a_label_is_literal_and_has_no_letter_without_a_glyph():

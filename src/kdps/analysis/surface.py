@@ -1,7 +1,8 @@
 """The decision potential surface of a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,11 @@ SLOW_UMAP = 4096  # Prompts.
 
 @dataclass(frozen=True)
 class Surface:
-    """Heights are margins, or gaps, whose squares are the potentials. A prompt without one has NaN."""
+    """Heights are margins, shifts of the gap, or gaps, whose squares are the potentials. NaN is none."""
 
     run: Run
+    results: Sequence[Result]
+    value: Literal["potential", "margin", "shift"]
     view: View
     projection: Projection
     points: Floats
@@ -36,21 +39,29 @@ class Surface:
 
 
 def surface_of(run: Run, view: View, notify: Callable[[str], None]) -> Surface:
-    settings, margins = run.manifest.settings, view.value == "margin"
-    if margins and settings.target is None:
+    settings = run.manifest.settings
+    if view.value == "margin" and settings.target is None:
         raise KdpsError(f"{run.path} has no margins. Measure with --target, or leave out --value.")
     if view.count_repeats and settings.method != "sample":
         raise KdpsError(
             f"{run.path} has no draws to count. Use --method sample, or leave out --count-repeats."
         )
     results = [result for result in run.results if result.status != "error"]
-    heights = np.array([_height(result, view) for result in results], dtype=float)
-    known = np.isfinite(heights)
-    if not known.any():
+    if all(_height(result, view) is None for result in results):
         raise KdpsError(
             f"No prompt in {run.path} has a {view.value}, so there is no map. `kdps show` says why."
         )
-    points, projection = _place(run, view.projection, notify)
+    return surface_over(run, results, view, *place(run, view.projection, notify))
+
+
+def surface_over(
+    run: Run, results: Sequence[Result], view: View, points: Floats, projection: Projection
+) -> Surface:
+    """Some of a run's results at given places. At least one must have a height."""
+    heights, margins = (
+        np.array([_height(result, view) for result in results], dtype=float),
+        view.value == "margin",
+    )
     proven = np.array([bool(r.margin_proven) if margins else r.status == "exact" for r in results])
     if view.count_repeats:
         proven &= heights == np.array([result.gap for result in results], dtype=float)
@@ -59,6 +70,8 @@ def surface_of(run: Run, view: View, notify: Callable[[str], None]) -> Surface:
     )
     return Surface(
         run=run,
+        results=results,
+        value=view.value,
         view=view,
         projection=projection,
         points=points,
@@ -66,10 +79,15 @@ def surface_of(run: Run, view: View, notify: Callable[[str], None]) -> Surface:
         proven=proven,
         epsilon=epsilon,
         strata=None if epsilon is None else np.array([stratum_of(r, epsilon, run.manifest) for r in results]),
-        terrain=interpolate(points[known], heights[known], view.interpolation),
-        cells=cell_means(points[known], heights[known]),
-        trust=trust_of(points[known], heights[known]),
+        **landscape(points, heights, view),
     )
+
+
+def landscape(points: Floats, heights: Floats, view: View) -> dict[str, Any]:
+    """The fields of a surface that follow from its heights."""
+    points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
+    terrain = interpolate(points, heights, view.interpolation)
+    return {"terrain": terrain, "cells": cell_means(points, heights), "trust": trust_of(points, heights)}
 
 
 def _height(result: Result, view: View) -> float | None:
@@ -78,7 +96,7 @@ def _height(result: Result, view: View) -> float | None:
     return 0.0 if view.count_repeats and (result.best_count or 0) > 1 else result.gap
 
 
-def _place(run: Run, projection: Projection, notify: Callable[[str], None]) -> tuple[Floats, Projection]:
+def place(run: Run, projection: Projection, notify: Callable[[str], None]) -> tuple[Floats, Projection]:
     if cached := run.coordinates(projection):
         return np.array(list(cached.values())), projection
     placed = run.placed()

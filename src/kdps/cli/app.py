@@ -5,6 +5,7 @@ import sys
 import typer
 
 from kdps.cli.boundary import boundary
+from kdps.cli.compare import compare
 from kdps.cli.converge import converge
 from kdps.cli.export import export
 from kdps.cli.map import map
@@ -22,12 +23,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in measure, show, export, map, boundary, trace, converge:
+for command in measure, show, export, map, boundary, compare, trace, converge:
     app.command()(command)
 
 
 def main() -> None:
-    """Exit codes: 0 done, 1 some prompts failed, 2 bad usage or input, 130 interrupted."""
+    """Exit codes: 0 done, 1 some prompts failed or a gate tripped, 2 bad usage or input, 130 interrupted."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that lack a prompt's letters.
     try:

@@ -81,9 +81,13 @@ class CausalEngine:
     def decode(self, tokens: Sequence[int]) -> str:
         return self.text.decode(tokens)
 
-    def fingerprint(self) -> dict[str, Any]:
+    def fingerprint(self, *, weights: bool) -> dict[str, Any]:
         return fingerprint(
-            self._network.model, self._tokenizer, self.stop_tokens, chat=bool(self.settings.chat)
+            self._network.model,
+            self._tokenizer,
+            self.stop_tokens,
+            chat=bool(self.settings.chat),
+            weights=weights,
         )
 
     def _sample(self) -> Tokens:

@@ -88,5 +88,5 @@ class ClassifierEngine:
     def decode(self, tokens: Sequence[int]) -> str:
         return "".join(self.labels[token] for token in tokens)
 
-    def fingerprint(self) -> dict[str, Any]:
-        return fingerprint(self._network.model, self._tokenizer, (), chat=False)
+    def fingerprint(self, *, weights: bool) -> dict[str, Any]:
+        return fingerprint(self._network.model, self._tokenizer, (), chat=False, weights=weights)

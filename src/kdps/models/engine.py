@@ -35,13 +35,17 @@ def load(model: Any, tokenizer: Any, dtype: str, runtime: Runtime, notify: Calla
         return model
     with quiet():
         if isinstance(model, str | os.PathLike):
-            name = os.fspath(model)
-            model = load_model(name, dtype, runtime, notify)
+            source = os.fspath(model)
+            name = source if runtime.revision is None else f"{source}@{runtime.revision}"
+            model = load_model(source, dtype, runtime, notify)
         else:
             _check_given(model, dtype, runtime)
-            name = model.config.name_or_path or type(model).__name__
+            source = model.config.name_or_path
+            name = source or type(model).__name__
         if tokenizer is None:
-            tokenizer = model.config.name_or_path
+            tokenizer = source
+        else:
+            runtime = replace(runtime, revision=None)
         if isinstance(tokenizer, str | os.PathLike):
             if not tokenizer:
                 raise KdpsError(
@@ -71,6 +75,10 @@ def _check_given(model: Any, dtype: str, runtime: Runtime) -> None:
     if not (hasattr(model, "get_output_embeddings") and issubclass(type(model), torch.nn.Module)):
         raise KdpsError(f"The model must be a name, a folder or a transformers model, not a {kind}.")
     check_supported(model.config)
+    if runtime.revision is not None:
+        raise KdpsError(
+            "The model is already loaded, so revision can't apply. Pass its name, or leave revision out."
+        )
     if not _is_classifier(model) and model.get_output_embeddings() is None:
         raise KdpsError(f"{kind} has no language-model head. Load it with AutoModelForCausalLM.")
     if dtype not in ("auto", actual := str(model.dtype).removeprefix("torch.")):

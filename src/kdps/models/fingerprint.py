@@ -11,13 +11,15 @@ _INCIDENTAL = ("transformers_version", "dtype", "use_cache", "architectures", "q
 _PIECE = 2**26  # Bytes brought to the host at a time.
 
 
-def fingerprint(model: Any, tokenizer: Any, stop_tokens: Collection[int], *, chat: bool) -> dict[str, Any]:
+def fingerprint(
+    model: Any, tokenizer: Any, stop_tokens: Collection[int], *, chat: bool, weights: bool
+) -> dict[str, Any]:
     """An adapter's weights are among the model's; which adapters are active is recorded beside them."""
     config = json.loads(model.config.get_text_config(decoder=True).to_json_string(use_diff=False))
     layers = [m for m in model.modules() if hasattr(m, "base_layer") and hasattr(m, "active_adapters")]
     adapters = [(m.active_adapters, m.disable_adapters, getattr(m, "scaling", None)) for m in layers]
     return {
-        "weights": _weights(model),
+        "weights": _weights(model) if weights else None,
         "adapter": _digest(adapters) if adapters else None,
         "vocabulary": _digest(tokenizer.get_vocab()),
         "chat_template": _digest(tokenizer.chat_template) if chat else None,

@@ -3,14 +3,16 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.utils import logging
+from transformers.utils import has_file, logging
 
 from kdps.errors import KdpsError, first_line
+from kdps.models.adapters import adapter_config, with_adapter
 from kdps.models.devices import choose_device, free_bytes, is_out_of_memory
 from kdps.store.settings import Runtime
 
@@ -18,10 +20,19 @@ WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in f
 
 
 def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], None]) -> Any:
+    if runtime.revision is not None and Path(name).is_dir():
+        raise KdpsError(
+            f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
+        )
+    with _explained(name):
+        if adapter := adapter_config(name, runtime.revision):
+            base = replace(runtime, revision=adapter.get("revision"))
+            model = load_model(adapter["base_model_name_or_path"], dtype, base, notify)
+            return with_adapter(model, name, runtime.revision)
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
     with _explained(name):
-        config = AutoConfig.from_pretrained(name, **trust)
+        config = AutoConfig.from_pretrained(name, revision=runtime.revision, **trust)
         check_supported(config)
         classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
         auto = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
@@ -34,7 +45,12 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
                     f"The model doesn't fit on {device} in float32, so it runs in {dtype}, which is less exact."
                 )
         model, report = auto.from_pretrained(
-            name, dtype=dtype, device_map={"": device}, output_loading_info=True, **trust
+            name,
+            revision=runtime.revision,
+            dtype=dtype,
+            device_map={"": device},
+            output_loading_info=True,
+            **trust,
         )
     if missing := sorted(report["missing_keys"]):
         raise KdpsError(
@@ -45,11 +61,17 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
 
 
 def load_tokenizer(name: str, runtime: Runtime) -> Any:
+    """An adapter that has no tokenizer of its own gets its base model's."""
+    revision = runtime.revision
     with _explained(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=runtime.trust_remote_code)
-    if len(tokenizer) <= len(
-        tokenizer.all_special_ids
-    ):  # Without its files, transformers makes an empty one.
+        adapter = adapter_config(name, revision)
+        if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
+            name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
+        tokenizer = AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=runtime.trust_remote_code
+        )
+    # Without its files, transformers makes an empty one.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise KdpsError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
     return tokenizer
 
@@ -106,6 +128,8 @@ def _diagnosis(name: str, error: Exception) -> str:
         return "out of memory. Try --dtype bfloat16, another --device, or a quantised checkpoint."
     if Path(name).is_dir() or not isinstance(error, OSError):
         return f"{first_line(error)[:300]}. Give a causal language model that transformers can load."
+    if "valid git identifier" in text:
+        return "it has no such --revision. Its page on huggingface.co lists the branches and tags."
     if "gated" in text.lower():
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
     if "connect" in text.lower():

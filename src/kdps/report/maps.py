@@ -19,6 +19,12 @@ from kdps.report.figures import ACCENT, INK, Picture, label, style, write_below
 from kdps.store.text import describe
 
 STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
+STRATUM_COLOURS |= {"changed": "black", "unchanged": "white"}
+_TITLES = {
+    "potential": "Decision potential Φ = gap², in nats² (0 is the boundary)",
+    "margin": "Margin of the target, in nats (above 0 is right)",
+    "shift": "Shift of the gap from the first run, in nats",
+}
 _TICKS = [0, 0.5, 1]
 
 
@@ -26,18 +32,14 @@ class Scale:
     """Colours go by the gap, which spreads far more evenly than its square. Labels give the potential."""
 
     def __init__(self, surfaces: Sequence[Surface]) -> None:
-        self.signed = surfaces[0].view.value == "margin"
+        self.signed = surfaces[0].value != "potential"
         top = ceiling(np.concatenate([surface.heights for surface in surfaces]))
         locator = MaxNLocator(12, steps=[1, 2, 2.5, 5, 10], symmetric=self.signed)
         self.levels = np.asarray(locator.tick_values(-top * self.signed, top))
         self.extend: Literal["both", "max"] = "both" if self.signed else "max"
         self.colours = matplotlib.colormaps["RdBu" if self.signed else "YlGnBu_r"]
         self.norm = BoundaryNorm(self.levels, self.colours.N, extend=self.extend)
-        self.title = (
-            "Margin of the target, in nats (above 0 is right)"
-            if self.signed
-            else "Decision potential Φ = gap², in nats² (0 is the boundary)"
-        )
+        self.title = _TITLES[surfaces[0].value]
 
     def text(self, height: float, _position: object = None) -> str:
         return f"{round(height, 9) + 0 if self.signed else height**2:.4g}"
@@ -58,7 +60,7 @@ def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
             axes.set(xticks=_TICKS, yticks=_TICKS)
             name = f"{surface.run.path.resolve().name}: " * (len(surfaces) > 1) + surface.run.manifest.model
             axes.set_title(f"{label(name, 60)}\n{describe(surface.run.manifest)}", loc="left")
-            write_below(axes, caption(surface), round(side * 15.5), 22)
+            write_below(axes, caption(surface), round(side * 14.5), 22)
         shades = ScalarMappable(scale.norm, scale.colours)
         figure.colorbar(shades, ax=figure.axes, shrink=0.8 / rows**0.5, format=scale.text, label=scale.title)
         if set(legend) - {"proven"}:
@@ -105,7 +107,7 @@ def _contour(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
 
 def _level(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     """The isohypse that was asked for, or where a margin is 0."""
-    if not scale.signed and surface.epsilon is None:
+    if surface.value != "margin" and surface.epsilon is None:
         return {}
     name, colour = ("margin 0", INK) if scale.signed else (f"isohypse Φ = {surface.epsilon:g}", ACCENT)
     axes.contour(
@@ -157,7 +159,7 @@ def _points(axes: Any, surface: Surface, size: float = 1, *, plain: bool = True)
     for name, chosen, marker in [
         ("proven", known & surface.proven & (plain or colours is not None), "o"),
         ("unproven", known & ~surface.proven, "^"),
-        (f"no {surface.view.value}", ~known, "s"),
+        (f"no {surface.value}", ~known, "s"),
     ]:
         if chosen.any():
             area = size * _size(surface)

@@ -24,6 +24,7 @@ class Manifest:
     prompt_count: int
     prompt_digest: str
     fingerprint: Mapping[str, Any]
+    stop_texts: list[str]
     labels: list[str] | None  # A classifier's.
     tolerance: float
     device: str

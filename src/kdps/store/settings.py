@@ -141,9 +141,13 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Runtime:
-    """The options that decide only how a run is computed. They may differ when it is resumed."""
+    """The options that decide only how a run is computed. They may differ when it is resumed.
+
+    Another `revision` is refused by the fingerprint, if its weights differ.
+    """
 
     device: str = option("auto", "Model", "auto, cpu, cuda, cuda:N or mps.")
+    revision: str | None = option(None, "Model", "A branch, tag or commit of a model on the Hub.")
     trust_remote_code: bool = option(False, "Model", "Run the Python code that a model ships with.")
     batch_size: int | None = option(None, "Model", "Most tokens in one forward pass.", least=1)
     memory: float | None = option(

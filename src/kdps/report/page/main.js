@@ -42,9 +42,10 @@ function setRelief(relief) {
 }
 
 function openPanel(panel) {
-  Object.assign(state, { panel, colour: "side" });
-  Object.assign(table, { by: 1, descending: false });
-  const subject = panel.kind === "map" ? "Decision potential surface" : "Decision boundary";
+  // A comparison's own columns lead, and the first of them, the verdict, sorts and colours its points.
+  Object.assign(state, { panel, colour: panel.leading ? "0" : "side" });
+  Object.assign(table, { by: tableColumns().findIndex(({ title }) => title === (panel.leading ? "Verdict" : "Gap")), descending: false });
+  const { subject } = panel;
   document.title = `${subject} of ${panel.model}`;
   $("eyebrow").textContent = `kdps · ${subject}`;
   for (const name of ["model", "method", "caption"]) $(name).textContent = panel[name];
@@ -55,6 +56,7 @@ function openPanel(panel) {
   $("views").hidden = panel.kind === "spans";
   const own = [["side of ε", "side"], ["proof", "status"], ["best response", "best"]];
   $("colour").replaceChildren(...[...own, ...panel.columns.map(({ name }, at) => [name, at])].map(([name, value]) => new Option(name, value)));
+  $("colour").value = state.colour;
   const level = Math.sqrt(panel.epsilon ?? Number(((panel.top / 6) ** 2).toPrecision(1)));
   Object.assign($("epsilon"), { max: Math.max(panel.top, level), value: level });
   setLevel(level);

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from kdps.analysis.boundary.outcome import Boundary
+from kdps.analysis.comparison.outcome import Comparison, parting
+from kdps.analysis.comparison.pairs import answer_text
 from kdps.analysis.surface import Surface, ceiling
 from kdps.analysis.terrain import AXIS
 from kdps.report import boundary as picture
-from kdps.report import boundary_text, maps
+from kdps.report import boundary_text, comparison, maps
 from kdps.store.options import flag
 from kdps.store.records import Result
 from kdps.store.request import option_names
@@ -25,21 +27,22 @@ LONGEST_CELL = 200
 
 
 def map_panel(surface: Surface) -> dict[str, Any]:
-    run, signed = surface.run, surface.view.value == "margin"
-    places = np.full((len(run), 3), np.nan)
-    places[[result.status != "error" for result in run.results]] = np.column_stack(
-        [surface.points, surface.heights]
+    run, failed = surface.run, [result for result in surface.run.results if result.error]
+    results = [*surface.results, *failed]
+    places = np.vstack(
+        [np.column_stack([surface.points, surface.heights]), np.full((len(failed), 3), np.nan)]
     )
-    gaps = [result.gap for result in run.results if result.gap is not None]
-    tiles = {"prompts": f"{len(run):,}", "proven": f"{sum(r.status == 'exact' for r in run.results):,}"}
-    if failed := len(run) - len(surface.points):
-        tiles["failed"] = f"{failed:,}"
+    gaps = [result.gap for result in results if result.gap is not None]
+    tiles = {"prompts": f"{len(results):,}", "proven": f"{sum(r.status == 'exact' for r in results):,}"}
+    if failed:
+        tiles["failed"] = f"{len(failed):,}"
     tiles["median gap, nats"] = f"{np.median(gaps):.3f}" if gaps else "none"
     tiles["neighbour correlation"] = f"{surface.trust.correlation:.2f}" if surface.trust else "untested"
-    return _panel(run, run.results, places, surface.epsilon) | {
+    return _panel(run, results, places, surface.epsilon) | {
         "name": visible(run.path.resolve().name),
         "kind": "map",
-        "signed": signed,
+        "subject": "Decision potential surface",
+        "signed": surface.value != "potential" and surface.value,
         "top": ceiling(surface.heights),
         "tiles": list(tiles.items()),
         "caption": maps.caption(surface),
@@ -48,8 +51,54 @@ def map_panel(surface: Surface) -> dict[str, Any]:
             "y": _numbers(AXIS[::2]),
             "z": _numbers(surface.terrain[::2, ::2], 3),
         },
-        "columns": _input_columns(run),
+        "columns": _input_columns(run, results),
     }
+
+
+def comparison_panels(
+    found: Comparison, surfaces: list[Surface], shifts: list[Surface]
+) -> list[dict[str, Any]]:
+    """The shift to each later run, with the changed answers first, and then the runs on one colour scale."""
+    panels = []
+    for shift, pairs, numbers in zip(shifts, found.pairs, found.summary["comparisons"], strict=False):
+        panel, shown = map_panel(shift), [pairs[index] for index in found.common]
+        columns: dict[str, list[Any]] = {
+            "Verdict": [pair.verdict for pair in shown],
+            "Before": [answer_text(pair.before) for pair in shown],
+            "After": [answer_text(pair.after) for pair in shown],
+            "Gap before": [round(gap, 4) for gap in surfaces[0].heights.tolist()],
+        }
+        if shift.run.manifest.settings.level == "token":
+            columns["Part at token"] = [None if pair.part is None else pair.part + 1 for pair in shown]
+            columns["Gap there before"] = [parting(pair)["part_gap"] for pair in shown]
+        failed = len(panel["points"]["index"]) - len(shown)
+        own = [
+            _column(name, values + ["failed" if name == "Verdict" else None] * failed)
+            for name, values in columns.items()
+        ]
+        rows = ("{}: {} to {}, a change of {} ({})".format(*row) for row in comparison.measure_rows(numbers))
+        panels.append(
+            panel
+            | {
+                "name": visible(f"{found.names[0]} → {numbers['run']}"),
+                "model": visible(f"{found.summary['model']} → {numbers['model']}"),
+                "subject": "Comparison",
+                "tiles": [
+                    (name, f"{numbers[name]:,}") for name in ("paired", "changed", "unchanged", "undecided")
+                ],
+                "columns": own + panel["columns"],
+                "leading": len(own),
+                "findings": [
+                    *(f"Warning: {visible(w)}." for w in numbers["warnings"]),
+                    comparison.count_line(numbers),
+                    *rows,
+                ],
+            }
+        )
+    top = ceiling(np.concatenate([surface.heights for surface in surfaces]))
+    return panels + [
+        map_panel(s) | {"name": visible(n), "top": top} for s, n in zip(surfaces, found.names, strict=True)
+    ]
 
 
 def boundary_panel(boundary: Boundary, epsilon: float | None) -> dict[str, Any]:
@@ -60,6 +109,7 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> dict[str, Any]:
         boundary.run, boundary.results, np.column_stack([x, y if regions else gaps, gaps]), epsilon
     ) | {
         "name": "boundary",
+        "subject": "Decision boundary",
         "kind": "regions" if regions else "spans",
         "top": float(np.nan_to_num(gaps).max()) or 1.0,
         "tiles": [*boundary_text.measures(summary).items(), ("evaluations", f"{summary['evaluations']:,}")],
@@ -144,8 +194,8 @@ def _settings(run: Run) -> list[tuple[str, str]]:
     return [(name, _cell(value)) for name, value in {**given, **facts, **manifest.versions}.items()]
 
 
-def _input_columns(run: Run) -> list[dict[str, Any]]:
-    rows = [run.prompts[result.index].columns for result in run.results]
+def _input_columns(run: Run, results: Sequence[Result]) -> list[dict[str, Any]]:
+    rows = [run.prompts[result.index].columns for result in results]
     names = dict.fromkeys(name for row in rows for name in row)
     return [_column(name, [row.get(name) for row in rows]) for name in names]
 

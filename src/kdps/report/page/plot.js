@@ -4,7 +4,7 @@
 const literal = (text) => text.replace(/[&<>]/g, (c) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[c]);
 const INK = "#1b2430";
 
-// Oranges in the well and blues on the barrier. A margin's scale is fixed, with 0 in the middle.
+// Oranges in the well and blues on the barrier. A signed scale is fixed, with 0 in the middle.
 function heightScale() {
   const { top, signed } = state.panel;
   if (signed) return [[0, "#b2182b"], [0.5, "#f7f7f7"], [1, "#2166ac"]];
@@ -18,7 +18,7 @@ function heightTicks() {
   return { tickvals, ticktext: tickvals.map((height) => short(signed ? height : height ** 2)) };
 }
 
-const heightTitle = () => ({ text: state.panel.signed ? "margin" : "Φ" });
+const heightTitle = () => ({ text: state.panel.signed || "Φ" });
 const heightRange = () => [state.panel.signed ? -state.panel.top : 0, state.panel.top];
 const bar = (more) => ({ thickness: 10, len: 0.6, outlinewidth: 0, xpad: 4, ...more });
 

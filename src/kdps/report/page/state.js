@@ -5,6 +5,7 @@ const panels = JSON.parse(document.getElementById("data").textContent);
 const SIDES = { well: "#e8710a", isohypse: "#000000", barrier: "#ffffff", undecided: "#9aa5b1", failed: "#cc79a7" };
 const CATEGORIES = ["#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7", "#000000"];
 const RAMP = ["#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725"]; // Viridis.
+const VERDICTS = new Map([["changed", "#000000"], ["unchanged", "#ffffff"], ["undecided", "#9aa5b1"]]);
 const OTHER = "#c3cad3";
 
 // `level` is the gap whose square is ε. `matches` and `selected` are places in the panel's arrays.
@@ -65,7 +66,7 @@ function classes({ cells, numbers }) {
     return { list: [...list, ["(empty)", OTHER]], of };
   }
   const named = common.slice(0, CATEGORIES.length);
-  const list = named.map((value, rank) => [value || "(empty)", CATEGORIES[rank]]);
+  const list = named.map((value, rank) => [value || "(empty)", (state.panel.leading && VERDICTS.get(value)) || CATEGORIES[rank]]);
   return { list: [...list, ["others", OTHER]], of: (at) => (named.includes(cells[at]) ? named.indexOf(cells[at]) : list.length) };
 }
 

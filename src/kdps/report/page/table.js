@@ -6,6 +6,8 @@ const table = { by: 1, descending: false, page: 0, order: [] };
 function tableColumns() {
   const { points, columns } = state.panel;
   const text = (title, cells, className = "") => ({ title, className, key: (at) => cells[at], cell: (at) => [cells[at] ?? ""] });
+  const others = columns.map(({ name, cells, numbers }) => ({ ...text(name, cells), key: (at) => (numbers ?? cells)[at] }));
+  const leading = others.splice(0, state.panel.leading ?? 0);
   const margins = points.margin.some((margin) => margin !== null);
   return [
     text("#", points.index),
@@ -13,9 +15,8 @@ function tableColumns() {
     { ...text("Side"), key: side, cell: (at) => [dot(SIDES[side(at)]), side(at)] },
     ...(margins ? [{ ...text("Margin", points.margin), cell: (at) => [points.margin[at]?.toFixed(4) ?? ""] }] : []),
     text("Prompt", points.prompt, "prompt"),
-    text("Best", points.best),
-    text("Runner-up", points.runner_up),
-    ...columns.map(({ name, cells, numbers }) => ({ ...text(name, cells), key: (at) => (numbers ?? cells)[at] })),
+    ...(leading.length ? leading : [text("Best", points.best), text("Runner-up", points.runner_up)]),
+    ...others,
   ];
 }
 
@@ -72,8 +73,10 @@ function drawDetail(at) {
   const [low, high, gap] = [points.gap_low[at], points.gap_high[at], points.gap[at]];
   const interval = low === null ? "" : `${low.toFixed(4)} to ${high?.toFixed(4) ?? "no upper limit"}, ${points.status[at] === "exact" ? "exact" : "unproven"}`;
   const fork = (points.position[at] ?? 0) + points.fork[at] + 1;
+  const cellRows = columns.map(({ name, cells }) => [name, cells[at]]);
   const rows = [
     ["Prompt", points.prompt[at]],
+    ...cellRows.splice(0, state.panel.leading ?? 0),
     ["Response up to its weakest point", points.lead_in[at]],
     ["Best response", points.best[at] !== null && response(at, "best")],
     ["Runner-up", points.runner_up[at] !== null && response(at, "runner_up")],
@@ -82,7 +85,7 @@ function drawDetail(at) {
     ["Interval of the true gap", interval],
     ["Margin of the target", points.margin[at]?.toFixed(4)],
     ["Note", points.note[at]],
-    ...columns.map(({ name, cells }) => [name, cells[at]]),
+    ...cellRows,
   ];
   $("detail").replaceChildren(
     element("h2", {}, gap === null ? "No gap" : gapText(at) === "tie" ? "A tie" : `Gap ${gapText(at)}`),

@@ -1,0 +1,137 @@
+"""Pairs two runs' prompts, and decides for each whether its answer changed."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import accumulate
+from typing import Any, Literal, TypeAlias
+
+from kdps.store.manifest import Manifest
+from kdps.store.options import flag
+from kdps.store.records import Prompt, Result
+from kdps.store.run import Run
+
+Verdict: TypeAlias = Literal["changed", "unchanged", "undecided", "failed", "unpaired"]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`index` is the first run's, and None for a prompt that only the other has. `part` is for traces."""
+
+    index: int | None
+    prompt: Prompt
+    verdict: Verdict
+    before: Result | None = None
+    after: Result | None = None
+    part: int | None = None
+
+
+def pairs_of(first: Run, other: Run) -> list[Pair]:
+    """In the first run's order, then the other's own. A repeated prompt pairs with the same repeat."""
+    others = dict(_keyed(other))
+    pairs = []
+    for index, (key, (prompt, before)) in enumerate(_keyed(first)):
+        _, after = others.pop(key, (None, None))
+        if before is None or after is None:
+            pairs.append(Pair(index, prompt, "unpaired", before, after))
+        elif before.error or after.error:
+            pairs.append(Pair(index, prompt, "failed", before, after))
+        else:
+            verdict, part = _judge(before, after, first.manifest, other.manifest)
+            pairs.append(Pair(index, prompt, verdict, before, after, part))
+    return pairs + [Pair(None, prompt, "unpaired", None, after) for prompt, after in others.values()]
+
+
+def differences(first: Manifest, other: Manifest) -> Iterator[str]:
+    """What differs besides the weights, and so may be what changed the answers."""
+    old, new = asdict(first.settings), asdict(other.settings)
+    for name in old:
+        if old[name] != new[name] and name != "budget":
+            yield f"{flag(name)} is {new[name]!r}, not {old[name]!r}"
+    templates = first.fingerprint["chat_template"], other.fingerprint["chat_template"]
+    if None not in templates and templates[0] != templates[1]:
+        yield "the chat template differs"
+    if not _same_tokens(first, other):
+        yield "the tokenizer differs, so answers are compared as text, and gaps span different amounts of it"
+
+
+def answer_text(result: Result | None) -> str | None:
+    if result is None:
+        return None
+    return result.best if result.trace is None else result.response
+
+
+def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, Result | None]]]:
+    results, seen = {result.index: result for result in run.results}, Counter[str]()
+    for index, prompt in enumerate(run.prompts):
+        seen[identity := prompt.identity()] += 1
+        yield (identity, seen[identity]), (prompt, results.get(index))
+
+
+def _same_tokens(first: Manifest, other: Manifest) -> bool:
+    return bool(first.fingerprint["vocabulary"] == other.fingerprint["vocabulary"])
+
+
+def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> tuple[Verdict, int | None]:
+    if before.trace is not None:
+        return _judge_traces(before, after, first, other)
+    if not (_is_clear(before, first) and _is_clear(after, other)):
+        return "undecided", None
+    if first.settings.same_answer and first.settings.same_answer == other.settings.same_answer:
+        same = before.best_key == after.best_key
+    elif any(manifest.labels or manifest.settings.choices for manifest in (first, other)):
+        same = before.best == after.best
+    else:
+        same = _parting(before, after, first, other) is None
+    return "unchanged" if same else "changed", None
+
+
+def _is_clear(result: Result, manifest: Manifest) -> bool:
+    """Whether the best response is proven, and no tie."""
+    return result.gap_low is None or result.gap_low >= manifest.tolerance
+
+
+def _parting(before: Result, after: Result, first: Manifest, other: Manifest) -> int | None:
+    """The first token, or else character, where two answers differ. One that was cut off agrees as far as it goes."""
+    spelled: list[Sequence[Any]] = []
+    for result, manifest in (before, first), (after, other):
+        text = answer_text(result) or ""
+        bare = next(
+            (text.removesuffix(end) for end in manifest.stop_texts if end and text.endswith(end)), text
+        )
+        tokens = result.response_tokens or result.best_tokens or []
+        spelled.append(tokens if _same_tokens(first, other) else bare)
+    old, new = spelled
+    part = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
+    shorter = before if len(old) < len(new) else after
+    if part is None and len(old) != len(new) and shorter.best_ending != "length":
+        return min(len(old), len(new))
+    return part
+
+
+def _judge_traces(
+    before: Result, after: Result, first: Manifest, other: Manifest
+) -> tuple[Verdict, int | None]:
+    """Along a given response, the answers part where the likeliest continuation differs."""
+    traces = before.trace or [], after.trace or []
+    if first.settings.response or other.settings.response:
+        if before.response_tokens != after.response_tokens or not _same_tokens(first, other):
+            return "undecided", None
+        part = next(
+            (at for at, (a, b) in enumerate(zip(*traces, strict=True)) if a["best"] != b["best"]), None
+        )
+    else:
+        part = _parting(before, after, first, other)
+    if part is None:
+        return "unchanged" if _is_clear(before, first) and _is_clear(after, other) else "undecided", None
+    places = [part, part]
+    if not _same_tokens(first, other):
+        ends = (list(accumulate(len(position["text"]) for position in trace)) for trace in traces)
+        places = [bisect_right(each, part) for each in ends]
+    places = [min(place, len(trace) - 1) for place, trace in zip(places, traces, strict=True)]
+    clear = all(
+        trace[at]["proven"] and ((gap := trace[at]["gap"]) is None or gap >= manifest.tolerance)
+        for trace, at, manifest in zip(traces, places, (first, other), strict=True)
+    )
+    return "changed" if clear else "undecided", places[0]

@@ -1,0 +1,93 @@
+"""Numbers for the shape of a surface, each as a function of the prompts' weights in a bootstrap sample."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+from sklearn.neighbors import NearestNeighbors
+
+from kdps.analysis.terrain import Floats
+
+Statistic: TypeAlias = Callable[[Floats], float]
+Neighbours: TypeAlias = NDArray[np.int64]
+
+SHAPES = ("roughness", "relative_roughness", "spikes", "fragmentation")
+NEIGHBOURS = 10
+LINKS = 3  # Patches are joined through this many. With all ten, nearly everything would be one patch.
+FEWEST = 20
+RESAMPLES = 1000
+SHUFFLES = 100
+
+
+def neighbours_of(embeddings: NDArray[np.float32]) -> Neighbours:
+    """[prompts, NEIGHBOURS], the nearest first."""
+    found: Neighbours = (
+        NearestNeighbors(n_neighbors=NEIGHBOURS).fit(embeddings).kneighbors(return_distance=False)
+    )
+    return found
+
+
+def mean_of(values: Sequence[float] | Floats) -> Statistic:
+    array = np.asarray(values, dtype=float)
+    return lambda weights: float(weights @ array / weights.sum())
+
+
+def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
+    """docs/compare.md defines them. A pair of prompts weighs the product of their weights."""
+    steps, order = np.abs(gaps[:, None] - gaps[neighbours]), np.argsort(gaps)
+
+    def roughness(weights: Floats) -> float:
+        links = weights[:, None] * weights[neighbours]
+        return float((links * steps).sum() / max(links.sum(), 1e-30))
+
+    def relative_roughness(weights: Floats) -> float:
+        below = weights[order].cumsum()[:-1]  # Each step between sorted gaps lies between this many pairs.
+        spread = 2 * (np.diff(gaps[order]) @ (below * (weights.sum() - below)))
+        spread /= weights.sum() ** 2 - weights @ weights
+        return roughness(weights) / float(spread) if spread > 0 else 0.0
+
+    spikes = gaps - gaps[neighbours].max(axis=1) > np.ptp(np.quantile(gaps, [0.25, 0.75]))
+    statistics = roughness, relative_roughness, mean_of(spikes), _fragmentation(gaps, neighbours[:, :LINKS])
+    return dict(zip(SHAPES, statistics, strict=True))
+
+
+def shuffled_shape(gaps: Floats, neighbours: Neighbours) -> dict[str, float]:
+    """The mean with the same gaps dealt to the prompts at random."""
+    random, ones = np.random.default_rng(0), np.ones(len(gaps))
+    shapes = (shape_of(random.permutation(gaps), neighbours) for _ in range(SHUFFLES))
+    means = np.mean([[statistic(ones) for statistic in shape.values()] for shape in shapes], axis=0)
+    return dict(zip(SHAPES, means.tolist(), strict=True))
+
+
+def change(before: Statistic, after: Statistic, count: int) -> dict[str, float]:
+    """With the 95% interval of a bootstrap that draws the same prompts for both."""
+    ones = np.ones(count)
+    low, high = np.quantile(
+        [after(weights) - before(weights) for weights in _resamples(count)], [0.025, 0.975]
+    )
+    values = before(ones), after(ones), after(ones) - before(ones), float(low), float(high)
+    return dict(zip(("before", "after", "change", "low", "high"), values, strict=True))
+
+
+def _resamples(count: int) -> Iterator[Floats]:
+    random = np.random.default_rng(0)
+    for _ in range(RESAMPLES):
+        yield np.bincount(random.integers(count, size=count), minlength=count).astype(float)
+
+
+def _fragmentation(gaps: Floats, linked: Neighbours) -> Statistic:
+    """Patches per prompt. Each link of a spanning forest makes one fewer, so links are what is resampled."""
+    thirds = np.searchsorted(np.quantile(gaps, [1 / 3, 2 / 3]), gaps)
+    own, rank = np.nonzero(thirds[:, None] == thirds[linked])
+    links = coo_array((rank + 1.0, (own, linked[own, rank])), shape=(len(gaps), len(gaps)))
+    first, second = minimum_spanning_tree(links).nonzero()
+
+    def patches(weights: Floats) -> float:
+        return float(
+            1 - weights[first] @ weights[second] / max(weights @ weights[linked].mean(axis=1), 1e-30)
+        )
+
+    return patches

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from kdps.analysis.comparison import shape
+
+RANDOM = np.random.default_rng(0)
+PLACES = RANDOM.random((200, 3)).astype(np.float32)
+NEIGHBOURS = shape.neighbours_of(PLACES)
+
+
+def values(gaps):
+    return {
+        name: statistic(np.ones(len(gaps))) for name, statistic in shape.shape_of(gaps, NEIGHBOURS).items()
+    }
+
+
+def test_roughness_is_as_defined():
+    gaps = RANDOM.exponential(size=200)
+    steps, nearest = np.abs(gaps[:, None] - gaps), cdist(PLACES, PLACES).argsort(axis=1)[:, 1:11]
+    roughness = np.take_along_axis(steps, nearest, axis=1).mean()
+    assert values(gaps)["roughness"] == pytest.approx(roughness)
+    assert values(gaps)["relative_roughness"] == pytest.approx(roughness / (steps.sum() / (200 * 199)))
+
+
+def test_fragmentation_counts_patches():
+    gaps, patch = RANDOM.permutation(201)[:200].astype(float), np.arange(200)
+    thirds = np.digitize(gaps, np.quantile(gaps, [1 / 3, 2 / 3]), right=True)
+    for at, others in enumerate(NEIGHBOURS[:, :3]):
+        for other in others[thirds[others] == thirds[at]]:
+            patch[patch == patch[other]] = patch[at]
+    assert values(gaps)["fragmentation"] == pytest.approx(len(set(patch)) / 200)
+
+
+def test_a_change_of_scale_changes_only_the_plain_roughness():
+    gaps = RANDOM.exponential(size=200)
+    assert values(gaps / 4) == pytest.approx(values(gaps) | {"roughness": values(gaps)["roughness"] / 4})
+
+
+def test_a_slope_is_smooth_and_whole_until_it_is_shuffled_or_spiked():
+    slope = PLACES[:, 0].astype(float)
+    smooth, shuffled = values(slope), shape.shuffled_shape(slope, NEIGHBOURS)
+    assert smooth["relative_roughness"] < 0.4
+    assert shuffled["relative_roughness"] == pytest.approx(1, abs=0.02)
+    assert smooth["fragmentation"] < shuffled["fragmentation"] / 4
+    slope[7] = 9
+    assert (smooth["spikes"], values(slope)["spikes"]) == (0, 1 / 200)
+
+
+@pytest.mark.parametrize("name", shape.SHAPES)
+def test_an_interval_rarely_finds_a_change_where_there_is_none(name, monkeypatch):
+    monkeypatch.setattr(shape, "RESAMPLES", 200)
+    random, covered = np.random.default_rng(1), 0
+    for _ in range(100):
+        before, after = (shape.shape_of(random.exponential(size=200), NEIGHBOURS)[name] for _ in range(2))
+        found = shape.change(before, after, 200)
+        covered += found["low"] <= 0 <= found["high"]
+    assert covered >= 90

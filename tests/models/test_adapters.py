@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+
+import peft
+import pytest
+from transformers import AutoModelForCausalLM
+
+import kdps
+from tiny import plain_score, tiny_model
+
+
+def test_an_adapter_folder_loads_on_its_base_model(model_folder, tokenizer, tmp_path):
+    config = peft.LoraConfig(target_modules=["q_proj", "up_proj"], init_lora_weights=False, lora_alpha=32)
+    adapted = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(model_folder), config).eval()
+    adapted.save_pretrained(tmp_path / "lora")
+    options = {"max_new_tokens": 2, "progress": False, "out": tmp_path / "run"}
+    (record,) = kdps.measure(["the cat"], tmp_path / "lora", **options)
+    arguments = tokenizer.encode("the cat"), record["best_tokens"]
+    assert record["best_logprob"] == pytest.approx(plain_score(adapted, *arguments), abs=1e-4)
+    assert record["best_logprob"] != pytest.approx(plain_score(tiny_model(), *arguments), abs=1e-2)
+    with pytest.raises(kdps.KdpsError, match="differs in its weights"):
+        kdps.measure(["the cat"], model_folder, **options)
+
+
+def test_a_revision_picks_a_checkpoint(tokenizer, model_folder, tmp_path, measure):
+    """From a Hub cache with two branches, offline."""
+    repository = tmp_path / "models--some--model"
+    (repository / "refs").mkdir(parents=True)
+    for seed, branch in enumerate(["main", "step-1"]):
+        (repository / "refs" / branch).write_text(commit := str(seed) * 40)
+        for part in tiny_model(seed=seed), tokenizer:
+            part.save_pretrained(repository / "snapshots" / commit)
+    flags = [
+        "--model",
+        "some/model",
+        "--revision",
+        "step-1",
+        "--max-new-tokens",
+        "3",
+        "--out",
+        tmp_path / "run",
+    ]
+    offline = {**os.environ, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    subprocess.run(
+        [sys.executable, "-m", "kdps", "measure", "-", *flags], input=b"x", env=offline, check=True
+    )
+    run = kdps.load(tmp_path / "run")
+    assert run.manifest.model == "some/model@step-1"
+    assert run[0]["gap"] == pytest.approx(measure(["x"], tiny_model(seed=1))[0]["gap"], abs=1e-4)
+    with pytest.raises(kdps.KdpsError, match="no revisions"):
+        kdps.measure(["x"], model_folder, revision="step-1")
