@@ -1,0 +1,1 @@
+"""Does instruction tuning smooth the surface? docs/studies/alignment.md has the results."""
