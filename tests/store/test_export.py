@@ -50,7 +50,7 @@ def test_parquet_keeps_types_where_a_column_has_one(run, tmp_path):
 
 
 def test_export_never_overwrites_the_run(run):
-    with pytest.raises(kdps.KdpsError, match="part of the run"):
+    with pytest.raises(kdps.KdpsError, match="part of a run"):
         kdps.export(run, run.path / "prompts.parquet")
 
 

@@ -16,6 +16,7 @@ from kdps.store.records import Result
 from kdps.store.run import Run
 from kdps.store.view import Projection, View
 
+EMBED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SLOW_UMAP = 4096  # Prompts.
 
 
@@ -51,7 +52,7 @@ def surface_of(run: Run, view: View, notify: Callable[[str], None]) -> Surface:
         raise KdpsError(
             f"No prompt in {run.path} has a {view.value}, so there is no map. `kdps show` says why."
         )
-    return surface_over(run, results, view, *place(run, view.projection, notify))
+    return surface_over(run, results, view, *place(run, view, notify))
 
 
 def surface_over(
@@ -96,15 +97,32 @@ def _height(result: Result, view: View) -> float | None:
     return 0.0 if view.count_repeats and (result.best_count or 0) > 1 else result.gap
 
 
-def place(run: Run, projection: Projection, notify: Callable[[str], None]) -> tuple[Floats, Projection]:
-    if cached := run.coordinates(projection):
-        return np.array(list(cached.values())), projection
+def place(run: Run, view: View, notify: Callable[[str], None]) -> tuple[Floats, Projection]:
+    if cached := run.coordinates(_placement(run, view, view.projection)):
+        return np.array(list(cached.values())), view.projection
     placed = run.placed()
-    if projection == "umap" and len(placed) > SLOW_UMAP:
+    if view.projection == "umap" and len(placed) > SLOW_UMAP:
         notify(f"UMAP takes minutes on {len(placed):,} prompts, once. --projection pca takes seconds.")
-    points, projection = project(run.embeddings(placed), projection)
-    run.save_coordinates(points, projection)
+    points, projection = project(embeddings_of(run, placed, view), view.projection)
+    run.save_coordinates(points, _placement(run, view, projection))
     return points, projection
+
+
+def embeddings_of(run: Run, indices: Sequence[int], view: View) -> NDArray[np.float32]:
+    if (name := _embed_model(run, view)) is None:
+        return run.embeddings(indices)
+    from kdps.models.embedder import embed
+
+    return embed([run.prompts[index].text for index in indices], name)
+
+
+def _embed_model(run: Run, view: View) -> str | None:
+    return view.embed_model or (EMBED_MODEL if run.manifest.server else None)
+
+
+def _placement(run: Run, view: View, projection: Projection) -> str:
+    """The name under which coordinates are cached."""
+    return " of ".join(filter(None, [projection, _embed_model(run, view)]))
 
 
 def ceiling(heights: Floats) -> float:

@@ -57,6 +57,11 @@ def boundary(
     axes = slot_axes(texts[0], slots or {}, points) if len(texts) == 1 else []
     if settings.choices_column is not None:
         raise KdpsError("One choice is no contest. Give two or more, as --choices A,B.")
+    if runtime.server is not None and len(texts) > 1:
+        raise KdpsError(
+            "A server takes no input embeddings, so it can't go between prompts. "
+            "Give one template with --slot, or leave out --server."
+        )
     request = json.dumps([points, axes, settings.budget])
     check_owned(folder, POINTS, "boundary")
     with ProgressBar(shown=progress) as bar:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kdps.api.drawing import PictureFormat, picture_formats
+from kdps.api.drawing import PictureFormat, file_names, picture_formats
 from kdps.api.reading import StrPath, load
 from kdps.errors import KdpsError
+from kdps.store.files import claim
 from kdps.store.view import Projection, View
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def compare(
     epsilon: float = EPSILON,
     max_changed: float | None = None,
     projection: Projection = "umap",
+    embed_model: str | None = None,
     format: PictureFormat | Sequence[PictureFormat] = "png",
 ) -> dict[str, Any]:
     """Compare each later run with the first: which answers changed, and how the surface did.
@@ -49,12 +51,12 @@ def compare(
     from kdps.store.export import write_csv
 
     View(epsilon=epsilon)
-    view, formats = View(projection=projection), picture_formats(format)
+    view, formats = View(projection=projection, embed_model=embed_model), picture_formats(format)
     if not isinstance(runs, list | tuple) or len(runs) < 2:
         raise KdpsError("A comparison needs two or more runs. Give the one from before the change first.")
     if max_changed is not None and not 0 <= max_changed <= 1:
         raise KdpsError(f"--max-changed is a share from 0 to 1, such as 0.05, not {max_changed}.")
-    found = Comparison([load(run) for run in runs], epsilon, by)
+    found = Comparison([load(run) for run in runs], epsilon, by, view)
     comparisons, prompts, figures = found.summary["comparisons"], found.prompt_table(), {}
     for each in comparisons:
         for warning in each["warnings"]:
@@ -62,10 +64,12 @@ def compare(
     if not found.common:
         notify("No prompt has a gap in every run, so there are no maps. Measure the same prompts in each.")
     if out is not None and prompts:
+        pictures = file_names(["maps", "difference", "trend"], formats)
+        claim(Path(out), ["prompts.csv", "summary.csv", *pictures], "compare")
         write_csv(Path(out) / "prompts.csv", prompts)
         write_csv(Path(out) / "summary.csv", measure_table(found.summary))
     if out is not None and found.common:
-        surfaces, shifts = found.surfaces(view, notify)
+        surfaces, shifts = found.surfaces(notify)
         figures = {"maps": map_figure(surfaces, "contour"), "difference": map_figure(shifts, "contour")}
         if len(runs) > 2:
             figures["trend"] = trend_figure(found.summary)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from kdps.api.reading import StrPath, load
 from kdps.errors import KdpsError
+from kdps.store.files import claim
 from kdps.store.options import check_choice
 from kdps.store.slices import SLICE
 from kdps.store.view import View
@@ -60,6 +61,7 @@ def map(
     surfaces = [surface_of(load(run), view, notify) for run in given]
     figures = {name: map_figure(surfaces, name) for name in kinds}
     if out is not None:
+        claim(Path(out), file_names(kinds, formats), "map")
         save_figures(figures, Path(out), formats)
         write_report(Path(out), [map_panel(surface) for surface in surfaces])
     return figures[kinds[0]]
@@ -81,9 +83,14 @@ def draw_boundary(
     found = Boundary(folder)
     figure = boundary_figure(found, epsilon)
     if out is not None:
+        claim(Path(out), file_names(["boundary"], formats), "boundary")
         save_figures({"boundary": figure}, Path(out), formats)
         write_report(Path(out), [boundary_panel(found, epsilon)])
     return {**found.summary, "figure": figure}
+
+
+def file_names(figures: Sequence[str], formats: Sequence[str]) -> list[str]:
+    return [*(f"{name}.{format}" for name in figures for format in formats), "report.html"]
 
 
 def picture_formats(format: str | Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from kdps.api import boundaries
-from kdps.cli.options import ModelName, OutFolder, PictureFormats, with_settings
+from kdps.cli.options import ModelName, OutFolder, PictureFormats, Tokenizer, with_settings
 from kdps.cli.running import list_written, resumable
 from kdps.errors import KdpsError
 from kdps.report.boundary_text import summary_lines
@@ -32,6 +32,7 @@ def boundary(
     ] = None,
     formats: PictureFormats = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as one JSON object.")] = False,
+    tokenizer: Tokenizer = None,
     **options: Any,
 ) -> None:
     """Find where the best response changes: between two prompts, among three, or over a template's slots.
@@ -43,7 +44,7 @@ def boundary(
         raise KdpsError("Each --slot needs its own NAME=VALUES, such as age=1:90 or pet=cat,dog.")
     options |= {"slots": named, "resolution": resolution, "epsilon": epsilon, "format": formats or ["png"]}
     with resumable():
-        found = boundaries.boundary(prompts, model, out=out, **options)
+        found = boundaries.boundary(prompts, model, out=out, tokenizer=tokenizer, **options)
     del found["figure"]
     if as_json:
         print(json.dumps(found, indent=2))

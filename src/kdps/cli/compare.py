@@ -11,7 +11,7 @@ from kdps.cli.running import list_written
 from kdps.store.view import View
 
 
-@with_options(View, names=["projection"])
+@with_options(View, names=["projection", "embed_model"])
 def compare(
     runs: Annotated[
         list[Path], typer.Argument(metavar="RUN_A RUN_B [RUN...]", help="Each is compared with the first.")

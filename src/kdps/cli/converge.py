@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from kdps.api import measuring
-from kdps.cli.options import ModelName, OutFolder, PictureFormats, Prompts, with_settings
+from kdps.cli.options import ModelName, OutFolder, PictureFormats, Prompts, Tokenizer, with_settings
 from kdps.cli.running import resumable
 from kdps.store.text import visible
 
@@ -27,6 +27,7 @@ def converge(
         typer.Option("--lambda", help="Draw the chance of an error above this. Repeatable."),
     ] = None,
     formats: PictureFormats = None,
+    tokenizer: Tokenizer = None,
     **options: Any,
 ) -> None:
     """Show how the sampled estimate nears the true potential as K grows, and recommend a K.
@@ -37,7 +38,9 @@ def converge(
 
     options |= {"repeats": repeats, "error": error, "delta": delta, "format": formats or "png"}
     with resumable():
-        found = measuring.converge(prompts, model, out=out, lambdas=lambdas or measuring.LAMBDAS, **options)
+        found = measuring.converge(
+            prompts, model, out=out, tokenizer=tokenizer, lambdas=lambdas or measuring.LAMBDAS, **options
+        )
     print_table(found["summary"])
     print(f"\n{found['verdict']}\nWrote the figures and tables to {visible(str(out))}")
     if found["failed"]:

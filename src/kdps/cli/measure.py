@@ -1,15 +1,17 @@
 from typing import Any
 
 from kdps.api import measuring
-from kdps.cli.options import ModelName, OutFolder, Prompts, with_settings
+from kdps.cli.options import ModelName, OutFolder, Prompts, Tokenizer, with_settings
 from kdps.cli.running import conclude, resumable
 
 
 @with_settings("measure")
-def measure(prompts: Prompts, model: ModelName, out: OutFolder, **options: Any) -> None:
+def measure(
+    prompts: Prompts, model: ModelName, out: OutFolder, tokenizer: Tokenizer = None, **options: Any
+) -> None:
     """Find each prompt's two most likely responses, and the gap between them.
 
     Example: kdps measure prompts.txt --model HuggingFaceTB/SmolLM2-135M --max-new-tokens 4 --out runs/first
     """
     with resumable():
-        conclude(measuring.measure(prompts, model, out=out, **options))
+        conclude(measuring.measure(prompts, model, out=out, tokenizer=tokenizer, **options))

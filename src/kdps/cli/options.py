@@ -22,10 +22,14 @@ Prompts = Annotated[
     str,
     typer.Argument(
         metavar="PROMPTS",
-        help="A .txt, .jsonl or .csv file, - for standard input, demo, a corpus such as alpaca, or a Hub data set.",
+        help="A .txt, .csv, .tsv, .json, .jsonl, .parquet or .xlsx file; - for standard input; "
+        "demo; a corpus such as alpaca; or a Hub data set.",
     ),
 ]
 ModelName = Annotated[str, typer.Option(help="A Hugging Face name or a folder.")]
+Tokenizer = Annotated[
+    str | None, typer.Option(help="A name or folder, if not the model's.", rich_help_panel="Model")
+]
 OutFolder = Annotated[Path, typer.Option(help="The folder to write. The same command resumes it.")]
 Epsilon = Annotated[
     float | None, typer.Option(help="Sort the prompts into the well and barrier of this potential.")
@@ -37,8 +41,8 @@ PictureFormats = Annotated[
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
 
 
-def _stops(texts: list[str]) -> list[str]:
-    return [re.sub(r"\\([ntr\\])", lambda match: _ESCAPES[match[1]], text) for text in texts]
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\([ntr\\])", lambda match: _ESCAPES[match[1]], text)
 
 
 def _assignments(texts: list[str]) -> dict[str, Any]:
@@ -57,7 +61,8 @@ def _assignments(texts: list[str]) -> dict[str, Any]:
 
 # The options that are typed otherwise than they are stored: the type, the metavar and the conversion.
 _TYPED: dict[str, tuple[Any, str, Callable[[Any], Any]]] = {
-    "stop": (list[str] | None, "TEXT", _stops),
+    "stop": (list[str] | None, "TEXT", lambda texts: [_unescaped(text) for text in texts]),
+    "template": (str | None, "TEXT", _unescaped),
     "chat_options": (list[str] | None, "NAME=VALUE", _assignments),
     "choices": (str | None, "A,B", str),
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from kdps.api.drawing import file_names
 from kdps.api.reading import show
 from kdps.store.text import visible
 
@@ -25,11 +26,11 @@ def resumable() -> Iterator[None]:
 
 
 def list_written(out: Path, names: Sequence[str], formats: Sequence[str]) -> None:
-    for file in [*(f"{name}.{format}" for name in names for format in formats), "report.html"]:
+    for file in file_names(names, formats):
         print(f"Wrote {visible(str(out / file))}")
 
 
 def conclude(run: "Run") -> None:
     show(run)
-    if any(result.status == "error" for result in run.results):
+    if run.failures:
         raise typer.Exit(1)

@@ -1,15 +1,17 @@
 from typing import Any
 
 from kdps.api import measuring
-from kdps.cli.options import ModelName, OutFolder, Prompts, with_settings
+from kdps.cli.options import ModelName, OutFolder, Prompts, Tokenizer, with_settings
 from kdps.cli.running import conclude, resumable
 
 
 @with_settings("trace")
-def trace(prompts: Prompts, model: ModelName, out: OutFolder, **options: Any) -> None:
+def trace(
+    prompts: Prompts, model: ModelName, out: OutFolder, tokenizer: Tokenizer = None, **options: Any
+) -> None:
     """Follow a long response token by token, and find where it is nearest to changing.
 
     Example: kdps trace demo --limit 5 --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/trace
     """
     with resumable():
-        conclude(measuring.trace(prompts, model, out=out, **options))
+        conclude(measuring.trace(prompts, model, out=out, tokenizer=tokenizer, **options))

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from kdps.errors import KdpsError, PromptError
 from kdps.measure.context import Context, Plan, margin_columns
 from kdps.measure.targets import answers_in, right_choices
-from kdps.models.causal import CausalEngine
 from kdps.models.interface import OpenPrompt, Tokens
+from kdps.models.textual import TextEngine
 from kdps.search.leaders import Leaders, Response, Target, logprob
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
@@ -16,7 +16,7 @@ from kdps.store.settings import parse_choices
 from kdps.theory.certificate import certify
 
 
-def plan_choices(context: Context, engine: CausalEngine, prompt: Prompt) -> Plan:
+def plan_choices(context: Context, engine: TextEngine, prompt: Prompt) -> Plan:
     settings = context.settings
     choices = settings.choices
     if settings.choices_column is not None:
@@ -55,7 +55,7 @@ def plan_choices(context: Context, engine: CausalEngine, prompt: Prompt) -> Plan
     return Plan(stages, length=max(map(len, spelled)))
 
 
-def _spell(engine: CausalEngine, choices: Sequence[str]) -> list[Tokens]:
+def _spell(engine: TextEngine, choices: Sequence[str]) -> list[Tokens]:
     """A choice that begins another would always beat it, unless all end with a stop token."""
     spelled = [engine.text.encode_response(choice) for choice in choices]
     if not all(spelled) or len(set(spelled)) < len(spelled):

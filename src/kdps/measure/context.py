@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kdps.measure.keys import key_function
-from kdps.models.causal import CausalEngine
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler, Tokens
+from kdps.models.textual import TextEngine
 from kdps.search.leaders import Leaders, Target, logprob
 from kdps.search.rules import Rules, StopStrings
 from kdps.search.tasks import Stages
@@ -31,7 +31,7 @@ class Context:
         self.sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
         self.key = key_function(settings.same_answer) if settings.same_answer else None
         strings = None
-        if settings.stop and isinstance(engine, CausalEngine):
+        if settings.stop and isinstance(engine, TextEngine):
             strings = StopStrings(engine.text.stop_suspects(), engine.text.completes_stop)
         self.rules = Rules(
             settings.max_new_tokens,

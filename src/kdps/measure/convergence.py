@@ -29,10 +29,11 @@ def measure_ladders(
     """Each is an ordinary run inside `folder`, and resumes like one."""
     check_owned(folder, REFERENCE, "converge")
 
-    from kdps.models.engine import load
-
     observer.notify(f"There are {repeats + 1} runs to make: the exact reference, then each repeat.")
-    model = load(model, tokenizer, settings.dtype, runtime, observer.notify)
+    if runtime.server is None and not runtime.on_ray:
+        from kdps.models.engine import load
+
+        model = load(model, tokenizer, settings.dtype, runtime, observer.notify)  # Once for all the runs.
     exact = replace(settings, method="exact").without_unused()[0]
     ladder = (*(k for k in LADDER if k < settings.k), settings.k)
     sampled = replace(settings, method="sample", eta=None, ladder=ladder).without_unused()[0]
@@ -40,6 +41,6 @@ def measure_ladders(
         f"repeat-{n + 1}": replace(sampled, seed=settings.seed + n) for n in range(repeats)
     }
     for name, each in runs.items():
-        measure_into(folder / name, prompts, model, None, each, runtime, observer)
+        measure_into(folder / name, prompts, model, tokenizer, each, runtime, observer)
     reference, *others = (Run(folder / name) for name in runs)
     return reference, others

@@ -1,12 +1,14 @@
 """The prompts that lie between two or three anchors, in the space of input embeddings."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
 from kdps.errors import KdpsError, PromptError
 from kdps.models.engine import Engine
 from kdps.models.interface import Floats, Tokens
+from kdps.models.local import LocalModel
 from kdps.store.records import Prompt
 
 NAMES = "ABC"
@@ -21,6 +23,7 @@ class Mixture:
     """
 
     def __init__(self, engine: Engine, anchors: Sequence[Prompt], notify: Callable[[str], None]) -> None:
+        model = cast(LocalModel, engine.model)  # A server is refused before it comes to this.
         length, encoded = engine.settings.max_new_tokens, []
         for name, anchor in zip(NAMES, anchors, strict=False):
             try:
@@ -32,12 +35,12 @@ class Mixture:
                 "Two of the prompts are the same to the model, so nothing lies between. Change one."
             )
         longest = max(encoded, key=len)
-        self._blends = engine.model.tree.blends
+        self._blends = model.tree.blends
         self._present = np.array([align(tokens, longest) for tokens in encoded])  # [anchors, positions]
         self._tokens = np.tile(longest, (len(anchors), 1))
         self._tokens[self._present] = np.concatenate(encoded)
         self.alignment = "equal" if self._present.all() else "faded"
-        if self.alignment == "faded" and not engine.model.can_fade(longest, len(longest) + length):
+        if self.alignment == "faded" and not model.can_fade(longest, len(longest) + length):
             self.alignment = "padded"
             places = np.maximum(self._present.cumsum(axis=1) - 1, 0)
             self._tokens = np.array(

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
+from kdps.measure.backlog import is_due
 from kdps.measure.context import Context
-from kdps.measure.jobs import is_due, results_of
+from kdps.measure.jobs import results_of
 from kdps.measure.mixture import NAMES, Mixture
 from kdps.measure.observer import Observer
 from kdps.models.engine import Engine
@@ -39,9 +40,9 @@ class Probe:
         self._context = Context(engine)
         self._prompts: list[Prompt] = []
         self._results: dict[int, Result] = {}
-        if writer.stored(observer.notify):
+        if list(writer.stored(observer.notify)):
             run = Run(writer.folder)
-            self._prompts = run.prompts
+            self._prompts = list(run.prompts)
             self._results = {r.index: r for r in run.results if not is_due(r, engine.settings.budget)}
         self._indices = {_point(prompt): index for index, prompt in enumerate(self._prompts)}
         observer.begin(0, 0)

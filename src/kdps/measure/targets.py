@@ -9,8 +9,8 @@ from typing import Any
 from kdps.errors import PromptError
 from kdps.measure.context import Context
 from kdps.measure.keys import NO_MATCH, normalized
-from kdps.models.causal import CausalEngine
 from kdps.models.interface import Tokens
+from kdps.models.textual import TextEngine
 from kdps.search.leaders import Target
 
 
@@ -45,7 +45,7 @@ def right_choices(answers: Sequence[str], choices: Sequence[str]) -> set[int]:
 def free_target(context: Context, answers: Sequence[str]) -> tuple[Target, set[Tokens]]:
     """The target of an open-ended search, and the responses that spell it, which are scored beforehand."""
     engine = context.engine
-    if not isinstance(engine, CausalEngine):
+    if not isinstance(engine, TextEngine):
         spelled: set[Tokens] = {(at,) for at in right_choices(answers, engine.labels)}
     else:
         endings: list[Tokens] = [(token,) for token in engine.stop_tokens]

@@ -4,8 +4,8 @@ import math
 
 from kdps.errors import PromptError
 from kdps.measure.context import Context, Plan
-from kdps.models.causal import CausalEngine
 from kdps.models.interface import OpenPrompt, Tokens
+from kdps.models.textual import TextEngine
 from kdps.search.exact import ExactSearch
 from kdps.search.leaders import Leaders
 from kdps.search.tasks import Stages
@@ -15,7 +15,7 @@ from kdps.theory.certificate import Certificate
 SIDE_BY_SIDE = 512  # Positions of a known response that are searched at once; fewer with a wider window.
 
 
-def plan_trace(context: Context, engine: CausalEngine, prompt: Prompt) -> Plan:
+def plan_trace(context: Context, engine: TextEngine, prompt: Prompt) -> Plan:
     settings, given = context.settings, None
     if settings.response is not None:
         text = prompt.columns.get(settings.response)

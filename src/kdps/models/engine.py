@@ -13,9 +13,10 @@ from kdps.models.causal import CausalEngine
 from kdps.models.classifier import ClassifierEngine
 from kdps.models.devices import choose_device
 from kdps.models.loading import check_supported, load_model, load_tokenizer, quiet
+from kdps.models.textual import TextEngine
 from kdps.store.settings import Runtime, Settings
 
-Engine: TypeAlias = CausalEngine | ClassifierEngine
+Engine: TypeAlias = TextEngine | ClassifierEngine
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,16 @@ def fingerprint(
     return {
         "weights": _weights(model) if weights else None,
         "adapter": _digest(adapters) if adapters else None,
+        **text_fingerprint(tokenizer, stop_tokens, chat=chat),
+        "configuration": {k: v for k, v in config.items() if k not in _INCIDENTAL and not k.startswith("_")},
+    }
+
+
+def text_fingerprint(tokenizer: Any, stop_tokens: Collection[int], *, chat: bool) -> dict[str, Any]:
+    return {
         "vocabulary": _digest(tokenizer.get_vocab()),
         "chat_template": _digest(tokenizer.chat_template) if chat else None,
         "stop_tokens": sorted(stop_tokens),
-        "configuration": {k: v for k, v in config.items() if k not in _INCIDENTAL and not k.startswith("_")},
     }
 
 

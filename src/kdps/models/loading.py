@@ -2,13 +2,19 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    GenerationConfig,
+)
 from transformers.utils import has_file, logging
 
 from kdps.errors import KdpsError, first_line
@@ -24,14 +30,19 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
         raise KdpsError(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
         )
-    with _explained(name):
+    if name.lower().endswith(".gguf"):
+        raise KdpsError(
+            f"{name} is a GGUF file. Serve it with llama-server, then give its URL as --server "
+            "and the Hub name of the model that it was made from as --model."
+        )
+    with explained(name):
         if adapter := adapter_config(name, runtime.revision):
             base = replace(runtime, revision=adapter.get("revision"))
             model = load_model(adapter["base_model_name_or_path"], dtype, base, notify)
             return with_adapter(model, name, runtime.revision)
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
-    with _explained(name):
+    with explained(name):
         config = AutoConfig.from_pretrained(name, revision=runtime.revision, **trust)
         check_supported(config)
         classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
@@ -63,7 +74,7 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
 def load_tokenizer(name: str, runtime: Runtime) -> Any:
     """An adapter that has no tokenizer of its own gets its base model's."""
     revision = runtime.revision
-    with _explained(name):
+    with explained(name):
         adapter = adapter_config(name, revision)
         if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
             name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
@@ -74,6 +85,17 @@ def load_tokenizer(name: str, runtime: Runtime) -> Any:
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise KdpsError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
     return tokenizer
+
+
+def load_configs(name: str, runtime: Runtime) -> list[Any]:
+    """Those that can be had of the configurations that declare a model's stop tokens."""
+    configs, shared = [], {"revision": runtime.revision}
+    with suppress(OSError, ValueError):
+        configs.append(GenerationConfig.from_pretrained(name, **shared))
+    with suppress(OSError, ValueError):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=runtime.trust_remote_code, **shared)
+        configs.append(config.get_text_config(decoder=True))
+    return configs
 
 
 def check_supported(config: Any) -> None:
@@ -109,7 +131,7 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
     try:
         yield
     except KdpsError:

@@ -2,11 +2,13 @@
 
 import codecs
 import gzip
+import io
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from kdps.errors import KdpsError, first_line
+from kdps.prompts.limits import check_size
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -17,13 +19,21 @@ _MARKS = [
 ]
 
 
+def unpacked(data: bytes, name: str) -> bytes:
+    """Gzip is first unpacked only to be counted, so that too large a content takes no memory."""
+    if not data.startswith(b"\x1f\x8b"):
+        return data
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            while file.read(2**20):
+                check_size(file.tell(), name)
+        return gzip.decompress(data)
+    except (OSError, EOFError, zlib.error) as error:
+        raise KdpsError(f"{name} is a damaged gzip file ({first_line(error)}). Pack it again.") from error
+
+
 def decode(data: bytes, name: str, notify: Callable[[str], None]) -> str:
-    """Unpack gzip, follow a byte-order mark, and otherwise expect UTF-8 or Western Windows text."""
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise KdpsError(f"{name} is a damaged gzip file ({first_line(error)}). Pack it again.") from error
+    """Follow a byte-order mark, and otherwise expect UTF-8 or Western Windows text."""
     encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
     if encoding == "utf-8" and b"\0" in data[:4096]:
         raise KdpsError(
@@ -37,15 +47,15 @@ def decode(data: bytes, name: str, notify: Callable[[str], None]) -> str:
                 f"{name} is not UTF-8 and was read as Windows-1252. If letters look wrong, save it as UTF-8."
             )
             return data.decode("cp1252")
-        line = len(split_lines(data[: error.start].decode(encoding, "replace")))
+        line = sum(1 for _ in lines_of(data[: error.start].decode(encoding, "replace") + "."))
         raise KdpsError(
             f"{name}, line {line}: not valid {error.encoding.upper()}. Save it as UTF-8."
         ) from error
 
 
-def split_lines(text: str) -> list[str]:
-    """Split at line ends only. `str.splitlines` also splits at characters that belong to a prompt."""
-    return re.split(r"\r\n|\r|\n", text)
+def lines_of(text: str) -> Iterator[str]:
+    """With their ends. `str.splitlines` would also split at characters that belong to a prompt."""
+    return (match[0] for match in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text))
 
 
 def _is_western(data: bytes) -> bool:

@@ -1,111 +1,68 @@
-"""Parsers that turn a file's text into rows, each with the place that an error would name."""
+"""Lines of text, JSON and JSON Lines."""
 
-import csv
-import io
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any, TypeAlias
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
 
 from kdps.errors import KdpsError
-from kdps.prompts.decoding import split_lines
-from kdps.prompts.rows import PROMPT_COLUMNS, fold
+from kdps.prompts.decoding import lines_of
+from kdps.prompts.limits import MOST_CHARACTERS, too_deep, too_long
+from kdps.prompts.rows import Rows, fold
 
-Rows: TypeAlias = Iterator[tuple[str, Any]]
-
-DELIMITERS = ",;\t|"
-HEADER_WITHIN = 20  # Rows.
+_ONE_LIST = "It must hold one JSON list of prompts."
 
 
 def text_rows(text: str, name: str) -> Rows:
-    for number, line in enumerate(split_lines(text), 1):
+    for number, line in enumerate(lines_of(text), 1):
+        if len(line) > MOST_CHARACTERS:
+            raise too_long(f"{name}, line {number}")
         if line.strip():
-            yield f"{name}, line {number}", line
+            yield f"{name}, line {number}", line.rstrip("\r\n")
 
 
-def json_rows(text: str, name: str) -> Rows:
-    """One JSON list, or JSON Lines. People save either under the other's ending."""
-    text = _unfenced(text)
-    if re.match(r"\s*\[", text) and not re.match(r'\s*\[\s*\{\s*"(role|content)"', text):
-        for number, row in enumerate(_parse_json(text, name, "It must hold one JSON list of prompts."), 1):
-            yield f"{name}, item {number}", row
-    else:
+def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
+    """One JSON list, an object around one, or JSON Lines. People save each under the others' endings."""
+    text, items = unfenced(text), None
+    if re.match(r"\s*\[", text) and not re.match(r'\s*\[ *\{ *"(role|content)"', text):
+        items = _parse(text, name, _ONE_LIST)
+    elif re.match(r"\s*\{\s*[\r\n]", text):
+        items = _inner_list(whole := _parse(text, name, _ONE_LIST), wanted) or [whole]
+    elif re.match(r"\s*\{[^\r\n]*\s*\Z", text[:MOST_CHARACTERS]):
+        with suppress(KdpsError):  # It is named by its line below.
+            items = _inner_list(_parse(text, name, _ONE_LIST), wanted)
+    if items is None:
         for place, line in text_rows(text, name):
-            yield place, _parse_json(line, place, "Each line must be one JSON object or string.")
+            yield place, _parse(line, place, "Each line must be one JSON object or string.")
+    else:
+        yield from ((f"{name}, item {number}", row) for number, row in enumerate(items, 1))
 
 
-def csv_rows(text: str, name: str, column: str | None) -> Rows:
-    """The header is the first row that names a prompt column, under whichever delimiter makes it do so."""
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    text = _unfenced(text)
-    delimiter, header_line = _find_header(text, name, column)
-    titles = next(
-        (cells for line, cells in _records(text, name, delimiter, strict=False) if line == header_line), []
-    )
-    spaced = len(titles) > 1 and all(title.startswith(" ") for title in titles[1:])  # Typed as "a, b".
-    rows = (row for row in _records(text, name, delimiter, skipinitialspace=spaced) if row[0] >= header_line)
-    _, titles = next(rows, (0, titles))
-    header = [title.strip() or f"column_{at + 1}" for at, title in enumerate(titles)]
-    if doubled := [title for title, count in Counter(header).items() if count > 1]:
-        raise KdpsError(f"{name} has two columns called {doubled[0]!r}. Rename one of them.")
-    for line, cells in rows:
-        if any(cells[len(header) :]) or (len(header) == 1 and len(cells) > 1):
-            raise KdpsError(
-                f"{name}, line {line}: {len(cells)} cells, but the header has {len(header)}. "
-                f"Put double quotes around text that holds {delimiter!r}."
-            )
-        named = zip(header, titles, cells + [""] * len(header), strict=False)
-        yield f"{name}, line {line}", {key: cell for key, title, cell in named if title.strip() or cell}
+def starts_with_json(text: str) -> bool:
+    if re.match(r'\s*(\{\s*"|\[\s*\{\s*")', text):
+        return True
+    with suppress(ValueError, RecursionError):
+        return bool(re.match(r'\s*\[\s*"', text) and json.loads(text))
+    return False
 
 
-def _find_header(text: str, name: str, column: str | None) -> tuple[str, int]:
-    wanted = {fold(column)} if column else {*PROMPT_COLUMNS, "chosen"}
-    heads: dict[str, list[tuple[int, list[str]]]] = {}
-    for delimiter in sorted(DELIMITERS, key=lambda d: d != ("\t" if ".tsv" in name.lower() else ",")):
-        rows = islice(_records(text, name, delimiter, strict=False), HEADER_WITHIN)
-        heads[delimiter] = [row for row in rows if not row[1][0].lower().startswith("sep=")]
-    named = [
-        # A title may itself be a word like "Questions", so a row that is all there is on its line comes last.
-        (len(cells) == 1, line, -len(cells), rank, delimiter)
-        for rank, (delimiter, rows) in enumerate(heads.items())
-        for line, cells in rows
-        if wanted & set(map(fold, cells))
-    ]
-    if named:
-        _, line, _, _, delimiter = min(named)
-        return delimiter, line
-    delimiter = max(heads, key=lambda d: len(heads[d][0][1]) if heads[d] else 0)
-    return delimiter, heads[delimiter][0][0] if heads[delimiter] else 1
-
-
-def _records(
-    text: str, name: str, delimiter: str, *, strict: bool = True, skipinitialspace: bool = False
-) -> Iterator[tuple[int, list[str]]]:
-    """The rows that aren't blank, each with the line that it starts on."""
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, strict=strict, skipinitialspace=skipinitialspace
-    )
-    line = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise KdpsError(
-            f"{name}, line {line}: broken quotes ({error}). Quote the whole cell, and double the quotes in it."
-        ) from error
-
-
-def _unfenced(text: str) -> str:
+def unfenced(text: str) -> str:
     """Without a Markdown code fence around the whole. Line numbers stay as they are."""
     fenced = re.fullmatch(r"```\w*(\r?\n.*\n)```\s*", text, re.DOTALL)
     return fenced[1] if fenced else text
 
 
-def _parse_json(text: str, place: str, remedy: str) -> Any:
+def _inner_list(whole: dict[str, Any], wanted: Collection[str]) -> list[Any] | None:
+    """The one list in an object like {"data": [...]}, unless the object is itself a row."""
+    lists = [value for value in whole.values() if isinstance(value, list)]
+    is_row = any(fold(key) in wanted and isinstance(value, str) for key, value in whole.items())
+    if len(lists) != 1 or is_row or any(isinstance(item, dict) and "role" in item for item in lists[0]):
+        return None
+    return lists[0]
+
+
+def _parse(text: str, place: str, remedy: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -113,7 +70,7 @@ def _parse_json(text: str, place: str, remedy: str) -> Any:
         raise KdpsError(
             f"{place}: not valid JSON ({error.msg} at {at}column {error.colno}). {remedy}"
         ) from error
-    except (RecursionError, ValueError) as error:
-        raise KdpsError(
-            f"{place}: nested too deeply, or holds a number too long to read. {remedy}"
-        ) from error
+    except RecursionError as error:
+        raise too_deep(place) from error
+    except ValueError as error:
+        raise KdpsError(f"{place}: holds a number too long to read. Put it in quotes.") from error

@@ -2,12 +2,21 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, TypeAlias
 
 from kdps.errors import KdpsError
+from kdps.prompts.fields import built, fields_of
+from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
 from kdps.prompts.shapes import shaped_prompt, without_answers
 from kdps.store.records import Messages, Prompt
+from kdps.store.settings import Selection
+
+Rows: TypeAlias = Iterator[tuple[str, Any]]
+"""The place that an error would name, and text, a list of messages, or a mapping of columns."""
+
+DECIDED_WITHIN = 10_000  # Rows, whose columns decide which holds the prompt.
 
 # A column named outright comes first. Among the others kdps doesn't guess.
 _OUTRIGHT = ("prompt", "prompts")
@@ -28,35 +37,93 @@ def fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def to_prompts(rows: Sequence[tuple[str, Any]], name: str, column: str | None) -> list[Prompt]:
-    """Each row comes with its place, and is text, a list of messages, or a mapping of columns."""
-    keys = list(dict.fromkeys(str(key) for _, row in rows if isinstance(row, Mapping) for key in row))
+def wanted_columns(selection: Selection) -> set[str]:
+    """The folded names by which a header is known."""
+    if selection.template is not None:
+        return set(map(fold, fields_of(selection.template)))
+    return {fold(selection.column)} if selection.column is not None else {*PROMPT_COLUMNS, "chosen"}
+
+
+def to_prompts(rows: Rows, name: str, selection: Selection) -> Iterator[Prompt]:
+    head = list(islice(rows, DECIDED_WITHIN))
+    if not head:
+        raise KdpsError(f"There are no prompts in {name}. Give at least one.")
+    read, size = _reader([row for _, row in head], name, selection), 0
+    for place, row in chain(head, rows):
+        check_depth(row, place)
+        size += _checked_size(row, place)
+        check_size(size, name)
+        prompt = read(place, row)
+        yield prompt if selection.max_chars is None else _shortened(prompt, selection.max_chars)
+
+
+def _reader(head: Sequence[Any], name: str, selection: Selection) -> Callable[[str, Any], Prompt]:
+    mappings, column = [row for row in head if isinstance(row, Mapping)], selection.column
+    keys = list(dict.fromkeys(str(key) for row in mappings for key in row))
+    if (template := selection.template) is not None:
+        columns = {field: _template_column(keys or ["prompt"], name, field) for field in fields_of(template)}
+
+        def filled(place: str, row: Any) -> Prompt:
+            cells = _cells(row, "prompt")
+            return Prompt(built(template, columns, cells, place), None, cells)
+
+        return filled
     if column is not None and not keys:
         raise KdpsError(f"{name} has no columns, so --column {column!r} can't apply. Leave it out.")
-    if column is None and not any(fold(key) in (*_OUTRIGHT, "messages") for key in keys):
-        shaped = [shaped_prompt(row) if isinstance(row, Mapping) else None for _, row in rows]
-        if any(text is not None for text in shaped):
-            pairs = zip(rows, shaped, strict=True)
-            rows = [
-                (at, {**row, "prompt": text} if isinstance(row, Mapping) else row)
-                for (at, row), text in pairs
-            ]
-            keys = ["prompt"]
+    outright = column is not None or any(fold(key) in (*_OUTRIGHT, "messages") for key in keys)
+    if not outright and any(shaped_prompt(row) is not None for row in mappings):
+        return lambda place, row: _prompt(
+            place, {**row, "prompt": shaped_prompt(row)} if isinstance(row, Mapping) else row, "prompt"
+        )
     chosen = _prompt_column(keys, name, column) if keys else "prompt"
-    return [_prompt(place, row, chosen) for place, row in rows]
+    return lambda place, row: _prompt(place, row, chosen)
 
 
-def shortened(prompt: Prompt, max_chars: int) -> Prompt:
+def _checked_size(row: Any, place: str) -> int:
+    try:
+        text = row if isinstance(row, str) else _json(row)
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise KdpsError(
+            f"{place}: holds half of a character (a lone surrogate). Mend or remove it."
+        ) from error
+    if len(text) > MOST_CHARACTERS:
+        raise too_long(place)
+    return len(text)
+
+
+_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
+
+
+def _shortened(prompt: Prompt, max_chars: int) -> Prompt:
     """With its text, or its last message, cut to that many characters."""
     text = prompt.text[:max_chars]
     messages = prompt.messages and [*prompt.messages[:-1], {**prompt.messages[-1], "content": text}]
     return Prompt(text, messages, prompt.columns)
 
 
+def _listing(keys: list[str]) -> str:
+    return ", ".join(repr(key[:40]) for key in keys[:30])
+
+
+def _template_column(keys: list[str], name: str, field: str) -> str:
+    found = [field] if field in keys else [key for key in keys if fold(key) == fold(field)]
+    if len(found) != 1:
+        raise KdpsError(
+            f"{name} has no column {field!r} for --template. Use one of {_listing(keys)}, "
+            f"or write {{{{{field}}}}} for that text itself."
+        )
+    return found[0]
+
+
+def _cells(row: Any, column: str) -> dict[str, Any]:
+    return {str(key): item for key, item in row.items()} if isinstance(row, Mapping) else {column: row}
+
+
 def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
     if column in keys:
         return str(column)
-    listing = ", ".join(repr(key[:40]) for key in keys[:30])
+    listing = _listing(keys)
     for names in [(fold(column),)] if column is not None else [_OUTRIGHT, PROMPT_COLUMNS]:
         found = [key for key in keys if fold(key) in names]
         if len(found) == 1:
@@ -74,35 +141,31 @@ def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
 
 
 def _prompt(place: str, row: Any, column: str) -> Prompt:
-    columns = {str(key): item for key, item in row.items()} if isinstance(row, Mapping) else {column: row}
+    columns = _cells(row, column)
     value = columns.pop(column, None)
+    value = value.tolist() if hasattr(value, "tolist") else value  # pandas holds lists as arrays.
     if value is None and isinstance(columns.get("messages"), list):  # Text and chat rows in one file.
         column, value = "messages", columns.pop("messages")
     if fold(column) == "messages" and isinstance(value, str) and value.lstrip().startswith("["):
         try:
             value = json.loads(value)
-        except ValueError as error:
+            check_depth(value, place)
+            _checked_size(value, place)
+        except (ValueError, RecursionError) as error:
             raise KdpsError(f"{place}: the messages are not valid JSON ({error}). Mend that cell.") from error
 
     if value is None or (isinstance(value, float) and math.isnan(value)):
-        prompt = Prompt("", None, columns)
-    elif isinstance(value, str):
-        prompt = Prompt(value, None, columns)
-    elif isinstance(value, list | tuple):
-        whole = _messages(place, value)
-        messages = without_answers(whole)
-        prompt = Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})
-    else:
+        return Prompt("", None, columns)
+    if isinstance(value, str):
+        return Prompt(value, None, columns)
+    if not isinstance(value, list | tuple):
         raise KdpsError(
-            f"{place}: a prompt must be text or a list of messages, not {str(value)[:40]}. Put it in quotes."
+            f"{place}: a prompt must be text or a list of messages, not {str(value)[:40]}. "
+            "Put it in quotes, or format its cell as text."
         )
-    try:
-        json.dumps([prompt.text, prompt.columns], ensure_ascii=False, default=str).encode()
-    except UnicodeEncodeError as error:
-        raise KdpsError(
-            f"{place}: holds half of a character (a lone surrogate). Mend or remove it."
-        ) from error
-    return prompt
+    whole = _messages(place, value)
+    messages = without_answers(whole)
+    return Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})
 
 
 def _messages(place: str, turns: Sequence[Any]) -> Messages:

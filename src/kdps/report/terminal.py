@@ -7,18 +7,16 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kdps.analysis.summary import Summary, summarize
+from kdps.analysis.summary import Summary
 from kdps.report.entries import TRACE_KEY, entry
 from kdps.store.columns import Levels
 from kdps.store.run import Run
 from kdps.store.text import describe, visible
 
-FAILURES_SHOWN = 5
-
 
 def print_summary(run: Run, top: int, levels: Levels) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
-    for part in _parts(run, summarize(run, levels), top, levels):
+    for part in _parts(run, Summary(run, levels, top), levels):
         console.print(part)
 
 
@@ -33,14 +31,15 @@ def local_advice(needed: Collection[int | None], eta: float | None, delta: float
     return advice
 
 
-def _parts(run: Run, summary: Summary, top: int, levels: Levels) -> Iterator[RenderableType]:
+def _parts(run: Run, summary: Summary, levels: Levels) -> Iterator[RenderableType]:
     manifest = run.manifest
     yield Text.assemble((visible(manifest.model), "bold"), f"  {describe(manifest)}")
-    counts = [f"{summary.exact:,} proven exact"]
-    if summary.bounded:
-        counts.append(f"{summary.bounded:,} bounded ({summary.best_proven:,} with the best response proven)")
-    if summary.failed:
-        counts.append(f"{len(summary.failed):,} failed")
+    exact, bounded, failed = (summary.statuses[status] for status in ("exact", "bounded", "error"))
+    counts = [f"{exact:,} proven exact"]
+    if bounded:
+        counts.append(f"{bounded:,} bounded ({summary.best_proven:,} with the best response proven)")
+    if failed:
+        counts.append(f"{failed:,} failed")
     if summary.missing:
         counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
     yield f"{manifest.prompt_count:,} prompt{'s' * (manifest.prompt_count != 1)}: {', '.join(counts)}."
@@ -57,23 +56,23 @@ def _parts(run: Run, summary: Summary, top: int, levels: Levels) -> Iterator[Ren
             f"{strata['barrier']:,} on the barrier, {strata['undecided']:,} undecided."
         )
     if summary.correct:
-        right, total = sum(summary.correct), len(summary.correct)
+        right, total = summary.correct[True], summary.correct.total()
         yield f"The best response is the target for {right:,} of {total:,} ({right / total:.1%})."
     if summary.choice_mass is not None:
         yield f"The choices hold {summary.choice_mass:.1%} of the probability (median)."
     if summary.draws_needed:
         yield local_advice(summary.draws_needed, manifest.settings.eta, levels.delta)
-    if summary.nearest and top:
+    if summary.nearest:
         yield Text("\nNearest the boundary", "bold")
         if manifest.settings.level == "token":
             yield TRACE_KEY
-        for result in summary.nearest[:top]:
+        for result in summary.nearest:
             yield from ("", entry(run, result))
     if summary.failed:
         yield Text("\nFailed", "bold red")
-        for result in summary.failed[:FAILURES_SHOWN]:
+        for result in summary.failed:
             yield f"  #{result.index}: {visible(result.error or '')}"
-        if len(summary.failed) > FAILURES_SHOWN:
-            yield f"  and {len(summary.failed) - FAILURES_SHOWN:,} more, which `kdps export` lists."
-    for advice in summary.advice:
+        if failed > len(summary.failed):
+            yield f"  and {failed - len(summary.failed):,} more, which `kdps export` lists."
+    for advice in summary.advice():
         yield Text.assemble(("\nHint: ", "yellow"), advice)

@@ -6,7 +6,8 @@ from typing import Any
 
 from kdps.store.manifest import Manifest
 from kdps.store.options import check_fields, option
-from kdps.store.records import RESULT_COLUMNS, Prompt, Result
+from kdps.store.prompt_table import PromptTable
+from kdps.store.records import RESULT_COLUMNS, Result
 from kdps.theory.bounds import PaperBounds, draws_needed, local_confidence, local_error
 from kdps.theory.strata import Stratum, stratum
 
@@ -45,7 +46,7 @@ class Columns:
     def __init__(
         self,
         manifest: Manifest,
-        prompts: Sequence[Prompt],
+        prompts: PromptTable,
         coordinates: Mapping[int, tuple[float, float]],
         levels: Levels,
     ) -> None:
@@ -77,9 +78,7 @@ class Columns:
             *_ALWAYS,
             *(name for applies, names in optional if applies for name in names),
         ]
-        self._inputs = _renamed(
-            [name for prompt in prompts for name in prompt.columns], {*self._own, *_LATER}
-        )
+        self._inputs = _renamed(prompts.column_names, {*self._own, *_LATER})
         self.names = [*self._own, *self._inputs.values()]
 
     def record(self, result: Result) -> dict[str, Any]:

@@ -56,12 +56,12 @@ WRITERS: dict[str, Callable[[list[str], Records, BinaryIO], None]] = {
 
 
 def export_to_file(run: Run, levels: Levels, format: str, path: Path) -> None:
-    target, folder = path.resolve(), run.path.resolve()
-    if (
-        target in (folder / MANIFEST, folder / PROMPTS, folder / COORDINATES)
-        or target.parent == folder / RESULTS
+    target = path.resolve()
+    folder = target.parent.parent if target.parent.name == RESULTS else target.parent
+    if (folder / MANIFEST).exists() and (
+        folder != target.parent or target.name in (MANIFEST, PROMPTS, COORDINATES)
     ):
-        raise KdpsError(f"{path} is part of the run itself. Choose another --out.")
+        raise KdpsError(f"{path} is part of a run. Choose another --out.")
     if path.exists() and not path.is_file():  # A pipe or a device must not be replaced by a file.
         with disk_errors(path), path.open("wb") as file:
             _write(run, levels, format, file)
@@ -76,10 +76,11 @@ def export_to_stream(run: Run, levels: Levels, format: str, stream: TextIO) -> N
         raise KdpsError("Parquet is not text. Give --out, or send the output to a file.")
     stream.flush()
     file = binary or io.BytesIO()
-    _write(run, levels, format, file)
-    if binary is None:
-        stream.write(file.getvalue().decode())
-    stream.flush()
+    with disk_errors("the output"):
+        _write(run, levels, format, file)
+        if binary is None:
+            stream.write(file.getvalue().decode())
+        stream.flush()
 
 
 def write_csv(path: Path, records: list[dict[str, Any]]) -> None:
@@ -89,7 +90,7 @@ def write_csv(path: Path, records: list[dict[str, Any]]) -> None:
 
 def _write(run: Run, levels: Levels, format: str, file: BinaryIO) -> None:
     columns = run.columns(levels)
-    WRITERS[format](columns.names, map(columns.record, run.results), file)
+    WRITERS[format](columns.names, map(columns.record, run.scan()), file)
 
 
 def _finite(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Writing a file so that it is either whole or absent."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -12,9 +12,11 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def disk_errors(path: Path) -> Iterator[None]:
+def disk_errors(path: Path | str) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:
+        raise  # The reader has all that it wants.
     except OSError as error:
         raise KdpsError(
             f"Can't write {path}: {error.strerror or first_line(error)}. Nothing already saved is lost. "
@@ -29,6 +31,20 @@ def check_owned(folder: Path, mark: str, command: str) -> None:
             raise KdpsError(f"{folder} exists and was not made by `kdps {command}`. Choose another --out.")
 
 
+def claim(folder: Path, names: Iterable[str], command: str) -> None:
+    """Refuse to replace a file that the command didn't write. A hidden file lists those that it did."""
+    listing = folder / f".kdps-{command}"
+    with disk_errors(folder):
+        own = set(listing.read_text(errors="replace").split()) if listing.is_file() else set()
+        for name in (names := list(names)):
+            if name not in own and os.path.lexists(folder / name):
+                raise KdpsError(
+                    f"{folder / name} exists and was not written by `kdps {command}`. Choose another --out."
+                )
+    with replacing(listing) as file:
+        file.write("\n".join(sorted({*own, *names})).encode())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and move the file into place once it is on the disk."""
@@ -36,7 +52,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     with disk_errors(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
+            partial.unlink(missing_ok=True)  # In someone else's folder, it could be a link to any file.
+            with partial.open("xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

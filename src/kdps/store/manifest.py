@@ -26,6 +26,7 @@ class Manifest:
     fingerprint: Mapping[str, Any]
     stop_texts: list[str]
     labels: list[str] | None  # A classifier's.
+    server: str | None  # The kind of server that gave the scores, if one did.
     tolerance: float
     device: str
     created: str
@@ -75,10 +76,16 @@ class Manifest:
     def check_model(self, folder: Path, fingerprint: Mapping[str, Any]) -> None:
         """Configuration entries that only one side has come from a library upgrade, and don't count."""
         for part, old in self.fingerprint.items():
-            new = fingerprint[part]
-            changed = [k for k in old if k in new and old[k] != new[k]] if isinstance(old, dict) else []
-            if changed or (not isinstance(old, dict) and old != new):
-                what = part.replace("_", " ") + (f" ({', '.join(changed)})" if changed else "")
+            new = fingerprint.get(part)
+            what = part.replace("_", " ")
+            if isinstance(old, dict) and isinstance(new, dict):
+                changed = [key for key in old if key in new and old[key] != new[key]]
+                same, what = not changed, f"{what} ({', '.join(changed)})"
+            elif part == "scores" and new:  # A server hides its weights, and its scores vary by rounding.
+                same = all(abs(a - b) <= 2 * self.tolerance for a, b in zip(old, new, strict=False))
+            else:
+                same = old == new
+            if not same:
                 raise _refusal(
                     folder, f"{self.model}, and this model differs in its {what}", "Use that model"
                 )

@@ -23,9 +23,10 @@ def part_path(folder: Path, number: int) -> Path:
 
 
 def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    """Columns that the file lacks are left out."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            if lacking := set(columns or ()) - set(file.schema_arrow.names):
+                raise OSError(f"it has no column {min(lacking)}")
             return file.read(columns)
     except (OSError, pa.ArrowException) as error:
         raise KdpsError(

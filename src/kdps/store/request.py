@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from kdps.errors import KdpsError
+from kdps.store.options import flag
 from kdps.store.settings import SAMPLER_OPTIONS, Runtime, Selection, Settings
 
 Command: TypeAlias = Literal["measure", "trace", "converge", "boundary"]
@@ -26,6 +27,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "limit": 2000,
     }
 }
+_NOT_SERVED = ("dtype", "device", "memory", "workers", "ray_address", "eta")
 _TRACING = ("window", "response")
 _LEFT_OUT: dict[Command, tuple[str, ...]] = {
     "measure": _TRACING,
@@ -37,6 +39,8 @@ _LEFT_OUT: dict[Command, tuple[str, ...]] = {
         "eta",
         *SAMPLER_OPTIONS,
         "target",
+        "workers",
+        "ray_address",
         *(f.name for f in fields(Selection)),
     ),
     "converge": (*_TRACING, "method", "decide", "choices", "target"),
@@ -67,7 +71,17 @@ def request_for(command: Command, options: Mapping[str, Any]) -> Request:
         **DEFAULTS[command],
         **options,
     }
+    if values.get("server") is not None:
+        _check_served(options)
+        values.pop("eta", None)
     parts: list[Any] = [
         kind(**{f.name: values[f.name] for f in fields(kind) if f.name in values}) for kind in KINDS
     ]
     return Request(*parts)
+
+
+def _check_served(options: Mapping[str, Any]) -> None:
+    for name in _NOT_SERVED:
+        if options.get(name) not in (None, "auto"):
+            cause = "gives no whole distribution" if name == "eta" else "decides how the model runs"
+            raise KdpsError(f"A server {cause}, so {flag(name)} can't apply. Leave out it or --server.")

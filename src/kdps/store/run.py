@@ -15,8 +15,11 @@ from kdps.store.columns import Columns, Levels
 from kdps.store.manifest import Manifest
 from kdps.store.notebook import summary_html
 from kdps.store.parts import COORDINATES, PROMPTS, list_parts, read_table, write_table
-from kdps.store.records import RESULT_COLUMNS, Prompt, Result
-from kdps.store.tables import prompts_from
+from kdps.store.prompt_table import SCHEMA, PromptTable
+from kdps.store.records import RESULT_COLUMNS, Result
+
+WINDOW = 8192  # Results that a scan holds at a time.
+_LOCATION = np.dtype([("index", np.int64), ("part", np.int32), ("row", np.int32), ("failed", np.bool_)])
 
 
 class Run:
@@ -32,10 +35,10 @@ class Run:
         self._plain_columns: Columns | None = None
 
     def __len__(self) -> int:
-        return len(self.results)
+        return len(self._latest)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(self._columns.record, self.results)
+        return map(self._columns.record, self.scan())
 
     def __getitem__(self, position: int) -> dict[str, Any]:
         return self._columns.record(self.results[position])
@@ -53,17 +56,40 @@ class Run:
         return pandas.DataFrame(list(self), columns=self._columns.names)
 
     @cached_property
-    def prompts(self) -> list[Prompt]:
-        return prompts_from(read_table(self.path / PROMPTS)) if self._parts else []
+    def prompts(self) -> PromptTable:
+        return (
+            PromptTable(read_table(self.path / PROMPTS, SCHEMA.names)) if self._parts else PromptTable.of([])
+        )
 
     @cached_property
     def results(self) -> list[Result]:
-        latest = {
-            row["index"]: Result(**row)
-            for path in self._parts
-            for row in read_table(path, RESULT_COLUMNS).to_pylist()
-        }
-        return [latest[index] for index in sorted(latest)]
+        return list(self.scan())
+
+    def scan(self) -> Iterator[Result]:
+        """The same as `results`, without holding them all."""
+        for start in range(0, len(self), WINDOW):
+            window = self._latest[start : start + WINDOW]
+            rows = []
+            for part in np.unique(window["part"]):
+                table = read_table(self._parts[part], RESULT_COLUMNS)
+                rows += table.take(window["row"][window["part"] == part]).to_pylist()
+            yield from (Result(**row) for row in sorted(rows, key=lambda row: row["index"]))
+
+    @cached_property
+    def _latest(self) -> NDArray[Any]:
+        """Where each measured prompt's latest result is."""
+        found = [np.empty(0, _LOCATION)]
+        for part, path in enumerate(self._parts):
+            table = read_table(path, ["index", "status"])
+            found.append(located := np.empty(len(table), _LOCATION))
+            located["index"], located["part"], located["row"] = table["index"], part, range(len(table))
+            located["failed"] = table["status"].to_numpy() == "error"
+        newest_first = np.concatenate(found)[::-1]
+        return newest_first[np.unique(newest_first["index"], return_index=True)[1]]
+
+    @property
+    def failures(self) -> int:
+        return int(self._latest["failed"].sum())
 
     def embeddings(self, indices: Sequence[int]) -> NDArray[np.float32]:
         """The last hidden state of each of these prompts, none of which may have failed."""
@@ -85,7 +111,8 @@ class Run:
 
     def placed(self) -> list[int]:
         """The prompts that have a place on a map."""
-        return [result.index for result in self.results if result.status != "error"]
+        indices: list[int] = self._latest["index"][~self._latest["failed"]].tolist()
+        return indices
 
     def coordinates(self, projection: str | None = None) -> dict[int, tuple[float, float]]:
         """Each prompt's place on the latest map, or nothing if that showed other prompts or another projection."""

@@ -149,14 +149,33 @@ class Runtime:
     device: str = option("auto", "Model", "auto, cpu, cuda, cuda:N or mps.")
     revision: str | None = option(None, "Model", "A branch, tag or commit of a model on the Hub.")
     trust_remote_code: bool = option(False, "Model", "Run the Python code that a model ships with.")
-    batch_size: int | None = option(None, "Model", "Most tokens in one forward pass.", least=1)
+    batch_size: int | None = option(
+        None, "Model", "Most tokens in one forward pass, or requests to a --server at a time.", least=1
+    )
     memory: float | None = option(
         None, "Model", "Gigabytes for cached keys and values.", least=1e-9, most=1e6
+    )
+    workers: int | None = option(
+        None,
+        "Scaling",
+        "Run this many engines on Ray, with a GPU each where there are GPUs.",
+        least=1,
+        most=4096,
+    )
+    ray_address: str | None = option(None, "Scaling", "Join this Ray cluster: HOST:PORT, or auto.")
+    server: str | None = option(
+        None,
+        "Scaling",
+        "The URL of a vLLM or llama.cpp server that runs the model. A key goes in KDPS_API_KEY.",
     )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "device", str(self.device))
         check_fields(self)
+
+    @property
+    def on_ray(self) -> bool:
+        return self.workers is not None or self.ray_address is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +183,9 @@ class Selection:
     """The options that decide which prompts are read, and a preset for these and the settings."""
 
     column: str | None = option(None, "Prompts", "The column that holds the prompts.")
+    template: str | None = option(
+        None, "Prompts", r"Build each prompt from columns, as in 'Q: {question}\nA:'; \n is a line break."
+    )
     limit: int | None = option(None, "Prompts", "Take only this many prompts, from the start.", least=1)
     max_chars: int | None = option(None, "Prompts", "Cut each prompt to this many characters.", least=1)
     preset: Literal["paper"] | None = option(
@@ -172,6 +194,8 @@ class Selection:
 
     def __post_init__(self) -> None:
         check_fields(self)
+        if self.column is not None and self.template is not None:
+            raise KdpsError("--column and --template both say what the prompt is. Leave out one of them.")
 
 
 def parse_choices(value: Any) -> tuple[str, ...]:

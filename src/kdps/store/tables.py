@@ -1,6 +1,5 @@
-"""Prompts and results as Arrow tables."""
+"""Results as Arrow tables."""
 
-import json
 from collections.abc import Sequence
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints, is_typeddict
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from kdps.store.records import RESULT_COLUMNS, Prompt, Result
+from kdps.store.records import RESULT_COLUMNS, Result
 
 _SCALARS = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
@@ -32,24 +31,3 @@ def results_table(results: Sequence[Result], embeddings: Sequence[NDArray[np.flo
     columns = {name: [getattr(result, name) for result in results] for name in RESULT_COLUMNS}
     table = pa.table(columns, schema=RESULT_SCHEMA)
     return table.append_column("embedding", pa.array(embeddings, pa.list_(pa.float32())))
-
-
-def prompts_table(prompts: Sequence[Prompt]) -> pa.Table:
-    """The input's columns are kept as JSON, because their types may differ from row to row."""
-    columns = {
-        "prompt": [prompt.text for prompt in prompts],
-        "messages": [None if prompt.messages is None else _json(prompt.messages) for prompt in prompts],
-        "columns": [_json(dict(prompt.columns)) for prompt in prompts],
-    }
-    return pa.table({name: pa.array(values, pa.large_string()) for name, values in columns.items()})
-
-
-def prompts_from(table: pa.Table) -> list[Prompt]:
-    return [
-        Prompt(row["prompt"], row["messages"] and json.loads(row["messages"]), json.loads(row["columns"]))
-        for row in table.to_pylist()
-    ]
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))

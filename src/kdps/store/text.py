@@ -32,4 +32,4 @@ def describe(manifest: Manifest) -> str:
         responses = "given choices"
     elif manifest.labels:
         responses = f"{len(manifest.labels)} labels"
-    return f"{method}, {responses}{', by answer' * bool(settings.same_answer)}, {settings.dtype}"
+    return f"{method}, {responses}{', by answer' * bool(settings.same_answer)}, {manifest.server or settings.dtype}"

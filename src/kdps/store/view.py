@@ -14,6 +14,9 @@ Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
 @dataclass(frozen=True, kw_only=True)
 class View:
     projection: Projection = option("umap", "Map", "How prompts are placed. pca is quicker.")
+    embed_model: str | None = option(
+        None, "Map", "Place prompts by this sentence-transformers model. all-MiniLM-L6-v2 for a server's run."
+    )
     interpolation: Interpolation = option("cubic", "Map", "How the terrain between prompts is filled in.")
     value: Literal["potential", "margin"] = option(
         "potential", "Map", "margin needs a run made with --target."

@@ -13,8 +13,9 @@ from kdps.errors import KdpsError
 from kdps.store.files import PARTIAL, disk_errors
 from kdps.store.manifest import MANIFEST, Manifest
 from kdps.store.parts import PROMPTS, list_parts, part_path, read_table, write_table
+from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
-from kdps.store.tables import prompts_table, results_table
+from kdps.store.tables import results_table
 
 LOCK = ".kdps.lock"
 MOST_WAITING = 4096
@@ -33,11 +34,10 @@ class RunWriter:
 
     def begin(self, manifest: Manifest, prompts: Sequence[Prompt]) -> None:
         manifest.write(self.folder)
-        write_table(self.folder / PROMPTS, prompts_table(prompts))
+        write_table(self.folder / PROMPTS, PromptTable.of(prompts).table)
 
-    def stored(self, notify: Callable[[str], None]) -> dict[int, Result]:
-        """How far each prompt has come. A damaged file is set aside, so that its prompts are redone."""
-        stored = {}
+    def stored(self, notify: Callable[[str], None]) -> Iterator[Result]:
+        """How far the prompts have come, oldest first. A damaged file is set aside, so that its prompts are redone."""
         for path in list_parts(self.folder):
             try:
                 table = read_table(path)
@@ -47,8 +47,7 @@ class RunWriter:
                 notify(f"{path} is damaged. Its prompts are measured again.")
                 continue
             for row in table.select(["index", "status", "budget", "margin_proven", "error"]).to_pylist():
-                stored[row["index"]] = Result(**row)
-        return stored
+                yield Result(**row)
 
     def add(self, result: Result, embedding: NDArray[np.float32] | None) -> None:
         self._embeddings.append(embedding)

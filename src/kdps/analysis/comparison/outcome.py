@@ -10,7 +10,7 @@ import numpy as np
 
 from kdps.analysis.comparison import shape
 from kdps.analysis.comparison.pairs import Pair, answer_text, differences, pairs_of
-from kdps.analysis.surface import Surface, landscape, place, surface_over
+from kdps.analysis.surface import Surface, embeddings_of, landscape, place, surface_over
 from kdps.errors import KdpsError
 from kdps.store.columns import stratum_of
 from kdps.store.records import Prompt, Result
@@ -24,14 +24,14 @@ MOST_GROUPS = 100
 class Comparison:
     """`pairs` has a list for each later run. `common` has every run's result for the prompts with a gap in all."""
 
-    def __init__(self, runs: Sequence[Run], epsilon: float, by: str | None) -> None:
-        self.runs, self.epsilon, self._by = runs, epsilon, by
+    def __init__(self, runs: Sequence[Run], epsilon: float, by: str | None, view: View) -> None:
+        self.runs, self.epsilon, self._by, self._view = runs, epsilon, by, view
         first = runs[0]
         if len({run.manifest.settings.level for run in runs}) > 1:
             raise KdpsError(
                 "A trace can't be compared with a run of whole responses. Make all with one command."
             )
-        columns = list(dict.fromkeys(name for prompt in first.prompts for name in prompt.columns))
+        columns = first.prompts.column_names
         if by is not None and by not in columns:
             raise KdpsError(
                 f"The first run has no column {by!r}. Give --by one of {columns}, or leave it out."
@@ -73,11 +73,12 @@ class Comparison:
         names = dict.fromkeys(name for record in records.values() for name in record)
         return [names | record for record in records.values()]
 
-    def surfaces(self, view: View, notify: Callable[[str], None]) -> tuple[list[Surface], list[Surface]]:
+    def surfaces(self, notify: Callable[[str], None]) -> tuple[list[Surface], list[Surface]]:
         """One for each run, and the shift to each later one, all at the first run's places. None without gaps."""
         if not self.common:
             return [], []
-        points, projection = place(self.runs[0], view.projection, notify)
+        view = self._view
+        points, projection = place(self.runs[0], view, notify)
         points = points[np.isin(self.runs[0].placed(), list(self.common))]
         by_run = zip(self.runs, zip(*self.common.values(), strict=True), strict=True)
         first, *later = (surface_over(run, results, view, points, projection) for run, results in by_run)
@@ -102,7 +103,9 @@ class Comparison:
     def _summary(self) -> dict[str, Any]:
         """What `--json` prints."""
         first, common = self.runs[0], list(self.common)
-        embeddings = first.embeddings(common) if common else np.empty((0, 1), dtype=np.float32)
+        embeddings = (
+            embeddings_of(first, common, self._view) if common else np.empty((0, 1), dtype=np.float32)
+        )
         measured = {
             group: list(self._measures(indices, embeddings[np.isin(common, indices)]))
             for group, indices in self._groups.items()

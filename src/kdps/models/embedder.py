@@ -1,0 +1,24 @@
+"""Embeds prompts with a model of their own, for runs whose model shows no hidden states."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sentence_transformers import SentenceTransformer
+
+from kdps.errors import KdpsError, first_line
+from kdps.models.loading import quiet
+
+
+def embed(texts: Sequence[str], name: str) -> NDArray[np.float32]:
+    """Equal texts get equal vectors, which separate batches wouldn't promise."""
+    places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+    try:
+        with quiet():
+            vectors = SentenceTransformer(name).encode(list(places), normalize_embeddings=True)
+    except Exception as error:  # The Hub client, transformers and sentence-transformers have their own.
+        raise KdpsError(
+            f"Can't place the prompts with {name} ({first_line(error)[:200]}). Check the network, "
+            "or give a sentence-transformers model or its folder as --embed-model."
+        ) from error
+    return np.asarray(vectors, dtype=np.float32)[[places[text] for text in texts]]

@@ -1,0 +1,1 @@
+"""Models behind vLLM and llama.cpp servers."""

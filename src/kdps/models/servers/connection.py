@@ -1,0 +1,130 @@
+"""JSON over HTTP, with time-outs and bounded retries. The API key goes into a header and nowhere else."""
+
+import os
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from kdps.errors import KdpsError, first_line
+
+KEY_VARIABLE = "KDPS_API_KEY"
+TIMEOUT = httpx.Timeout(300, connect=10)
+PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # Seconds before each retry, unless the server names its own.
+LONGEST_PAUSE = 300.0
+_PASSING = (408, 429, 500, 502, 503, 504)
+_RESUME = "Finished prompts are saved, and the same command resumes once it is back."
+
+
+class RejectionError(KdpsError):
+    """The server is there, but turned down a request."""
+
+    def __init__(self, url: str, status: int, reason: str) -> None:
+        super().__init__(f"{url} turned down a request ({status}: {reason}). Check the server's log.")
+        self.status, self.reason = status, reason
+
+
+class Connection:
+    """Safe to share between threads."""
+
+    def __init__(self, url: str) -> None:
+        address = _parsed(url)
+        self.url = str(address).rstrip("/").removesuffix("/v1")
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise KdpsError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
+        self._client = httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
+            timeout=TIMEOUT,
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
+            trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),  # A proxy can't reach those.
+        )
+        weakref.finalize(self, self._client.close)
+        self._reached = False
+
+    def get(self, path: str, **parameters: str) -> Any:
+        return self._json(self._send("GET", path, params=parameters))
+
+    def post(self, path: str, body: dict[str, Any]) -> Any:
+        return self._json(self._send("POST", path, json=body))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around code that takes replies apart."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise KdpsError(
+                f"{self.url} doesn't answer as vLLM or llama-server does ({type(error).__name__}). "
+                "Give the URL of one of those, in a current version."
+            ) from None
+
+    def _send(self, method: str, path: str, **content: Any) -> httpx.Response:
+        for pause in (*PAUSES, None):
+            asked = None
+            try:
+                response = self._client.request(method, path, **content)
+            except httpx.RequestError as error:
+                trouble = self._without_key(first_line(error))
+                if not self._reached:
+                    raise KdpsError(
+                        f"Can't reach {self.url} ({trouble}). Check that the server is running, and its port."
+                    ) from None
+            else:
+                self._reached = True
+                if response.status_code not in _PASSING:
+                    return response
+                trouble, asked = f"{response.status_code}: {self._reason(response)}", _retry_after(response)
+            if asked is not None and asked > LONGEST_PAUSE:
+                raise KdpsError(f"{self.url} asks for a pause of {asked:,.0f} seconds ({trouble}). {_RESUME}")
+            if pause is not None:
+                time.sleep(pause if asked is None else asked)
+        raise KdpsError(f"{self.url} failed {len(PAUSES) + 1} times in a row ({trouble}). {_RESUME}")
+
+    def _json(self, response: httpx.Response) -> Any:
+        if response.status_code in (401, 403):
+            cause = "refused the API key" if self._key else "needs an API key"
+            raise KdpsError(
+                f"{self.url} {cause}. Put the server's key in the environment variable {KEY_VARIABLE}."
+            )
+        if not response.is_success:
+            raise RejectionError(self.url, response.status_code, self._reason(response))
+        with self.reading():
+            return response.json()
+
+    def _reason(self, response: httpx.Response) -> str:
+        reason = response.reason_phrase
+        with suppress(ValueError, LookupError, AttributeError, TypeError):
+            body = response.json()
+            reason = str(body.get("error", body)["message"])
+        return " ".join(self._without_key(reason).split())[:300].rstrip(".")
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self._key, "…") if self._key else text
+
+
+def _parsed(url: str) -> httpx.URL:
+    """The URL is not quoted, since a mistaken one may hold a secret."""
+    with suppress(httpx.InvalidURL):
+        address = httpx.URL(url if "://" in url else f"http://{url}")
+        if address.userinfo or address.query:
+            raise KdpsError(f"--server takes no password or query. Put the server's key in {KEY_VARIABLE}.")
+        if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
+            return address
+    raise KdpsError("--server must be a URL such as http://localhost:8000.")
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    """The header gives seconds or a date."""
+    value = response.headers.get("Retry-After", "").strip()
+    try:
+        return max(0.0, float(value))
+    except ValueError:
+        with suppress(ValueError):
+            return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return None

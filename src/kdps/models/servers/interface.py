@@ -1,0 +1,43 @@
+"""What kdps needs from a server, whichever protocol it speaks. Every log-probability is raw."""
+
+import math
+from typing import Protocol, TypeAlias
+
+from kdps.models.interface import Ints, Sampler, Tokens
+
+Table: TypeAlias = dict[int, float]
+"""The likeliest next tokens with their log-probabilities, the best first. Empty if the server gave none."""
+
+GREEDY = Sampler(temperature=0.0)
+
+
+class Server(Protocol):
+    kind: str
+    context: int  # The most tokens that it takes as input.
+    vocabulary: int
+    requests: int  # That many at a time keep it busy.
+    draws: int  # The most in one request.
+    raw_remedy: str  # How to make it give raw log-probabilities.
+
+    def spell(self, tokens: Tokens) -> str:
+        """The text of these tokens, by the server's own vocabulary."""
+
+    def table(self, tokens: Tokens, count: int, sampler: Sampler = GREEDY, *, cached: bool = True) -> Table:
+        """That many entries, or as many as it allows. The last two arguments should change nothing."""
+
+    def draw(
+        self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int
+    ) -> list[tuple[int, float | None]]:
+        """The next tokens for up to `draws` of the uniforms, from `start` on, with any log-probabilities given."""
+
+    def score(self, tokens: Tokens, token: int) -> float:
+        """The log-probability of one next token, however unlikely."""
+
+
+def as_logprob(value: float | None) -> float:
+    """JSON has neither NaN nor infinity. Servers write null for one, and −9999 or less for the other."""
+    return math.nan if value is None else -math.inf if value <= -9999 else float(value)
+
+
+def best_first(entries: Table, count: int) -> Table:
+    return dict(sorted(entries.items(), key=lambda entry: -entry[1])[:count])

@@ -1,0 +1,82 @@
+"""llama.cpp's `llama-server`, through its own `/completion`."""
+
+import json
+from typing import Any
+
+from kdps.models.interface import Ints, Sampler, Tokens
+from kdps.models.servers.connection import Connection
+from kdps.models.servers.interface import GREEDY, Table, as_logprob, best_first
+
+# Whatever a request leaves out is filled in from the server's flags, which by default truncate and reshape.
+_NEUTRAL = {
+    "samplers": ["temperature", "top_k", "top_p"],
+    "min_p": 0,
+    "typical_p": 1,
+    "top_n_sigma": -1,
+    "min_keep": 0,
+    "dynatemp_range": 0,
+    "repeat_penalty": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+    "dry_multiplier": 0,
+    "xtc_probability": 0,
+    "mirostat": 0,
+    "grammar": "",
+    "logit_bias": [],
+    "ignore_eos": False,
+    "stop": [],
+    "post_sampling_probs": False,
+    "backend_sampling": False,
+    "cache_prompt": True,
+    "return_tokens": True,
+    "n_predict": 1,
+}
+
+# The server parses its own output, and answers 500 to a byte that ends a character. This parser reads nothing.
+_NO_PARSER = json.dumps({"parsers": [{"type": "epsilon"}], "rules": {}, "root": 0})
+
+
+class LlamaServer:
+    """`letter` is any token that is a whole character."""
+
+    kind = "llama.cpp"
+    draws = 1
+    raw_remedy = "Upgrade llama-server, and start it without a draft model"
+
+    def __init__(self, connection: Connection, card: dict[str, Any], letter: int) -> None:
+        self._connection, self._name, self._letter = connection, card["id"], letter
+        properties = connection.get("/props", model=self._name)
+        self.context = int(properties["default_generation_settings"]["n_ctx"]) - 1
+        self.requests = int(properties["total_slots"])
+        self.vocabulary = int(card["meta"]["n_vocab"])
+
+    def spell(self, tokens: Tokens) -> str:
+        return str(self._connection.post("/detokenize", {"model": self._name, "tokens": tokens})["content"])
+
+    def table(self, tokens: Tokens, count: int, sampler: Sampler = GREEDY, *, cached: bool = True) -> Table:
+        # A token that leaves half a character would come without a table, so another is forced.
+        forced = [[self._letter, 1e4]]
+        count = min(count, self.vocabulary)
+        reply = self._complete(tokens, sampler, n_probs=count, logit_bias=forced, cache_prompt=cached)
+        steps = reply.get("completion_probabilities") or [{}]
+        return best_first(
+            {e["id"]: as_logprob(e["logprob"]) for e in steps[0].get("top_logprobs", ())}, count
+        )
+
+    def draw(
+        self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int
+    ) -> list[tuple[int, float | None]]:
+        seed = int(uniforms[start]) % (2**32 - 1)  # The highest seed stands for a random one.
+        return [
+            (self._complete(tokens, sampler, seed=seed, n_probs=0, chat_parser=_NO_PARSER)["tokens"][0], None)
+        ]
+
+    def score(self, tokens: Tokens, token: int) -> float:
+        """It scores no given text, but its tables have any length."""
+        found = self.table(tokens, 4096).get(token)
+        return self.table(tokens, self.vocabulary)[token] if found is None else found
+
+    def _complete(self, tokens: Tokens, sampler: Sampler, **fields: Any) -> Any:
+        sampling = {"temperature": sampler.temperature, "top_k": sampler.top_k or 0, "top_p": sampler.top_p}
+        body = {"model": self._name, "prompt": tokens, **_NEUTRAL, **sampling, **fields}
+        return self._connection.post("/completion", body)

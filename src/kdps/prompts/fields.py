@@ -1,0 +1,33 @@
+"""`--template`: a prompt built from several columns."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kdps.errors import KdpsError
+
+# {name}, or {{name}} for that text itself. Braces around quotes or a colon are JSON or code, and stay.
+_FIELD = re.compile(r"""\{\{([^{}"':\n]+)\}\}|\{([^{}"':\n]+)\}""")
+
+
+def fields_of(template: str) -> list[str]:
+    if fields := list(dict.fromkeys(match[2] for match in _FIELD.finditer(template) if match[2])):
+        return fields
+    raise KdpsError("--template names no column. Put one in braces, as in 'Q: {question} A:'.")
+
+
+def built(template: str, columns: Mapping[str, str], row: Mapping[str, Any], place: str) -> str:
+    """`columns` has the column of each field. Braces in a cell stay as they are."""
+
+    def cell(match: re.Match[str]) -> str:
+        if match[1]:
+            return f"{{{match[1]}}}"
+        value = row.get(columns[match[2]])
+        if value is None or value != value:
+            raise KdpsError(f"{place}: has no {match[2]!r} for the template. Fill it in, or remove the row.")
+        if isinstance(value, str | int | float) or not isinstance(value, Sequence | Mapping):
+            return str(value)
+        return json.dumps(value, ensure_ascii=False, default=str)
+
+    return _FIELD.sub(cell, template)

@@ -1,0 +1,69 @@
+"""A run's prompts, held as they are stored. A Python object for each would take several times their text."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, overload
+
+import pyarrow as pa
+
+from kdps.store.records import Prompt
+
+SCHEMA = pa.schema([(name, pa.large_string()) for name in ("prompt", "messages", "columns")])
+CHUNK = 4096
+
+
+class PromptTable(Sequence[Prompt]):
+    """The input's columns are kept as JSON, because their types may differ from row to row."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table.select(SCHEMA.names)
+
+    @staticmethod
+    def of(prompts: Iterable[Prompt]) -> "PromptTable":
+        if isinstance(prompts, PromptTable):
+            return prompts
+        rows, batches = map(_row, prompts), []
+        while chunk := list(islice(rows, CHUNK)):
+            batches.append(pa.record_batch(list(zip(*chunk, strict=True)), SCHEMA))
+        return PromptTable(pa.Table.from_batches(batches, SCHEMA))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Iterator[Prompt]:
+        for batch in self.table.to_batches(CHUNK):
+            yield from map(_prompt, *batch.to_pydict().values())
+
+    @overload
+    def __getitem__(self, at: int) -> Prompt: ...
+
+    @overload
+    def __getitem__(self, at: slice) -> "PromptTable": ...
+
+    def __getitem__(self, at: int | slice) -> "Prompt | PromptTable":
+        if isinstance(at, slice):
+            return PromptTable(self.table[at])
+        return _prompt(*(column[at].as_py() for column in self.table.columns))
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        """Of the input's other columns, in the order that they first occur."""
+        return list(dict.fromkeys(name for prompt in self for name in prompt.columns))
+
+
+def _row(prompt: Prompt) -> tuple[str, str | None, str]:
+    messages = None if prompt.messages is None else _json(prompt.messages)
+    return prompt.text, messages, _json(dict(prompt.columns))
+
+
+def _prompt(text: str, messages: str | None, columns: str) -> Prompt:
+    return Prompt(text, json.loads(messages) if messages else None, json.loads(columns))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+_json = json.JSONEncoder(default=_plain, skipkeys=True).encode

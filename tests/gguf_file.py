@@ -1,0 +1,41 @@
+"""Writes a Llama checkpoint with a byte-level BPE tokenizer as a float32 GGUF file."""
+
+import json
+
+import gguf
+
+
+def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2"):
+    config, writer = model.config, gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+
+    ids = range(config.vocab_size)
+    names = [name or f"[unused {at}]" for at, name in enumerate(tokenizer.convert_ids_to_tokens(list(ids)))]
+    special = tokenizer.added_tokens_decoder
+    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre_tokenizer)
+    writer.add_token_list(names)
+    writer.add_token_types([gguf.TokenType.CONTROL if at in special else gguf.TokenType.NORMAL for at in ids])
+    writer.add_token_merges([" ".join(pair) for pair in merges])
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+
+    renamed = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, tensor in model.state_dict().items():
+        weight = tensor.float().numpy()
+        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbouring pairs, not halves.
+            halves = weight.reshape(-1, 2, config.head_dim // 2, config.hidden_size)
+            weight = halves.swapaxes(1, 2).reshape(weight.shape)
+        writer.add_tensor(renamed.get_name(name, try_suffixes=[".weight"]), weight)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

@@ -1,0 +1,153 @@
+"""A strict stand-in for vLLM's server, written from its protocol, over plain forward passes.
+
+It refuses unknown fields, and has vLLM's traps: hostile defaults for whatever is left out, a capped table with the
+drawn token appended, keys that are text unless ids are asked for, and consecutive seeds for a request's choices.
+"""
+
+import functools
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+
+from kdps.models.interface import Sampler
+from tiny import plain_logprobs
+from toy import sampler_distribution
+
+DEFAULTS = {
+    "temperature": 0.3,
+    "top_p": 0.5,
+    "top_k": 2,
+    "min_p": 0.4,
+    "repetition_penalty": 1.3,
+    "presence_penalty": 0.5,
+    "frequency_penalty": 0.5,
+    "max_tokens": 16,
+    "min_tokens": 0,
+    "n": 1,
+    "seed": None,
+    "logprobs": None,
+    "echo": False,
+    "ignore_eos": False,
+    "add_special_tokens": True,
+    "return_tokens_as_token_ids": False,
+    "cache_salt": None,
+}
+PLAIN = {"min_p": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "max_tokens": 1}
+
+
+class StandIn(ThreadingHTTPServer):
+    """`trouble` may answer a request in its place, with a status, a body and headers."""
+
+    request_queue_size = 256
+
+    def __init__(
+        self, model, tokenizer, *, max_logprobs=20, mode="raw_logprobs", key=None, names=("served",)
+    ):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.tokenizer, self.max_logprobs, self.mode, self.key, self.names = (
+            tokenizer,
+            max_logprobs,
+            mode,
+            key,
+            names,
+        )
+        self.context = model.config.max_position_embeddings
+        self.logprobs = functools.cache(lambda tokens: plain_logprobs(model, list(tokens))[-1].numpy())
+        self.url, self.seeds, self.trouble = f"http://127.0.0.1:{self.server_port}", [], lambda request: None
+        self.lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.socket.close()
+
+    def handle_error(self, *_):
+        """A client that gives up is no error."""
+
+    def answer(self, path, request, authorization):
+        if self.key and authorization != f"Bearer {self.key}":
+            return 401, {"error": f"Unauthorized: {authorization}"}
+        if path == "/v1/models":
+            cards = [
+                {"id": n, "owned_by": "vllm", "root": n, "max_model_len": self.context} for n in self.names
+            ]
+            return 200, {"object": "list", "data": cards}
+        if path not in ("/detokenize", "/v1/completions") or request["model"] not in self.names:
+            return 404, {"detail": "Not Found"}
+        if path == "/detokenize":
+            return 200, {"prompt": self.tokenizer.decode(request["tokens"])}
+        return self.trouble(request) or self._complete(DEFAULTS | request)
+
+    def _complete(self, request):
+        wrong = set(request) - {"model", "prompt", *DEFAULTS} | {
+            k for k, v in PLAIN.items() if request[k] != v
+        }
+        if wrong or not (request["top_k"] == -1 or request["top_k"] > 0):
+            return _error(f"Unexpected fields {wrong}")
+        if len(request["prompt"]) + request["max_tokens"] > self.context:
+            return _error(f"This model's maximum context length is {self.context} tokens.")
+        if (asked := request["logprobs"] or 0) > self.max_logprobs:
+            return _error(
+                f"Requested sample logprobs of {asked}, which is greater than max allowed: {self.max_logprobs}"
+            )
+        choices = [{"index": at, "logprobs": self._choice(request, at)} for at in range(request["n"])]
+        return 200, {"choices": choices[::-1]}
+
+    def _choice(self, request, index):
+        prompt = tuple(request["prompt"])
+        scores = self.logprobs(prompt)
+        token = int(np.argsort(-scores)[0])
+        if request["temperature"]:
+            top_k = None if request["top_k"] == -1 else request["top_k"]
+            chances = sampler_distribution(scores, Sampler(request["temperature"], top_k, request["top_p"]))
+            seed = None if request["seed"] is None else request["seed"] + index
+            self.seeds.append((prompt, seed))
+            token = int(np.random.default_rng(seed).choice(len(chances), p=chances))
+            if self.mode == "processed_logprobs":
+                scores = np.log(chances, out=np.full_like(chances, -np.inf), where=chances > 0)
+        if request["logprobs"] is None or self.mode is None:
+            return None
+        scores = scores + {"raw_logits": 7, "low_logits": -30}.get(self.mode, 0)
+
+        def name(token):
+            return (
+                f"token_id:{token}"
+                if request["return_tokens_as_token_ids"]
+                else self.tokenizer.decode([token])
+            )
+
+        table = {
+            name(t): max(scores[t], -9999.0) for t in [token, *np.argsort(-scores)[: request["logprobs"]]]
+        }
+        given = prompt if request["echo"] else ()
+        echoed = [self.logprobs(prompt[:at])[t] if at else None for at, t in enumerate(given)]
+        return {
+            "tokens": [*map(name, given), name(token)],
+            "token_logprobs": [*echoed, scores[token]],
+            "top_logprobs": [None] * len(given) + [table],
+        }
+
+
+def _error(message):
+    return 400, {"error": {"message": message, "type": "BadRequestError", "code": 400}}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        with self.server.lock:
+            status, body, *headers = self.server.answer(self.path, request, self.headers.get("Authorization"))
+        if status is None:  # Hang up.
+            return
+        self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
