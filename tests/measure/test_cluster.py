@@ -35,6 +35,16 @@ class Frail(LlamaForCausalLM):
             time.sleep(0.05)
 """
 
+HEAD = """
+from kdps.measure.cluster.runtime import connected
+from kdps.store.settings import Runtime
+
+with connected(Runtime()):
+    import ray
+    print(ray.get_runtime_context().gcs_address, flush=True)
+    input()
+"""
+
 
 @pytest.fixture
 def command(tmp_path, tokenizer):
@@ -141,11 +151,8 @@ def test_a_cluster_resumes_a_run_and_outlives_a_deadly_prompt(command, tmp_path,
         assert cli(*command(prompts))[0] == 130
     assert 0 < len(stored(tmp_path)) < 9
 
-    start = "ray.init('local', num_cpus=2, include_dashboard=False)"
-    script = f"import ray; print({start}['gcs_address'], flush=True); input()"
-    environment = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    with subprocess.Popen([sys.executable, "-c", script], env=environment, cwd="/", **pipes) as head:
+    with subprocess.Popen([sys.executable, "-c", HEAD], cwd="/", **pipes) as head:
         address = head.stdout.readline().strip()
         with started(command(prompts, "--ray-address", address), tmp_path) as driver:
             output = driver.communicate(timeout=300)[0]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psutil
@@ -35,7 +36,9 @@ def connected(runtime: Runtime) -> Iterator[None]:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         options = {"address": "local", "include_dashboard": False}
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # Even with the dashboard and usage reports off, the API server asks cloud metadata addresses where it
+        # runs. Ray has no option to leave it out, and nothing here needs it.
+        with warnings.catch_warnings(action="ignore"), patch("ray._private.node.Node.start_api_server"):
             ray.init(**options, logging_level=logging.CRITICAL, log_to_driver=False)
     except Exception as error:  # Ray has no common class for these.
         remedy = "Check `ray status`, and that Ray and Python have the cluster's versions"
