@@ -12,8 +12,8 @@ import pytest
 
 import kdps
 from kdps.measure.cluster.resources import share_out
-from kdps.store.parts import list_parts, read_table
 from kdps.store.settings import Runtime
+from stored import stored_indices
 from tiny import END_OF_TURN, tiny_model
 
 PROMPTS = [f"the cat {n % 290}" for n in range(300)]
@@ -80,7 +80,7 @@ def started(arguments, folder):
 
 
 def stored(folder):
-    return [index for path in list_parts(folder / "run") for index in read_table(path)["index"].to_pylist()]
+    return stored_indices(folder / "run")
 
 
 def wait_for(condition, driver):

@@ -1,22 +1,13 @@
 import gc
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 
 import kdps
-from kdps.store.parts import list_parts, read_table
-from kdps.store.writer import open_run
+from stored import stored_indices
 from tiny import EOS, TEMPLATE, plain_logprobs, tiny_model, tiny_tokenizer
 from toy import every_response
 
 PROMPTS = ["the cat", "a hat", "one more thing", "yes or no", "x", "ran in"]
-
-
-def stored_indices(folder):
-    return [index for path in list_parts(folder) for index in read_table(path)["index"].to_pylist()]
 
 
 def test_failed_prompts_become_error_records_and_the_rest_go_on(measure):
@@ -115,50 +106,3 @@ def test_whatever_would_change_results_is_refused_and_nothing_is_touched(measure
         with pytest.raises(kdps.KdpsError, match=reason):
             measure(**{"prompts": PROMPTS, "out": tmp_path, "tokenizer": chat, **change})
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == files
-
-
-def test_a_second_writer_is_refused(measure, tmp_path):
-    with open_run(tmp_path), pytest.raises(kdps.KdpsError, match="Another kdps is writing"):
-        measure(PROMPTS, out=tmp_path)
-
-
-@pytest.mark.parametrize("name", ["notes.txt", "run.json"])
-def test_a_folder_that_is_not_a_run_is_left_alone(name, measure, tmp_path):
-    (tmp_path / name).write_text("{}")
-    with pytest.raises(kdps.KdpsError, match=r"not a run|not written by kdps"):
-        measure(PROMPTS, out=tmp_path)
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
-
-
-def test_a_truncated_result_file_is_named_and_then_measured_again(measure, tmp_path):
-    expected = [record["best_tokens"] for record in measure(PROMPTS, out=tmp_path)]
-    part = list_parts(tmp_path)[0]
-    part.write_bytes(part.read_bytes()[:-20])
-    with pytest.raises(kdps.KdpsError, match=part.name):
-        list(kdps.load(tmp_path))
-    assert [record["best_tokens"] for record in measure(PROMPTS, out=tmp_path)] == expected
-
-
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
-def test_the_same_command_resumes_after_an_interruption(signal_number, model_folder, tmp_path, cli, measure):
-    prompts, out = [f"the cat {n}" for n in range(400)], tmp_path / "run"
-    (tmp_path / "p.txt").write_text("\n".join(prompts))
-    command = ["measure", tmp_path / "p.txt", "--model", model_folder, "--max-new-tokens", "3", "--out", out]
-    with subprocess.Popen(
-        [sys.executable, "-m", "kdps", *command, "--batch-size", "1"],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
-    ) as process:
-        while not list_parts(out) and process.poll() is None:
-            time.sleep(0.02)
-        process.send_signal(signal_number)
-        errors = process.communicate()[1]
-    assert "Traceback" not in errors
-    assert process.returncode == (130 if signal_number == signal.SIGINT else -signal.SIGKILL)
-    assert 0 < len(kdps.load(out)) < len(prompts)
-    assert "not measured yet" in cli("show", out)[1]
-
-    assert cli(*command)[0] == 0
-    assert sorted(stored_indices(out)) == list(range(len(prompts)))
-    assert [r["gap"] for r in kdps.load(out)] == pytest.approx([r["gap"] for r in measure(prompts)], abs=1e-4)

@@ -41,7 +41,7 @@ def test_a_corpus_by_name_and_a_file_of_its_shape_give_its_prompt(name, hub, tmp
     row, expected = SHAPES[name]
     (tmp_path / "rows.jsonl").write_text(f"{json.dumps(row)}\n" * 5)
     prompts = read_prompts(name, Selection(limit=2), pytest.fail)
-    assert prompts == read_prompts(tmp_path / "rows.jsonl", Selection(limit=2), pytest.fail)
+    assert list(prompts) == list(read_prompts(tmp_path / "rows.jsonl", Selection(limit=2), pytest.fail))
     assert [prompt.text for prompt in prompts] == [expected] * 2
     assert prompts[0].messages == (TURNS[:2] if name == "tulu-3" else None)
     assert hub == [CORPORA[name][:2]]

@@ -3,7 +3,11 @@ import gzip
 import io
 import json
 import sys
+from datetime import datetime
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,17 +33,6 @@ texts = st.lists(
 )
 
 
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prompts")
-
-    def read(name, content, notify=pytest.fail, **options):
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return [(p.text, p.columns) for p in read_prompts(folder / name, Selection(**options), notify)]
-
-    return read
-
-
 @given(texts, st.sampled_from(",;\t"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_a_csv_cell_arrives_as_the_text_that_was_saved(read, prompts, delimiter, encoding):
     file = io.StringIO()
@@ -60,6 +53,88 @@ def test_a_json_string_arrives_as_the_text_that_was_saved(read, prompts, escaped
         == expected
     )
     assert read("p.jsonl.gz", gzip.compress(lines.encode())) == expected
+
+
+def parquet(columns):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        for cell in (cell for row in sheet for cell in row if isinstance(cell.value, str)):
+            cell.data_type = "s"  # Typed as text, even if it looks like a formula.
+    book.save(file)
+    return file.getvalue()
+
+
+@given(texts)
+def test_a_parquet_string_arrives_as_the_text_that_was_saved(read, prompts):
+    content = parquet({"n": range(len(prompts)), "QUESTION": prompts})
+    expected = [(prompt, {"n": n}) for n, prompt in enumerate(prompts)]
+    assert read("p.parquet", content) == read("p.parquet.gz", gzip.compress(content)) == expected
+
+
+def test_a_workbook_cell_arrives_as_the_text_that_it_shows(read):
+    prompts = [text.replace("\x0c", "") for text in AWKWARD] + ["two\nlines", "#N/A"]
+    cells = [*prompts, "a_x000D_b", 42, 0.1, True]
+    rows = [["Prompts"], [], [None, "Prompt", "n"], *([None, cell, "1"] for cell in cells)]
+    notices = []
+    found = read("p.xlsx", workbook(Notes=[["Read me"]], Data=rows), notify=notices.append)
+    assert found == [(text, {"n": "1"}) for text in [*prompts, "a\rb", "42", "0.1", "TRUE"]]
+    assert "only 'Data' is read" in notices[0]
+
+
+def test_the_papers_output_file_gives_its_prompts(read):
+    rest = {"phi_k": 0.5, "generated_samples": [{"text": "b", "log_prob": -1.5}]}
+    content = json.dumps([{"prompt": "a", **rest}], indent=4).encode()
+    assert read("k_dps_output.json.gz", gzip.compress(content)) == [("a", rest)]
+
+
+def test_a_template_builds_prompts_from_columns(read):
+    template = '{context} {{context}} {"k": 1} Q: {Question}'
+    assert read("p.csv", "Title\ncontext;question\n{question};007\n", template=template) == [
+        ('{question} {context} {"k": 1} Q: 007', {"context": "{question}", "question": "007"})
+    ]
+    assert read("p.txt", "hi", template="Say {prompt}.")[0][0] == "Say hi."
+    for template, message in (
+        ("{a}{c}", "no column 'c'.*'a', 'b'"),
+        ("{b}", "line 2: has no 'b'"),
+        ("b", "no column"),
+    ):
+        with pytest.raises(KdpsError, match=message):
+            read("p.jsonl", '{"a": 1, "b": 2}\n{"a": 3}', template=template)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.txt", "a\n" * 30_000),
+        ("p.txt.gz", gzip.compress(b"a\n" * 30_000)),
+        ("p.parquet", parquet({"prompt": ["a" * 100] * 1000})),
+        ("p.xlsx", workbook(Data=[["prompt"]] * 1000)),
+    ],
+    ids=lambda value: str(value)[:12] if isinstance(value, str) else "packed",
+)
+def test_the_size_limit_is_on_what_a_file_unpacks_to(read, name, content, monkeypatch):
+    assert read(name, content)
+    monkeypatch.setattr("kdps.prompts.limits.MOST_BYTES", 50_000)
+    with pytest.raises(KdpsError, match="more than the limit"):
+        read(name, content)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"), [("p.txt", "a\n{}"), ("p.csv", "prompt\n{}"), ("p.jsonl", '"a"\n"{}"')]
+)
+def test_a_long_record_is_read_up_to_the_limit(read, name, form):
+    assert len(read(name, form.format("x" * 1_000_000))[-1][0]) == 1_000_000
+    with pytest.raises(KdpsError, match="line 2: the record is over the limit of 20,000,000"):
+        read(name, form.format("x" * 20_000_001))
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\n \n"])
@@ -101,6 +176,11 @@ def test_column_and_limit(read):
         ("p.jsonl", '{"messages": [{"role": "user"}]}', "line 1: each message"),
         ("p.jsonl", '{"text": "a", "question": "b"}', "'text' or 'question'.*--column"),
         ("p.jsonl", "[" * 100_000, "nested too deeply"),
+        ("p.jsonl", '{"prompt": "a", "x": ' + "[" * 101 + "]" * 101 + "}", "line 1: nested too deeply"),
+        ("p.parquet", parquet({"prompt": ["a"]})[:-9], "can't be read as Parquet"),
+        ("p.parquet", parquet({"prompt": [7]}), "row 1: a prompt must be text"),
+        ("p.xlsx", b"PK\3\4junk", "can't be read as a workbook"),
+        ("p.xlsx", workbook(Data=[["prompt"], [datetime(2020, 1, 2)]]), "row 2: a prompt must be text"),
         ("p.csv", "a,b\n1,2\n", "--column from: 'a', 'b'"),
         ("p.csv", "prompt\nHello, world\n", "line 2: 2 cells"),
         ("p.csv", 'prompt\nfine\n"open\nmore\n', "line 3: broken quotes"),
@@ -110,7 +190,7 @@ def test_column_and_limit(read):
         ("p.txt.gz", b"\x1f\x8b\x08junk", "damaged gzip"),
         ("p.docx", "x", "doesn't read .docx"),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
 def test_bad_files_are_refused_with_the_place_and_the_cause(read, name, content, message):
     with pytest.raises(KdpsError, match=message):

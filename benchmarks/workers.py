@@ -1,0 +1,60 @@
+"""Two one-thread workers on Ray against one, and against one process without Ray."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import typer
+
+from benchmarks.machine import isolated
+from kdps.measure.pipeline import measure_into
+from kdps.prompts.sources import read_prompts
+from kdps.store.request import request_for
+
+
+class _Clock:
+    """Counts nodes from the first report on, when loading is over."""
+
+    def __init__(self) -> None:
+        self.first = self.last = 0.0
+        self.nodes = 0
+
+    def notify(self, message: str) -> None:
+        print(message)
+
+    def begin(self, total: int, done: int) -> None:
+        self.nodes = 0
+
+    def expect(self, prompts: int) -> None:
+        raise AssertionError("A timed run has all its prompts from the start.")
+
+    def advance(self, prompts: int, nodes: int) -> None:
+        self.nodes += nodes if self.first else 0
+        self.last = time.perf_counter()
+        self.first = self.first or self.last
+
+
+def timed(file: Path, model: str, limit: int, workers: int | None) -> tuple[float, float]:
+    """The seconds of the whole run, and the nodes a second while it measures."""
+    options = {"limit": limit, "max_chars": 64, "max_new_tokens": 4, "device": "cpu", "workers": workers}
+    settings, selection, runtime = request_for("measure", options)
+    clock, start = _Clock(), time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        measure_into(
+            Path(folder), read_prompts(file, selection, print), model, None, settings, runtime, clock
+        )
+    return time.perf_counter() - start, clock.nodes / (clock.last - clock.first)
+
+
+def main(prompts: Path, model: str = "HuggingFaceTB/SmolLM2-135M", limit: int = 612) -> None:
+    """Print a Markdown table. Run nothing else meanwhile."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    print("| Workers | Seconds in all | Nodes/s while measuring |\n|---|---|---|")
+    for workers in None, 1, 2:
+        seconds, rate = isolated(timed, prompts, model, limit, workers)
+        print(f"| {workers or 'No Ray'} | {seconds:.0f} | {rate:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

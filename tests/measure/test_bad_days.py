@@ -1,0 +1,241 @@
+"""Nothing that is saved gets lost or doubled, and the same command finishes the run."""
+
+import os
+import random
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from threading import Thread
+
+import pytest
+from huggingface_hub import constants
+
+import kdps
+from kdps.store.parts import list_parts
+from kdps.store.writer import open_run
+from stored import stored_indices
+
+PROMPTS = [f"the cat {n}" for n in range(40)]
+
+# Runs the command once to warm up, and then forks it for each folder that it is given. It saves after every step,
+# so that many of the moments fall inside a write.
+FORKER = """
+import os, sys, torch
+from kdps.cli.app import app
+from kdps.store.writer import RunWriter
+
+torch.set_num_threads(1)  # Threads don't survive a fork.
+RunWriter.save_if_due = RunWriter.save
+replies, sys.stdout = sys.stdout, sys.stderr
+app(sys.argv[1:], standalone_mode=False)
+for line in sys.stdin:
+    if not (child := os.fork()):
+        os._exit(app([*sys.argv[1:-1], line.strip()], standalone_mode=False) or 0)
+    print(child, file=replies, flush=True)
+    sys.stdin.readline()  # Until then the child isn't reaped, so that its id can't pass to another process.
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=replies, flush=True)
+"""
+
+
+@pytest.fixture
+def command(model_folder, tmp_path):
+    def command(out, prompts=PROMPTS):
+        (tmp_path / "p.txt").write_text("\n".join(prompts))
+        flags = ["--model", model_folder, "--max-new-tokens", 2, "--batch-size", 8, "--out", out]
+        return [str(part) for part in ("measure", tmp_path / "p.txt", *flags)]
+
+    return command
+
+
+def assert_finished(out, expected):
+    assert sorted(stored_indices(out)) == list(range(len(expected)))
+    assert [r["gap"] for r in kdps.load(out)] == pytest.approx([r["gap"] for r in expected], abs=1e-4)
+
+
+def test_kill_9_at_50_random_moments(command, measure, tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([sys.executable, "-c", FORKER, *command(tmp_path / "warm")], **pipes) as forker:
+
+        def attempt(out, seconds=None):
+            print(out, file=forker.stdin)
+            child, start = int(forker.stdout.readline()), time.monotonic()
+            if seconds is not None:
+                time.sleep(seconds)
+                os.kill(child, signal.SIGKILL)
+            print(file=forker.stdin)
+            return int(forker.stdout.readline()), time.monotonic() - start
+
+        code, whole = attempt(tmp_path / "undisturbed")
+        assert code == 0
+        moments, kills, midway, runs, saved = random.Random(0), 0, 0, [tmp_path / "0"], {}
+        while kills < 50 or midway < 5:
+            code, _ = attempt(runs[-1], moments.uniform(0, whole))
+            assert code in (0, -signal.SIGKILL)
+            assert saved == {path: path.read_bytes() for path in saved}
+            saved |= {path: path.read_bytes() for path in list_parts(runs[-1])}
+            count = len(kdps.load(runs[-1])) if (runs[-1] / "run.json").exists() else 0
+            kills, midway = kills + (code != 0), midway + (0 < count < len(PROMPTS))
+            if count == len(PROMPTS):
+                runs.append(tmp_path / str(len(runs)))
+            assert kills < 500
+        assert attempt(runs[-1])[0] == 0
+    expected = measure(PROMPTS, max_new_tokens=2)
+    for run in runs:
+        assert_finished(run, expected)
+
+
+def test_ctrl_c(command, cli, measure, tmp_path):
+    prompts, out = [f"the cat {n}" for n in range(400)], tmp_path / "run"
+    with subprocess.Popen(
+        [sys.executable, "-m", "kdps", *command(out, prompts), "--batch-size", "1"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    ) as process:
+        while not list_parts(out) and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate()[1]
+    assert (process.returncode, "Traceback" in errors) == (130, False)
+    assert 0 < len(kdps.load(out)) < len(prompts)
+    assert "not measured yet" in cli("show", out)[1]
+    assert cli(*command(out, prompts))[0] == 0
+    assert_finished(out, measure(prompts, max_new_tokens=2))
+
+
+@contextmanager
+def disk_that_fills(monkeypatch, saves):
+    """From that save on, the system refuses to write past a file's first 500 bytes."""
+    unlimited, fsync, count = resource.getrlimit(resource.RLIMIT_FSIZE), os.fsync, iter(range(1, 10**6))
+
+    def fill(descriptor):
+        fsync(descriptor)
+        if next(count) == saves:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (500, unlimited[1]))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fill)
+        patch.setattr("kdps.store.writer.MOST_WAITING", 1)
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+
+
+@pytest.mark.parametrize("saves", [1, 2, 5])
+def test_a_full_disk(saves, command, cli, measure, tmp_path, monkeypatch):
+    arguments = command(out := tmp_path / "run")
+    with disk_that_fills(monkeypatch, saves):
+        code, _, errors = cli(*arguments)
+    assert (code, "Make room" in errors.splitlines()[-1]) == (2, True)
+    assert len(list_parts(out)) == max(saves - 2, 0)  # The first two saves are the manifest and the prompts.
+    assert not list(out.rglob("*.partial"))
+    assert cli(*arguments)[0] == 0
+    assert_finished(out, measure(PROMPTS, max_new_tokens=2))
+
+
+@contextmanager
+def read_only(folder):
+    """Root may write anywhere, so it becomes an ordinary user meanwhile."""
+    paths, user = [folder, *folder.rglob("*")], os.geteuid()
+    for path in paths:
+        path.chmod(0o555)
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        for path in paths:
+            path.chmod(0o755)
+
+
+def test_a_read_only_folder(measure):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        starved = list(measure(PROMPTS, out=folder / "run", budget=1))
+        with read_only(folder):
+            for out in "run", "new":
+                with pytest.raises(kdps.KdpsError, match=r"Permission denied.*a place that you can write to"):
+                    measure(PROMPTS, out=folder / out)
+            assert list(kdps.load(folder / "run")) == starved
+        assert {record["status"] for record in measure(PROMPTS, out=folder / "run")} == {"exact"}
+
+
+def test_a_second_writer_is_refused(measure, tmp_path):
+    with open_run(tmp_path), pytest.raises(kdps.KdpsError, match="Another kdps is writing"):
+        measure(PROMPTS, out=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "run.json"])
+def test_a_folder_that_is_not_a_run_is_left_alone(name, measure, tmp_path):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(kdps.KdpsError, match=r"not a run|not written by kdps"):
+        measure(PROMPTS, out=tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_a_truncated_result_file_is_named_and_then_measured_again(measure, tmp_path):
+    expected = [record["best_tokens"] for record in measure(PROMPTS, out=tmp_path)]
+    part = list_parts(tmp_path)[0]
+    part.write_bytes(part.read_bytes()[:-20])
+    with pytest.raises(kdps.KdpsError, match=part.name):
+        list(kdps.load(tmp_path))
+    assert [record["best_tokens"] for record in measure(PROMPTS, out=tmp_path)] == expected
+
+
+def test_no_command_replaces_a_file_that_it_did_not_write(
+    cli, measure, model_folder, tmp_path, tmp_path_factory
+):
+    run = measure(PROMPTS, out=tmp_path_factory.mktemp("run")).path
+    (tmp_path / "report.html").write_text("mine")
+    model = ("--model", model_folder)
+    for arguments in [
+        ("measure", "demo", *model),
+        ("trace", "demo", *model),
+        ("converge", "demo", *model),
+        ("boundary", "a", "b", *model),
+        ("map", run, "--projection", "pca"),
+        ("compare", run, run, "--projection", "pca"),
+    ]:
+        code, _, errors = cli(*arguments, "--out", tmp_path)
+        assert (code, "Choose another --out" in errors) == (2, True), arguments
+        assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("report.html", "mine")]
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"), [(404, "Check the name"), (403, "Accept its terms"), (None, "network")]
+)
+def test_a_model_that_the_hub_does_not_give(status, remedy, cli, tmp_path, monkeypatch):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(status)
+            self.send_header("X-Error-Code", "GatedRepo" if status == 403 else "RepoNotFound")
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+        def log_message(self, *arguments):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        address = f"http://127.0.0.1:{hub.server_port}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(time, "sleep", lambda seconds: None)
+        if status:
+            Thread(target=hub.serve_forever, daemon=True).start()
+        else:
+            hub.server_close()
+        code, _, errors = cli("measure", "demo", "--model", "nobody/nothing", "--out", tmp_path / "run")
+        if status:
+            hub.shutdown()
+    assert (code, errors.count("\n"), remedy in errors) == (2, 1, True), errors
