@@ -47,7 +47,8 @@ with connected(Runtime()):
 
 
 @pytest.fixture
-def command(tmp_path, tokenizer):
+def command(tmp_path, tokenizer, monkeypatch):
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # Or the other tests would starve the workers.
     folder = tmp_path / "model"
     changes = {"auto_map": {"AutoModelForCausalLM": "frail.Frail"}, "brake": str(tmp_path / "brake")}
     tiny_model(deadly=END_OF_TURN, **changes).save_pretrained(folder)
@@ -93,11 +94,14 @@ def wait_for(condition, driver):
 
 
 def workers_of(driver):
-    found = []
-    for process in driver.children(recursive=True):
-        with suppress(psutil.Error):
-            found += [process] * ("MapWorker" in " ".join(process.cmdline()))
-    return found
+    return [process for process in driver.children(recursive=True) if "MapWorker" in _command_line(process)]
+
+
+def _command_line(process):
+    """Empty once it has ended."""
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
 
 
 def assert_same(run, expected):
@@ -116,7 +120,7 @@ def test_killing_a_worker_and_then_the_driver_loses_and_doubles_nothing(
         victims = workers_of(driver)
         for victim in victims:  # Both, so that whatever is stored later comes from a successor.
             victim.kill()
-        wait_for(lambda: set(workers_of(driver)) - set(victims), driver)
+        successors = wait_for(lambda: set(workers_of(driver)) - set(victims), driver)
         time.sleep(1)
         before = len(stored(tmp_path))
         wait_for(lambda: len(stored(tmp_path)) > before + 20, driver)
@@ -124,7 +128,13 @@ def test_killing_a_worker_and_then_the_driver_loses_and_doubles_nothing(
         family = driver.children(recursive=True)
         listening = {c.laddr.ip for p in family for c in _connections(p) if c.status == psutil.CONN_LISTEN}
         driver.send_signal(signal.SIGKILL)
-        assert not [p for p in psutil.wait_procs(family, 60)[1] if p.status() != psutil.STATUS_ZOMBIE]
+        deadline = time.monotonic() + 60
+        while any(map(_command_line, successors)):  # An orphan would keep its GPU.
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        for process in family:  # Ray's agents take a minute to notice.
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
     assert (len(victims), listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}) == (2, True), listening
     assert len(stored(tmp_path)) < len(PROMPTS)
 
