@@ -1,20 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench paper
+.PHONY: demo test lint wheel bench paper
 
 demo: .venv/installed
 	$(BIN)/kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/demo
 	$(BIN)/kdps map runs/demo --projection pca --out runs/demo-map
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/installed-dev
+	rm -rf dist
+	$(BIN)/python -m build
+	PYTHON=$(PYTHON) .ci/try-install $(CURDIR)/dist/*.whl
 
 bench: .venv/installed-bench
 	$(if $(PROMPTS),,$(error Give a prompt file: make bench PROMPTS=prompts.txt))
