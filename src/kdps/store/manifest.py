@@ -8,7 +8,7 @@ from typing import Any
 
 from kdps.errors import KdpsError, first_line
 from kdps.store.files import replacing
-from kdps.store.options import flag
+from kdps.store.options import flag, written
 from kdps.store.settings import Settings
 
 FORMAT = 1
@@ -70,8 +70,8 @@ class Manifest:
             left_open = (name, value) in (("chat", None), ("dtype", "auto"))
             left_open |= name == "max_new_tokens" and self.labels is not None
             if value != old[name] and not left_open and not (name == "budget" and value > old[name]):
-                was, now = (json.dumps(v, ensure_ascii=False) for v in (old[name], value))
-                raise _refusal(folder, f"{flag(name)} {was}, not {now}", "Give the same setting")
+                cause = f"{flag(name)} {written(old[name])}, not {written(value)}"
+                raise _refusal(folder, cause, "Give the same setting")
 
     def check_model(self, folder: Path, fingerprint: Mapping[str, Any]) -> None:
         """Configuration entries that only one side has come from a library upgrade, and don't count."""

@@ -1,5 +1,6 @@
 """How an option is declared as a dataclass field, and how its value is checked."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import field, fields
@@ -55,3 +56,8 @@ def check_fields(options: Any) -> None:
             lower = "above 0" if 0 < least < 1 else f"at least {least:g}"
             upper = "" if most == math.inf else f" and at most {most:,.0f}"
             raise KdpsError(f"{name} must be {lower}{upper}, not {value}.")
+
+
+def written(value: object) -> str:
+    """An option's value, for a message."""
+    return "unset" if value is None else json.dumps(value, ensure_ascii=False)

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
 from kdps.store.manifest import Manifest
-from kdps.store.options import flag
+from kdps.store.options import flag, written
 from kdps.store.records import Prompt, Result
 from kdps.store.run import Run
 
@@ -48,7 +48,7 @@ def differences(first: Manifest, other: Manifest) -> Iterator[str]:
     old, new = asdict(first.settings), asdict(other.settings)
     for name in old:
         if old[name] != new[name] and name != "budget":
-            yield f"{flag(name)} is {new[name]!r}, not {old[name]!r}"
+            yield f"{flag(name)} is {written(new[name])}, not {written(old[name])}"
     templates = first.fingerprint["chat_template"], other.fingerprint["chat_template"]
     if None not in templates and templates[0] != templates[1]:
         yield "the chat template differs"
