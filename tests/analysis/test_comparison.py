@@ -111,7 +111,7 @@ def test_a_series_gets_a_table_and_a_trend(measure, cli, tmp_path):
     code, printed, _ = cli("compare", *runs, "--by", "half", "--projection", "pca", "--out", out)
     assert (code, 'a → c, where half is "odd"' in printed) == (0, True)
     written = {"maps.png", "difference.png", "trend.png", "prompts.csv", "summary.csv", "report.html"}
-    assert {path.name for path in out.iterdir()} == written
+    assert {path.name for path in out.glob("[!.]*")} == written
     table = list(csv.DictReader(io.StringIO((out / "prompts.csv").read_text())))
     assert [float(row["c: gap"]) for row in table] == [record["gap"] for record in kdps.load(runs[2])]
     assert "no column 'size'" in cli("compare", *runs, "--by", "size")[2]

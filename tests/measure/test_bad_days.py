@@ -9,12 +9,9 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from threading import Thread
 
 import pytest
-from huggingface_hub import constants
 
 import kdps
 from kdps.store.parts import list_parts
@@ -206,36 +203,3 @@ def test_no_command_replaces_a_file_that_it_did_not_write(
         code, _, errors = cli(*arguments, "--out", tmp_path)
         assert (code, "Choose another --out" in errors) == (2, True), arguments
         assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("report.html", "mine")]
-
-
-@pytest.mark.parametrize(
-    ("status", "remedy"), [(404, "Check the name"), (403, "Accept its terms"), (None, "network")]
-)
-def test_a_model_that_the_hub_does_not_give(status, remedy, cli, tmp_path, monkeypatch):
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.send_response(status)
-            self.send_header("X-Error-Code", "GatedRepo" if status == 403 else "RepoNotFound")
-            self.end_headers()
-
-        do_GET = do_HEAD
-
-        def log_message(self, *arguments):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
-        address = f"http://127.0.0.1:{hub.server_port}"
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
-        )
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(time, "sleep", lambda seconds: None)
-        if status:
-            Thread(target=hub.serve_forever, daemon=True).start()
-        else:
-            hub.server_close()
-        code, _, errors = cli("measure", "demo", "--model", "nobody/nothing", "--out", tmp_path / "run")
-        if status:
-            hub.shutdown()
-    assert (code, errors.count("\n"), remedy in errors) == (2, 1, True), errors

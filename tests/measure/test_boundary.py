@@ -134,7 +134,7 @@ def test_the_command_resumes_redraws_and_proves_more_with_a_larger_budget(cli, m
     assert json.loads(printed)["unproven"] == 0
     assert (cli(*command, "--epsilon", 2)[1], list_parts(out / "points")) == (printed, parts)
     assert cli("map", out, "--out", tmp_path / "again", "--format", "svg")[0] == 0
-    assert {path.name for path in (tmp_path / "again").iterdir()} == {"boundary.svg", "report.html"}
+    assert {path.name for path in (tmp_path / "again").glob("[!.]*")} == {"boundary.svg", "report.html"}
     assert "--max-new-tokens 2, not 1" in cli(*command, "--max-new-tokens", 1)[2]
     assert "other prompts" in cli("boundary", "w", *command[2:])[2]
 

@@ -23,15 +23,21 @@ def test_a_half_precision_checkpoint_runs_in_float32_where_it_fits(tmp_path, tok
     assert "doesn't fit" in capsys.readouterr().err
 
 
-def test_a_quantised_checkpoint_loads_as_it_is(model_folder, tmp_path, tokenizer):
+def test_a_quantised_checkpoint_loads_as_it_is(tmp_path, tokenizer):
+    whole = tiny_model(
+        hidden_size=64, intermediate_size=64
+    )  # With AVX-512, bitsandbytes needs whole blocks of 64.
+    whole.save_pretrained(tmp_path / "whole")
     config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
-    model = AutoModelForCausalLM.from_pretrained(model_folder, quantization_config=config, device_map="cpu")
+    model = AutoModelForCausalLM.from_pretrained(
+        tmp_path / "whole", quantization_config=config, device_map="cpu"
+    )
     model.save_pretrained(tmp_path / "nf4")
     tokenizer.save_pretrained(tmp_path / "nf4")
     (record,) = measure(tmp_path / "nf4", device="cpu", out=tmp_path / "run")
     prompt, best = tokenizer.encode("the cat"), record["best_tokens"]
     assert record["best_logprob"] == pytest.approx(plain_score(model, prompt, best), abs=0.03)
-    assert record["best_logprob"] != pytest.approx(plain_score(tiny_model(), prompt, best), abs=0.03)
+    assert record["best_logprob"] != pytest.approx(plain_score(whole, prompt, best), abs=0.03)
 
 
 def test_remote_code_runs_only_when_trusted(model_folder, tmp_path):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sentence_transformers import SentenceTransformer
 
 from kdps.errors import KdpsError, first_line
+from kdps.hub import hub_or_cache
 from kdps.models.loading import quiet
 
 
@@ -14,7 +15,7 @@ def embed(texts: Sequence[str], name: str) -> NDArray[np.float32]:
     """Equal texts get equal vectors, which separate batches wouldn't promise."""
     places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
     try:
-        with quiet():
+        with quiet(), hub_or_cache(name):
             vectors = SentenceTransformer(name).encode(list(places), normalize_embeddings=True)
     except Exception as error:  # The Hub client, transformers and sentence-transformers have their own.
         raise KdpsError(

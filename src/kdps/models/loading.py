@@ -18,6 +18,7 @@ from transformers import (
 from transformers.utils import has_file, logging
 
 from kdps.errors import KdpsError, first_line
+from kdps.hub import hub_or_cache
 from kdps.models.adapters import adapter_config, with_adapter
 from kdps.models.devices import choose_device, free_bytes, is_out_of_memory
 from kdps.store.settings import Runtime
@@ -90,9 +91,9 @@ def load_tokenizer(name: str, runtime: Runtime) -> Any:
 def load_configs(name: str, runtime: Runtime) -> list[Any]:
     """Those that can be had of the configurations that declare a model's stop tokens."""
     configs, shared = [], {"revision": runtime.revision}
-    with suppress(OSError, ValueError):
+    with hub_or_cache(name), suppress(OSError, ValueError):
         configs.append(GenerationConfig.from_pretrained(name, **shared))
-    with suppress(OSError, ValueError):
+    with hub_or_cache(name), suppress(OSError, ValueError):
         config = AutoConfig.from_pretrained(name, trust_remote_code=runtime.trust_remote_code, **shared)
         configs.append(config.get_text_config(decoder=True))
     return configs
@@ -132,15 +133,16 @@ def quiet() -> Iterator[None]:
 
 @contextmanager
 def explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except KdpsError:
-        raise
-    except Exception as error:  # The Hub client, safetensors and each quantiser have errors of their own.
-        raise KdpsError(f"Can't load {name}: {_diagnosis(name, error)}") from error
+    with hub_or_cache(name) as offline:
+        try:
+            yield
+        except KdpsError:
+            raise
+        except Exception as error:  # The Hub client, safetensors and each quantiser have errors of their own.
+            raise KdpsError(f"Can't load {name}: {_diagnosis(name, error, offline)}") from error
 
 
-def _diagnosis(name: str, error: Exception) -> str:
+def _diagnosis(name: str, error: Exception, offline: bool) -> str:
     text = str(error)
     if "trust_remote_code" in text:
         return "it ships its own Python code. If you trust that code, add --trust-remote-code."
@@ -154,6 +156,6 @@ def _diagnosis(name: str, error: Exception) -> str:
         return "it has no such --revision. Its page on huggingface.co lists the branches and tags."
     if "gated" in text.lower():
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
-    if "connect" in text.lower():
+    if offline or isinstance(error, ConnectionError):
         return "it is not cached, and huggingface.co can't be reached. Check the name and the network."
     return "it is neither a folder nor a Hub model open to you. Check the name, or run `hf auth login`."

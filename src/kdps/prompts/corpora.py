@@ -30,10 +30,13 @@ def corpus_rows(name: str) -> Iterator[tuple[str, Any]]:
     """Without a split, `train` or else the first."""
     import datasets
 
+    from kdps.hub import hub_or_cache
+
     first, config, split = [*name.removeprefix("hf:").split(":", 2), "", ""][:3]
     hub_id, usual_config, usual_split = CORPORA.get(first, (first, None, None))
     try:
-        splits = datasets.load_dataset(hub_id, config or usual_config, streaming=True)
+        with hub_or_cache(hub_id):
+            splits = datasets.load_dataset(hub_id, config or usual_config, streaming=True)
         chosen = split or usual_split or ("train" if "train" in splits else next(iter(splits)))
         if chosen not in splits:
             raise KdpsError(

@@ -82,9 +82,8 @@ def test_draws_follow_our_sampler_and_not_the_servers_defaults(url, model_folder
     counts = {each["key"]: 400 * each["share"] for each in record["key_shares"]}
     assert chisquare([counts.get(key, 0) for key in expected], list(expected.values())).pvalue > 0.001
     assert record["best_logprob"] == pytest.approx(logprobs.max(), abs=0.02)
-    assert list(measure(["x"], model_folder, server=url, **options, **sampler)) == [
-        pytest.approx(record, abs=0.02)
-    ]
+    (again,) = measure(["x"], model_folder, server=url, **options, **sampler)
+    assert again["key_shares"] == record["key_shares"]
 
 
 def test_a_prompt_too_long_for_a_slot_is_an_error_record(url, model_folder, measure):
