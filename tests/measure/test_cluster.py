@@ -69,6 +69,9 @@ def command(tmp_path, tokenizer, monkeypatch):
 def started(arguments, folder):
     environment = os.environ | {"HF_MODULES_CACHE": str(folder / "modules")}
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    streams["preexec_fn"] = lambda: signal.signal(
+        signal.SIGINT, signal.SIG_DFL
+    )  # A background job ignores it.
     with psutil.Popen(
         [sys.executable, "-m", "kdps", *arguments], cwd=folder, env=environment, **streams
     ) as driver:
@@ -147,6 +150,16 @@ def test_killing_a_worker_and_then_the_driver_loses_and_doubles_nothing(
     assert run.embeddings(range(300)) == pytest.approx(alone.embeddings(range(300)), abs=1e-4)
 
 
+def test_ctrl_c_stops_the_workers_quietly(command, tmp_path):
+    (tmp_path / "brake").touch()
+    with started(command(PROMPTS, "--workers", "1"), tmp_path) as driver:
+        workers = wait_for(lambda: workers_of(driver), driver)
+        driver.send_signal(signal.SIGINT)
+        output = driver.communicate(timeout=120)[0]
+    assert (driver.returncode, output.count("\n"), output.startswith("Stopped.")) == (130, 1, True), output
+    assert not any(map(_command_line, workers))
+
+
 def _connections(process):
     with suppress(psutil.Error):
         return process.net_connections("tcp")
@@ -166,7 +179,11 @@ def test_a_cluster_resumes_a_run_and_outlives_a_deadly_prompt(command, tmp_path,
         address = head.stdout.readline().strip()
         with started(command(prompts, "--ray-address", address), tmp_path) as driver:
             output = driver.communicate(timeout=300)[0]
-    assert (driver.returncode, "Resuming" in output, "Traceback" in output) == (1, True, False), output
+    assert (driver.returncode, "Resuming" in output, "Traceback" in output or ".cc:" in output) == (
+        1,
+        True,
+        False,
+    ), output
     assert sorted(stored(tmp_path)) == list(range(len(prompts)))
     records = list(kdps.load(tmp_path / "run"))
     assert "worker died" in records.pop(9)["error"]

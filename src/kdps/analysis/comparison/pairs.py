@@ -46,6 +46,9 @@ def pairs_of(first: Run, other: Run) -> list[Pair]:
 def differences(first: Manifest, other: Manifest) -> Iterator[str]:
     """What differs besides the weights, and so may be what changed the answers."""
     old, new = asdict(first.settings), asdict(other.settings)
+    if first.server != other.server:
+        yield f"the model runs on {other.server or 'kdps'}, not on {first.server or 'kdps'}"
+        old["dtype"] = new["dtype"]  # A server doesn't tell its own.
     for name in old:
         if old[name] != new[name] and name != "budget":
             yield f"{flag(name)} is {written(new[name])}, not {written(old[name])}"

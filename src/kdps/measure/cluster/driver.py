@@ -2,8 +2,9 @@
 
 import logging
 import pickle
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -60,8 +61,9 @@ class Cluster:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         ledger: Any = ray.remote(num_cpus=0, scheduling_strategy=here)(Ledger).remote()
         with _explained():
+            dataset = self._dataset(backlog, ledger)
+            ended = _in_background(lambda: deque(dataset.iter_internal_ref_bundles(), maxlen=0))
             try:
-                ended = _in_background(self._dataset(backlog, ledger).materialize)
                 while True:
                     was_over = ended.done()
                     reports = ray.get(ledger.take.remote())
@@ -73,6 +75,7 @@ class Cluster:
                         return
             finally:
                 ray.kill(ledger)  # Which also stops the workers, at their next report.
+                _stop(dataset, ended)
 
     def _dataset(self, backlog: Backlog, ledger: Any) -> Any:
         blocks = list(_blocks(backlog, self._workers))
@@ -116,6 +119,15 @@ def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
 def _absolute(name: Any) -> Any:
     """A worker has another working directory."""
     return str(Path(name).resolve()) if isinstance(name, str | Path) and Path(name).is_dir() else name
+
+
+def _stop(dataset: Any, ended: Future[object]) -> None:
+    """An execution that outlives its Ray would start another. Ray Data has no public way to cancel one."""
+    for _ in range(100):
+        if executor := getattr(dataset, "_current_executor", None):
+            executor.shutdown(force=True)
+        if wait([ended], timeout=0.2).done:
+            return
 
 
 def _in_background(function: Callable[[], object]) -> Future[object]:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -26,6 +27,8 @@ def connected(runtime: Runtime) -> Iterator[None]:
     if on_loopback and "ray" not in sys.modules:
         # Read on import. Despite its name, it keeps a Ray on any system to the loopback interface.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    # Ray's core prints a false alarm about Ray Data's own actors, and has no setting for the terminal alone.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     import ray
 
     if ray.is_initialized():
@@ -38,7 +41,7 @@ def connected(runtime: Runtime) -> Iterator[None]:
     try:
         # Even with the dashboard and usage reports off, the API server asks cloud metadata addresses where it
         # runs. Ray has no option to leave it out, and nothing here needs it.
-        with warnings.catch_warnings(action="ignore"), patch("ray._private.node.Node.start_api_server"):
+        with _quiet(), patch("ray._private.node.Node.start_api_server"):
             ray.init(**options, logging_level=logging.CRITICAL, log_to_driver=False)
     except Exception as error:  # Ray has no common class for these.
         remedy = "Check `ray status`, and that Ray and Python have the cluster's versions"
@@ -47,6 +50,19 @@ def connected(runtime: Runtime) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Ray's core writes to the descriptor, past `sys.stderr`."""
+    original = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere, warnings.catch_warnings(action="ignore"):
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
 
 
 def _checked_port(address: str) -> int | None:
