@@ -157,5 +157,7 @@ def _diagnosis(name: str, error: Exception, offline: bool) -> str:
     if "gated" in text.lower():
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
     if offline or isinstance(error, ConnectionError):
-        return "it is not cached, and huggingface.co can't be reached. Check the name and the network."
+        return (
+            "it is neither a folder nor cached, and the Hub can't be reached. Check the name and the network."
+        )
     return "it is neither a folder nor a Hub model open to you. Check the name, or run `hf auth login`."

@@ -82,7 +82,8 @@ def _fragmentation(gaps: Floats, linked: Neighbours) -> Statistic:
     """Patches per prompt. Each link of a spanning forest makes one fewer, so links are what is resampled."""
     thirds = np.searchsorted(np.quantile(gaps, [1 / 3, 2 / 3]), gaps)
     own, rank = np.nonzero(thirds[:, None] == thirds[linked])
-    links = coo_array((rank + 1.0, (own, linked[own, rank])), shape=(len(gaps), len(gaps)))
+    ends = own.astype(np.int32), linked[own, rank].astype(np.int32)  # SciPy 1.15 takes no wider indices.
+    links = coo_array((rank + 1.0, ends), shape=(len(gaps), len(gaps)))
     first, second = minimum_spanning_tree(links).nonzero()
 
     def patches(weights: Floats) -> float:
