@@ -24,7 +24,7 @@ class _Clock:
         print(message)
 
     def begin(self, total: int, done: int) -> None:
-        self.nodes = 0
+        """A worker on Ray has yet to load its model at this point."""
 
     def expect(self, prompts: int) -> None:
         raise AssertionError("A timed run has all its prompts from the start.")

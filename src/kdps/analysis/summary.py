@@ -39,6 +39,7 @@ class Summary:
         self._gaps, self._masses = array("d"), array("d")
 
         with_gaps = (result for result in map(self._count, run.scan()) if result.gap is not None)
+        # Asked for none, nsmallest would not make the pass that counts.
         self.nearest = heapq.nsmallest(top + 1, with_gaps, key=lambda result: result.gap or 0.0)[:top]
         gaps = np.array(self._gaps)
         self.ties = int((gaps < run.manifest.tolerance).sum())

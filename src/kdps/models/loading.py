@@ -36,14 +36,14 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
             f"{name} is a GGUF file. Serve it with llama-server, then give its URL as --server "
             "and the Hub name of the model that it was made from as --model."
         )
-    with explained(name):
+    with _explained(name):
         if adapter := adapter_config(name, runtime.revision):
             base = replace(runtime, revision=adapter.get("revision"))
             model = load_model(adapter["base_model_name_or_path"], dtype, base, notify)
             return with_adapter(model, name, runtime.revision)
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
-    with explained(name):
+    with _explained(name):
         config = AutoConfig.from_pretrained(name, revision=runtime.revision, **trust)
         check_supported(config)
         classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
@@ -75,7 +75,7 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
 def load_tokenizer(name: str, runtime: Runtime) -> Any:
     """An adapter that has no tokenizer of its own gets its base model's."""
     revision = runtime.revision
-    with explained(name):
+    with _explained(name):
         adapter = adapter_config(name, revision)
         if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
             name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
@@ -132,7 +132,7 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def _explained(name: str) -> Iterator[None]:
     with hub_or_cache(name) as offline:
         try:
             yield
