@@ -11,8 +11,26 @@ import typer
 
 import kdps
 from kdps.cli.app import app
+from stored import stored_indices
 
 PROMISES = Path(__file__).parent / "promises"
+FORMAT_1, MODEL = PROMISES / "format-1", PROMISES / "model"
+ROUNDING = 1e-3  # Another processor measured the stored results.
+
+# How the stored runs were made.
+ROWS = [("the cat", "yes"), ("a hat", "no"), ("", "no"), ("猫, =1+1\n", "yes")]
+PROMPTS = ["the cat", "yes or no", "Then the other", "ran in", "the cat", "on the mat"]
+FINISHED = {
+    "exact": (kdps.measure, {"eta": 1.0}),
+    "sample": (kdps.measure, {"method": "sample", "k": 40, "all_samples": True, "same_answer": "normalized"}),
+    "trace": (kdps.trace, {}),
+    "choices": (kdps.measure, {"choices": ["yes", "no"], "target": "answer"}),
+}
+BOUNDARIES = {
+    "line": (["the cat", "the mat"], {"resolution": 5}),
+    "plane": (["the cat", "the mat", "no one"], {"resolution": 4}),
+    "template": ("the {x}", {"slots": {"x": "cat,mat,one"}}),
+}
 
 
 def interface():
@@ -37,17 +55,65 @@ def test_names_arguments_and_flags_are_those_promised():
     }
 
 
-@pytest.mark.parametrize("name", ["exact", "sample", "trace", "choices"])
+def stored(name, tmp_path):
+    return shutil.copytree(FORMAT_1 / name, tmp_path / name)
+
+
+def assert_holds(now, then, tolerance=0.0):
+    """Whatever was there then is there now, in the same order. There may be more."""
+    if isinstance(then, dict):
+        assert [key for key in now if key in then] == list(then)
+        now, then = [now[key] for key in then], list(then.values())
+    if isinstance(then, list):
+        for new, old in zip(now, then, strict=True):
+            assert_holds(new, old, tolerance)
+    else:
+        assert now == (pytest.approx(then, rel=1e-9, abs=tolerance) if isinstance(then, float) else then)
+
+
+def assert_exports(cli, run, name, *, measured_again=False):
+    now = [json.loads(line) for line in cli("export", run, "--epsilon", 0.25)[1].splitlines()]
+    then = [json.loads(line) for line in (FORMAT_1 / f"{name}.jsonl").read_text().splitlines()]
+    if measured_again:  # What a result cost is not promised.
+        then = [{key: record[key] for key in record if key not in ("nodes", "budget")} for record in then]
+    assert_holds(now, then, ROUNDING if measured_again else 0.0)
+
+
+@pytest.mark.parametrize("name", [*FINISHED, "unfinished", "bounded"])
 def test_a_run_in_format_1_opens_whole(name, cli, tmp_path):
-    run = shutil.copytree(PROMISES / "format-1" / name, tmp_path / "run")
-    then = (PROMISES / "format-1" / f"{name}.jsonl").read_text().splitlines()
-    now = cli("export", run, "--epsilon", 0.25)[1].splitlines()
-    for old, new in zip(map(json.loads, then), map(json.loads, now), strict=True):
-        assert {key: new[key] for key in old} == {
-            key: pytest.approx(value) if isinstance(value, float) else value for key, value in old.items()
-        }
+    run = stored(name, tmp_path)
+    assert_exports(cli, run, name)
     assert cli("show", run)[0] == 0
     assert kdps.map(run, projection="pca").axes
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_run_in_format_1_resumes_to_the_results_that_it_lost(name, cli, tmp_path):
+    run, (function, options) = stored(name, tmp_path), FINISHED[name]
+    rows = [{"prompt": text, "answer": answer, "gap": "mine"} for text, answer in ROWS]
+    shutil.rmtree(run / "results")
+    function(rows, MODEL, out=run, max_new_tokens=3, progress=False, **options)
+    assert_exports(cli, run, name, measured_again=True)
+
+
+@pytest.mark.parametrize(("name", "kept"), [("unfinished", 3), ("bounded", 0)])
+def test_an_unfinished_or_unproven_run_in_format_1_is_continued(name, kept, cli, tmp_path):
+    run = stored(name, tmp_path)
+    before = len(stored_indices(run))
+    kdps.measure(PROMPTS, MODEL, out=run, max_new_tokens=3, progress=False)
+    assert len(stored_indices(run)) - before == len(PROMPTS) - kept
+    assert_exports(cli, run, "finished", measured_again=True)
+
+
+@pytest.mark.parametrize("name", BOUNDARIES)
+def test_a_boundary_in_format_1_opens_whole_and_resumes(name, cli, tmp_path):
+    folder, (prompts, options) = stored(name, tmp_path), BOUNDARIES[name]
+    assert_exports(cli, folder / "points", name)
+    assert kdps.map(folder).axes
+    before = stored_indices(folder / "points")
+    found = kdps.boundary(prompts, MODEL, out=folder, max_new_tokens=1, progress=False, **options)
+    assert stored_indices(folder / "points") == before
+    assert_holds(found, json.loads((FORMAT_1 / f"{name}.json").read_text()))
 
 
 def test_every_exported_column_is_documented():
