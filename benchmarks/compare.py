@@ -10,7 +10,7 @@ from benchmarks.peers import TIMED_PROMPTS, TOP_P, time_peer
 from benchmarks.timing import HEADER, row, time_kdps
 from kdps.models.devices import choose_device
 from kdps.prompts.sources import read_prompts
-from kdps.store.settings import Selection
+from kdps.settings.measuring import Selection
 
 K = 2500
 CASES = [

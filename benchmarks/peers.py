@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from kdps.models.loading import quiet
+from kdps.models.checkpoints.loading import quiet
 
 TOP_P = 0.9
 TIMED_PROMPTS = 3

@@ -8,17 +8,17 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.machine import clock, describe, matrix_rate, useful_flops
 from benchmarks.peers import TOP_P, generate_with, tune
-from kdps.models.checks import examine
+from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device
 from kdps.models.interface import Sampler
-from kdps.models.loading import quiet
-from kdps.models.local import LocalModel
-from kdps.models.network import Network
-from kdps.models.sizing import choose_sizes
+from kdps.models.local.checks import examine
+from kdps.models.local.model import LocalModel
+from kdps.models.local.sizing import choose_sizes
+from kdps.models.tree.network import Network
 from kdps.search.rules import Rules
 from kdps.search.sampled import SampledSearch
 from kdps.search.scheduler import run_searches
-from kdps.store.settings import Runtime
+from kdps.settings.measuring import Runtime
 
 SHAPE = {
     "vocab_size": 128_256,

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from benchmarks.machine import matrix_rate, peak_gigabytes, useful_flops
-from kdps.measure.pipeline import measure_into
+from kdps.models.checkpoints.loading import load_model, quiet
 from kdps.models.interface import Children
-from kdps.models.loading import load_model, quiet
+from kdps.runner.pipeline import measure_into
 from kdps.search.best_first import Search
+from kdps.settings.request import request_for
+from kdps.store.reader import Run
 from kdps.store.records import Prompt
-from kdps.store.request import request_for
-from kdps.store.run import Run
 
 # Seconds. A shared machine's rate drifts, so it is sampled all through a run, off the clock.
 RATE_EVERY = 2.0

@@ -8,9 +8,9 @@ from pathlib import Path
 import typer
 
 from benchmarks.machine import isolated
-from kdps.measure.pipeline import measure_into
 from kdps.prompts.sources import read_prompts
-from kdps.store.request import request_for
+from kdps.runner.pipeline import measure_into
+from kdps.settings.request import request_for
 
 
 class _Clock:

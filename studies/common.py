@@ -9,7 +9,7 @@ import typer
 
 import kdps
 from kdps.prompts.sources import read_prompts
-from kdps.store.settings import Selection
+from kdps.settings.measuring import Selection
 
 
 def run_study(main: Callable[..., None]) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy.special import log_softmax
 
-from kdps.models.children import choose_children
 from kdps.models.interface import OpenPrompt
+from kdps.models.local.children import choose_children
 from kdps.search.scheduler import run_searches
 
 

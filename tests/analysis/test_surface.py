@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from kdps.analysis.projection import project
-from kdps.analysis.surface import ceiling
-from kdps.analysis.terrain import AXIS, interpolate
-from kdps.analysis.trust import trust_of
+from kdps.analysis.surface.heights import ceiling
+from kdps.analysis.surface.projection import project
+from kdps.analysis.surface.terrain import AXIS, interpolate
+from kdps.analysis.surface.trust import trust_of
 
 INTERPOLATIONS = ["nearest", "linear", "cubic"]
 

@@ -101,7 +101,7 @@ def test_reading_a_run_does_not_load_torch(measure):
     run = measure(["a"])
     script = (
         "import sys, kdps, kdps.cli.app; assert not {'numpy', 'pyarrow'} & set(sys.modules);"
-        "kdps.show(sys.argv[1]); kdps.export(sys.argv[1]); import kdps.measure.pipeline;"
+        "kdps.show(sys.argv[1]); kdps.export(sys.argv[1]); import kdps.runner.pipeline;"
         "assert callable(kdps.measure) and kdps.Run and 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script, run.path], check=False).returncode == 0

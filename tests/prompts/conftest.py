@@ -1,7 +1,7 @@
 import pytest
 
 from kdps.prompts.sources import read_prompts
-from kdps.store.settings import Selection
+from kdps.settings.measuring import Selection
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import pytest
 from kdps import KdpsError
 from kdps.prompts.corpora import CORPORA
 from kdps.prompts.sources import read_prompts
-from kdps.store.settings import Selection
+from kdps.settings.measuring import Selection
 
 TURNS = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user", "assistant")]
 TRANSCRIPT = "\n\nHuman: Why?\n\nAssistant: Because.\n\nHuman: Oh.\n\nAssistant: Yes."

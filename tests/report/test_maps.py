@@ -3,8 +3,8 @@ import pytest
 from matplotlib.text import Text
 
 import kdps
-from kdps.analysis import surface
-from kdps.store.view import View
+from kdps.analysis.surface import heights as surface
+from kdps.settings.view import View
 
 PROMPTS = [f"the cat {n}" for n in range(30)]
 

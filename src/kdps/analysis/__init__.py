@@ -1,1 +1,1 @@
-"""Figures computed from stored runs."""
+"""Numbers from stored runs. It never asks a model."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kdps.analysis.terrain import Floats
+from kdps.analysis.surface.terrain import Floats
 from kdps.errors import KdpsError
-from kdps.store.options import check_fields, option
+from kdps.settings.options import check_fields, option
+from kdps.store.reader import Run
 from kdps.store.records import Rung
-from kdps.store.run import Run
 from kdps.theory.bounds import PaperBounds, draws_needed
 
 

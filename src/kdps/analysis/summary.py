@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from kdps.store.columns import Levels, stratum_of
+from kdps.analysis.runs.columns import Levels, stratum_of
 from kdps.store.manifest import Manifest
+from kdps.store.reader import Run
 from kdps.store.records import Result
-from kdps.store.run import Run
 from kdps.theory.bounds import draws_needed
 
 QUANTILES = {"min": 0.0, "10%": 0.1, "25%": 0.25, "median": 0.5, "75%": 0.75, "90%": 0.9, "max": 1.0}

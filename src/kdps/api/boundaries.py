@@ -9,9 +9,9 @@ from typing import Any
 from kdps.api.drawing import PictureFormat, draw_boundary, picture_formats
 from kdps.api.reading import StrPath
 from kdps.errors import KdpsError
-from kdps.store.request import request_for
+from kdps.settings.request import request_for
+from kdps.settings.view import View
 from kdps.store.slices import POINTS, Slice
-from kdps.store.view import View
 
 MOST_RESOLUTION = 1025
 
@@ -42,12 +42,12 @@ def boundary(
     Returns:
         What `kdps boundary --json` prints, and the `figure`.
     """
-    from kdps.analysis.boundary.grids import search_plane, search_template
-    from kdps.analysis.boundary.line import search_line
-    from kdps.measure.pipeline import prepared
+    from kdps.explore.boundary.line import search_line
+    from kdps.explore.boundary.plane import search_plane, search_template
+    from kdps.explore.boundary.slots import slot_axes
     from kdps.prompts.sources import read_prompts
-    from kdps.prompts.templates import slot_axes
     from kdps.report.progress import ProgressBar
+    from kdps.runner.pipeline import prepared
     from kdps.store.files import check_owned
 
     settings, selection, runtime = request_for("boundary", options)
@@ -67,7 +67,7 @@ def boundary(
     with ProgressBar(shown=progress) as bar:
         anchors = read_prompts(texts, selection, bar.notify)
         with prepared(folder / POINTS, anchors, model, tokenizer, settings, runtime, bar) as ready:
-            from kdps.measure.probe import Probe
+            from kdps.explore.boundary.probe import Probe
 
             probe = Probe(*ready, anchors, bar)
             if probe.is_complete and _stored_request(folder) == request:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from kdps.api.drawing import PictureFormat, file_names, picture_formats
 from kdps.api.reading import StrPath, load
 from kdps.errors import KdpsError
+from kdps.settings.view import Projection, View
 from kdps.store.files import claim
-from kdps.store.view import Projection, View
 
 if TYPE_CHECKING:
-    from kdps.store.run import Run
+    from kdps.store.reader import Run
 
 EPSILON = 0.04
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from kdps.api.reading import StrPath, load
 from kdps.errors import KdpsError
+from kdps.settings.options import check_choice
+from kdps.settings.view import View
 from kdps.store.files import claim
-from kdps.store.options import check_choice
 from kdps.store.slices import SLICE
-from kdps.store.view import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from kdps.store.run import Run
+    from kdps.store.reader import Run
 
 Kind: TypeAlias = Literal["contour", "surface", "heatmap"]
 PictureFormat: TypeAlias = Literal["png", "pdf", "svg"]
@@ -43,7 +43,7 @@ def map(
     Returns:
         The figure of the first kind.
     """
-    from kdps.analysis.surface import surface_of
+    from kdps.analysis.surface.heights import surface_of
     from kdps.report.figures import save_figures
     from kdps.report.maps import map_figure
     from kdps.report.page.build import write_report

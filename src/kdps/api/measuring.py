@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from kdps.api.drawing import PictureFormat, picture_formats
 from kdps.api.reading import StrPath, load
-from kdps.store.request import Request, request_for
+from kdps.settings.request import Request, request_for
 
 if TYPE_CHECKING:
-    from kdps.store.run import Run
+    from kdps.store.reader import Run
 
 LAMBDAS = (0.1, 1.0, 16.0, 64.0, 256.0, 2048.0)
 
@@ -85,7 +85,7 @@ def converge(
         `figures` by name, and the tables `summary`, `prompts` and `estimates` as lists of records.
     """
     from kdps.analysis.convergence import Convergence, Demands
-    from kdps.measure.convergence import measure_ladders
+    from kdps.explore.convergence import measure_ladders
     from kdps.prompts.sources import read_prompts
     from kdps.report.convergence import convergence_figures, verdict
     from kdps.report.figures import save_figures
@@ -115,9 +115,9 @@ def _run(
     tokenizer: Any,
     progress: bool,
 ) -> Run:
-    from kdps.measure.pipeline import measure_into
     from kdps.prompts.sources import read_prompts
     from kdps.report.progress import ProgressBar
+    from kdps.runner.pipeline import measure_into
 
     settings, selection, runtime = request
     folder = Path(tempfile.mkdtemp(prefix="kdps-") if out is None else out)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from kdps.errors import KdpsError
-from kdps.store.options import check_choice
+from kdps.settings.options import check_choice
 
 if TYPE_CHECKING:
-    from kdps.store.run import Run
+    from kdps.store.reader import Run
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Format: TypeAlias = Literal["jsonl", "csv", "parquet"]
@@ -19,15 +19,15 @@ Format: TypeAlias = Literal["jsonl", "csv", "parquet"]
 
 def load(run: StrPath | Run) -> Run:
     """Open a run folder, finished or not."""
-    from kdps.store.run import Run
+    from kdps.store.reader import Run
 
     return run if isinstance(run, Run) else Run(Path(run))
 
 
 def show(run: StrPath | Run, *, top: int = 5, epsilon: float | None = None) -> None:
     """Print a run's summary, with the `top` prompts nearest the boundary and the strata of `epsilon`."""
+    from kdps.analysis.runs.columns import Levels
     from kdps.report.terminal import print_summary
-    from kdps.store.columns import Levels
 
     if top < 0:
         raise KdpsError(f"--top must be at least 0, not {top}.")
@@ -48,8 +48,8 @@ def export(
     The format is by default the one that `out` ends in, and otherwise JSON Lines. `epsilon` adds each prompt's
     stratum. `delta` and `lambda_` are the δ and λ of the error bounds, in runs that have them.
     """
+    from kdps.analysis.runs.columns import Levels
     from kdps.report.progress import notify
-    from kdps.store.columns import Levels
     from kdps.store.export import WRITERS, export_to_file, export_to_stream
 
     run, levels = load(run), Levels(epsilon=epsilon, delta=delta, lambda_=lambda_)

@@ -13,7 +13,7 @@ from kdps.cli.measure import measure
 from kdps.cli.show import show
 from kdps.cli.trace import trace
 from kdps.errors import KdpsError
-from kdps.store.text import visible
+from kdps.escaping import visible
 
 app = typer.Typer(
     help="How close is a language model to changing its answer?",

@@ -5,7 +5,7 @@ import typer
 from kdps.api import measuring
 from kdps.cli.options import ModelName, OutFolder, PictureFormats, Prompts, Tokenizer, with_settings
 from kdps.cli.running import resumable
-from kdps.store.text import visible
+from kdps.escaping import visible
 
 
 @with_settings("converge")

@@ -6,7 +6,7 @@ import typer
 from kdps.api import drawing
 from kdps.cli.options import PictureFormats, with_options
 from kdps.cli.running import list_written
-from kdps.store.view import View
+from kdps.settings.view import View
 
 
 @with_options(View)

@@ -12,8 +12,8 @@ from typing import Annotated, Any, TypeAlias, get_type_hints
 import typer
 
 from kdps.errors import KdpsError
-from kdps.store.options import flag
-from kdps.store.request import DEFAULTS, KINDS, Command, option_names
+from kdps.settings.options import flag
+from kdps.settings.request import DEFAULTS, KINDS, Command, option_names
 
 Function: TypeAlias = Callable[..., None]
 

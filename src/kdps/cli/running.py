@@ -10,10 +10,10 @@ import typer
 
 from kdps.api.drawing import file_names
 from kdps.api.reading import show
-from kdps.store.text import visible
+from kdps.escaping import visible
 
 if TYPE_CHECKING:
-    from kdps.store.run import Run
+    from kdps.store.reader import Run
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from sentence_transformers import SentenceTransformer
 
 from kdps.errors import KdpsError, first_line
 from kdps.hub import hub_or_cache
-from kdps.models.loading import quiet
+from kdps.models.checkpoints.loading import quiet
 
 
 def embed(texts: Sequence[str], name: str) -> NDArray[np.float32]:

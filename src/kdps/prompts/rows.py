@@ -7,11 +7,11 @@ from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from kdps.errors import KdpsError
-from kdps.prompts.fields import built, fields_of
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
 from kdps.prompts.shapes import shaped_prompt, without_answers
+from kdps.prompts.template import built, fields_of
+from kdps.settings.measuring import Selection
 from kdps.store.records import Messages, Prompt
-from kdps.store.settings import Selection
 
 Rows: TypeAlias = Iterator[tuple[str, Any]]
 """The place that an error would name, and text, a list of messages, or a mapping of columns."""

@@ -11,14 +11,14 @@ from typing import Any, BinaryIO, TypeAlias
 
 from kdps.errors import KdpsError
 from kdps.prompts.corpora import CORPORA, corpus_rows, is_corpus
-from kdps.prompts.decoding import decode, unpacked
-from kdps.prompts.delimited import csv_rows
-from kdps.prompts.formats import json_rows, starts_with_json, text_rows
+from kdps.prompts.files.decoding import decode, unpacked
+from kdps.prompts.files.delimited import csv_rows
+from kdps.prompts.files.formats import json_rows, starts_with_json, text_rows
+from kdps.prompts.files.parquet import parquet_rows
 from kdps.prompts.limits import check_size
-from kdps.prompts.parquet import parquet_rows
 from kdps.prompts.rows import Rows, to_prompts, wanted_columns
+from kdps.settings.measuring import Selection
 from kdps.store.prompt_table import PromptTable
-from kdps.store.settings import Selection
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 
@@ -77,7 +77,7 @@ def _parse(data: bytes, name: str, wanted: Collection[str], notify: Callable[[st
     if ending == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         return parquet_rows(data, name)
     if ending == ".xlsx" or (data.startswith(b"PK\3\4") and b"xl/workbook" in data):
-        from kdps.prompts.workbooks import workbook_rows
+        from kdps.prompts.files.workbooks import workbook_rows
 
         return workbook_rows(data, name, wanted, notify)
     if ending not in ("", ".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson"):

@@ -14,10 +14,10 @@ from matplotlib.ticker import MaxNLocator
 
 from kdps.analysis.boundary.outcome import Boundary
 from kdps.analysis.boundary.regions import Regions
+from kdps.escaping import describe, quoted
 from kdps.report.boundary_text import caption, measures
 from kdps.report.figures import INK, Picture, label, style, write_below
 from kdps.store.slices import Axis
-from kdps.store.text import describe, quoted
 
 # Paul Tol's light scheme, which stays distinct with the common kinds of colour blindness.
 PALETTE = ("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#dddddd", "#aaaa00")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kdps.store.text import quoted, visible
+from kdps.escaping import quoted, visible
 
 LISTED = 12
 

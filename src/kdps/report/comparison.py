@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from kdps.escaping import quoted, visible
 from kdps.report.figures import Picture, label, style
-from kdps.store.text import quoted, visible
 
 TITLES = {
     "gap": "Mean gap, nats",

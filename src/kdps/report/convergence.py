@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from kdps.analysis.convergence import Convergence, mean
-from kdps.analysis.terrain import Floats
+from kdps.analysis.surface.terrain import Floats
+from kdps.escaping import describe
 from kdps.report.figures import ACCENT, INK, MUTED, Picture, label, style
 from kdps.report.terminal import local_advice
-from kdps.store.text import describe
 
 BLUE = "#0072b2"
 LINEAR_UNDER = 0.01  # The axes are logarithmic from here up, so that they can show 0.

@@ -3,9 +3,9 @@
 from rich.table import Table
 from rich.text import Text
 
+from kdps.escaping import quoted, visible
+from kdps.store.reader import Run
 from kdps.store.records import Position, Result
-from kdps.store.run import Run
-from kdps.store.text import quoted, visible
 
 # The colour of a token whose gap is under each value. The weakest one is bracketed too, for plain output.
 _TRACE_STYLES = {0.1: "bold red", 0.5: "yellow", 2.0: "cyan"}

@@ -12,8 +12,8 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
+from kdps.escaping import visible
 from kdps.store.files import replacing
-from kdps.store.text import visible
 
 INK = "#222222"
 MUTED = "#666666"

@@ -13,10 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from kdps.analysis.surface import Surface, ceiling
-from kdps.analysis.terrain import AXIS
+from kdps.analysis.surface.heights import Surface, ceiling
+from kdps.analysis.surface.terrain import AXIS
+from kdps.escaping import describe
 from kdps.report.figures import ACCENT, INK, Picture, label, style, write_below
-from kdps.store.text import describe
 
 STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
 STRATUM_COLOURS |= {"changed": "black", "unchanged": "white"}

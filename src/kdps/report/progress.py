@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from kdps.store.text import visible
+from kdps.escaping import visible
 
 LOG_EVERY = 15.0  # Seconds between lines, where there is no terminal to draw a bar on.
 

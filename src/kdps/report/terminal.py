@@ -7,11 +7,11 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from kdps.analysis.runs.columns import Levels
 from kdps.analysis.summary import Summary
+from kdps.escaping import describe, visible
 from kdps.report.entries import TRACE_KEY, entry
-from kdps.store.columns import Levels
-from kdps.store.run import Run
-from kdps.store.text import describe, visible
+from kdps.store.reader import Run
 
 
 def print_summary(run: Run, top: int, levels: Levels) -> None:

@@ -1,1 +1,1 @@
-"""Settings, records and the run folder."""
+"""Records and the run folder."""

@@ -12,12 +12,12 @@ from typing import Any, BinaryIO, TextIO, TypeAlias
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kdps.analysis.runs.columns import Levels
 from kdps.errors import KdpsError
-from kdps.store.columns import Levels
 from kdps.store.files import disk_errors, replacing
 from kdps.store.manifest import MANIFEST
 from kdps.store.parts import COORDINATES, PROMPTS, RESULTS
-from kdps.store.run import Run
+from kdps.store.reader import Run
 from kdps.store.tables import RESULT_SCHEMA
 
 Records: TypeAlias = Iterable[dict[str, Any]]

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from kdps.errors import KdpsError, first_line
+from kdps.settings.measuring import Settings
+from kdps.settings.options import flag, written
 from kdps.store.files import replacing
-from kdps.store.options import flag, written
-from kdps.store.settings import Settings
 
 FORMAT = 1
 MANIFEST = "run.json"

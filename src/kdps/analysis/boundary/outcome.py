@@ -8,7 +8,7 @@ from typing import Any
 from kdps.analysis.boundary.answers import wording
 from kdps.analysis.boundary.regions import Regions
 from kdps.errors import KdpsError
-from kdps.store.run import Run
+from kdps.store.reader import Run
 from kdps.store.slices import POINTS, Slice
 
 

@@ -9,8 +9,8 @@ from scipy import ndimage
 from scipy.interpolate import griddata
 
 from kdps.analysis.boundary.answers import answer, wording
-from kdps.analysis.boundary.grids import nearest_known
-from kdps.analysis.terrain import Floats
+from kdps.analysis.surface.terrain import Floats
+from kdps.explore.boundary.plane import nearest_known
 from kdps.store.records import Result
 from kdps.store.slices import Slice
 

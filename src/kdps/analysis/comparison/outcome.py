@@ -10,12 +10,12 @@ import numpy as np
 
 from kdps.analysis.comparison import shape
 from kdps.analysis.comparison.pairs import Pair, answer_text, differences, pairs_of
-from kdps.analysis.surface import Surface, embeddings_of, landscape, place, surface_over
+from kdps.analysis.runs.columns import stratum_of
+from kdps.analysis.surface.heights import Surface, embeddings_of, landscape, place, surface_over
 from kdps.errors import KdpsError
-from kdps.store.columns import stratum_of
+from kdps.settings.view import View
+from kdps.store.reader import Run
 from kdps.store.records import Prompt, Result
-from kdps.store.run import Run
-from kdps.store.view import View
 
 COUNTS = ("changed", "unchanged", "undecided", "failed", "unpaired")
 MOST_GROUPS = 100

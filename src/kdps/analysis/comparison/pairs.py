@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
+from kdps.settings.options import flag, written
 from kdps.store.manifest import Manifest
-from kdps.store.options import flag, written
+from kdps.store.reader import Run
 from kdps.store.records import Prompt, Result
-from kdps.store.run import Run
 
 Verdict: TypeAlias = Literal["changed", "unchanged", "undecided", "failed", "unpaired"]
 

@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.neighbors import NearestNeighbors
 
-from kdps.analysis.terrain import Floats
+from kdps.analysis.surface.terrain import Floats
 
 Statistic: TypeAlias = Callable[[Floats], float]
 Neighbours: TypeAlias = NDArray[np.int64]

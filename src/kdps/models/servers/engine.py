@@ -7,17 +7,17 @@ from datetime import datetime
 from typing import Any
 
 from kdps.errors import KdpsError
-from kdps.models.checks import tolerance
-from kdps.models.fingerprint import text_fingerprint
-from kdps.models.loading import load_configs, load_tokenizer, quiet
+from kdps.models.checkpoints.fingerprint import text_fingerprint
+from kdps.models.checkpoints.loading import load_configs, load_tokenizer, quiet
+from kdps.models.language import SAMPLE, TextEngine
+from kdps.models.local.checks import tolerance
 from kdps.models.servers.checks import examine
 from kdps.models.servers.connection import Connection, RejectionError
 from kdps.models.servers.interface import Server
 from kdps.models.servers.llama import LlamaServer
 from kdps.models.servers.remote import RemoteModel
 from kdps.models.servers.vllm import VllmServer
-from kdps.models.textual import SAMPLE, TextEngine
-from kdps.store.settings import Runtime, Settings
+from kdps.settings.measuring import Runtime, Settings
 
 _WHOSE = "Give the Hub name or folder of the served model's own tokenizer, as --model or --tokenizer."
 

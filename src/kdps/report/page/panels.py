@@ -11,16 +11,16 @@ import numpy as np
 from kdps.analysis.boundary.outcome import Boundary
 from kdps.analysis.comparison.outcome import Comparison, parting
 from kdps.analysis.comparison.pairs import answer_text
-from kdps.analysis.surface import Surface, ceiling
-from kdps.analysis.terrain import AXIS
+from kdps.analysis.surface.heights import Surface, ceiling
+from kdps.analysis.surface.terrain import AXIS
+from kdps.escaping import describe, quoted, visible
 from kdps.report import boundary as picture
 from kdps.report import boundary_text, comparison, maps
-from kdps.store.options import flag
+from kdps.settings.measuring import SAMPLER_OPTIONS
+from kdps.settings.options import flag
+from kdps.settings.request import option_names
+from kdps.store.reader import Run
 from kdps.store.records import Result
-from kdps.store.request import option_names
-from kdps.store.run import Run
-from kdps.store.settings import SAMPLER_OPTIONS
-from kdps.store.text import describe, quoted, visible
 
 LONGEST_PROMPT = 2000
 LONGEST_CELL = 200

@@ -1,0 +1,1 @@
+"""The decision potential surface over a run's prompts."""

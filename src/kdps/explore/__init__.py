@@ -1,0 +1,1 @@
+"""Chooses the next prompts or runs from the results so far."""

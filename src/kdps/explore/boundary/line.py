@@ -1,0 +1,100 @@
+"""Where the best response changes between two prompts."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.optimize.elementwise import find_root
+
+from kdps.analysis.boundary.answers import Asker, answer, wording
+from kdps.analysis.surface.terrain import Floats
+from kdps.explore.boundary.slots import word_walk
+from kdps.store.records import Result
+from kdps.store.slices import Axis, Slice, Spot
+
+CLOSE = 1e-3  # A gap under this is on the boundary, unless the tolerance is larger.
+NARROWEST = 1e-7  # Float32 embeddings can't tell closer places apart.
+
+
+def search_line(asker: Asker, prompts: Sequence[str], resolution: int, alignment: str) -> Slice:
+    scan = np.linspace(0, 1, resolution).tolist()
+    found = dict(zip(scan, asker.measure([(1 - t, t) for t in scan]), strict=True))
+    crossings = _crossings(asker, found)
+    spots = [Spot(found[t].index, t) for t in sorted(found)]
+    anchors = {"A": spots[0], "B": spots[-1]}
+    return Slice(
+        "line",
+        list(prompts),
+        [Axis("t", scan)],
+        spots,
+        anchors,
+        alignment,
+        [],
+        crossings,
+        _edits(asker, prompts),
+    )
+
+
+def _crossings(asker: Asker, found: dict[float, Result]) -> list[dict[str, Any]]:
+    """Adds the places that it searches to `found`. All open brackets advance together, in one batch."""
+    close, crossings = max(CLOSE, asker.tolerance), []
+    brackets = [(low, high) for low, high in pairwise(found) if answer(found[low]) != answer(found[high])]
+    while brackets:
+        roots = _roots(asker, found, brackets, close)
+        results, narrower = asker.measure([(1 - t, t) for t in roots]), []
+        for (low, high), t, result in zip(brackets, roots, results, strict=True):
+            before, after = found[low], found[high]
+            solved = (
+                answer(result) in (answer(before), answer(after))
+                and result.gap is not None
+                and result.gap < close
+            )
+            found.setdefault(t, result)
+            if solved or high - low < NARROWEST:
+                proven = solved and all(each.status == "exact" for each in (before, result, after))
+                sides = {"before": wording(before), "after": wording(after)}
+                crossings.append({"t": t, "gap": result.gap, **sides, "proven": proven})
+            else:  # A third response wins there, or another wording of one of the two.
+                narrower += [(a, b) for a, b in ((low, t), (t, high)) if answer(found[a]) != answer(found[b])]
+        brackets = narrower
+    return sorted(crossings, key=lambda crossing: crossing["t"])
+
+
+def _roots(
+    asker: Asker, found: dict[float, Result], brackets: list[tuple[float, float]], close: float
+) -> list[float]:
+    """Where the best responses of each bracket's ends are equally likely, or else the bracket's middle."""
+    rivals = [[tuple(found[t].best_tokens or ()) for t in bracket] for bracket in brackets]
+
+    def leads(ts: Floats, which: Floats) -> Floats:
+        pairs = zip(ts.tolist(), which.astype(int).tolist(), strict=True)
+        return np.array(asker.leads([((1 - t, t), rivals[at][0], rivals[at][1]) for t, at in pairs]))
+
+    lows, highs = np.array(brackets).T
+    tolerances = {"fatol": close / 4, "xatol": NARROWEST / 2}
+    root = find_root(leads, (lows, highs), args=(np.arange(len(lows), dtype=float),), tolerances=tolerances)
+    tied = {t for t, result in found.items() if result.gap is not None and result.gap < close}
+    return [
+        t if success and (low < t < high or t in tied) and all(pair) else (low + high) / 2
+        for t, success, (low, high), pair in zip(root.x.tolist(), root.success, brackets, rivals, strict=True)
+    ]
+
+
+def _edits(asker: Asker, prompts: Sequence[str]) -> list[dict[str, Any]]:
+    """The neighbours on the word walk that have different answers."""
+    walk = word_walk(*prompts)
+    steps = zip(walk, asker.measure(walk), strict=True)
+    return [
+        {
+            "before_prompt": first,
+            "after_prompt": second,
+            "before": wording(before),
+            "after": wording(after),
+            "before_gap": before.gap,
+            "after_gap": after.gap,
+            "proven": before.status == after.status == "exact",
+        }
+        for (first, before), (second, after) in pairwise(steps)
+        if answer(before) != answer(after) and not (before.error or after.error)
+    ]

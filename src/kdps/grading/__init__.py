@@ -1,0 +1,1 @@
+"""Text in, answer out: rules and targets. It knows no tokens."""

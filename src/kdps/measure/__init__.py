@@ -1,1 +1,0 @@
-"""The pipeline from prompts to stored records."""

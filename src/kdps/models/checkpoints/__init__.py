@@ -1,0 +1,1 @@
+"""Loading and identifying checkpoints, adapters and tokenizers."""

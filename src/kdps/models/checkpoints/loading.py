@@ -1,0 +1,163 @@
+"""Loads a checkpoint by Hub name or folder."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    GenerationConfig,
+)
+from transformers.utils import has_file, logging
+
+from kdps.errors import KdpsError, first_line
+from kdps.hub import hub_or_cache
+from kdps.models.checkpoints.adapters import adapter_config, with_adapter
+from kdps.models.devices import choose_device, free_bytes, is_out_of_memory
+from kdps.settings.measuring import Runtime
+
+WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in float32.
+
+
+def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], None]) -> Any:
+    if runtime.revision is not None and Path(name).is_dir():
+        raise KdpsError(
+            f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
+        )
+    if name.lower().endswith(".gguf"):
+        raise KdpsError(
+            f"{name} is a GGUF file. Serve it with llama-server, then give its URL as --server "
+            "and the Hub name of the model that it was made from as --model."
+        )
+    with _explained(name):
+        if adapter := adapter_config(name, runtime.revision):
+            base = replace(runtime, revision=adapter.get("revision"))
+            model = load_model(adapter["base_model_name_or_path"], dtype, base, notify)
+            return with_adapter(model, name, runtime.revision)
+    device = choose_device(runtime.device)
+    trust = {"trust_remote_code": runtime.trust_remote_code}
+    with _explained(name):
+        config = AutoConfig.from_pretrained(name, revision=runtime.revision, **trust)
+        check_supported(config)
+        classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
+        auto = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
+        if getattr(config, "quantization_config", None) is None and dtype == "auto":
+            with torch.device("meta"):
+                parameters = auto.from_config(config, **trust).num_parameters()
+            dtype = _widest_dtype(parameters, device)
+            if dtype != "float32":
+                notify(
+                    f"The model doesn't fit on {device} in float32, so it runs in {dtype}, which is less exact."
+                )
+        model, report = auto.from_pretrained(
+            name,
+            revision=runtime.revision,
+            dtype=dtype,
+            device_map={"": device},
+            output_loading_info=True,
+            **trust,
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise KdpsError(
+            f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, "
+            "so its scores would be random. Give a whole text-generation or classification checkpoint."
+        )
+    return model
+
+
+def load_tokenizer(name: str, runtime: Runtime) -> Any:
+    """An adapter that has no tokenizer of its own gets its base model's."""
+    revision = runtime.revision
+    with _explained(name):
+        adapter = adapter_config(name, revision)
+        if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
+            name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
+        tokenizer = AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=runtime.trust_remote_code
+        )
+    # Without its files, transformers makes an empty one.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise KdpsError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
+    return tokenizer
+
+
+def load_configs(name: str, runtime: Runtime) -> list[Any]:
+    """Those that can be had of the configurations that declare a model's stop tokens."""
+    configs, shared = [], {"revision": runtime.revision}
+    with hub_or_cache(name), suppress(OSError, ValueError):
+        configs.append(GenerationConfig.from_pretrained(name, **shared))
+    with hub_or_cache(name), suppress(OSError, ValueError):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=runtime.trust_remote_code, **shared)
+        configs.append(config.get_text_config(decoder=True))
+    return configs
+
+
+def check_supported(config: Any) -> None:
+    architecture = next(iter(config.architectures or ()), "")
+    encoder = architecture.endswith("ForMaskedLM") and not getattr(config, "is_decoder", False)
+    if getattr(config, "is_encoder_decoder", False) or encoder:
+        kind = "an encoder" if encoder else "an encoder-decoder model"
+        raise KdpsError(
+            f"{config.model_type} is {kind}. Give a decoder-only language model, or a sequence classifier."
+        )
+
+
+def _widest_dtype(parameters: int, device: torch.device) -> str:
+    if 4 * parameters <= WEIGHT_SHARE * free_bytes(device):
+        return "float32"
+    return "float16" if device.type == "cuda" and not torch.cuda.is_bf16_supported() else "bfloat16"
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep transformers' advice, which is about `generate` and training, from burying our notices."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    hide_bars = bars and not sys.stderr.isatty()
+    if hide_bars:
+        logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if hide_bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    with hub_or_cache(name) as offline:
+        try:
+            yield
+        except KdpsError:
+            raise
+        except Exception as error:  # The Hub client, safetensors and each quantiser have errors of their own.
+            raise KdpsError(f"Can't load {name}: {_diagnosis(name, error, offline)}") from error
+
+
+def _diagnosis(name: str, error: Exception, offline: bool) -> str:
+    text = str(error)
+    if "trust_remote_code" in text:
+        return "it ships its own Python code. If you trust that code, add --trust-remote-code."
+    if isinstance(error, ImportError):
+        return f"{first_line(error)}. Install that package."
+    if isinstance(error, RuntimeError) and is_out_of_memory(error):
+        return "out of memory. Try --dtype bfloat16, another --device, or a quantised checkpoint."
+    if Path(name).is_dir() or not isinstance(error, OSError):
+        return f"{first_line(error)[:300]}. Give a causal language model that transformers can load."
+    if "valid git identifier" in text:
+        return "it has no such --revision. Its page on huggingface.co lists the branches and tags."
+    if "gated" in text.lower():
+        return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
+    if offline or isinstance(error, ConnectionError):
+        return (
+            "it is neither a folder nor cached, and the Hub can't be reached. Check the name and the network."
+        )
+    return "it is neither a folder nor a Hub model open to you. Check the name, or run `hf auth login`."

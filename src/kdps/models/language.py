@@ -1,0 +1,80 @@
+"""What every engine that answers in text has, wherever its model runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from kdps.errors import KdpsError, PromptError
+from kdps.models.interface import Model, Tokens
+from kdps.models.tokenization import Text, decide_chat
+from kdps.settings.measuring import Settings
+from kdps.store.records import Prompt
+
+SAMPLE = (
+    "The river rises in the hills north of the town and reaches the sea after forty miles. In 1921 a bridge "
+    "was built across it, and the ferry closed a year later."
+)
+SAMPLE_TOKENS = 30
+
+
+class TextEngine(ABC):
+    """A tokenizer under a run's settings, and the limits of its model. `configs` declare the stop tokens."""
+
+    model: Model
+    tolerance: float
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        settings: Settings,
+        *,
+        vocabulary: int,
+        context: int,
+        configs: Iterable[Any],
+        today: datetime,
+        notify: Callable[[str], None],
+    ) -> None:
+        self._tokenizer, self._vocabulary, self._context = tokenizer, vocabulary, context
+        self.settings = replace(settings, chat=decide_chat(tokenizer, settings))
+        self.text = Text(tokenizer, self.settings, today)
+        self.stop_tokens = frozenset(self.text.end_tokens()) | _declared_stops(configs)
+        if settings.max_new_tokens > context and not settings.response:
+            raise KdpsError(f"The model's context holds only {context:,} tokens. Lower --max-new-tokens.")
+        for name in settings.chat_options:
+            if name not in str(tokenizer.chat_template):
+                notify(f"The chat template doesn't mention {name}, so that --chat-option may have no effect.")
+
+    def encode(self, prompt: Prompt, length: int) -> Tokens:
+        """The prompt's tokens, if the model can take them with a response of that length."""
+        tokens = self.text.encode(prompt)
+        if len(tokens) + length - 1 > self._context:  # A response's last token is never an input.
+            raise PromptError(
+                f"The prompt's {len(tokens):,} tokens and {length:,} new ones don't fit "
+                f"the model's context of {self._context:,}. Shorten it, or lower --max-new-tokens."
+            )
+        if max(tokens) >= self._vocabulary:
+            raise PromptError(f"The model has no token {max(tokens)}. Check that the tokenizer is its own.")
+        return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self.text.decode(tokens)
+
+    @abstractmethod
+    def fingerprint(self, *, weights: bool) -> dict[str, Any]: ...
+
+    def _sample(self) -> Tokens:
+        """Ordinary text to check the model on."""
+        tokens = [t for t in self._tokenizer.encode(SAMPLE) if t < self._vocabulary]
+        if len(set(tokens)) < 3:  # A toy vocabulary.
+            tokens = [(at * at + at // 2) % self._vocabulary for at in range(SAMPLE_TOKENS)]
+        return tuple((tokens * SAMPLE_TOKENS)[: min(SAMPLE_TOKENS, self._context)])
+
+
+def _declared_stops(configs: Iterable[Any]) -> set[int]:
+    stops: set[int] = set()
+    for config in configs:
+        declared = getattr(config, "eos_token_id", None)
+        stops.update([declared] if isinstance(declared, int) else declared or ())
+    return {token for token in stops if token >= 0}

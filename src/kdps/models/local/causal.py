@@ -1,0 +1,69 @@
+"""A causal language model, ready for a run."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from kdps.models.checkpoints.fingerprint import fingerprint
+from kdps.models.interface import Tokens
+from kdps.models.language import TextEngine
+from kdps.models.local.checks import context_length, examine, tolerance
+from kdps.models.local.model import LocalModel
+from kdps.models.local.sizing import choose_sizes
+from kdps.models.tree.network import Network
+from kdps.settings.measuring import Runtime, Settings
+from kdps.store.records import Prompt
+
+
+class CausalEngine(TextEngine):
+    """A model with its tokenizer, checked and sized."""
+
+    model: LocalModel
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        settings: Settings,
+        runtime: Runtime,
+        *,
+        today: datetime,
+        notify: Callable[[str], None],
+    ) -> None:
+        self._notify = notify
+        self._network = network = Network(model)
+        super().__init__(
+            tokenizer,
+            settings,
+            vocabulary=model.get_input_embeddings().weight.shape[0],
+            context=context_length(network.config),
+            configs=[getattr(model, "generation_config", None), model.config.get_text_config(decoder=True)],
+            today=today,
+            notify=notify,
+        )
+        self._findings = examine(network, self._sample())
+        self.tolerance = tolerance(self._findings.token_error, settings.compared_tokens)
+        slots, batch_size = choose_sizes(network, self._findings.slot_bytes, runtime)
+        self.model = LocalModel(network, reach=self._findings.reach, slots=slots, batch_size=batch_size)
+        self._told_of_fallback = False
+
+    def encode(self, prompt: Prompt, length: int) -> Tokens:
+        tokens = super().encode(prompt, length)
+        longest = len(tokens) + length - 1
+        if longest > self.model.reach and not self._told_of_fallback:
+            self._told_of_fallback = True
+            reach, reason = self.model.reach, self._findings.reason
+            if reach < self._findings.reach:
+                reason = "the pool holds no more; raise --memory"
+            where = f" past {reach:,} tokens" if self._findings.reach else ""
+            self._notify(f"Using plain forward passes{where}, which are right but slower: {reason}.")
+        return tokens
+
+    def fingerprint(self, *, weights: bool) -> dict[str, Any]:
+        return fingerprint(
+            self._network.model,
+            self._tokenizer,
+            self.stop_tokens,
+            chat=bool(self.settings.chat),
+            weights=weights,
+        )

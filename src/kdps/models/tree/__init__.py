@@ -1,0 +1,1 @@
+"""Forward passes over a tree of tokens, with a pool of keys and values."""

@@ -1,0 +1,95 @@
+"""Prompts between prompts.
+
+A blend is a weighted sum of input embeddings with a token id of its own, past the vocabulary. So a blended
+prompt is a tuple of ids like any other, and shares the pool, the batches and the search with them.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from kdps.models.interface import Floats, Tokens
+from kdps.models.tree.network import replaced
+
+PARTS = 3
+
+
+class _Blend(NamedTuple):
+    tokens: Tokens
+    weights: tuple[float, ...]
+    presence: float
+
+
+class Blends:
+    def __init__(self, model: Any) -> None:
+        self._model, self._table = model, model.get_input_embeddings()
+        self._first: int = self._table.weight.shape[0]
+        self._ids: dict[_Blend, int] = {}
+        self._blends: list[_Blend] = []
+        self.fading = False
+
+    def token(self, tokens: Sequence[int], weights: Sequence[float], presence: float = 1.0) -> int:
+        """The id of a blend of up to three tokens, whose weights add up to 1.
+
+        With a `presence` under 1, later tokens attend to it that much less, and it takes up that share of a
+        position. Only a tree can do that.
+        """
+        used = {token for token, weight in zip(tokens, weights, strict=True) if weight}
+        if len(used) == 1 and presence == 1:
+            return used.pop()
+        blend = _padded(tokens, weights, presence)
+        if blend not in self._ids:
+            self._ids[blend] = self._first + len(self._blends)
+            self._blends.append(blend)
+            self.fading |= presence < 1
+        return self._ids[blend]
+
+    def presence(self, token: int) -> float:
+        return 1.0 if token < self._first else self._blends[token - self._first].presence
+
+    def vectors(self, tokens: Sequence[int]) -> Floats:
+        with torch.inference_mode():
+            vectors: Floats = (
+                self._table(torch.tensor(tokens, device=self._table.weight.device)).cpu().double().numpy()
+            )
+        return vectors
+
+    @contextmanager
+    def understood(self) -> Iterator[None]:
+        """While this lasts, the model reads blends' ids, and tables of positions read fractions."""
+        with ExitStack() as undo:
+            if self._blends:
+                undo.enter_context(
+                    replaced(self._table, "forward", partial(self._embed, self._table.forward))
+                )
+            for module in self._model.modules() if self.fading else ():
+                if type(module) is torch.nn.Embedding and module is not self._table:
+                    undo.enter_context(replaced(module, "forward", partial(_between, module.forward)))
+            yield
+
+    def _embed(self, forward: Callable[[Tensor], Tensor], ids: Tensor) -> Tensor:
+        first = self._first
+        blends = [
+            _padded([at], [1.0], 1) if at < first else self._blends[at - first]
+            for at in ids.flatten().tolist()
+        ]
+        vectors = forward(ids.new_tensor([blend.tokens for blend in blends]))
+        wide = vectors.to(torch.promote_types(vectors.dtype, torch.float32))
+        mixed = (wide * wide.new_tensor([blend.weights for blend in blends])[..., None]).sum(dim=1)
+        return mixed.to(vectors.dtype).view(*ids.shape, -1)
+
+
+def _padded(tokens: Sequence[int], weights: Sequence[float], presence: float) -> _Blend:
+    spare = PARTS - len(tokens)
+    return _Blend((*tokens, *[tokens[0]] * spare), (*weights, *[0.0] * spare), presence)
+
+
+def _between(forward: Callable[[Tensor], Tensor], places: Tensor) -> Tensor:
+    if not places.is_floating_point():
+        return forward(places)
+    below, above = forward(places.floor().long()), forward(places.ceil().long())
+    return torch.lerp(below, above, places.frac()[..., None].to(below.dtype))

@@ -1,0 +1,105 @@
+"""Forward passes of a transformers model, which is borrowed for each pass and handed back unchanged."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from transformers import AttentionInterface
+
+from kdps.models.tree.attention import TreeAttention
+from kdps.models.tree.head import Head
+
+_TREE = "kdps_tree"
+_attention: ContextVar[TreeAttention] = ContextVar("attention")
+AttentionInterface.register(_TREE, lambda *args, **kwargs: _attention.get()(*args, **kwargs))
+
+
+class PlainNetwork(Protocol):
+    """As much of a network as plain passes need."""
+
+    model: Any
+    config: Any
+    device: torch.device
+    dtype: torch.dtype
+
+    def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]: ...
+
+
+class Network:
+    """Gives float32 logits at chosen positions, with the hidden states that they came from."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.config = model.config.get_text_config(decoder=True)
+        self.device: torch.device = model.get_input_embeddings().weight.device
+        self.dtype: torch.dtype = model.dtype
+        self._modules: list[Any] = list(model.modules())
+        self._configs = list(
+            {id(c): c for m in self._modules if hasattr(c := getattr(m, "config", 0), "sub_configs")}.values()
+        )
+        self._head = model.get_output_embeddings()
+        self._project = Head(self._head)
+
+    def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
+        """Logits and hidden states [sequences, last, size] of unpadded sequences [sequences, length]."""
+        capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        return self._forward(inputs, slice(-last, None), "eager" if capped else None)
+
+    def tree(
+        self, tokens: Tensor, positions: Tensor, rows: Tensor, attention: TreeAttention
+    ) -> tuple[Tensor, Tensor]:
+        """Logits and hidden states [len(rows), size] of a flat pass that `attention` is prepared for."""
+        previous = _attention.set(attention)
+        try:
+            inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
+            logits, hidden = self._forward(inputs, rows, _TREE)
+        finally:
+            _attention.reset(previous)
+        return logits[0], hidden[0]
+
+    def _forward(
+        self, inputs: dict[str, Tensor], rows: Tensor | slice, implementation: str | None
+    ) -> tuple[Tensor, Tensor]:
+        """The model's own forward runs to the end, since some models rescale or cap the head's output."""
+        seen = []
+
+        def head(hidden: Tensor) -> Tensor:
+            seen.append(hidden[:, rows])
+            return self._project(seen[-1])
+
+        with torch.inference_mode(), self._borrowed(head, implementation):
+            logits = self.model(**inputs, use_cache=False, return_dict=True).logits
+        return logits, seen[-1]
+
+    @contextmanager
+    def _borrowed(self, head: Callable[[Tensor], Tensor], implementation: str | None) -> Iterator[None]:
+        with ExitStack() as undo:
+            evaluating(self._modules, undo)
+            if implementation is not None:
+                for config in self._configs:
+                    undo.enter_context(replaced(config, "_attn_implementation_internal", implementation))
+            undo.enter_context(replaced(self._head, "forward", head))
+            yield
+
+
+def evaluating(modules: Iterable[torch.nn.Module], undo: ExitStack) -> None:
+    """Turn off dropout until `undo` closes. Each module then gets back the mode that it had."""
+    for module in modules:
+        if module.training:
+            undo.enter_context(replaced(module, "training", False))
+
+
+@contextmanager
+def replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    attributes = vars(owner)
+    before = {name: attributes[name]} if name in attributes else {}
+    try:
+        attributes[name] = value
+        yield
+    finally:
+        attributes.pop(name, None)
+        attributes.update(before)

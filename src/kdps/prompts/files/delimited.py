@@ -1,0 +1,70 @@
+"""CSV and its kin, whatever the delimiter."""
+
+import csv
+from collections.abc import Collection, Iterator
+from itertools import islice
+
+from kdps.errors import KdpsError
+from kdps.prompts.files.decoding import lines_of
+from kdps.prompts.files.formats import unfenced
+from kdps.prompts.files.headers import HEADER_WITHIN, Record, column_names, header_ranks, named_cells
+from kdps.prompts.limits import MOST_CHARACTERS, too_long
+from kdps.prompts.rows import Rows
+
+DELIMITERS = ",;\t|"
+
+
+def csv_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
+    """The header is the first row that names a wanted column, under whichever delimiter makes it do so."""
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
+    text = unfenced(text)
+    delimiter, header_line = _find_header(text, name, wanted)
+    titles = next(
+        (cells for line, cells in _records(text, name, delimiter, strict=False) if line == header_line), []
+    )
+    spaced = len(titles) > 1 and all(title.startswith(" ") for title in titles[1:])  # Typed as "a, b".
+    rows = (row for row in _records(text, name, delimiter, skipinitialspace=spaced) if row[0] >= header_line)
+    _, titles = next(rows, (0, titles))
+    names = column_names(titles, name)
+    for line, cells in rows:
+        if any(cells[len(names) :]) or (len(names) == 1 and len(cells) > 1):
+            raise KdpsError(
+                f"{name}, line {line}: {len(cells)} cells, but the header has {len(names)}. "
+                f"Put double quotes around text that holds {delimiter!r}."
+            )
+        yield f"{name}, line {line}", named_cells(names, titles, cells)
+
+
+def _find_header(text: str, name: str, wanted: Collection[str]) -> tuple[str, int]:
+    heads: dict[str, list[Record]] = {}
+    for delimiter in sorted(DELIMITERS, key=lambda d: d != ("\t" if ".tsv" in name.lower() else ",")):
+        rows = islice(_records(text, name, delimiter, strict=False), HEADER_WITHIN)
+        heads[delimiter] = [row for row in rows if not row[1][0].lower().startswith("sep=")]
+    named = [
+        (rank, order, delimiter)
+        for order, (delimiter, rows) in enumerate(heads.items())
+        for rank in header_ranks(rows, wanted)
+    ]
+    if named:
+        (_, line, _), _, delimiter = min(named)
+        return delimiter, line
+    delimiter = max(heads, key=lambda d: len(heads[d][0][1]) if heads[d] else 0)
+    return delimiter, heads[delimiter][0][0] if heads[delimiter] else 1
+
+
+def _records(
+    text: str, name: str, delimiter: str, *, strict: bool = True, skipinitialspace: bool = False
+) -> Iterator[Record]:
+    reader = csv.reader(lines_of(text), delimiter=delimiter, strict=strict, skipinitialspace=skipinitialspace)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_long(f"{name}, line {line}") from error
+        raise KdpsError(
+            f"{name}, line {line}: broken quotes ({error}). Quote the whole cell, and double the quotes in it."
+        ) from error

@@ -1,0 +1,76 @@
+"""Lines of text, JSON and JSON Lines."""
+
+import json
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from kdps.errors import KdpsError
+from kdps.prompts.files.decoding import lines_of
+from kdps.prompts.limits import MOST_CHARACTERS, too_deep, too_long
+from kdps.prompts.rows import Rows, fold
+
+_ONE_LIST = "It must hold one JSON list of prompts."
+
+
+def text_rows(text: str, name: str) -> Rows:
+    for number, line in enumerate(lines_of(text), 1):
+        if len(line) > MOST_CHARACTERS:
+            raise too_long(f"{name}, line {number}")
+        if line.strip():
+            yield f"{name}, line {number}", line.rstrip("\r\n")
+
+
+def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
+    """One JSON list, an object around one, or JSON Lines. People save each under the others' endings."""
+    text, items = unfenced(text), None
+    if re.match(r"\s*\[", text) and not re.match(r'\s*\[ *\{ *"(role|content)"', text):
+        items = _parse(text, name, _ONE_LIST)
+    elif re.match(r"\s*\{\s*[\r\n]", text):
+        items = _inner_list(whole := _parse(text, name, _ONE_LIST), wanted) or [whole]
+    elif re.match(r"\s*\{[^\r\n]*\s*\Z", text[:MOST_CHARACTERS]):
+        with suppress(KdpsError):  # It is named by its line below.
+            items = _inner_list(_parse(text, name, _ONE_LIST), wanted)
+    if items is None:
+        for place, line in text_rows(text, name):
+            yield place, _parse(line, place, "Each line must be one JSON object or string.")
+    else:
+        yield from ((f"{name}, item {number}", row) for number, row in enumerate(items, 1))
+
+
+def starts_with_json(text: str) -> bool:
+    if re.match(r'\s*(\{\s*"|\[\s*\{\s*")', text):
+        return True
+    with suppress(ValueError, RecursionError):
+        return bool(re.match(r'\s*\[\s*"', text) and json.loads(text))
+    return False
+
+
+def unfenced(text: str) -> str:
+    """Without a Markdown code fence around the whole. Line numbers stay as they are."""
+    fenced = re.fullmatch(r"```\w*(\r?\n.*\n)```\s*", text, re.DOTALL)
+    return fenced[1] if fenced else text
+
+
+def _inner_list(whole: dict[str, Any], wanted: Collection[str]) -> list[Any] | None:
+    """The one list in an object like {"data": [...]}, unless the object is itself a row."""
+    lists = [value for value in whole.values() if isinstance(value, list)]
+    is_row = any(fold(key) in wanted and isinstance(value, str) for key, value in whole.items())
+    if len(lists) != 1 or is_row or any(isinstance(item, dict) and "role" in item for item in lists[0]):
+        return None
+    return lists[0]
+
+
+def _parse(text: str, place: str, remedy: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        at = f"line {error.lineno}, " if "\n" in text else ""
+        raise KdpsError(
+            f"{place}: not valid JSON ({error.msg} at {at}column {error.colno}). {remedy}"
+        ) from error
+    except RecursionError as error:
+        raise too_deep(place) from error
+    except ValueError as error:
+        raise KdpsError(f"{place}: holds a number too long to read. Put it in quotes.") from error

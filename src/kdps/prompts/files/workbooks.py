@@ -1,0 +1,75 @@
+"""Excel workbooks."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+from typing import Any
+
+import openpyxl
+
+from kdps.errors import KdpsError, first_line
+from kdps.prompts.files.headers import HEADER_WITHIN, Record, column_names, header_ranks, named_cells
+from kdps.prompts.limits import check_size
+from kdps.prompts.rows import Rows
+
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # How Excel stores a control character.
+
+
+def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Callable[[str], None]) -> Rows:
+    """Those of the first sheet that names a wanted column, or else of the first that isn't empty."""
+    try:
+        check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()), name)
+        with warnings.catch_warnings(action="ignore"):  # About styles and extensions.
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            heads = {
+                sheet: head for sheet in sheets if (head := list(islice(_records(sheet), HEADER_WITHIN)))
+            }
+        if not heads:
+            return
+        ranks = {sheet: min(header_ranks(head, wanted), default=None) for sheet, head in heads.items()}
+        sheet = min(ranks, key=lambda sheet: ranks[sheet] is None)
+        if len(heads) > 1:
+            notify(f"Of the {len(heads)} sheets in {name}, only {sheet.title!r} is read.")
+        header_line = rank[1] if (rank := ranks[sheet]) else heads[sheet][0][0]
+        yield from _rows((record for record in _records(sheet) if record[0] >= header_line), name)
+    except KdpsError:
+        raise
+    except Exception as error:  # From zipfile, the XML parser or openpyxl.
+        raise KdpsError(
+            f"{name} can't be read as a workbook ({first_line(error)[:160]}). "
+            "Save it again as .xlsx, without a password."
+        ) from error
+
+
+def _rows(records: Iterator[Record], name: str) -> Rows:
+    titles = [str(cell) for cell in next(records)[1]]
+    names = column_names(titles, name)
+    for line, cells in records:
+        if len(cells) > len(titles):
+            titles += [""] * (len(cells) - len(titles))
+            names = column_names(titles, name)
+        yield f"{name}, row {line}", named_cells(names, titles, cells)
+
+
+def _records(sheet: Any) -> Iterator[Record]:
+    sheet.reset_dimensions()  # Some programs store wrong ones.
+    for line, row in enumerate(sheet.iter_rows(), 1):
+        cells = [_value(cell) for cell in row]
+        if any(str(cell).strip() for cell in cells):
+            yield line, cells
+
+
+def _value(cell: Any) -> Any:
+    """The text that the cell shows. A date or a formatted number shows other text than it holds, and stays as it is."""
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value or "")
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float) and cell.number_format in ("General", "@"):
+        return f"{value:.15g}"
+    return value

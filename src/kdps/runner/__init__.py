@@ -1,0 +1,1 @@
+"""From prompts to stored results, in this process or on Ray."""

@@ -1,0 +1,73 @@
+"""The prompts that a run still lacks, and the way of their results into its folder."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.runner.observer import Observer
+from kdps.settings.measuring import Settings
+from kdps.store.records import Prompt, Result
+from kdps.store.writer import RunWriter
+
+Work: TypeAlias = tuple[int, Prompt]
+Finished: TypeAlias = tuple[int, Result, NDArray[np.float32] | None]
+"""A prompt's index, its result and its embedding."""
+Step: TypeAlias = tuple[int, list[Finished]]
+"""How many nodes a batch expanded, and what it finished."""
+
+
+class Backlog:
+    """Iterating gives the work to do. Of equal prompts that is the first, whose result they all get."""
+
+    def __init__(
+        self, prompts: Sequence[Prompt], settings: Settings, writer: RunWriter, observer: Observer
+    ) -> None:
+        self._prompts, self._writer, self._observer = prompts, writer, observer
+        self._due = np.ones(len(prompts), dtype=bool)
+        self._errors: dict[int, str] = {}
+        for result in writer.stored(observer.notify):
+            self._due[result.index] = is_due(result, settings.budget)
+            if result.error:
+                self._errors[result.index] = result.error
+
+        indices = np.flatnonzero(self._due)
+        identities = (prompt.identity(settings.columns).encode() for prompt in compress(prompts, self._due))
+        hashes = np.fromiter((hashlib.sha256(each).digest()[:16] for each in identities), "S16")
+        _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+        originals = indices[firsts[groups]]
+        copied = originals != indices
+        self._copies: dict[int, list[int]] = defaultdict(list)
+        for original, copy in zip(originals[copied].tolist(), indices[copied].tolist(), strict=True):
+            self._copies[original].append(copy)
+        self._due[indices[copied]] = False
+        observer.begin(len(prompts), len(prompts) - len(indices))
+
+    def __len__(self) -> int:
+        return int(self._due.sum())
+
+    def __iter__(self) -> Iterator[Work]:
+        return compress(enumerate(self._prompts), self._due)
+
+    def record(self, nodes: int, finished: Sequence[Finished]) -> None:
+        """A result that arrives twice, as after a worker's death, is stored once."""
+        count = 0
+        for original, result, embedding in finished:
+            if self._due[original]:
+                self._due[original] = False
+                for index in original, *self._copies.pop(original, ()):
+                    count += 1
+                    if result.error is None or result.error != self._errors.get(index):
+                        self._writer.add(replace(result, index=index), embedding)
+        self._writer.save_if_due()
+        self._observer.advance(count, nodes)
+
+
+def is_due(result: Result, budget: int) -> bool:
+    unproven = result.status == "bounded" or result.margin_proven is False
+    return result.status == "error" or (unproven and result.budget is not None and result.budget < budget)

@@ -1,0 +1,167 @@
+"""The driver's side: it hands the work to Ray Data, and takes results as they come."""
+
+import logging
+import pickle
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from kdps.errors import KdpsError
+from kdps.runner.backlog import Backlog, Step
+from kdps.runner.cluster.ledger import Ledger
+from kdps.runner.cluster.resources import share_out
+from kdps.runner.cluster.worker import DIED_LOADING, Report, Worker, examine
+from kdps.runner.spec import Recipe
+from kdps.store.prompt_table import PromptTable
+
+LARGEST_BLOCK = 2048
+SMALLEST_BLOCK = 4
+
+
+class Cluster:
+    """Ray must be running. `manifest` describes the model as a worker finds it."""
+
+    def __init__(self, recipe: Recipe, notify: Callable[[str], None]) -> None:
+        self._notify = notify
+        self._told: set[str] = set()
+        machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        self._workers, self._resources = share_out(machines, recipe.runtime)
+        self._recipe = replace(recipe, model=_absolute(recipe.model), tokenizer=_absolute(recipe.tokenizer))
+        free = ray.available_resources()
+        if any(free.get(kind, 0) < self._resources[f"num_{kind.lower()}s"] for kind in ("CPU", "GPU")):
+            notify("The cluster is busy. The run starts when a worker's share is free.")
+        with _explained():
+            task = ray.remote(max_calls=1, max_retries=0, **self._resources)(examine)
+            try:
+                manifest, report = ray.get(task.remote(self._recipe))
+            except (WorkerCrashedError, OutOfMemoryError) as error:
+                raise KdpsError(DIED_LOADING) from error
+        self._hear(report)
+        self.manifest = (
+            replace(manifest, model=str(recipe.model)) if Path(recipe.model).is_dir() else manifest
+        )
+        self._recipe = replace(self._recipe, settings=replace(recipe.settings, dtype=manifest.settings.dtype))
+
+    def measure(self, backlog: Backlog) -> Generator[Step, None, None]:
+        if not len(backlog):
+            return
+        # On the driver's machine, so that it lasts as long as the run.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        ledger: Any = ray.remote(num_cpus=0, scheduling_strategy=here)(Ledger).remote()
+        with _explained():
+            dataset = self._dataset(backlog, ledger)
+            ended = _in_background(lambda: deque(dataset.iter_internal_ref_bundles(), maxlen=0))
+            try:
+                while True:
+                    was_over = ended.done()
+                    reports = ray.get(ledger.take.remote())
+                    for report in map(pickle.loads, reports):
+                        yield report.nodes, report.finished
+                        self._hear(report)
+                    if was_over and not reports:
+                        ended.result()
+                        return
+            finally:
+                ray.kill(ledger)  # Which also stops the workers, at their next report.
+                _stop(dataset, ended)
+
+    def _dataset(self, backlog: Backlog, ledger: Any) -> Any:
+        blocks = list(_blocks(backlog, self._workers))
+        dataset = ray.data.from_blocks(blocks)
+        dataset.context.enable_progress_bars = False
+        dataset.context.print_on_execution_start = False
+        return dataset.map_batches(
+            Worker,
+            fn_constructor_args=(self._recipe, self.manifest, ledger),
+            # A block that waits in one worker's queue can't go to another that is idle.
+            compute=ray.data.ActorPoolStrategy(
+                size=min(self._workers, len(blocks)), max_tasks_in_flight_per_actor=1
+            ),
+            batch_size=None,
+            batch_format="pyarrow",
+            **self._resources,
+        )
+
+    def _hear(self, report: Report) -> None:
+        if report.refusal:
+            remote = len(ray.nodes()) > 1 and report.refusal.startswith("Can't load")
+            raise KdpsError(
+                report.refusal + " A model's folder must be on every machine, at one path." * remote
+            )
+        for notice in report.notices:
+            if notice not in self._told:
+                self._told.add(notice)
+                self._notify(notice)
+
+
+def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
+    """Large at first, which fills the batches, and small at the end, so that the workers finish together."""
+    work, left = iter(backlog), len(backlog)
+    smallest = min(SMALLEST_BLOCK, max(left // workers, 1))
+    while chunk := list(islice(work, min(max(left // (2 * workers), smallest), LARGEST_BLOCK))):
+        indices, prompts = zip(*chunk, strict=True)
+        yield PromptTable.of(prompts).table.append_column("index", pa.array(indices))
+        left -= len(chunk)
+
+
+def _absolute(name: Any) -> Any:
+    """A worker has another working directory."""
+    return str(Path(name).resolve()) if isinstance(name, str | Path) and Path(name).is_dir() else name
+
+
+def _stop(dataset: Any, ended: Future[object]) -> None:
+    """An execution that outlives its Ray would start another. Ray Data has no public way to cancel one."""
+    for _ in range(100):
+        if executor := getattr(dataset, "_current_executor", None):
+            executor.shutdown(force=True)
+        if wait([ended], timeout=0.2).done:
+            return
+
+
+def _in_background(function: Callable[[], object]) -> Future[object]:
+    """On a thread that can't keep the program from ending, as an executor's would."""
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return future
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Ray's errors become one line, and its own account of them stays in its log files."""
+    console = [h for h in logging.getLogger("ray.data").handlers if h.name == "console"]
+    for handler in console:
+        handler.addFilter(_silence)
+    try:
+        yield
+    except RayError as error:
+        cause = [line.strip() for line in str(error).splitlines() if line.strip()][-1]
+        raise KdpsError(
+            f"Ray failed ({cause[:200]}). Check that every machine is up and has this kdps installed. "
+            "Finished prompts are saved, and the same command resumes."
+        ) from error
+    finally:
+        for handler in console:
+            handler.removeFilter(_silence)
+
+
+def _silence(record: logging.LogRecord) -> bool:
+    return False
