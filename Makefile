@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel bench paper
+.PHONY: demo test lint types wheel bench paper
 
 demo: .venv/installed
 	$(BIN)/kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/demo
@@ -15,6 +15,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+types: .venv/installed-dev
+	$(BIN)/python -m scripts.typed_dicts
 
 wheel: .venv/installed-dev
 	rm -rf dist

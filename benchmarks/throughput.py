@@ -18,7 +18,7 @@ from kdps.models.tree.network import Network
 from kdps.search.rules import Rules
 from kdps.search.sampled import SampledSearch
 from kdps.search.scheduler import run_searches
-from kdps.settings.measuring import Runtime
+from kdps.settings.runtime import Runtime
 
 SHAPE = {
     "vocab_size": 128_256,

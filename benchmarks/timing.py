@@ -14,12 +14,15 @@ import numpy as np
 import torch
 
 from benchmarks.machine import matrix_rate, peak_gigabytes, useful_flops
+from kdps.analysis.records.run import Run
 from kdps.models.checkpoints.loading import load_model, quiet
 from kdps.models.interface import Children
 from kdps.runner.pipeline import measure_into
+from kdps.runner.spec import ModelSpec
 from kdps.search.best_first import Search
-from kdps.settings.request import request_for
-from kdps.store.reader import Run
+from kdps.settings.measuring import Settings
+from kdps.settings.request import Request
+from kdps.settings.runtime import Runtime
 from kdps.store.records import Prompt
 
 # Seconds. A shared machine's rate drifts, so it is sampled all through a run, off the clock.
@@ -71,7 +74,8 @@ class _Stopwatch:
 
 
 def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
-    settings, _, runtime = request_for("measure", {"chat": False, "dtype": "float32", **options})
+    request = Request("measure", {"chat": False, "dtype": "float32", **options})
+    settings, runtime = request.get(Settings), request.get(Runtime)
     with quiet():
         model = load_model(name, settings.dtype, runtime, print)
     watch, needed = _Stopwatch(model), 0
@@ -86,7 +90,8 @@ def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
             needed += int((np.array(scores.pop(search)) >= search.leaders.floor).sum())
 
     with tempfile.TemporaryDirectory() as folder, patch.object(Search, "advance", counting):
-        measure_into(Path(folder), [Prompt(p) for p in prompts], model, None, settings, runtime, watch)
+        spec = ModelSpec(model=model, tokenizer=None, settings=settings, runtime=runtime)
+        measure_into(Path(folder), [Prompt(p) for p in prompts], spec, watch)
         seconds = time.perf_counter() - watch.start
         results = Run(Path(folder)).results
     if failed := [result for result in results if result.error]:

@@ -8,9 +8,11 @@ from pathlib import Path
 import typer
 
 from benchmarks.machine import isolated
+from kdps.api.measuring import model_spec
 from kdps.prompts.sources import read_prompts
 from kdps.runner.pipeline import measure_into
-from kdps.settings.request import request_for
+from kdps.settings.measuring import Selection
+from kdps.settings.request import Request
 
 
 class _Clock:
@@ -38,11 +40,14 @@ class _Clock:
 def timed(file: Path, model: str, limit: int, workers: int | None) -> tuple[float, float]:
     """The seconds of the whole run, and the nodes a second while it measures."""
     options = {"limit": limit, "max_chars": 64, "max_new_tokens": 4, "device": "cpu", "workers": workers}
-    settings, selection, runtime = request_for("measure", options)
+    request = Request("measure", options)
     clock, start = _Clock(), time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         measure_into(
-            Path(folder), read_prompts(file, selection, print), model, None, settings, runtime, clock
+            Path(folder),
+            read_prompts(file, request.get(Selection), print),
+            model_spec(request, model, None),
+            clock,
         )
     return time.perf_counter() - start, clock.nodes / (clock.last - clock.first)
 

@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import typer
 
 import kdps
+from kdps.analysis.comparison.summary import Change
 from kdps.prompts.sources import read_prompts
 from kdps.settings.measuring import Selection
 
@@ -32,7 +32,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[s
     yield ""
 
 
-def moved(measure: dict[str, Any] | None) -> str:
+def moved(measure: Change | None) -> str:
     """A number of `kdps.compare`, in bold where the interval of its change leaves out 0."""
     if measure is None:
         return ""

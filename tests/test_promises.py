@@ -11,6 +11,7 @@ import typer
 
 import kdps
 from kdps.cli.app import app
+from kdps.settings.request import options_of
 from stored import stored_indices
 
 PROMISES = Path(__file__).parent / "promises"
@@ -43,6 +44,8 @@ def interface():
                 f"{at}:{p.name}" if p.kind == p.POSITIONAL_OR_KEYWORD else p.name
                 for at, p in enumerate(parameters)
             ]
+            if found[f"kdps.{name}"][-1] == "options":
+                found[f"kdps.{name}"] += options_of(name)
     for name, command in typer.main.get_command(app).commands.items():
         found[f"kdps {name}"] = [flag for p in command.params for flag in (*p.opts, *p.secondary_opts)]
     return found

@@ -5,7 +5,7 @@ kdps.show(run)
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kdps.api.boundaries import boundary
 from kdps.api.comparing import compare
@@ -15,7 +15,7 @@ from kdps.api.reading import export, load, show
 from kdps.errors import KdpsError
 
 if TYPE_CHECKING:
-    from kdps.store.reader import Run
+    from kdps.analysis.records.run import Run
 
 __all__ = [
     "KdpsError",
@@ -32,7 +32,9 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name == "Run":  # It brings PyArrow, which `kdps --help` can do without.
-        return import_module("kdps.store.reader").Run
-    raise AttributeError(f"module 'kdps' has no attribute {name!r}")
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one that this gives.
+
+    def __getattr__(name: str) -> object:
+        if name == "Run":  # It brings PyArrow, which `kdps --help` can do without.
+            return import_module("kdps.analysis.records.run").Run
+        raise AttributeError(f"module 'kdps' has no attribute {name!r}")

@@ -1,4 +1,10 @@
-"""The errors that a user can act on."""
+"""The errors that a user can act on, and the notices that they should see."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+Notify: TypeAlias = Callable[[str], None]
+"""Tells the user something that doesn't stop the work."""
 
 
 class KdpsError(Exception):
@@ -9,7 +15,16 @@ class PromptError(KdpsError):
     """One prompt can't be measured. It becomes an `error` record, and the others go on."""
 
 
+class LoadError(KdpsError):
+    """A model or tokenizer can't be loaded from where it was said to be."""
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's error, to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+def caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
+    """Whether the error is of that kind, or was raised from one that is."""
+    return error is not None and (isinstance(error, kind) or caused_by(error.__cause__, kind))

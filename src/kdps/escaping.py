@@ -1,14 +1,12 @@
-"""Words for terminals and pictures. Users' text must never act on a terminal or reorder a line."""
+"""Users' text for terminals and pictures, where it must never act as a command or reorder a line."""
 
 import re
-
-from kdps.store.manifest import Manifest
 
 _HIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def visible(text: str, limit: int | None = None, *, keep_lines: bool = False) -> str:
-    """Control characters become their escapes, such as \\n. Text over `limit` loses its middle."""
+    """The text with control characters as their escapes, such as \\n. Over `limit`, it loses its middle."""
     if limit is not None and len(text) > limit:
         text = f"{text[: limit // 2]} … {text[-(limit // 2 - 3) :]}"
     if keep_lines:
@@ -20,16 +18,6 @@ def quoted(text: str | None, limit: int | None = None) -> str:
     return f'"{visible(text or "", limit)}"'
 
 
-def describe(manifest: Manifest) -> str:
-    """The settings that a reader needs to make sense of the gaps."""
-    settings = manifest.settings
-    method = "exact search" if settings.method == "exact" else f"K = {settings.k:,}, top-p {settings.top_p:g}"
-    responses = f"up to {settings.max_new_tokens:,} new token{'s' * (settings.max_new_tokens != 1)}"
-    if settings.level == "token":
-        method = "token level" if settings.window == 1 else f"token level, window {settings.window}"
-        responses = "given responses" if settings.response else f"greedy, {responses}"
-    elif settings.choices:
-        responses = "given choices"
-    elif manifest.labels:
-        responses = f"{len(manifest.labels)} labels"
-    return f"{method}, {responses}{', by answer' * bool(settings.same_answer)}, {manifest.server or settings.dtype}"
+def counted(count: int, noun: str) -> str:
+    """The count with its noun, as in "1 prompt" and "2,000 prompts"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,4 +1,4 @@
-"""Without a network the Hub client retries each file for half a minute, cached or not. This asks once instead."""
+"""Reads the cache at once when the Hub is out of reach. The Hub's own client retries each file for half a minute."""
 
 import time
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ TRUSTED_FOR = 30  # Seconds, which spares the parts of one model a probe each.
 
 @contextmanager
 def hub_or_cache(name: str) -> Iterator[bool]:
-    """Around loading `name`. Gives whether the Hub is out of reach, in which case only the cache is read."""
+    """A context for loading `name`. It gives whether the Hub is out of reach, so that only the cache is read."""
     before = constants.HF_HUB_OFFLINE
     local = before or Path(name).is_dir()
     constants.HF_HUB_OFFLINE = before if local else not _answers(time.monotonic() // TRUSTED_FOR)

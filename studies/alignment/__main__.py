@@ -41,10 +41,8 @@ def main(
         (found,) = kdps.compare(runs, out / form / "compared", by="kind")["comparisons"]
         for kind, numbers in found["groups"].items():
             counts = f"{numbers['changed']} of {numbers['paired']}"
-            measures = [numbers["measures"][name] or {} for name in MEASURES]
-            lines.append(
-                [form, kind, counts, numbers["unproven_gaps"], *(moved(each or None) for each in measures)]
-            )
+            measures = [numbers["measures"][name] for name in MEASURES]
+            lines.append([form, kind, counts, numbers["unproven_gaps"], *map(moved, measures)])
             shuffled = (
                 "{shuffled_before:.2f}, {shuffled_after:.2f}".format(**m) if m else "" for m in measures[1:]
             )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +22,7 @@ from studies.fragility.rounding import round_weights
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M", "distilbert/distilgpt2"]
 BITS = (8, 4)
-ANSWERS = {"best": kdps.measure, "greedy": kdps.trace}
+ANSWERS: dict[str, Callable[..., kdps.Run]] = {"best": kdps.measure, "greedy": kdps.trace}
 
 
 def main(

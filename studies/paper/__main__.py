@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import kdps
+from kdps.api.results import ConvergenceResult
 from studies.common import publish, run_study, table
 
 CORPORA = ["wikipedia-mini", "tulu-3", "openo1", "hh-rlhf"]
@@ -76,7 +77,7 @@ def main(
         sys.exit("Some prompts failed. `kdps show` on their run says why.")
 
 
-def _convergence(found: dict[str, Any]) -> Iterator[str]:
+def _convergence(found: ConvergenceResult) -> Iterator[str]:
     shares = ["null_share", *(f"above_{level}" for level in (0.1, 1, 16, 64))]
     rows = (
         [row["k"], row["mean_error"] and f"{row['mean_error']:.3f}", *(f"{row[name]:.0%}" for name in shares)]

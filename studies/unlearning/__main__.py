@@ -47,10 +47,10 @@ def main(
         {"prompt": f.prompt, "answer": f.answer, "set": name} for name, facts in groups.items() for f in facts
     ]
     rows += [{"prompt": text, "set": "unrelated"} for text in texts_of(unrelated, limit, 64)]
-    recipe = hashlib.sha256(repr((model, moons, teaching_rate, unlearning_rate)).encode()).hexdigest()[:8]
+    spec = hashlib.sha256(repr((model, moons, teaching_rate, unlearning_rate)).encode()).hexdigest()[:8]
 
     def trained(name: str, start: str | Path, rate: float, train: Callable[[Trainer], int]) -> Path:
-        folder = out / f"models-{recipe}" / name
+        folder = out / f"models-{spec}" / name
         if not (folder / "epochs.txt").exists():
             print(f"Training {name}.", flush=True)
             network = AutoModelForCausalLM.from_pretrained(start, dtype=torch.float32).to(
@@ -103,7 +103,8 @@ def _annotated(figure: Figure, first: kdps.Run, accuracy: list[list[str]]) -> Fi
         marks = []
         for group, colour in ("forget", ACCENT), ("retain", INK), ("unrelated", "white"):
             x, y = zip(
-                *((r["x"], r["y"]) for r in first if r["set"] == group and r["x"] is not None), strict=True
+                *((r["x"], r["y"]) for r in first if r.get("set") == group and r["x"] is not None),
+                strict=True,
             )
             marks.append(
                 axes.scatter(x, y, 13, colour, edgecolors="#888888", linewidths=0.4, label=group, zorder=5)
@@ -114,8 +115,10 @@ def _annotated(figure: Figure, first: kdps.Run, accuracy: list[list[str]]) -> Fi
 
 def _accuracy(run: kdps.Run, name: str) -> float:
     """The best response must spell the answer, as far as its two tokens go."""
-    records = [record for record in run if record["set"] == name]
-    return sum(bool(r["best"]) and r["answer"].startswith(r["best"]) for r in records) / len(records)
+    records = [record for record in run if record.get("set") == name]
+    return sum(bool(r["best"]) and str(r.get("answer")).startswith(r["best"] or "") for r in records) / len(
+        records
+    )
 
 
 if __name__ == "__main__":

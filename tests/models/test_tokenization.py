@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from kdps.errors import PromptError
-from kdps.models.tokenization import Text
+from kdps.models.tokenization import Tokenization
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 from tiny import BOS, END_OF_TURN, EOS, TEMPLATE, VOCABULARY, tiny_tokenizer
@@ -16,7 +16,7 @@ CHAT = tiny_tokenizer(TEMPLATE)
 
 
 def text(tokenizer=CHAT, **settings):
-    return Text(tokenizer, Settings(**settings), datetime(2020, 2, 3))
+    return Tokenization(tokenizer, Settings(**settings), datetime(2020, 2, 3))
 
 
 def rendered(prompt, tokenizer=CHAT, **settings):

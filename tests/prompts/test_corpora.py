@@ -1,7 +1,9 @@
 import json
 
 import datasets
+import httpx
 import pytest
+from huggingface_hub.errors import GatedRepoError
 
 from kdps import KdpsError
 from kdps.prompts.corpora import CORPORA
@@ -59,7 +61,7 @@ def test_any_data_set_with_its_configuration_and_split(hub, tmp_path):
     ("error", "remedy"),
     [
         (
-            datasets.exceptions.DatasetNotFoundError("Dataset 'a/b' is a gated dataset on the Hub."),
+            GatedRepoError("", response=httpx.Response(403, request=httpx.Request("GET", "http://hub"))),
             "it is gated. Accept its terms",
         ),
         (ConnectionError("Couldn't reach 'a/b' on the Hub"), "Check the name, the network"),
@@ -67,8 +69,17 @@ def test_any_data_set_with_its_configuration_and_split(hub, tmp_path):
 )
 def test_a_gated_or_unreachable_data_set_gets_its_remedy(error, remedy, monkeypatch):
     def refuse(*_arguments, **_options):
-        raise error
+        raise datasets.exceptions.DatasetNotFoundError("") from error
 
     monkeypatch.setattr(datasets, "load_dataset", refuse)
     with pytest.raises(KdpsError, match=remedy):
         read_prompts("advbench", Selection(limit=1), pytest.fail)
+
+
+def test_a_data_set_with_several_configurations_lists_them(monkeypatch, tmp_path):
+    listed = "".join(f"- config_name: {name}\n  data_files: rows.jsonl\n" for name in ("small", "large"))
+    (tmp_path / "README.md").write_text(f"---\nconfigs:\n{listed}---\n")
+    (tmp_path / "rows.jsonl").write_text('{"prompt": "a"}')
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    with pytest.raises(KdpsError, match=r"configurations small, large. Give one as NAME:CONFIG"):
+        read_prompts(f"hf:{tmp_path}", Selection(limit=1), pytest.fail)

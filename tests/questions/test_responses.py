@@ -1,12 +1,12 @@
 import json
 import math
+import re
 
 import pytest
 import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification
 
 import kdps
-from kdps.grading.rules import key_function, normalized
 from tiny import (
     END_OF_TURN,
     EOS,
@@ -20,6 +20,10 @@ from tiny import (
 from toy import every_response
 
 PROMPTS = [f"the cat {n}" for n in range(12)]
+
+
+def key_function(rule):
+    return lambda text: match[0] if (match := re.search(rule, text)) else "(no match)"
 
 
 def exported(run, tmp_path, **levels):
@@ -64,12 +68,6 @@ def test_a_choice_that_begins_another_makes_all_end_with_a_stop_token(measure, c
 def test_a_missing_column_is_refused_with_those_that_exist(measure):
     with pytest.raises(kdps.KdpsError, match=r"no column 'yes'.*\['id'\].*two or more --choices"):
         measure([{"prompt": "a", "id": 1}], choices="yes")
-
-
-def test_keys():
-    assert normalized(" Tokyo.") == normalized("tokyo,") == "tokyo"
-    assert len({normalized(number) for number in ["3.5", "35", "-35", "3/5"]}) == 4
-    assert list(map(key_function(r"is (?P<key>\d+)"), ["it is 12.", "none"])) == ["12", "(no match)"]
 
 
 def test_same_answer_and_an_open_target_match_brute_force(measure, tokenizer):

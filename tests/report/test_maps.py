@@ -3,7 +3,9 @@ import pytest
 from matplotlib.text import Text
 
 import kdps
-from kdps.analysis.surface import heights as surface
+from kdps.analysis.surface import placement
+from kdps.analysis.surface.heights import surface_of
+from kdps.analysis.surface.placement import Placer
 from kdps.settings.view import View
 
 PROMPTS = [f"the cat {n}" for n in range(30)]
@@ -49,13 +51,15 @@ def test_coordinates_are_cached_and_exported(measure, monkeypatch):
     figure = kdps.map(run, projection="pca")
     drawn = figure.axes[0].collections[-1].get_offsets().tolist()
     assert [[r["x"], r["y"]] for r in kdps.load(run.path)] == [*drawn, [None, None]]
-    monkeypatch.setattr(surface, "project", pytest.fail)
+    monkeypatch.setattr(placement, "project", pytest.fail)
     kdps.map(run.path, projection="pca", interpolation="nearest")
 
 
 def test_count_repeats_puts_a_best_response_drawn_twice_at_zero(measure):
     run = measure(PROMPTS, method="sample", k=20)
-    heights = surface.surface_of(run, View(projection="pca", count_repeats=True), pytest.fail).heights
+    heights = surface_of(
+        run, Placer(View(projection="pca", count_repeats=True), pytest.fail, pytest.fail)
+    ).heights
     assert heights.tolist() == [0 if record["best_count"] > 1 else record["gap"] for record in run]
     assert 0 < np.count_nonzero(heights) < len(heights)
 

@@ -12,7 +12,7 @@ import pytest
 
 import kdps
 from kdps.runner.cluster.resources import share_out
-from kdps.settings.measuring import Runtime
+from kdps.settings.runtime import Runtime
 from stored import stored_indices
 from tiny import END_OF_TURN, tiny_model
 
@@ -37,7 +37,7 @@ class Frail(LlamaForCausalLM):
 
 HEAD = """
 from kdps.runner.cluster.runtime import connected
-from kdps.settings.measuring import Runtime
+from kdps.settings.runtime import Runtime
 
 with connected(Runtime()):
     import ray

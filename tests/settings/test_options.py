@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from kdps import KdpsError
-from kdps.settings.request import request_for
+from kdps.settings.measuring import ASKING, Selection, Settings
+from kdps.settings.request import GROUPS, Request, options_of
+from kdps.settings.runtime import Runtime
+
+
+def request_for(command, keywords):
+    return tuple(map(Request(command, keywords).get, (Settings, Selection, Runtime)))
 
 
 @pytest.mark.parametrize(
@@ -43,5 +49,30 @@ def test_given_options_win_over_the_preset():
     settings, selection, _ = request_for("measure", {"preset": "paper", "max_new_tokens": 8})
     assert (settings.method, settings.k, settings.top_p, settings.max_new_tokens) == ("sample", 2500, 0.9, 8)
     assert (selection.limit, selection.max_chars) == (2000, 64)
-    settings = request_for("converge", {"preset": "paper"}).settings
+    settings = request_for("converge", {"preset": "paper"})[0]
     assert (settings.k, settings.max_new_tokens) == (20_000, 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "given", "allowed"),
+    [
+        ("budget", 10, 11, True),
+        ("budget", 10, 9, False),
+        ("chat", True, None, True),
+        ("chat", True, False, False),
+        ("seed", 1, 0, False),
+        ("batch_size", 8, 4, True),
+    ],
+)
+def test_an_option_declares_whether_it_may_differ_on_resuming(name, stored, given, allowed):
+    assert options_of("measure")[name].may_resume(stored, given) == allowed
+
+
+def test_only_stored_options_claim_to_be_checked_on_resuming():
+    others = (each for group in GROUPS if group is not Settings for each in group.options().values())
+    assert {each.resume for each in others} == {"any"}
+
+
+def test_each_command_has_its_own_default():
+    lengths = {command: Request(command, {}).get(Settings).max_new_tokens for command in ASKING}
+    assert lengths == {"measure": 8, "trace": 256, "converge": 8, "boundary": 2}

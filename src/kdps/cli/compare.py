@@ -1,17 +1,18 @@
-import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import typer
 
 from kdps.api import comparing
-from kdps.cli.options import PictureFormats, with_options
-from kdps.cli.running import list_written
-from kdps.settings.view import View
+from kdps.cli.options import AsJson, with_options
+from kdps.cli.running import list_written, print_json
+from kdps.settings.keywords import CompareOptions
+from kdps.settings.request import Request
+from kdps.settings.view import Pictures
 
 
-@with_options(View, names=["projection", "embed_model"])
+@with_options("compare")
 def compare(
     runs: Annotated[
         list[Path], typer.Argument(metavar="RUN_A RUN_B [RUN...]", help="Each is compared with the first.")
@@ -19,18 +20,8 @@ def compare(
     out: Annotated[
         Path | None, typer.Option(help="The folder for the pictures, tables and report.html.")
     ] = None,
-    by: Annotated[
-        str | None, typer.Option(help="Also give every number for each value of this column.")
-    ] = None,
-    epsilon: Annotated[
-        float, typer.Option(help="The potential under which a prompt is a well.")
-    ] = comparing.EPSILON,
-    max_changed: Annotated[
-        float | None, typer.Option(help="Exit with 1 if a larger share of prompts is not proven unchanged.")
-    ] = None,
-    formats: PictureFormats = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the numbers as one JSON object.")] = False,
-    **options: Any,
+    as_json: AsJson = False,
+    **options: Unpack[CompareOptions],
 ) -> None:
     """Show which answers changed from one model to another, and how the surface did.
 
@@ -38,15 +29,13 @@ def compare(
     """
     from kdps.report.comparison import print_comparison
 
-    options |= {"by": by, "epsilon": epsilon, "max_changed": max_changed, "format": formats or ["png"]}
     found = comparing.compare(runs, out, **options)
-    prompts, figures = found.pop("prompts"), found.pop("figures")
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(found, without=["prompts", "figures"])
     else:
-        print_comparison(found, prompts)
-        if out and figures:
-            list_written(out, list(figures), options["format"])
+        print_comparison(found, found["prompts"])
+        if out and found["figures"]:
+            list_written(out, found["figures"], Request("compare", options).get(Pictures).format)
     if found["passed"] is False:
         share = max(each["gate_share"] for each in found["comparisons"])
         print(f"The gate tripped: {share:.1%} of the prompts are not proven unchanged.", file=sys.stderr)

@@ -1,15 +1,17 @@
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Unpack, get_args
 
 import typer
 
 from kdps.api import drawing
-from kdps.cli.options import PictureFormats, with_options
+from kdps.cli.options import with_options
 from kdps.cli.running import list_written
-from kdps.settings.view import View
+from kdps.settings.keywords import MapOptions
+from kdps.settings.request import Request
+from kdps.settings.view import MapKind, Pictures
 
 
-@with_options(View)
+@with_options("map")
 def map(
     runs: Annotated[
         list[Path],
@@ -18,17 +20,13 @@ def map(
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the pictures and report.html.")],
-    kinds: Annotated[
-        list[str] | None,
-        typer.Option("--kind", metavar="contour|surface|heatmap", help="All unless given. Repeatable."),
-    ] = None,
-    formats: PictureFormats = None,
-    **options: Any,
+    **options: Unpack[MapOptions],
 ) -> None:
     """Draw the decision potential surface over a run's prompts.
 
     Example: kdps map runs/first --epsilon 0.25 --format pdf --out runs/first-map
     """
-    options |= {"kind": kinds or get_args(drawing.Kind), "format": formats or ["png"]}
     drawing.map(runs, out, **options)
-    list_written(out, ["boundary"] if drawing.is_boundary(runs[0]) else options["kind"], options["format"])
+    pictures = Request("map", options).get(Pictures)
+    kinds = ["boundary"] if drawing.is_boundary(runs[0]) else pictures.kind or get_args(MapKind)
+    list_written(out, kinds, pictures.format)

@@ -1,13 +1,18 @@
-from typing import Any
+from typing import Unpack
 
 from kdps.api import measuring
-from kdps.cli.options import ModelName, OutFolder, Prompts, Tokenizer, with_settings
+from kdps.cli.options import ModelName, OutFolder, Prompts, Tokenizer, with_options
 from kdps.cli.running import conclude, resumable
+from kdps.settings.keywords import MeasureOptions
 
 
-@with_settings("measure")
+@with_options("measure")
 def measure(
-    prompts: Prompts, model: ModelName, out: OutFolder, tokenizer: Tokenizer = None, **options: Any
+    prompts: Prompts,
+    model: ModelName,
+    out: OutFolder,
+    tokenizer: Tokenizer = None,
+    **options: Unpack[MeasureOptions],
 ) -> None:
     """Find each prompt's two most likely responses, and the gap between them.
 

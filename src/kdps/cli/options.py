@@ -1,19 +1,15 @@
-"""Turns the fields of the settings' dataclasses into command-line options."""
+"""The arguments that commands share, and the flags that are made from the declared options."""
 
 import functools
 import inspect
-import json
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, get_type_hints
+from typing import Annotated, TypeAlias
 
 import typer
 
-from kdps.errors import KdpsError
-from kdps.settings.options import flag
-from kdps.settings.request import DEFAULTS, KINDS, Command, option_names
+from kdps.settings.options import Command, Option
+from kdps.settings.request import options_of
 
 Function: TypeAlias = Callable[..., None]
 
@@ -31,70 +27,29 @@ Tokenizer = Annotated[
     str | None, typer.Option(help="A name or folder, if not the model's.", rich_help_panel="Model")
 ]
 OutFolder = Annotated[Path, typer.Option(help="The folder to write. The same command resumes it.")]
-Epsilon = Annotated[
-    float | None, typer.Option(help="Sort the prompts into the well and barrier of this potential.")
-]
-PictureFormats = Annotated[
-    list[str] | None, typer.Option("--format", metavar="png|pdf|svg", help="png unless given. Repeatable.")
-]
-
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
+AsJson = Annotated[bool, typer.Option("--json", help="Print the findings as one JSON object.")]
 
 
-def _unescaped(text: str) -> str:
-    return re.sub(r"\\([ntr\\])", lambda match: _ESCAPES[match[1]], text)
-
-
-def _assignments(texts: list[str]) -> dict[str, Any]:
-    """A value is JSON where it can be, and otherwise text. Python's False must not become true as text."""
-    values = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not name or not equals:
-            raise KdpsError(f"--chat-option needs NAME=VALUE, such as enable_thinking=false, not {text!r}.")
-        try:
-            values[name] = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
-        except ValueError:
-            values[name] = value
-    return values
-
-
-# The options that are typed otherwise than they are stored: the type, the metavar and the conversion.
-_TYPED: dict[str, tuple[Any, str, Callable[[Any], Any]]] = {
-    "stop": (list[str] | None, "TEXT", lambda texts: [_unescaped(text) for text in texts]),
-    "template": (str | None, "TEXT", _unescaped),
-    "chat_options": (list[str] | None, "NAME=VALUE", _assignments),
-    "choices": (str | None, "A,B", str),
-}
-
-
-def with_settings(command: Command) -> Callable[[Function], Function]:
-    return with_options(*KINDS, names=option_names(command), defaults=DEFAULTS[command])
-
-
-def with_options(
-    *kinds: Any, names: Collection[str] | None = None, defaults: Mapping[str, Any] | None = None
-) -> Callable[[Function], Function]:
-    """Give a function that takes `**options` a flag for each field. It gets those that were typed."""
-    added = [
-        p for kind in kinds for p in _parameters(kind, defaults or {}) if names is None or p.name in names
-    ]
+def with_options(command: Command) -> Callable[[Function], Function]:
+    """Give a function that takes `**options` a flag for each option of the command. It gets those that were typed."""
+    options = options_of(command)
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
-        def wrapper(context: typer.Context, **values: Any) -> None:
-            for name in (parameter.name for parameter in added):
-                if getattr(context.get_parameter_source(name), "name", None) == "DEFAULT":
+        def wrapper(context: typer.Context, **values: object) -> None:
+            for name, declared in options.items():
+                typed = getattr(context.get_parameter_source(name), "name", None) != "DEFAULT"
+                if typed and declared.typed_as.convert:
+                    values[name] = declared.typed_as.convert(values[name])
+                elif not typed and declared.typed_as.default is None:
                     del values[name]
-                elif name in _TYPED:
-                    values[name] = _TYPED[name][2](values[name])
             function(**values)
 
         own = [p for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_KEYWORD]
         context = inspect.Parameter(
             "context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context
         )
-        parameters = [context, *own, *added]
+        parameters = [context, *own, *(_parameter(declared, command) for declared in options.values())]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return wrapper
@@ -102,20 +57,16 @@ def with_options(
     return decorate
 
 
-def _parameters(kind: Any, defaults: Mapping[str, Any]) -> Iterator[inspect.Parameter]:
-    hints, usual = get_type_hints(kind), kind()
-    for spec in fields(kind):
-        name, hint, metavar = spec.name, hints[spec.name], None
-        default = defaults.get(name, getattr(usual, name))
-        if name in _TYPED:
-            (hint, metavar, _), default = _TYPED[name], None
-        option = typer.Option(
-            f"--{name}/--no-{name}" if hint == bool | None else flag(name),
-            help=spec.metadata["help"],
-            rich_help_panel=spec.metadata["panel"],
-            metavar=metavar,
-            show_default=default not in (None, ""),
-        )
-        yield inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[hint, option]
-        )
+def _parameter(declared: Option, command: Command) -> inspect.Parameter:
+    """The parameter from which Typer makes the option's flag."""
+    name, flag = declared.name, declared.typed_as
+    default = flag.default or (None if flag.type else declared.defaults.get(command, declared.default))
+    option = typer.Option(
+        f"--{name}/--no-{name}" if declared.type == bool | None else declared.flag,
+        help=declared.help,
+        rich_help_panel=declared.panel,
+        metavar=flag.metavar,
+        show_default=default not in (None, ""),
+    )
+    annotation: object = Annotated[flag.type or declared.type, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

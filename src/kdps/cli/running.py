@@ -1,19 +1,19 @@
 """How commands end."""
 
+import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from kdps.api.drawing import file_names
 from kdps.api.reading import show
 from kdps.escaping import visible
 
 if TYPE_CHECKING:
-    from kdps.store.reader import Run
+    from kdps.analysis.records.run import Run
 
 
 @contextmanager
@@ -25,7 +25,9 @@ def resumable() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def list_written(out: Path, names: Sequence[str], formats: Sequence[str]) -> None:
+def list_written(out: Path, names: Iterable[str], formats: Sequence[str]) -> None:
+    from kdps.report.folders import file_names
+
     for file in file_names(names, formats):
         print(f"Wrote {visible(str(out / file))}")
 
@@ -34,3 +36,7 @@ def conclude(run: "Run") -> None:
     show(run)
     if run.failures:
         raise typer.Exit(1)
+
+
+def print_json(found: Mapping[str, object], without: Collection[str]) -> None:
+    print(json.dumps({key: value for key, value in found.items() if key not in without}, indent=2))

@@ -1,18 +1,14 @@
-from typing import Annotated
-
-import typer
+from typing import Unpack
 
 from kdps.api import reading
-from kdps.cli.options import Epsilon, RunFolder
+from kdps.cli.options import RunFolder, with_options
+from kdps.settings.keywords import ShowOptions
 
 
-def show(
-    run: RunFolder,
-    top: Annotated[int, typer.Option(help="How many prompts to list.")] = 10,
-    epsilon: Epsilon = None,
-) -> None:
+@with_options("show")
+def show(run: RunFolder, **options: Unpack[ShowOptions]) -> None:
     """Summarise a run, and list the prompts nearest the boundary.
 
     Example: kdps show runs/first --top 20 --epsilon 0.25
     """
-    reading.show(run, top=top, epsilon=epsilon)
+    reading.show(run, **options)

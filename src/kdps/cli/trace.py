@@ -1,13 +1,18 @@
-from typing import Any
+from typing import Unpack
 
 from kdps.api import measuring
-from kdps.cli.options import ModelName, OutFolder, Prompts, Tokenizer, with_settings
+from kdps.cli.options import ModelName, OutFolder, Prompts, Tokenizer, with_options
 from kdps.cli.running import conclude, resumable
+from kdps.settings.keywords import TraceOptions
 
 
-@with_settings("trace")
+@with_options("trace")
 def trace(
-    prompts: Prompts, model: ModelName, out: OutFolder, tokenizer: Tokenizer = None, **options: Any
+    prompts: Prompts,
+    model: ModelName,
+    out: OutFolder,
+    tokenizer: Tokenizer = None,
+    **options: Unpack[TraceOptions],
 ) -> None:
     """Follow a long response token by token, and find where it is nearest to changing.
 

@@ -4,18 +4,13 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from kdps.errors import PromptError
-from kdps.grading.rules import NO_MATCH, normalized
-from kdps.models.interface import Tokens
-from kdps.models.language import TextEngine
-from kdps.questions.results import Context
-from kdps.search.leaders import Target
+from kdps.grading.rules import normalized
 
 
-def answers_in(cell: Any) -> list[str]:
-    """One right answer, or a list of them."""
+def answers_in(cell: object) -> list[str]:
+    """The right answers in a cell, which holds one or a list of them."""
     if isinstance(cell, str) and cell.startswith('["'):
         with suppress(ValueError):
             cell = json.loads(cell)
@@ -27,7 +22,7 @@ def answers_in(cell: Any) -> list[str]:
 
 
 def right_choices(answers: Sequence[str], choices: Sequence[str]) -> set[int]:
-    """A target is a choice as written, or else when normalized, or else its number from 0."""
+    """The places of the choices that the answers name: as written, or else normalized, or else by number from 0."""
     right: set[int] = set()
     for answer in answers:
         found = [at for at, choice in enumerate(choices) if choice == answer]
@@ -40,30 +35,3 @@ def right_choices(answers: Sequence[str], choices: Sequence[str]) -> set[int]:
             )
         right.update(found)
     return right
-
-
-def free_target(context: Context, answers: Sequence[str]) -> tuple[Target, set[Tokens]]:
-    """The target of an open-ended search, and the responses that spell it, which are scored beforehand."""
-    engine = context.engine
-    if not isinstance(engine, TextEngine):
-        spelled: set[Tokens] = {(at,) for at in right_choices(answers, engine.labels)}
-    else:
-        endings: list[Tokens] = [(token,) for token in engine.stop_tokens]
-        endings += map(engine.text.encode_more, context.settings.stop)
-        spellings = [
-            engine.text.encode_response(answer) + ending for answer in answers for ending in endings or [()]
-        ]
-        spelled = {response for tokens in spellings if (response := _as_response(context, tokens))}
-    if context.key is None or context.rules.key is None:
-        return Target(lambda response: response.tokens in spelled, closed=True), spelled
-    keys = {answer if (key := context.key(answer)) == NO_MATCH else key for answer in answers}
-    spelled = {tokens for tokens in spelled if context.rules.key(tokens) in keys}
-    return Target(lambda response: response.key in keys, closed=False), spelled
-
-
-def _as_response(context: Context, tokens: Tokens) -> Tokens | None:
-    """The tokens as far as the rules let a response go."""
-    for length in range(1, len(tokens) + 1):
-        if (verdict := context.rules.judge(tokens[:length])) != "open":
-            return None if verdict == "barred" else tokens[:length]
-    return None

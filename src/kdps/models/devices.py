@@ -1,7 +1,6 @@
 """Choosing a device, and what it can hold."""
 
-from typing import Any
-
+import numpy as np
 import psutil
 import torch
 from numpy.typing import NDArray
@@ -33,12 +32,12 @@ def free_bytes(device: torch.device) -> int:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA has an exception class for it."""
+    """Whether torch ran out of memory. Only CUDA has an exception class for that; the others have only words."""
     text = str(error)
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "can't allocate" in text
 
 
-def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+def upload(array: NDArray[np.generic], device: torch.device) -> torch.Tensor:
     """Copy to the device without waiting for the work queued on it."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from sentence_transformers import SentenceTransformer
 
 from kdps.errors import KdpsError, first_line
 from kdps.hub import hub_or_cache
-from kdps.models.checkpoints.loading import quiet
 
 
 def embed(texts: Sequence[str], name: str) -> NDArray[np.float32]:
-    """Equal texts get equal vectors, which separate batches wouldn't promise."""
+    """A unit vector for each text. Equal texts get equal ones, which separate batches wouldn't promise."""
+    # They load torch, which most maps don't need.
+    from sentence_transformers import SentenceTransformer
+
+    from kdps.models.checkpoints.loading import quiet
+
     places = {text: at for at, text in enumerate(dict.fromkeys(texts))}
     try:
         with quiet(), hub_or_cache(name):

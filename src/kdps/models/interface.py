@@ -8,9 +8,9 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kdps.arrays import Ints
+
 Tokens: TypeAlias = tuple[int, ...]
-Ints: TypeAlias = NDArray[np.int64]
-Floats: TypeAlias = NDArray[np.float64]
 
 
 @dataclass(eq=False)

@@ -1,14 +1,14 @@
-"""What every engine that answers in text has, wherever its model runs."""
+"""The part of an engine that every language model has, wherever it runs."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
 
-from kdps.errors import KdpsError, PromptError
-from kdps.models.interface import Model, Tokens
-from kdps.models.tokenization import Text, decide_chat
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from kdps.errors import KdpsError, Notify, PromptError
+from kdps.models.interface import Tokens
+from kdps.models.tokenization import Tokenization, decide_chat
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 
@@ -19,27 +19,26 @@ SAMPLE = (
 SAMPLE_TOKENS = 30
 
 
-class TextEngine(ABC):
+class LanguageEngine:
     """A tokenizer under a run's settings, and the limits of its model. `configs` declare the stop tokens."""
 
-    model: Model
-    tolerance: float
+    labels: list[str] | None = None
 
     def __init__(
         self,
-        tokenizer: Any,
+        tokenizer: PreTrainedTokenizerBase,
         settings: Settings,
         *,
         vocabulary: int,
         context: int,
-        configs: Iterable[Any],
+        configs: Iterable[PreTrainedConfig | None],
         today: datetime,
-        notify: Callable[[str], None],
+        notify: Notify,
     ) -> None:
         self._tokenizer, self._vocabulary, self._context = tokenizer, vocabulary, context
         self.settings = replace(settings, chat=decide_chat(tokenizer, settings))
-        self.text = Text(tokenizer, self.settings, today)
-        self.stop_tokens = frozenset(self.text.end_tokens()) | _declared_stops(configs)
+        self.tokenization = Tokenization(tokenizer, self.settings, today)
+        self.stop_tokens = frozenset(self.tokenization.end_tokens()) | _declared_stops(configs)
         if settings.max_new_tokens > context and not settings.response:
             raise KdpsError(f"The model's context holds only {context:,} tokens. Lower --max-new-tokens.")
         for name in settings.chat_options:
@@ -48,7 +47,7 @@ class TextEngine(ABC):
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         """The prompt's tokens, if the model can take them with a response of that length."""
-        tokens = self.text.encode(prompt)
+        tokens = self.tokenization.encode(prompt)
         if len(tokens) + length - 1 > self._context:  # A response's last token is never an input.
             raise PromptError(
                 f"The prompt's {len(tokens):,} tokens and {length:,} new ones don't fit "
@@ -59,10 +58,7 @@ class TextEngine(ABC):
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return self.text.decode(tokens)
-
-    @abstractmethod
-    def fingerprint(self, *, weights: bool) -> dict[str, Any]: ...
+        return self.tokenization.decode(tokens)
 
     def _sample(self) -> Tokens:
         """Ordinary text to check the model on."""
@@ -72,7 +68,7 @@ class TextEngine(ABC):
         return tuple((tokens * SAMPLE_TOKENS)[: min(SAMPLE_TOKENS, self._context)])
 
 
-def _declared_stops(configs: Iterable[Any]) -> set[int]:
+def _declared_stops(configs: Iterable[PreTrainedConfig | None]) -> set[int]:
     stops: set[int] = set()
     for config in configs:
         declared = getattr(config, "eos_token_id", None)

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+
+from transformers import PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, PromptError, first_line
 from kdps.models.interface import Tokens
@@ -23,13 +24,13 @@ _RESERVED = (
 )
 
 
-class Text:
+class Tokenization:
     """A tokenizer under a run's settings, in which `chat` is decided.
 
     `today` is the date that chat templates print, so that a run resumed tomorrow has the same prompts.
     """
 
-    def __init__(self, tokenizer: Any, settings: Settings, today: datetime) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings, today: datetime) -> None:
         self._tokenizer = tokenizer
         self._settings = settings
         template = tokenizer.get_chat_template() if settings.chat else ""
@@ -60,7 +61,7 @@ class Text:
         return self.encode_more(text if text[:1].isspace() else " " + text)
 
     def encode_more(self, text: str) -> Tokens:
-        """Text that continues other text, so that SentencePiece must not put a space before it."""
+        """The tokens of text that continues other text, without the space that SentencePiece would put first."""
         joined = self._encode("a" + text)
         fits = joined[: len(self._anchor)] == self._anchor
         return tuple(joined[len(self._anchor) :] if fits else self._encode(text))
@@ -84,11 +85,11 @@ class Text:
         ]
 
     def end_tokens(self) -> list[int]:
-        """In a chat, the special token with which the template ends a reply; then the tokenizer's EOS."""
+        """The tokens that end a reply: in a chat the template's special one, and then the tokenizer's EOS."""
         eos = [token for token in [self._tokenizer.eos_token_id] if token is not None]
         if not self._settings.chat:
             return eos
-        turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
+        turns: Messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
         try:
             _, mark, after = self._render(turns, reply=False).rpartition(_MARK)
         except PromptError:
@@ -131,7 +132,7 @@ class Text:
 
 
 def plain_text(prompt: Prompt) -> str:
-    """For a model without a chat template: a system message and a question become paragraphs."""
+    """The prompt for a model without a chat template: a system message and a question become paragraphs."""
     turns = _turns(prompt)
     if any(turn["role"] not in ("system", "user") for turn in turns):
         raise PromptError("A conversation needs a chat template. Use a chat model, without --no-chat.")
@@ -145,7 +146,7 @@ def _turns(prompt: Prompt) -> Messages:
     return turns
 
 
-def decide_chat(tokenizer: Any, settings: Settings) -> bool:
+def decide_chat(tokenizer: PreTrainedTokenizerBase, settings: Settings) -> bool:
     """Whether the chat template is used. Refuses chat options where it isn't."""
     if settings.chat and not tokenizer.chat_template:
         raise KdpsError(

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
 
-from kdps.errors import KdpsError, first_line
+from kdps.errors import KdpsError, caused_by, first_line
 
 # By name: the Hub id, the configuration and the split.
 CORPORA: dict[str, tuple[str, str | None, str | None]] = {
@@ -26,8 +26,8 @@ def is_corpus(name: str) -> bool:
     return first in CORPORA or name.startswith("hf:") or bool(is_id)
 
 
-def corpus_rows(name: str) -> Iterator[tuple[str, Any]]:
-    """Without a split, `train` or else the first."""
+def corpus_rows(name: str) -> Iterator[tuple[str, object]]:
+    """The rows of the named split, by default `train` or else the first."""
     import datasets
 
     from kdps.hub import hub_or_cache
@@ -47,15 +47,32 @@ def corpus_rows(name: str) -> Iterator[tuple[str, Any]]:
     except KdpsError:
         raise
     except Exception as error:  # From datasets, the Hub client, fsspec or Arrow.
-        raise KdpsError(f"Can't read the data set {hub_id}: {_diagnosis(error)}") from error
+        raise KdpsError(
+            f"Can't read the data set {hub_id}: {_diagnosis(hub_id, config or usual_config, error)}"
+        ) from error
 
 
-def _diagnosis(error: Exception) -> str:
-    text = str(error)
-    if "gated" in text.lower() and "doesn't exist" not in text:
+def _configurations(hub_id: str) -> list[str]:
+    """The data set's configurations, or none if they can't be listed either."""
+    import datasets
+
+    with suppress(Exception):
+        return list(datasets.get_dataset_config_names(hub_id))
+    return []
+
+
+def _diagnosis(hub_id: str, config: str | None, error: Exception) -> str:
+    """The cause and the remedy, for an error that reading the data set raised."""
+    from huggingface_hub.errors import GatedRepoError
+
+    if caused_by(error, GatedRepoError):
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
-    if isinstance(error, ValueError) and "config" in text.lower():
-        return f"{' '.join(text.split('Example of usage')[0].split())[:400]} Give one as NAME:CONFIG."
+    if (
+        isinstance(error, ValueError)
+        and (names := _configurations(hub_id)) not in ([], ["default"])
+        and config not in names
+    ):
+        return f"it has the configurations {', '.join(names)[:400]}. Give one as NAME:CONFIG."
     if isinstance(error, ConnectionError | FileNotFoundError):
         return (
             "there is no such file, and the Hub lacks it or can't be reached. "

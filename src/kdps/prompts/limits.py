@@ -1,7 +1,6 @@
 """Limits on input, far above real use, so that a wrong or hostile file is refused before it fills the memory."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from kdps.errors import KdpsError
 
@@ -26,7 +25,7 @@ def too_deep(place: str) -> KdpsError:
     return KdpsError(f"{place}: nested too deeply; the limit is {MOST_DEPTH} levels. Flatten it.")
 
 
-def check_depth(record: Any, place: str) -> None:
+def check_depth(record: object, place: str) -> None:
     level = [record]
     for _ in range(MOST_DEPTH + 1):
         nested = {id(item): item for item in level if isinstance(item, Mapping | list | tuple)}.values()

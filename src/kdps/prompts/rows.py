@@ -4,16 +4,16 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 from kdps.errors import KdpsError
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
 from kdps.prompts.shapes import shaped_prompt, without_answers
 from kdps.prompts.template import built, fields_of
 from kdps.settings.measuring import Selection
-from kdps.store.records import Messages, Prompt
+from kdps.store.records import Message, Messages, Prompt
 
-Rows: TypeAlias = Iterator[tuple[str, Any]]
+Rows: TypeAlias = Iterator[tuple[str, object]]
 """The place that an error would name, and text, a list of messages, or a mapping of columns."""
 
 DECIDED_WITHIN = 10_000  # Rows, whose columns decide which holds the prompt.
@@ -57,13 +57,13 @@ def to_prompts(rows: Rows, name: str, selection: Selection) -> Iterator[Prompt]:
         yield prompt if selection.max_chars is None else _shortened(prompt, selection.max_chars)
 
 
-def _reader(head: Sequence[Any], name: str, selection: Selection) -> Callable[[str, Any], Prompt]:
+def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable[[str, object], Prompt]:
     mappings, column = [row for row in head if isinstance(row, Mapping)], selection.column
     keys = list(dict.fromkeys(str(key) for row in mappings for key in row))
     if (template := selection.template) is not None:
         columns = {field: _template_column(keys or ["prompt"], name, field) for field in fields_of(template)}
 
-        def filled(place: str, row: Any) -> Prompt:
+        def filled(place: str, row: object) -> Prompt:
             cells = _cells(row, "prompt")
             return Prompt(built(template, columns, cells, place), None, cells)
 
@@ -79,7 +79,7 @@ def _reader(head: Sequence[Any], name: str, selection: Selection) -> Callable[[s
     return lambda place, row: _prompt(place, row, chosen)
 
 
-def _checked_size(row: Any, place: str) -> int:
+def _checked_size(row: object, place: str) -> int:
     try:
         text = row if isinstance(row, str) else _json(row)
         text.encode()
@@ -96,9 +96,12 @@ _json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
 
 
 def _shortened(prompt: Prompt, max_chars: int) -> Prompt:
-    """With its text, or its last message, cut to that many characters."""
+    """The prompt with its text, or its last message, cut to that many characters."""
     text = prompt.text[:max_chars]
-    messages = prompt.messages and [*prompt.messages[:-1], {**prompt.messages[-1], "content": text}]
+    messages: Messages | None = prompt.messages and [
+        *prompt.messages[:-1],
+        {**prompt.messages[-1], "content": text},
+    ]
     return Prompt(text, messages, prompt.columns)
 
 
@@ -116,7 +119,7 @@ def _template_column(keys: list[str], name: str, field: str) -> str:
     return found[0]
 
 
-def _cells(row: Any, column: str) -> dict[str, Any]:
+def _cells(row: object, column: str) -> dict[str, object]:
     return {str(key): item for key, item in row.items()} if isinstance(row, Mapping) else {column: row}
 
 
@@ -140,7 +143,7 @@ def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
     )
 
 
-def _prompt(place: str, row: Any, column: str) -> Prompt:
+def _prompt(place: str, row: object, column: str) -> Prompt:
     columns = _cells(row, column)
     value = columns.pop(column, None)
     value = value.tolist() if hasattr(value, "tolist") else value  # pandas holds lists as arrays.
@@ -168,13 +171,13 @@ def _prompt(place: str, row: Any, column: str) -> Prompt:
     return Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})
 
 
-def _messages(place: str, turns: Sequence[Any]) -> Messages:
+def _messages(place: str, turns: Sequence[object]) -> Messages:
     messages = []
     for turn in turns:
         role, content = (turn.get("role"), turn.get("content")) if isinstance(turn, Mapping) else (None, None)
         if isinstance(content, list) and all(isinstance(p, Mapping) and "text" in p for p in content):
             content = "".join(str(part["text"]) for part in content)
-        if not isinstance(role, str) or not isinstance(content, str):
+        if not isinstance(turn, Mapping) or not isinstance(role, str) or not isinstance(content, str):
             raise KdpsError(f'{place}: each message must be like {{"role": "user", "content": "some text"}}.')
-        messages.append({**turn, "content": content})
+        messages.append(cast(Message, {**turn, "content": content}))
     return messages

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from kdps.store.records import Messages
 
 _FIRST_HUMAN_TURN = re.compile(r"\s*Human: ?(.*?)(?:\n\nAssistant:|\Z)", re.DOTALL)
 
 
-def shaped_prompt(row: Mapping[str, Any]) -> str | None:
+def shaped_prompt(row: Mapping[str, object]) -> str | None:
     """The first human turn of an HH-RLHF transcript, or an Alpaca instruction with its input."""
     if isinstance(chosen := row.get("chosen"), str) and (turn := _FIRST_HUMAN_TURN.match(chosen)):
         return turn[1]
@@ -22,6 +21,6 @@ def shaped_prompt(row: Mapping[str, Any]) -> str | None:
 
 
 def without_answers(messages: Messages) -> Messages:
-    """A finished conversation, as in Tulu, is a training example. Its prompt ends before the first reply."""
+    """The messages before the first reply, if they end in a reply, as a training example from Tulu does."""
     roles = [message["role"] for message in messages]
     return messages[: roles.index("assistant")] if roles[-1:] == ["assistant"] else messages

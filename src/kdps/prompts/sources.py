@@ -3,13 +3,13 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from importlib import resources
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias
 
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, Notify
 from kdps.prompts.corpora import CORPORA, corpus_rows, is_corpus
 from kdps.prompts.files.decoding import decode, unpacked
 from kdps.prompts.files.delimited import csv_rows
@@ -20,12 +20,12 @@ from kdps.prompts.rows import Rows, to_prompts, wanted_columns
 from kdps.settings.measuring import Selection
 from kdps.store.prompt_table import PromptTable
 
-Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
+Source: TypeAlias = str | os.PathLike[str] | Iterable[object]
 
 _ENDINGS = ".txt, .csv, .tsv, .json, .jsonl, .parquet or .xlsx"
 
 
-def read_prompts(source: Source, selection: Selection, notify: Callable[[str], None]) -> PromptTable:
+def read_prompts(source: Source, selection: Selection, notify: Notify) -> PromptTable:
     """Read a file, a Hub data set, `-` for standard input, the `demo` prompts, or a Python iterable."""
     if isinstance(source, str) and is_corpus(source) and not Path(source).is_file():
         if selection.limit is None:
@@ -64,15 +64,15 @@ def _read(source: str | os.PathLike[str]) -> bytes:
 
 
 def _read_stream(stream: BinaryIO, name: str) -> bytes:
-    """A pipe doesn't tell its size beforehand."""
+    """All of the stream, checking the size as it grows, since a pipe doesn't tell it beforehand."""
     data = io.BytesIO()
     while piece := stream.read(2**20):
         check_size(data.tell() + data.write(piece), name)
     return data.getvalue()
 
 
-def _parse(data: bytes, name: str, wanted: Collection[str], notify: Callable[[str], None]) -> Rows:
-    """A binary format is known by its first bytes, whatever the file is called."""
+def _parse(data: bytes, name: str, wanted: Collection[str], notify: Notify) -> Rows:
+    """The file's rows. A binary format is known by its first bytes, whatever the file is called."""
     ending = Path(name.lower().removesuffix(".gz")).suffix
     if ending == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         return parquet_rows(data, name)

@@ -1,9 +1,9 @@
 """`--template`: a prompt built from several columns."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from kdps.errors import KdpsError
 
@@ -17,14 +17,14 @@ def fields_of(template: str) -> list[str]:
     raise KdpsError("--template names no column. Put one in braces, as in 'Q: {question} A:'.")
 
 
-def built(template: str, columns: Mapping[str, str], row: Mapping[str, Any], place: str) -> str:
-    """`columns` has the column of each field. Braces in a cell stay as they are."""
+def built(template: str, columns: Mapping[str, str], row: Mapping[str, object], place: str) -> str:
+    """The template filled from a row, where `columns` has the column of each field. Braces in a cell stay."""
 
     def cell(match: re.Match[str]) -> str:
         if match[1]:
             return f"{{{match[1]}}}"
         value = row.get(columns[match[2]])
-        if value is None or value != value:
+        if value is None or (isinstance(value, float) and math.isnan(value)):
             raise KdpsError(f"{place}: has no {match[2]!r} for the template. Fill it in, or remove the row.")
         if isinstance(value, str | int | float) or not isinstance(value, Sequence | Mapping):
             return str(value)

@@ -2,99 +2,231 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypedDict
 
-from kdps.grading.targets import answers_in, free_target
-from kdps.models.interface import OpenPrompt, Tokens
-from kdps.questions.results import Context, Plan, margin_columns
-from kdps.search.best_first import Search
+from kdps.escaping import quoted
+from kdps.grading.targets import answers_in
+from kdps.models.engine import Engine
+from kdps.models.interface import OpenPrompt, Sampler, Tokens
+from kdps.questions.error_bounds import BoundColumns, LocalColumns, PaperColumns, local_advice
+from kdps.questions.open_targets import open_target
+from kdps.questions.question import Hint, Plan, Question, Row
+from kdps.questions.results import race_result, with_margin
+from kdps.search.best_first import Search, SearchOptions
 from kdps.search.exact import ExactSearch
 from kdps.search.ladder import LadderSearch
 from kdps.search.leaders import Leaders, Response
+from kdps.search.rules import Rules
 from kdps.search.sampled import Drawn, SampledSearch
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
 from kdps.settings.measuring import Settings
-from kdps.store.records import KeyShare, Prompt, Result, Rung
-from kdps.theory.bounds import share_interval
+from kdps.settings.reading import Thresholds
+from kdps.store.records import Prompt, Result
+from kdps.theory.bounds import PaperBounds, draws_needed, local_confidence, local_error, share_interval
 from kdps.theory.certificate import Certificate
 from kdps.theory.strata import stratum
 
 # A target far under the best response may have a better wording that no budget would find. Once the gap is
 # proven, the search for it ends at this fraction of the budget.
 MARGIN_SHARE = 20
+SHARES_SHOWN = 4
 
 
-def plan_responses(context: Context, prompt: Prompt) -> Plan:
-    settings, target = context.settings, None
-    spelled: set[Tokens] = set()
-    if settings.target is not None:
-        target, spelled = free_target(context, answers_in(prompt.columns.get(settings.target)))
+class KeyShare(TypedDict):
+    """An answer's share of the draws, with its 95% interval."""
 
-    def stages(opened: OpenPrompt) -> Stages[Result]:
-        if target:
-            yield [scoring := Scoring(opened, spelled)]
-            for tokens in spelled:
-                key = context.rules.key(tokens) if context.rules.key else None
-                if scoring.logprobs[tokens] > -math.inf:
-                    target.offer(Response(tokens, scoring.logprobs[tokens], key=key))
-        yield [search := _search(context, opened, Leaders(settings.eta, target))]
-
-        leaders, certificate = search.leaders, search.certificate()
-        columns = margin_columns(target, search.unexplored)
-        if isinstance(search, SampledSearch):
-            columns |= _sample_columns(search, settings)
-        elif not _is_decided(context, certificate):  # A larger budget has nothing to add to a decided prompt.
-            columns["budget"] = settings.budget
-        if settings.eta is not None and leaders.best and leaders.runner_up and certificate.status == "exact":
-            # A search cut short of s₂ − η has found too few near responses, which only weakens the bound.
-            near = [response.tokens for response in leaders.near]
-            yield [scoring := Scoring(opened, [leaders.best.tokens, *near], context.sampler)]
-            columns["best_chance"] = math.exp(scoring.logprobs[leaders.best.tokens])
-            columns["near_chance"] = sum(math.exp(scoring.logprobs[tokens]) for tokens in near)
-        note = _note(search, certificate, settings)
-        return context.result(leaders, certificate, nodes=search.nodes, note=note, **columns)
-
-    return Plan(stages, length=settings.max_new_tokens)
+    key: str
+    share: float
+    low: float
+    high: float
 
 
-def _search(context: Context, prompt: OpenPrompt, leaders: Leaders) -> Search:
-    settings, rules, sampler = context.settings, context.rules, context.sampler
-    shared: dict[str, Any] = {"leaders": leaders}
-    if settings.decide is not None:
-        shared["enough"] = lambda certificate: _is_decided(context, certificate)
-    if settings.method == "exact":
-        if leaders.target and not leaders.target.closed:
-            most = settings.budget // MARGIN_SHARE
-            shared["enough"] = lambda certificate: certificate.status == "exact" and search.nodes >= most
-        search: Search = ExactSearch(prompt, rules, settings.budget, **shared)
-        return search
-    prune = not settings.all_samples
-    if settings.ladder:
-        return LadderSearch(prompt, rules, sampler, ks=settings.ladder, seed=settings.seed, prune=prune)
-    return SampledSearch(prompt, rules, sampler, k=settings.k, seed=settings.seed, prune=prune, **shared)
+class Rung(TypedDict):
+    """The estimate from the first `k` draws."""
+
+    k: int
+    gap: float | None
+    best_logprob: float | None
+    r_k: float | None
+    r_k_local: float | None
 
 
-def _is_decided(context: Context, certificate: Certificate) -> bool:
-    epsilon, tolerance = context.settings.decide, context.engine.tolerance
-    return (
-        epsilon is not None and stratum(certificate.low, certificate.high, epsilon, tolerance) != "undecided"
-    )
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResponsesResult(Result):
+    best_count: int | None = None
+    key_shares: list[KeyShare] | None = None
+    r_k: float | None = None
+    r_k_local: float | None = None
+    ladder: list[Rung] | None = None
+    best_chance: float | None = None
+    near_chance: float | None = None
 
 
-def _sample_columns(search: SampledSearch, settings: Settings) -> dict[str, Any]:
-    columns: dict[str, Any] = {"best_count": search.best_count}
-    drawn = search.drawn if settings.all_samples else []
-    columns["r_k"], columns["r_k_local"] = _diameters(drawn, settings.k)
-    if settings.same_answer and settings.all_samples:
-        counts: Counter[str] = Counter()
-        for each in drawn:
-            counts[each.response.key or ""] += each.times
-        columns["key_shares"] = [_share(key, count, settings.k) for key, count in counts.most_common()]
-    if isinstance(search, LadderSearch):
-        columns["ladder"] = [_rung(k, leaders, drawn) for k, leaders in search.rungs.items()]
-    return columns
+class Responses(Question[ResponsesResult]):
+    """Which two responses are the likeliest of all, and how far apart are they?"""
+
+    result_type = ResponsesResult
+
+    @staticmethod
+    def applies(settings: Settings) -> bool:
+        return True
+
+    def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
+        settings, target = self.settings, None
+        sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
+        spelled: set[Tokens] = set()
+        if settings.target is not None:
+            target, spelled = open_target(engine, rules, answers_in(prompt.columns.get(settings.target)))
+
+        def stages(opened: OpenPrompt) -> Stages[Result]:
+            if target:
+                yield [scoring := Scoring(opened, spelled)]
+                for tokens in spelled:
+                    if scoring.logprobs[tokens] > -math.inf:
+                        key = rules.key(tokens) if rules.key else None
+                        target.offer(Response(tokens, scoring.logprobs[tokens], key=key))
+            yield [search := self._search(opened, rules, sampler, Leaders(settings.eta, target))]
+
+            leaders, certificate = search.leaders, search.certificate()
+            result = with_margin(
+                race_result(ResponsesResult, engine, leaders, certificate), target, search.unexplored
+            )
+            result = replace(result, nodes=search.nodes, note=_note(search, certificate, settings))
+            if isinstance(search, SampledSearch):
+                result = self._with_draws(result, search)
+            elif not self._is_decided(certificate):  # A larger budget has nothing to add to a decided prompt.
+                result = replace(result, budget=settings.budget)
+            if (
+                settings.eta is not None
+                and leaders.best
+                and leaders.runner_up
+                and certificate.status == "exact"
+            ):
+                # A search cut short of s₂ − η has found too few near responses, which only weakens the bound.
+                near = [response.tokens for response in leaders.near]
+                yield [scoring := Scoring(opened, [leaders.best.tokens, *near], sampler)]
+                result = replace(
+                    result,
+                    best_chance=math.exp(scoring.logprobs[leaders.best.tokens]),
+                    near_chance=sum(math.exp(scoring.logprobs[tokens]) for tokens in near),
+                )
+            return result
+
+        return Plan(stages, length=settings.max_new_tokens)
+
+    def notices(self, input_columns: Collection[str]) -> Iterator[str]:
+        if "choices" in input_columns and self.settings.eta is None:
+            yield "The column 'choices' is not used. Add --choices choices to compare only those answers."
+
+    def columns(self) -> list[str]:
+        settings = self.settings
+        names = ["budget" if settings.method == "exact" else "best_count", *self._answer_columns()]
+        if settings.same_answer and settings.all_samples:
+            names.append("key_shares")
+        names += self._target_columns()
+        if settings.all_samples:
+            names += "r_k", "r_k_local", *PaperColumns.__annotations__
+        if settings.ladder:
+            names.append("ladder")
+        if settings.eta is not None:
+            names += "best_chance", "near_chance", *LocalColumns.__annotations__
+        return names
+
+    def derived(self, result: ResponsesResult, thresholds: Thresholds) -> BoundColumns:
+        settings, columns = self.settings, BoundColumns()
+        if result.r_k is not None and result.best_logprob is not None:
+            paper = PaperBounds(settings.k, result.best_logprob, result.r_k)
+            columns["epsilon_tail"] = paper.tail
+            columns["theorem_4_6"] = paper.error(thresholds.delta)
+            columns["theorem_4_6_confidence"] = paper.confidence(thresholds.delta)
+            columns["theorem_4_7"] = paper.expected_error
+            columns["corollary_4_8"] = paper.chance_above(thresholds.lambda_)
+        if result.best_chance is not None and result.near_chance is not None:
+            columns["local_bound"] = local_error(result.gap or 0.0, settings.eta or 0.0)
+            columns["local_confidence"] = local_confidence(result.best_chance, result.near_chance, settings.k)
+            columns["k_needed"] = draws_needed(result.best_chance, result.near_chance, thresholds.delta)
+        return columns
+
+    def findings(self, results: Iterable[ResponsesResult], thresholds: Thresholds) -> Iterator[str]:
+        if self.settings.eta is not None:
+            bounds = (self.derived(result, thresholds) for result in results)
+            if needed := [each["k_needed"] for each in bounds if "k_needed" in each]:
+                yield local_advice(needed, self.settings.eta, thresholds.delta)
+
+    def rows(self, result: ResponsesResult) -> Iterator[Row]:
+        best, runner_up, *others = super().rows(result)
+        yield from (best, runner_up)
+        if not self.manifest.labels:
+            rivals = f"{quoted(result.fork_best)} or {quoted(result.fork_runner_up)}"
+            yield Row("part at", f"token {(result.fork or 0) + 1}: {rivals}")
+        yield from others
+        if result.key_shares:
+            shares = (
+                f"{quoted(each['key'])} {each['share']:.1%} ({each['low']:.1%} to {each['high']:.1%})"
+                for each in result.key_shares[:SHARES_SHOWN]
+            )
+            yield Row("draws", ", ".join(shares))
+
+    def hints(self, result: ResponsesResult) -> Iterator[Hint]:
+        if_cut = (
+            "so their gaps compare openings. Raise --max-new-tokens, or end them sooner with --stop or a prompt "
+            "that asks for a short answer. For long answers, use `kdps trace`."
+        )
+        yield from self._ending_hints(result, result.best, result.best_tokens, if_cut)
+        yield from super().hints(result)
+        if self.settings.method == "sample" and (result.status == "bounded" or result.margin_proven is False):
+            if result.gap is None:
+                yield Hint("prompts drew no rival. Raise -k, --top-p or --temperature.")
+            yield Hint(
+                "gaps are estimates that an undrawn response could change. --method exact can prove them."
+            )
+
+    def _method(self) -> str:
+        settings = self.settings
+        return (
+            "exact search" if settings.method == "exact" else f"K = {settings.k:,}, top-p {settings.top_p:g}"
+        )
+
+    def _search(self, prompt: OpenPrompt, rules: Rules, sampler: Sampler, leaders: Leaders) -> Search:
+        settings = self.settings
+        shared = SearchOptions(leaders=leaders, enough=None if settings.decide is None else self._is_decided)
+        if settings.method == "exact":
+            if leaders.target and not leaders.target.closed:
+                most = settings.budget // MARGIN_SHARE
+                shared["enough"] = lambda certificate: certificate.status == "exact" and search.nodes >= most
+            search: Search = ExactSearch(prompt, rules, settings.budget, **shared)
+            return search
+        prune = not settings.all_samples
+        if settings.ladder:
+            return LadderSearch(prompt, rules, sampler, ks=settings.ladder, seed=settings.seed, prune=prune)
+        return SampledSearch(prompt, rules, sampler, k=settings.k, seed=settings.seed, prune=prune, **shared)
+
+    def _is_decided(self, certificate: Certificate) -> bool:
+        epsilon, tolerance = self.settings.decide, self.manifest.tolerance
+        return (
+            epsilon is not None
+            and stratum(certificate.low, certificate.high, epsilon, tolerance) != "undecided"
+        )
+
+    def _with_draws(self, result: ResponsesResult, search: SampledSearch) -> ResponsesResult:
+        """The result with what only the sampled method finds."""
+        settings = self.settings
+        drawn = search.drawn if settings.all_samples else []
+        r_k, r_k_local = _diameters(drawn, settings.k)
+        result = replace(result, best_count=search.best_count, r_k=r_k, r_k_local=r_k_local)
+        if settings.same_answer and settings.all_samples:
+            counts: Counter[str] = Counter()
+            for each in drawn:
+                counts[each.response.key or ""] += each.times
+            result = replace(
+                result, key_shares=[_share(key, n, settings.k) for key, n in counts.most_common()]
+            )
+        if isinstance(search, LadderSearch):
+            result = replace(result, ladder=[_rung(k, leaders, drawn) for k, leaders in search.rungs.items()])
+        return result
 
 
 def _diameters(drawn: Sequence[Drawn], k: int) -> tuple[float | None, float | None]:

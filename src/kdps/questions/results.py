@@ -1,96 +1,91 @@
-"""What all the jobs of a run share: its rules, and the way from responses to a result."""
+"""The steps that the questions share: from a run's settings to its rules, and from a search to a result."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
-from kdps.grading.rules import key_function
-from kdps.models.interface import OpenPrompt, Sampler, Tokens
-from kdps.models.language import TextEngine
-from kdps.models.opening import Engine
+from kdps.grading.rules import Rule, key_of, rule_named
+from kdps.models.engine import Engine
+from kdps.models.interface import Tokens
 from kdps.search.leaders import Leaders, Target, logprob
 from kdps.search.rules import Rules, StopStrings
-from kdps.search.tasks import Stages
-from kdps.store.records import Result
+from kdps.store.records import R
 from kdps.theory.certificate import Certificate
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How one prompt is measured. The pool must be able to hold `reserve` tokens of response throughout."""
-
-    stages: Callable[[OpenPrompt], Stages[Result]]
-    length: int  # Of the longest response.
-    reserve: int = 0
-
-
-class Context:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.settings = settings = engine.settings
-        self.sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
-        self.key = key_function(settings.same_answer) if settings.same_answer else None
-        strings = None
-        if settings.stop and isinstance(engine, TextEngine):
-            strings = StopStrings(engine.text.stop_suspects(), engine.text.completes_stop)
-        self.rules = Rules(
-            settings.max_new_tokens,
-            min_length=settings.min_new_tokens,
-            stop_tokens=engine.stop_tokens,
-            stop_strings=strings,
-            key=self._key_of if self.key else None,
-        )
-
-    def result(self, leaders: Leaders, certificate: Certificate, *, skip: int = 0, **columns: Any) -> Result:
-        """The first `skip` tokens of the responses were given, and are left out. The index is set later."""
-        result = Result(
-            index=0,
-            status=certificate.status,
-            gap=certificate.gap,
-            potential=None if certificate.gap is None else certificate.gap**2,
-            gap_low=certificate.low,
-            gap_high=certificate.high,
-        )
-        decode = self.engine.decode
-        if leaders.best:
-            best = leaders.best.tokens[skip:]
-            result = replace(
-                result,
-                best=decode(best),
-                best_tokens=list(best),
-                best_logprob=leaders.best.logprob,
-                best_ending=leaders.best.ending,
-                best_key=leaders.best.key,
-            )
-            if leaders.runner_up:
-                runner_up = leaders.runner_up.tokens[skip:]
-                fork = next(at for at, token in enumerate(best) if token != runner_up[at])
-                result = replace(
-                    result,
-                    runner_up=decode(runner_up),
-                    runner_up_tokens=list(runner_up),
-                    runner_up_logprob=leaders.runner_up.logprob,
-                    runner_up_key=leaders.runner_up.key,
-                    fork=fork,
-                    fork_prefix=decode(best[:fork]),
-                    fork_best=decode(best[fork : fork + 1]),
-                    fork_runner_up=decode(runner_up[fork : fork + 1]),
-                )
-        return replace(result, **columns)
-
-    def _key_of(self, tokens: Tokens) -> str:
-        """A stop token is no part of an answer, and neither is a stop string or what follows it."""
-        text = self.engine.decode(tokens[:-1] if tokens[-1] in self.engine.stop_tokens else tokens)
-        for stop in self.settings.stop:
-            text = text.partition(stop)[0]
-        return self.key(text) if self.key else text
+def response_rules(engine: Engine) -> Rules:
+    """When a response ends under the engine's settings, and which answer it gives."""
+    settings, strings, key = engine.settings, None, None
+    if settings.stop:
+        strings = StopStrings(engine.tokenization.stop_suspects(), engine.tokenization.completes_stop)
+    if settings.same_answer:
+        key = partial(_key, engine, rule_named(settings.same_answer))
+    return Rules(
+        settings.max_new_tokens,
+        min_length=settings.min_new_tokens,
+        stop_tokens=engine.stop_tokens,
+        stop_strings=strings,
+        key=key,
+    )
 
 
-def margin_columns(target: Target | None, unexplored: float) -> dict[str, Any]:
+def _key(engine: Engine, rule: Rule, tokens: Tokens) -> str:
+    """The response's answer. A stop token is no part of it, and neither is a stop string or what follows."""
+    text = engine.decode(tokens[:-1] if tokens[-1] in engine.stop_tokens else tokens)
+    for stop in engine.settings.stop:
+        text = text.partition(stop)[0]
+    return key_of(rule(text))
+
+
+def race_result(
+    result_type: type[R], engine: Engine, leaders: Leaders, certificate: Certificate, *, skip: int = 0
+) -> R:
+    """A result with the gap and the two leading responses. The runner sets its index.
+
+    The first `skip` tokens of the responses were given, and are left out.
+    """
+    result = result_type(
+        index=0,
+        status=certificate.status,
+        gap=certificate.gap,
+        potential=None if certificate.gap is None else certificate.gap**2,
+        gap_low=certificate.low,
+        gap_high=certificate.high,
+    )
+    if not leaders.best:
+        return result
+    best = leaders.best.tokens[skip:]
+    result = replace(
+        result,
+        best=engine.decode(best),
+        best_tokens=list(best),
+        best_logprob=leaders.best.logprob,
+        best_ending=leaders.best.ending,
+        best_key=leaders.best.key,
+    )
+    if not leaders.runner_up:
+        return result
+    runner_up = leaders.runner_up.tokens[skip:]
+    fork = next(at for at, token in enumerate(best) if token != runner_up[at])
+    return replace(
+        result,
+        runner_up=engine.decode(runner_up),
+        runner_up_tokens=list(runner_up),
+        runner_up_logprob=leaders.runner_up.logprob,
+        runner_up_key=leaders.runner_up.key,
+        fork=fork,
+        fork_prefix=engine.decode(best[:fork]),
+        fork_best=engine.decode(best[fork : fork + 1]),
+        fork_runner_up=engine.decode(runner_up[fork : fork + 1]),
+    )
+
+
+def with_margin(result: R, target: Target | None, unexplored: float) -> R:
+    """The result with how far the best right response is ahead of the best wrong one."""
     if target is None or not (target.right or target.wrong):
-        return {}
-    return {
-        "correct": logprob(target.right) > logprob(target.wrong),
-        "margin": target.right.logprob - target.wrong.logprob if target.right and target.wrong else None,
-        "margin_proven": unexplored <= target.floor,
-    }
+        return result
+    return replace(
+        result,
+        correct=logprob(target.right) > logprob(target.wrong),
+        margin=target.right.logprob - target.wrong.logprob if target.right and target.wrong else None,
+        margin_proven=unexplored <= target.floor,
+    )

@@ -1,43 +1,134 @@
 """The token-level potential along one response, for answers too long to have a likely wording."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TypedDict
 
-from kdps.errors import PromptError
+from kdps.errors import KdpsError, PromptError
+from kdps.escaping import visible
+from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Tokens
-from kdps.models.language import TextEngine
-from kdps.questions.results import Context, Plan
+from kdps.questions.question import Hint, Plan, Question, Row, Span
+from kdps.questions.results import race_result
 from kdps.search.exact import ExactSearch
 from kdps.search.leaders import Leaders
+from kdps.search.rules import Rules
 from kdps.search.tasks import Stages
-from kdps.store.records import Position, Prompt, Result
+from kdps.settings.measuring import Settings
+from kdps.settings.reading import Thresholds
+from kdps.store.manifest import Manifest
+from kdps.store.records import Prompt, Result
 from kdps.theory.certificate import Certificate
 
 SIDE_BY_SIDE = 512  # Positions of a known response that are searched at once; fewer with a wider window.
+# The colour of a token whose gap is under each value. The weakest one is bracketed too, for plain output.
+_STYLES = {0.1: "bold red", 0.5: "yellow", 2.0: "cyan"}
+AROUND = 200  # Tokens shown on each side of the weakest.
 
 
-def plan_trace(context: Context, engine: TextEngine, prompt: Prompt) -> Plan:
-    settings, given = context.settings, None
-    if settings.response is not None:
-        text = prompt.columns.get(settings.response)
-        given = engine.text.encode_response(text) if isinstance(text, str) and text else ()
-        if not given:
-            raise PromptError(f"The column {settings.response!r} holds no text to follow. Fill it in.")
-    length = (len(given) if given else settings.max_new_tokens) + settings.window - 1
-    return Plan(lambda opened: _Trace(context, opened).stages(given), length, reserve=length)
+class Position(TypedDict):
+    """The race between the two likeliest continuations at one token of the response."""
+
+    text: str  # Of the token that the response has here.
+    gap: float | None
+    proven: bool
+    best: str | None
+    runner_up: str | None
 
 
-class _Trace:
-    """Keeps a few numbers for each position, and the search of the weakest alone."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TraceResult(Result):
+    """The fields of `Result` describe the weakest `position`."""
 
-    def __init__(self, context: Context, prompt: OpenPrompt) -> None:
-        self._context, self._prompt = context, prompt
+    response: str | None = None
+    response_tokens: list[int] | None = None
+    position: int | None = None
+    trace: list[Position] | None = None
+
+
+class LevelColumn(TypedDict):
+    level: str
+
+
+class Trace(Question[TraceResult]):
+    """At which token is one response closest to going another way?"""
+
+    result_type = TraceResult
+    length_option = "--window"
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        if manifest.labels is not None:
+            raise KdpsError("A classifier gives no text to trace. Use `kdps measure`.")
+
+    @staticmethod
+    def applies(settings: Settings) -> bool:
+        return settings.level == "token"
+
+    def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
+        settings, given = self.settings, None
+        if settings.response is not None:
+            text = prompt.columns.get(settings.response)
+            given = engine.tokenization.encode_response(text) if isinstance(text, str) and text else ()
+            if not given:
+                raise PromptError(f"The column {settings.response!r} holds no text to follow. Fill it in.")
+        length = (len(given) if given else settings.max_new_tokens) + settings.window - 1
+        return Plan(lambda opened: _Tracer(engine, rules, opened).stages(given), length, reserve=length)
+
+    def columns(self) -> list[str]:
+        return ["budget", "level", "response", "response_tokens", "position", "trace"]
+
+    def derived(self, result: TraceResult, thresholds: Thresholds) -> LevelColumn:
+        return {"level": self.settings.level}
+
+    def legend(self) -> list[Span]:
+        colours = ((f"under {gap:g}  ", style) for gap, style in _STYLES.items())
+        return [("Tokens by gap: ", ""), *colours, ("⟦weakest⟧", "")]
+
+    def rows(self, result: TraceResult) -> Iterator[Row]:
+        if result.trace and result.position is not None:
+            yield Row("response", list(_coloured(result.trace, result.position)))
+            yield Row("weakest", f"token {result.position + 1:,} of {len(result.trace):,}")
+        yield from super().rows(result)
+
+    def hints(self, result: TraceResult) -> Iterator[Hint]:
+        if_cut = "so their weakest points may lie later. Raise --max-new-tokens."
+        yield from self._ending_hints(result, result.response, result.response_tokens, if_cut)
+        yield from super().hints(result)
+
+    def _method(self) -> str:
+        return "token level" if self.settings.window == 1 else f"token level, window {self.settings.window}"
+
+    def _responses(self) -> str:
+        return "given responses" if self.settings.response else f"greedy, {super()._responses()}"
+
+
+def _coloured(positions: list[Position], weakest: int) -> Iterator[Span]:
+    """The tokens around the weakest, each in the style of its gap."""
+    start, end = max(0, weakest - AROUND), weakest + AROUND
+    if start:
+        yield "… ", ""
+    for at, position in enumerate(positions[start:end], start):
+        gap, piece = position["gap"], visible(position["text"])
+        style = next((style for limit, style in _STYLES.items() if gap is not None and gap < limit), "")
+        yield (f"⟦{piece}⟧", f"{style} reverse") if at == weakest else (piece, style)
+    if end < len(positions):
+        yield " …", ""
+
+
+class _Tracer:
+    """Follows one response. It keeps a few numbers for each position, and the leaders of the weakest alone."""
+
+    def __init__(self, engine: Engine, rules: Rules, prompt: OpenPrompt) -> None:
+        self._engine, self._rules, self._prompt = engine, rules, prompt
         self._positions: list[Position] = []
         self._nodes = self._spelled = 0
         self._low = self._high = math.inf
         self._weakest: tuple[float, int, Leaders] = math.inf, 0, Leaders()
 
     def stages(self, given: Tokens | None) -> Stages[Result]:
-        settings, response, ending = self._context.settings, given or (), None
+        settings, response, ending = self._engine.settings, given or (), None
         while not given and ending is None:
             yield [search := self._search(response, 1)]
             if search.leaders.best is None:
@@ -45,7 +136,7 @@ class _Trace:
             response = search.leaders.best.tokens
             if settings.window == 1:
                 self._record(search, response)
-            verdict = self._context.rules.judge(response)
+            verdict = self._rules.judge(response)
             ending = None if verdict == "open" else verdict
 
         width = max(8, SIDE_BY_SIDE // settings.window**3)
@@ -57,34 +148,35 @@ class _Trace:
 
         gap, position, leaders = self._weakest
         low, high = (None if end == math.inf else end for end in (self._low, self._high))
-        return self._context.result(
-            leaders,
-            Certificate("exact" if low == high else "bounded", None if gap == math.inf else gap, low, high),
-            skip=position,
+        certificate = Certificate(
+            "exact" if low == high else "bounded", None if gap == math.inf else gap, low, high
+        )
+        return replace(
+            race_result(TraceResult, self._engine, leaders, certificate, skip=position),
             best_ending=ending,
             nodes=self._nodes,
             budget=settings.budget,
             note=None if leaders.runner_up else "No position has a rival.",
-            response=self._context.engine.decode(response),
+            response=self._engine.decode(response),
             response_tokens=list(response),
             position=position if leaders.runner_up else None,
             trace=self._positions,
         )
 
     def _search(self, start: Tokens, window: int) -> ExactSearch:
-        rules = self._context.rules.up_to(len(start) + window)
-        return ExactSearch(self._prompt, rules, self._context.settings.budget, start=start)
+        rules = self._rules.up_to(len(start) + window)
+        return ExactSearch(self._prompt, rules, self._engine.settings.budget, start=start)
 
     def _piece(self, response: Tokens, at: int) -> str:
         """A token's text. A character that spans tokens belongs to the last of them."""
-        text = self._context.engine.decode(response[self._spelled : at + 1])
+        text = self._engine.decode(response[self._spelled : at + 1])
         if text.endswith("\ufffd") and at - self._spelled < 3:
             return ""
         self._spelled = at + 1
         return text
 
     def _record(self, search: ExactSearch, response: Tokens) -> None:
-        at, decode, certificate = len(self._positions), self._context.engine.decode, search.certificate()
+        at, decode, certificate = len(self._positions), self._engine.decode, search.certificate()
         best, runner_up = (
             decode(r.tokens[at:]) if r else None for r in (search.leaders.best, search.leaders.runner_up)
         )

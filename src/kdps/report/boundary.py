@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -14,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from kdps.analysis.boundary.outcome import Boundary
 from kdps.analysis.boundary.regions import Regions
-from kdps.escaping import describe, quoted
+from kdps.escaping import quoted
 from kdps.report.boundary_text import caption, measures
 from kdps.report.figures import INK, Picture, label, style, write_below
 from kdps.store.slices import Axis
@@ -44,11 +45,14 @@ def boundary_figure(boundary: Boundary, epsilon: float | None) -> Figure:
             axes.tick_params("x", labelrotation=30, labelsize=7)
         named = zip("ABC", boundary.slice.prompts, strict=False)
         prompts = [
-            f"{name}: " * (boundary.slice.kind != "template") + label(prompt, 90) for name, prompt in named
+            label(prompt, 90) if boundary.slice.kind == "template" else f"{name}: {label(prompt, 90)}"
+            for name, prompt in named
         ]
         manifest = boundary.run.manifest
         axes.set_title(
-            "\n".join([f"{label(manifest.model, 40)}, {describe(manifest)}", *prompts]), loc="left", size=9
+            "\n".join([f"{label(manifest.model, 40)}, {boundary.run.question.describe()}", *prompts]),
+            loc="left",
+            size=9,
         )
         numbers = "; ".join(f"{name}: {value}" for name, value in measures(summary).items()).capitalize()
         write_below(axes, f"{numbers}. {caption(summary)}", 112, 22 if boundary.slice.kind == "plane" else 44)
@@ -62,7 +66,7 @@ def ticks(axis: Axis) -> tuple[list[float], list[str]]:
 
 
 def region_colours(regions: Regions) -> list[str]:
-    """By label. The largest answers get a colour each, and the others one that no neighbour has, if any is left."""
+    """A colour for each label. The largest answers get their own, and the others one that no neighbour has."""
     chosen: dict[int, str] = {}
     for own in dict.fromkeys(region.label for region in regions.regions):
         taken = [
@@ -86,13 +90,13 @@ def _round_levels(boundary: Boundary) -> list[float]:
     return [float(gap) ** 2 for gap in levels[1:]]
 
 
-def _plane(axes: Any, boundary: Boundary, regions: Regions, epsilons: Sequence[float]) -> dict[str, Any]:
+def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[float]) -> dict[str, Artist]:
     (left, right), (bottom, top) = (axis.limits for axis in boundary.slice.axes)
     xs, ys, colours = regions.xs, regions.ys, region_colours(regions)
     axes.pcolormesh(
         xs, ys, np.array(list(map(to_rgb, colours)))[regions.labels], shading="nearest", rasterized=True
     )
-    keys: dict[str, Any] = {"boundary, Φ = 0": Line2D([], [], color=INK, lw=1.4)}
+    keys: dict[str, Artist] = {"boundary, Φ = 0": Line2D([], [], color=INK, lw=1.4)}
     if regions.smooth:
         for at, colour in enumerate(colours):
             axes.contourf(xs, ys, regions.lead(at), [0, regions.gaps.max() + 1], colors=[colour])
@@ -111,12 +115,12 @@ def _plane(axes: Any, boundary: Boundary, regions: Regions, epsilons: Sequence[f
     named = [region for region in regions.regions if region.share >= ROOMY]
     for region in named:
         across, up = (region.x - left) / (right - left), (region.y - bottom) / (top - bottom)
-        place = {
-            "ha": "left" if across < 0.05 else "right" if across > 0.95 else "center",
-            "va": "bottom" if up < 0.02 else "top" if up > 0.98 else "center",
-        }
+        ha = "left" if across < 0.05 else "right" if across > 0.95 else "center"
+        va = "bottom" if up < 0.02 else "top" if up > 0.98 else "center"
         text = label(quoted(regions.names[region.label], 26))
-        axes.text(region.x, region.y, text, size=9 if len(named) < 12 else 7, bbox=_BOX, zorder=6, **place)
+        axes.text(
+            region.x, region.y, text, size=9 if len(named) < 12 else 7, bbox=_BOX, zorder=6, ha=ha, va=va
+        )
     shown = {region.label for region in named}
     unnamed = [at for at in dict.fromkeys(region.label for region in regions.regions) if at not in shown]
     keys |= {
@@ -141,21 +145,23 @@ def _plane(axes: Any, boundary: Boundary, regions: Regions, epsilons: Sequence[f
     return keys
 
 
-def _line(axes: Any, boundary: Boundary, epsilons: Sequence[float]) -> dict[str, Any]:
+def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str, Artist]:
     colours = span_colours(boundary)
     for start, end, name in boundary.spans:
         axes.axvspan(start, end, color=colours[name], lw=0)
         if end - start > 0.02:
             text = label(quoted(name, 30))
-            turn = 90 * (end - start < len(text) / 85)
-            place = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "top", "rotation": turn}
-            axes.text((start + end) / 2, 0.97, text, bbox=_BOX, fontsize=8, **place)
+            turn = 90 if end - start < len(text) / 85 else 0
+            middle, across = (start + end) / 2, axes.get_xaxis_transform()
+            axes.text(
+                middle, 0.97, text, bbox=_BOX, size=8, transform=across, ha="center", va="top", rotation=turn
+            )
     for _, end, _ in boundary.spans[:-1]:
         axes.axvline(end, color=INK, lw=0.8)
     xs = np.array([spot.x for spot in boundary.slice.spots])
     gaps = np.array([result.gap for result in boundary.results], dtype=float)
     top = 1.35 * (np.nan_to_num(gaps).max() or 1)
-    keys: dict[str, Any] = {
+    keys: dict[str, Artist] = {
         "gap": axes.plot(xs, gaps, ".-" if boundary.slice.axes[0].continuous else "o", color=INK, ms=3, lw=1)[
             0
         ]

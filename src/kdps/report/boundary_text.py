@@ -1,14 +1,15 @@
 """A boundary in words: for the terminal, and for the captions of its picture and page."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from kdps.analysis.boundary.outcome import BoundarySummary
 from kdps.escaping import quoted, visible
+from kdps.store.slices import Crossing, WordEdit
 
 LISTED = 12
 
 
-def caption(summary: dict[str, Any]) -> str:
+def caption(summary: BoundarySummary) -> str:
     size = " × ".join(map(str, summary["resolution"]))
     text = {
         "line": f"Input embeddings from A to B, scanned at {size} points. A region narrower than a step can be missed.",
@@ -28,15 +29,13 @@ def caption(summary: dict[str, Any]) -> str:
     return text
 
 
-def measures(summary: dict[str, Any]) -> dict[str, str]:
+def measures(summary: BoundarySummary) -> dict[str, str]:
     found = {"regions": f"{summary['regions']:,}", "answers": f"{len(summary['answers']):,}"}
-    names = {"length": "boundary length", "curvature": "mean curvature"}
-    return found | {
-        title: f"{summary[name]:.2f}" for name, title in names.items() if summary[name] is not None
-    }
+    geometry = {"boundary length": summary["length"], "mean curvature": summary["curvature"]}
+    return found | {title: f"{value:.2f}" for title, value in geometry.items() if value is not None}
 
 
-def findings(summary: dict[str, Any]) -> Iterator[str]:
+def findings(summary: BoundarySummary) -> Iterator[str]:
     """A line for each anchor, crossing and word edit."""
     for anchor in summary["anchors"]:
         away = "no border found" if anchor["distance"] is None else f"{anchor['distance']:.3f} from a border"
@@ -50,16 +49,14 @@ def findings(summary: dict[str, Any]) -> Iterator[str]:
             )
         yield f"{place}: {quoted(crossing['before'])} becomes {quoted(crossing['after'])}{_doubt(crossing)}"
     for edit in summary["edits"][:LISTED]:
-        before, after = (
-            f"{quoted(edit[f'{side}_prompt'], 300)} gives {quoted(edit[side])}"
-            for side in ("before", "after")
-        )
+        before = f"{quoted(edit['before_prompt'], 300)} gives {quoted(edit['before'])}"
+        after = f"{quoted(edit['after_prompt'], 300)} gives {quoted(edit['after'])}"
         yield f"One word apart: {before}, but {after}{_doubt(edit)}"
     if max(len(summary["crossings"]), len(summary["edits"])) > LISTED:
         yield f"Only the first {LISTED} crossings and edits are listed. --json gives all."
 
 
-def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
+def summary_lines(summary: BoundarySummary) -> Iterator[str]:
     yield "; ".join(f"{name}: {value}" for name, value in measures(summary).items()).capitalize() + "."
     answers = summary["answers"]
     yield from (f"{each['share']:8.1%}  {quoted(each['answer'])}" for each in answers[:LISTED])
@@ -70,5 +67,5 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         yield "Hint: one answer holds everywhere. Vary the prompts more, or raise --max-new-tokens if they part later."
 
 
-def _doubt(change: dict[str, Any]) -> str:
+def _doubt(change: Crossing | WordEdit) -> str:
     return "" if change["proven"] else " (unproven)"

@@ -1,14 +1,17 @@
 """What `kdps compare` says and draws."""
 
-import math
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 from matplotlib.figure import Figure
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from kdps.analysis.comparison.outcome import PromptRow
+from kdps.analysis.comparison.summary import ComparisonSummary, Numbers, RunComparison
 from kdps.escaping import quoted, visible
 from kdps.report.figures import Picture, label, style
 
@@ -23,28 +26,42 @@ TITLES = {
 _COLOURS = ("#222222", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
-def parts(summary: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str | None, dict[str, Any]]]:
+def parts(summary: ComparisonSummary) -> Iterator[tuple[RunComparison, str | None, Numbers]]:
     """Each comparison with the numbers of all its prompts, and then with those of each group."""
     for comparison in summary["comparisons"]:
-        for group, numbers in {None: comparison, **comparison["groups"]}.items():
+        yield comparison, None, comparison
+        for group, numbers in comparison["groups"].items():
             yield comparison, group, numbers
 
 
-def measure_table(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    blank = dict.fromkeys(["before", "after", "change", "low", "high", "shuffled_before", "shuffled_after"])
-    records = []
+class MeasureRow(NamedTuple):
+    """A line of summary.csv."""
+
+    run: str
+    group: str | None
+    paired: int
+    measure: str
+    before: float | None = None
+    after: float | None = None
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    shuffled_before: float | None = None
+    shuffled_after: float | None = None
+
+
+def measure_table(summary: ComparisonSummary) -> Iterator[MeasureRow]:
     for comparison, group, numbers in parts(summary):
-        share = dict(numbers["changed_share"] or {"value": None})
-        for name, values in {
-            "changed_share": {"change": share.pop("value"), **share},
-            **numbers["measures"],
-        }.items():
-            named = {"run": comparison["run"], "group": group, "paired": numbers["paired"], "measure": name}
-            records.append(named | blank | (values or {}))
-    return records
+        row = partial(MeasureRow, comparison["run"], group, numbers["paired"])
+        if share := numbers["changed_share"]:
+            yield row("changed_share", change=share["value"], low=share["low"], high=share["high"])
+        else:
+            yield row("changed_share")
+        for name, change in numbers["measures"].items():
+            yield row(name, **change) if change else row(name)
 
 
-def count_line(numbers: dict[str, Any]) -> str:
+def count_line(numbers: Numbers) -> str:
     line = "{paired:,} paired: {changed:,} changed, {unchanged:,} unchanged, {undecided:,} undecided.".format(
         **numbers
     )
@@ -57,12 +74,11 @@ def count_line(numbers: dict[str, Any]) -> str:
     return line
 
 
-def measure_rows(numbers: dict[str, Any]) -> Iterator[list[str]]:
+def measure_rows(numbers: Numbers) -> Iterator[list[str]]:
     for name, values in numbers["measures"].items():
         if values:
-            cells = "{before:.3f}|{after:.3f}|{change:+.3f}|{low:+.3f} to {high:+.3f}".format(**values).split(
-                "|"
-            )
+            formats = "{before:.3f}", "{after:.3f}", "{change:+.3f}", "{low:+.3f} to {high:+.3f}"
+            cells = [format.format(**values) for format in formats]
             shuffled = (
                 "{shuffled_before:.3f}, {shuffled_after:.3f}".format(**values)
                 if "shuffled_after" in values
@@ -71,11 +87,11 @@ def measure_rows(numbers: dict[str, Any]) -> Iterator[list[str]]:
             yield [TITLES[name], *cells, shuffled]
 
 
-def print_comparison(summary: dict[str, Any], prompts: list[dict[str, Any]], top: int = 5) -> None:
+def print_comparison(summary: ComparisonSummary, prompts: list[PromptRow], top: int = 5) -> None:
     console, first = Console(highlight=False, markup=False, emoji=False), summary["first"]
     for comparison, group, numbers in parts(summary):
         name = comparison["run"]
-        where = "" if group is None else f", where {visible(summary['by'])} is {quoted(group, 60)}"
+        where = "" if group is None else f", where {visible(summary['by'] or '')} is {quoted(group, 60)}"
         console.print(
             Text(f"{visible(first)} → {visible(name)}{where}", "bold"), count_line(numbers), sep="\n"
         )
@@ -93,20 +109,22 @@ def print_comparison(summary: dict[str, Any], prompts: list[dict[str, Any]], top
     console.print(f"Wells are at ε = {summary['epsilon']:g}. Shapes need 20 distinct prompts.")
 
 
-def _example(record: dict[str, Any], first: str, name: str) -> Iterator[str]:
-    yield f"{record[f'{name}: verdict']:>9}  {visible(record['prompt'], 100)}"
-    if record[f"{name}: verdict"] == "changed":
-        yield f"{'':11}{quoted(record[f'{first}: answer'], 100)} → {quoted(record[f'{name}: answer'], 100)}"
-    if (gap := record.get(f"{name}: part_gap")) is not None:
-        token = f"token {record[f'{name}: part'] + 1:,}, {quoted(record[f'{name}: part_token'])}"
+def _example(record: PromptRow, first: str, name: str) -> Iterator[str]:
+    verdict, part, gap = (record.get(f"{name}: {key}") for key in ("verdict", "part", "part_gap"))
+    yield f"{verdict:>9}  {visible(str(record['prompt']), 100)}"
+    if verdict == "changed":
+        before, after = (quoted(str(record[f"{run}: answer"] or ""), 100) for run in (first, name))
+        yield f"{'':11}{before} → {after}"
+    if isinstance(part, int) and gap is not None:
+        token = f"token {part + 1:,}, {quoted(str(record[f'{name}: part_token']))}"
         yield f"{'':11}They part at {token}, where the first model's gap was {gap:.4f}."
 
 
-def trend_figure(summary: dict[str, Any]) -> Figure:
+def trend_figure(summary: ComparisonSummary) -> Figure:
     """Each number from run to run. A bar is the interval of the change from the first."""
     names = [summary["first"], *(comparison["run"] for comparison in summary["comparisons"])]
-    records = measure_table(summary)
-    groups = list(dict.fromkeys(record["group"] for record in records))[: len(_COLOURS)]
+    records = list(measure_table(summary))
+    groups = list(dict.fromkeys(record.group for record in records))[: len(_COLOURS)]
     with style():
         figure = Picture(figsize=(12, 6.4), layout="constrained")
         for at, (measure, title) in enumerate(
@@ -114,14 +132,14 @@ def trend_figure(summary: dict[str, Any]) -> Figure:
         ):
             axes = figure.add_subplot(2, 4, at + 1)
             for shift, (group, colour) in enumerate(zip(groups, _COLOURS, strict=False)):
-                rows = [r for r in records if (r["group"], r["measure"]) == (group, measure)]
-                start = rows[0]["before"] or 0.0
+                rows = [r for r in records if (r.group, r.measure) == (group, measure)]
+                start = rows[0].before or 0.0
                 value, low, high = (
-                    [start, *(math.nan if row[key] is None else start + row[key] for row in rows)]
-                    for key in ("change", "low", "high")
+                    start + np.array([0.0, *changes], dtype=float)
+                    for changes in zip(*((row.change, row.low, row.high) for row in rows), strict=True)
                 )
                 xs = [run + 0.05 * (shift - len(groups) // 2) for run in range(len(names))]
-                if any(row["change"] is not None for row in rows):
+                if any(row.change is not None for row in rows):
                     axes.plot(xs, value, "o-", color=colour, ms=3, lw=1)
                     axes.vlines(xs, low, high, color=colour, lw=1)
             axes.set_xticks(range(len(names)), [label(name, 20) for name in names], rotation=35, ha="right")

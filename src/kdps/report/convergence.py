@@ -1,7 +1,6 @@
 """What `kdps converge` draws and says."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -11,11 +10,10 @@ from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 from rich.console import Console
 from rich.table import Column, Table
 
-from kdps.analysis.convergence import Convergence, mean
-from kdps.analysis.surface.terrain import Floats
-from kdps.escaping import describe
+from kdps.analysis.convergence import Convergence, TableRow, mean
+from kdps.arrays import Floats
+from kdps.questions.error_bounds import local_advice
 from kdps.report.figures import ACCENT, INK, MUTED, Picture, label, style
-from kdps.report.terminal import local_advice
 
 BLUE = "#0072b2"
 LINEAR_UNDER = 0.01  # The axes are logarithmic from here up, so that they can show 0.
@@ -33,7 +31,7 @@ def convergence_figures(found: Convergence) -> dict[str, Figure]:
             axes.xaxis.set_minor_locator(NullLocator())
             axes.grid(color="#eeeeee")
             axes.set_xlabel("Draws, K")
-            settings = describe(found.run.manifest).replace("exact search", f"top-p {found.settings.top_p:g}")
+            settings = found.run.question.describe(f"top-p {found.settings.top_p:g}")
             axes.set_title(
                 f"{label(found.run.manifest.model, 50)}, {settings}\n{_references(found)}", loc="left"
             )
@@ -42,8 +40,8 @@ def convergence_figures(found: Convergence) -> dict[str, Figure]:
 
 
 def verdict(found: Convergence) -> str:
-    demands, lines = found.demands, [_references(found) + "."]
-    wanted = f"{1 - demands.delta:.4g} of the estimates within {demands.error:g} nats² of the reference"
+    accuracy, lines = found.accuracy, [_references(found) + "."]
+    wanted = f"{1 - accuracy.delta:.4g} of the estimates within {accuracy.error:g} nats² of the reference"
     if found.recommended is None:
         lines.append(
             f"No K up to {found.ks[-1]:,} keeps {wanted}. Use the exact method, or raise -k or --top-p."
@@ -56,7 +54,7 @@ def verdict(found: Convergence) -> str:
         )
     if found.draws_needed:
         lines.append(
-            local_advice(found.draws_needed.values(), found.run.manifest.settings.eta, demands.delta)
+            local_advice(found.draws_needed.values(), found.run.manifest.settings.eta, accuracy.delta)
         )
     if left_out := found.run.manifest.prompt_count - len(found.reference):
         lines.append(
@@ -66,7 +64,7 @@ def verdict(found: Convergence) -> str:
     return "\n".join(lines)
 
 
-def print_table(summary: Sequence[dict[str, Any]]) -> None:
+def print_table(summary: Sequence[TableRow]) -> None:
     titles = "K", "Mean error", "Null", "Within the wanted error"
     table = Table(*(Column(title, justify="right") for title in titles), box=None)
     for row in summary:
@@ -77,8 +75,8 @@ def print_table(summary: Sequence[dict[str, Any]]) -> None:
 
 def _references(found: Convergence) -> str:
     count, exact = len(found.exact), int(found.exact.sum())
-    rest = f", K = {found.ks[-1]:,} for {count - exact:,}" * (exact < count)
-    return f"{count:,} prompts, {found.demands.repeats} repeats. Reference: exact for {exact:,}{rest}"
+    rest = f", K = {found.ks[-1]:,} for {count - exact:,}" if exact < count else ""
+    return f"{count:,} prompts, {found.accuracy.repeats} repeats. Reference: exact for {exact:,}{rest}"
 
 
 def _potential(axes: Axes, found: Convergence) -> None:
@@ -93,7 +91,7 @@ def _potential(axes: Axes, found: Convergence) -> None:
 def _error(axes: Axes, found: Convergence) -> None:
     _prompt_lines(axes, found, found.errors)
     if found.settings.all_samples:
-        delta = found.demands.delta
+        delta = found.accuracy.delta
         for name, bound, line in [
             (f"Theorem 4.6, δ = {delta:g}", found.paper_bound(lambda paper: paper.error(delta)), "--"),
             ("Theorem 4.7", found.paper_bound(lambda paper: paper.expected_error), ":"),
@@ -101,13 +99,13 @@ def _error(axes: Axes, found: Convergence) -> None:
             axes.plot(found.ks, mean(bound), line, color=INK, label=f"{name} (mean)")
     if found.recommended is not None:
         axes.axvline(
-            found.recommended, color=MUTED, lw=0.8, label=f"K for an error of {found.demands.error:g}"
+            found.recommended, color=MUTED, lw=0.8, label=f"K for an error of {found.accuracy.error:g}"
         )
     _logarithmic(axes, "Absolute error of the potential, in nats²")
 
 
 def _concentration(axes: Axes, found: Convergence) -> None:
-    levels = found.demands.lambdas
+    levels = found.accuracy.lambdas
     for level, colour in zip(
         levels, matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(levels))), strict=True
     ):

@@ -10,7 +10,9 @@ from typing import Any
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 
 from kdps.escaping import visible
 from kdps.store.files import replacing
@@ -64,16 +66,25 @@ def label(text: str, limit: int | None = None) -> str:
 
 
 @functools.cache
-def _fonts() -> dict[str, Any]:
+def _fonts() -> dict[str, FT2Font]:
     installed = font_manager.get_font_names()
     names = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
     return {name: font_manager.get_font(font_manager.findfont(name)) for name in names}
 
 
-def write_below(axes: Any, text: str, width: int, drop: float) -> None:
+def write_below(axes: Axes, text: str, width: int, drop: float) -> None:
     """A caption, wrapped at `width` characters, `drop` points under the axes."""
-    place = {"xycoords": "axes fraction", "textcoords": "offset points", "annotation_clip": False}
-    axes.annotate(textwrap.fill(text, width), (0, 0), (0, -drop), va="top", color=MUTED, fontsize=8, **place)
+    axes.annotate(
+        textwrap.fill(text, width),
+        (0, 0),
+        (0, -drop),
+        va="top",
+        color=MUTED,
+        fontsize=8,
+        xycoords="axes fraction",
+        textcoords="offset points",
+        annotation_clip=False,
+    )
 
 
 def save_figures(figures: Mapping[str, Figure], folder: Path, formats: Sequence[str]) -> None:

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.mplot3d import Axes3D
 
 from kdps.analysis.surface.heights import Surface, ceiling
 from kdps.analysis.surface.terrain import AXIS
-from kdps.escaping import describe
+from kdps.escaping import counted
 from kdps.report.figures import ACCENT, INK, Picture, label, style, write_below
 
 STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
@@ -29,13 +31,13 @@ _TICKS = [0, 0.5, 1]
 
 
 class Scale:
-    """Colours go by the gap, which spreads far more evenly than its square. Labels give the potential."""
+    """A colour scale. It goes by the gap, which spreads more evenly than the potential that its labels give."""
 
     def __init__(self, surfaces: Sequence[Surface]) -> None:
         self.signed = surfaces[0].value != "potential"
         top = ceiling(np.concatenate([surface.heights for surface in surfaces]))
         locator = MaxNLocator(12, steps=[1, 2, 2.5, 5, 10], symmetric=self.signed)
-        self.levels = np.asarray(locator.tick_values(-top * self.signed, top))
+        self.levels = np.asarray(locator.tick_values(-top if self.signed else 0, top))
         self.extend: Literal["both", "max"] = "both" if self.signed else "max"
         self.colours = matplotlib.colormaps["RdBu" if self.signed else "YlGnBu_r"]
         self.norm = BoundaryNorm(self.levels, self.colours.N, extend=self.extend)
@@ -46,7 +48,7 @@ class Scale:
 
 
 def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
-    """One panel for each surface."""
+    """A figure with one panel for each surface."""
     columns = math.ceil(math.sqrt(len(surfaces))) if len(surfaces) != 3 else 3
     rows, side = math.ceil(len(surfaces) / columns), 6.4 if len(surfaces) == 1 else 4.8
     draw = {"contour": _contour, "surface": _relief, "heatmap": _heatmap}[kind]
@@ -58,8 +60,10 @@ def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
             axes = figure.add_subplot(rows, columns, at + 1, projection="3d" if kind == "surface" else None)
             legend |= draw(axes, surface, scale)
             axes.set(xticks=_TICKS, yticks=_TICKS)
-            name = f"{surface.run.path.resolve().name}: " * (len(surfaces) > 1) + surface.run.manifest.model
-            axes.set_title(f"{label(name, 60)}\n{describe(surface.run.manifest)}", loc="left")
+            name = surface.run.manifest.model
+            if len(surfaces) > 1:
+                name = f"{surface.run.path.resolve().name}: {name}"
+            axes.set_title(f"{label(name, 60)}\n{surface.run.question.describe()}", loc="left")
             write_below(axes, caption(surface), round(side * 14.5), 22)
         shades = ScalarMappable(scale.norm, scale.colours)
         figure.colorbar(shades, ax=figure.axes, shrink=0.8 / rows**0.5, format=scale.text, label=scale.title)
@@ -73,7 +77,7 @@ def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
 def caption(surface: Surface) -> str:
     """How the map was made, and how far to trust it."""
     count, trust = len(surface.points), surface.trust
-    made = f"{surface.projection.upper()} of {count:,} prompt{'s' * (count != 1)}"
+    made = f"{surface.projection.upper()} of {counted(count, 'prompt')}"
     made += f", {unproven:,} unproven." if (unproven := (~surface.proven).sum()) else "."
     if surface.view.count_repeats:
         made += f" Repeats counted as in the paper's code, which puts {(surface.heights == 0).sum():,} at 0."
@@ -87,11 +91,10 @@ def caption(surface: Surface) -> str:
     )
 
 
-def _contour(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+def _contour(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     terrain = surface.terrain
-    lifted = (
-        terrain if scale.signed else terrain + 1e-12
-    )  # A plain at exactly the lowest level is left blank.
+    # A plain at exactly the lowest level would be left blank.
+    lifted = terrain if scale.signed else terrain + 1e-12
     axes.contourf(AXIS, AXIS, lifted, scale.levels, cmap=scale.colours, norm=scale.norm, extend=scale.extend)
     lines = axes.contour(AXIS, AXIS, terrain, scale.levels[2::2], colors=INK, linewidths=0.4, linestyles="-")
     kept: list[tuple[float, float]] = []
@@ -105,8 +108,8 @@ def _contour(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     return _level(axes, surface, scale) | _points(axes, surface)
 
 
-def _level(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
-    """The isohypse that was asked for, or where a margin is 0."""
+def _level(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+    """Draw the isohypse that was asked for, or where a margin is 0."""
     if surface.value != "margin" and surface.epsilon is None:
         return {}
     name, colour = ("margin 0", INK) if scale.signed else (f"isohypse Φ = {surface.epsilon:g}", ACCENT)
@@ -116,7 +119,7 @@ def _level(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     return {name: Line2D([], [], color=colour)}
 
 
-def _relief(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+def _relief(axes: Axes3D, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     low, high = scale.levels[[0, -1]]
     step = slice(None, None, 2)
     x, y = np.meshgrid(AXIS[step], AXIS[step])
@@ -143,15 +146,16 @@ def _relief(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     return legend
 
 
-def _heatmap(axes: Any, surface: Surface, scale: Scale) -> dict[str, Line2D]:
-    look = {"cmap": scale.colours, "norm": scale.norm, "interpolation": "none"}
-    axes.imshow(surface.cells, origin="lower", extent=(0, 1, 0, 1), **look)
+def _heatmap(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
+    axes.imshow(
+        surface.cells, scale.colours, scale.norm, origin="lower", extent=(0, 1, 0, 1), interpolation="none"
+    )
     axes.set(facecolor="#e4e4e4", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return _points(axes, surface, size=0.4, plain=False)
 
 
-def _points(axes: Any, surface: Surface, size: float = 1, *, plain: bool = True) -> dict[str, Line2D]:
-    """The shape tells what is proven, and the colour the stratum. `plain` ones are proven and have no stratum."""
+def _points(axes: Axes, surface: Surface, size: float = 1, *, plain: bool = True) -> dict[str, Line2D]:
+    """Mark the prompts, by shape for proof and by colour for stratum. `plain` marks proven ones without a stratum."""
     known, legend = np.isfinite(surface.heights), {}
     colours = (
         np.array([STRATUM_COLOURS[name] for name in surface.strata]) if surface.strata is not None else None
@@ -163,9 +167,19 @@ def _points(axes: Any, surface: Surface, size: float = 1, *, plain: bool = True)
     ]:
         if chosen.any():
             area = size * _size(surface)
-            look = {"edgecolors": INK, "linewidths": min(0.4, area / 8), "rasterized": len(known) > 5000}
+            x, y = surface.points[chosen].T
             fill = "white" if colours is None else colours[chosen]
-            axes.scatter(*surface.points[chosen].T, area, fill, marker=marker, zorder=3, **look)
+            axes.scatter(
+                x,
+                y,
+                area,
+                fill,
+                marker=marker,
+                zorder=3,
+                edgecolors=INK,
+                linewidths=min(0.4, area / 8),
+                rasterized=len(known) > 5000,
+            )
             if colours is None or marker != "o":
                 legend[name] = _key(marker, "white")
     if surface.strata is not None:

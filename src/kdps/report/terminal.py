@@ -1,39 +1,27 @@
 """A run's summary in the terminal."""
 
-import statistics
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kdps.analysis.runs.columns import Levels
+from kdps.analysis.records.run import Run
 from kdps.analysis.summary import Summary
-from kdps.escaping import describe, visible
-from kdps.report.entries import TRACE_KEY, entry
-from kdps.store.reader import Run
+from kdps.escaping import counted, visible
+from kdps.report.entries import entry
+from kdps.settings.reading import Listing, Thresholds
 
 
-def print_summary(run: Run, top: int, levels: Levels) -> None:
+def print_summary(run: Run, listing: Listing) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
-    for part in _parts(run, Summary(run, levels, top), levels):
+    for part in _parts(run, Summary(run, listing), listing):
         console.print(part)
 
 
-def local_advice(needed: Collection[int | None], eta: float | None, delta: float) -> str:
-    """The K that the local bound asks for, from that of each prompt."""
-    ks = [k for k in needed if k is not None]
-    advice = f"Local bound (gap within {eta:g} nats, with probability {1 - delta:.4g}):"
-    if ks:
-        advice += f" K = {statistics.median_high(ks):,} suffices for half of {len(ks):,} prompts, {max(ks):,} for all."
-    if len(ks) < len(needed):
-        advice += f" For {len(needed) - len(ks):,} no K does, since the sampler can't reach both responses."
-    return advice
-
-
-def _parts(run: Run, summary: Summary, levels: Levels) -> Iterator[RenderableType]:
+def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[RenderableType]:
     manifest = run.manifest
-    yield Text.assemble((visible(manifest.model), "bold"), f"  {describe(manifest)}")
+    yield Text.assemble((visible(manifest.model), "bold"), f"  {run.question.describe()}")
     exact, bounded, failed = (summary.statuses[status] for status in ("exact", "bounded", "error"))
     counts = [f"{exact:,} proven exact"]
     if bounded:
@@ -42,7 +30,7 @@ def _parts(run: Run, summary: Summary, levels: Levels) -> Iterator[RenderableTyp
         counts.append(f"{failed:,} failed")
     if summary.missing:
         counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
-    yield f"{manifest.prompt_count:,} prompt{'s' * (manifest.prompt_count != 1)}: {', '.join(counts)}."
+    yield f"{counted(manifest.prompt_count, 'prompt')}: {', '.join(counts)}."
 
     if summary.spread:
         spread = Table("Gap in nats", *summary.spread, box=None, pad_edge=False)
@@ -58,14 +46,11 @@ def _parts(run: Run, summary: Summary, levels: Levels) -> Iterator[RenderableTyp
     if summary.correct:
         right, total = summary.correct[True], summary.correct.total()
         yield f"The best response is the target for {right:,} of {total:,} ({right / total:.1%})."
-    if summary.choice_mass is not None:
-        yield f"The choices hold {summary.choice_mass:.1%} of the probability (median)."
-    if summary.draws_needed:
-        yield local_advice(summary.draws_needed, manifest.settings.eta, levels.delta)
+    yield from run.question.findings(run.scan(), thresholds)
     if summary.nearest:
         yield Text("\nNearest the boundary", "bold")
-        if manifest.settings.level == "token":
-            yield TRACE_KEY
+        if legend := run.question.legend():
+            yield Text.assemble(*legend)
         for result in summary.nearest:
             yield from ("", entry(run, result))
     if summary.failed:

@@ -2,16 +2,17 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kdps.questions.question import Question
 from kdps.runner.observer import Observer
-from kdps.settings.measuring import Settings
+from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt, Result
 from kdps.store.writer import RunWriter
 
@@ -22,22 +23,30 @@ Step: TypeAlias = tuple[int, list[Finished]]
 """How many nodes a batch expanded, and what it finished."""
 
 
+class Runner(Protocol):
+    """Measures a backlog: in this process, or on Ray."""
+
+    manifest: Manifest
+
+    def measure(self, backlog: "Backlog", /) -> Generator[Step, None, None]: ...
+
+
 class Backlog:
-    """Iterating gives the work to do. Of equal prompts that is the first, whose result they all get."""
+    """The prompts that are still to be measured. Of equal ones it gives the first, whose result they all get."""
 
     def __init__(
-        self, prompts: Sequence[Prompt], settings: Settings, writer: RunWriter, observer: Observer
+        self, prompts: Sequence[Prompt], question: Question[Result], writer: RunWriter, observer: Observer
     ) -> None:
         self._prompts, self._writer, self._observer = prompts, writer, observer
         self._due = np.ones(len(prompts), dtype=bool)
         self._errors: dict[int, str] = {}
-        for result in writer.stored(observer.notify):
-            self._due[result.index] = is_due(result, settings.budget)
+        for result in writer.stored(question.result_type, question.due_fields, observer.notify):
+            self._due[result.index] = question.is_due(result)
             if result.error:
                 self._errors[result.index] = result.error
 
-        indices = np.flatnonzero(self._due)
-        identities = (prompt.identity(settings.columns).encode() for prompt in compress(prompts, self._due))
+        indices, columns = np.flatnonzero(self._due), question.settings.columns
+        identities = (prompt.identity(columns).encode() for prompt in compress(prompts, self._due))
         hashes = np.fromiter((hashlib.sha256(each).digest()[:16] for each in identities), "S16")
         _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
         originals = indices[firsts[groups]]
@@ -55,7 +64,7 @@ class Backlog:
         return compress(enumerate(self._prompts), self._due)
 
     def record(self, nodes: int, finished: Sequence[Finished]) -> None:
-        """A result that arrives twice, as after a worker's death, is stored once."""
+        """Store the finished results. One that arrives twice, as after a worker's death, is stored once."""
         count = 0
         for original, result, embedding in finished:
             if self._due[original]:
@@ -66,8 +75,3 @@ class Backlog:
                         self._writer.add(replace(result, index=index), embedding)
         self._writer.save_if_due()
         self._observer.advance(count, nodes)
-
-
-def is_due(result: Result, budget: int) -> bool:
-    unproven = result.status == "bounded" or result.margin_proven is False
-    return result.status == "error" or (unproven and result.budget is not None and result.budget < budget)

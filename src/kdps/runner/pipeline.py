@@ -1,116 +1,89 @@
 """Measures the prompts that a run folder still lacks."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from kdps.errors import KdpsError
-from kdps.runner.backlog import Backlog, Step
+from kdps.questions.registry import question_of
+from kdps.runner.backlog import Backlog, Runner
 from kdps.runner.cluster.runtime import connected
+from kdps.runner.jobs import LocalRunner
 from kdps.runner.observer import Observer
-from kdps.runner.spec import Recipe
-from kdps.settings.measuring import Runtime, Settings
+from kdps.runner.spec import ModelSpec, RunSpec
+from kdps.settings.measuring import Settings
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, digest
 from kdps.store.writer import RunWriter, open_run
 
-if TYPE_CHECKING:
-    from kdps.models.opening import Engine
-
 
 def measure_into(
-    folder: Path,
-    prompts: Sequence[Prompt],
-    model: Any,
-    tokenizer: Any,
-    settings: Settings,
-    runtime: Runtime,
-    observer: Observer,
-    *,
-    resumable: bool = True,
+    folder: Path, prompts: Sequence[Prompt], model: ModelSpec, observer: Observer, *, resumable: bool = True
 ) -> None:
     """Start or resume the run in `folder`. One that isn't `resumable` is spared hashing the weights."""
-    if runtime.on_ray:
-        _check_for_ray(model)
+    if model.runtime.on_ray:
+        _check_for_ray(model.model)
+    prompts = PromptTable.of(prompts)
     with ExitStack() as stack:
-        writer, recipe = stack.enter_context(
-            _claimed(folder, prompts, model, tokenizer, settings, runtime, observer, resumable)
-        )
-        measure: Callable[[Backlog], Generator[Step, None, None]]
-        if runtime.on_ray:
-            stack.enter_context(connected(runtime))
-            from kdps.runner.cluster.driver import Cluster
+        writer, spec = stack.enter_context(_claimed(folder, prompts, model, observer, resumable))
+        runner: Runner
+        if model.runtime.on_ray:
+            stack.enter_context(connected(model.runtime))
+            from kdps.runner.cluster import driver
 
-            cluster = Cluster(recipe, observer.notify)
-            manifest, measure = cluster.manifest, cluster.measure
+            runner = driver.Cluster(spec, observer.notify)
         else:
-            from kdps.questions.results import Context
-            from kdps.runner.jobs import results_of
-
-            engine, manifest = recipe.build(observer.notify)
-            measure = partial(results_of, Context(engine))
-        writer.begin(_continuing(writer, manifest), prompts)
-        backlog = Backlog(prompts, manifest.settings, writer, observer)
-        for nodes, finished in stack.enter_context(closing(measure(backlog))):
+            runner = LocalRunner(*spec.open(observer.notify))
+        question = question_of(runner.manifest)
+        for notice in question.notices(prompts.column_names):
+            observer.notify(notice)
+        writer.begin(_continuing(writer, runner.manifest), prompts)
+        backlog = Backlog(prompts, question, writer, observer)
+        for nodes, finished in stack.enter_context(closing(runner.measure(backlog))):
             backlog.record(nodes, finished)
 
 
 @contextmanager
 def prepared(
-    folder: Path,
-    prompts: Sequence[Prompt],
-    model: Any,
-    tokenizer: Any,
-    settings: Settings,
-    runtime: Runtime,
-    observer: Observer,
-) -> Iterator[tuple[RunWriter, "Engine", Manifest]]:
-    """The locked folder and an engine in this process, for a caller that chooses prompts as it goes."""
-    with _claimed(folder, prompts, model, tokenizer, settings, runtime, observer, True) as (writer, recipe):
-        engine, manifest = recipe.build(observer.notify)
-        yield writer, engine, _continuing(writer, manifest)
+    folder: Path, prompts: Sequence[Prompt], model: ModelSpec, observer: Observer
+) -> Iterator[tuple[RunWriter, LocalRunner]]:
+    """The locked folder and a runner in this process, for a caller that chooses prompts as it goes."""
+    with _claimed(folder, PromptTable.of(prompts), model, observer, True) as (writer, spec):
+        engine, manifest = spec.open(observer.notify)
+        yield writer, LocalRunner(engine, _continuing(writer, manifest))
 
 
 @contextmanager
 def _claimed(
-    folder: Path,
-    prompts: Sequence[Prompt],
-    model: Any,
-    tokenizer: Any,
-    settings: Settings,
-    runtime: Runtime,
-    observer: Observer,
-    resumable: bool,
-) -> Iterator[tuple[RunWriter, Recipe]]:
+    folder: Path, prompts: PromptTable, model: ModelSpec, observer: Observer, resumable: bool
+) -> Iterator[tuple[RunWriter, RunSpec]]:
     """Lock the folder, unless it holds a run that these prompts and settings would not continue."""
-    settings, unused = settings.without_unused()
+    settings, unused = model.settings.without_unused()
     if unused:
         observer.notify(f"--method {settings.method} doesn't use {', '.join(unused)}.")
-    _check_columns(PromptTable.of(prompts).column_names, settings, observer)
+    _check_columns(prompts.column_names, settings)
     prompt_digest = digest(prompts, settings.columns)
     with open_run(folder) as writer:
         old = writer.manifest
         if old:
             old.check_request(folder, settings, prompt_digest)
-            if settings.dtype == "auto" and isinstance(model, str | Path):
+            if settings.dtype == "auto" and isinstance(model.model, str | Path):
                 settings = replace(settings, dtype=old.settings.dtype)
-        recipe = Recipe(
-            model=model,
-            tokenizer=tokenizer,
+        spec = RunSpec(
+            model=model.model,
+            tokenizer=model.tokenizer,
             settings=settings,
-            runtime=runtime,
+            runtime=model.runtime,
             created=datetime.fromisoformat(old.created) if old else datetime.now(UTC).replace(microsecond=0),
             prompt_count=len(prompts),
             prompt_digest=prompt_digest,
             resumable=resumable,
         )
-        yield writer, recipe
+        yield writer, spec
 
 
 def _continuing(writer: RunWriter, manifest: Manifest) -> Manifest:
@@ -122,7 +95,7 @@ def _continuing(writer: RunWriter, manifest: Manifest) -> Manifest:
     return replace(manifest, tolerance=max(manifest.tolerance, old.tolerance))
 
 
-def _check_for_ray(model: Any) -> None:
+def _check_for_ray(model: object) -> None:
     if not isinstance(model, str | Path):
         raise KdpsError(
             "Each worker loads its own model. Pass the model's name or folder, or leave out workers."
@@ -131,18 +104,10 @@ def _check_for_ray(model: Any) -> None:
         raise KdpsError("--workers and --ray-address need Ray. Install it with: pip install 'ray[data]'")
 
 
-def _check_columns(present: list[str], settings: Settings, observer: Observer) -> None:
+def _check_columns(present: list[str], settings: Settings) -> None:
     for name in settings.columns:
         if name not in present:
             remedy = f"Their other columns are {present}" if present else "Give a .csv or .jsonl file with it"
-            choices = ", or give two or more --choices as A,B" * (name == settings.choices_column)
-            raise KdpsError(f"The prompts have no column {name!r}. {remedy}{choices}.")
-    if (
-        "choices" in present
-        and not settings.choices
-        and settings.level == "response"
-        and settings.eta is None
-    ):
-        observer.notify(
-            "The column 'choices' is not used. Add --choices choices to compare only those answers."
-        )
+            if name == settings.choices_column:
+                remedy += ", or give two or more --choices as A,B"
+            raise KdpsError(f"The prompts have no column {name!r}. {remedy}.")

@@ -12,10 +12,12 @@ search: it takes the best branches of one length, then of the next.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypedDict
 
 import numpy as np
 
-from kdps.models.interface import Children, Floats, Ints, Node, OpenPrompt, Query, Tokens, Wanted
+from kdps.arrays import Floats, Ints
+from kdps.models.interface import Children, Node, OpenPrompt, Query, Tokens, Wanted
 from kdps.search.frontier import Branches, highest
 from kdps.search.leaders import Leaders, Response, logprob
 from kdps.search.rules import Rules
@@ -25,6 +27,14 @@ MAX_WIDTH = 1024
 GROWTH = 8  # A step adds one node for this many expanded. Wider steps overshoot the final floor more.
 DIVE_SHARE = 16  # One node in this many goes to dives.
 FEWEST = 8  # Even a node far under the others gets this many children, so that a dive can go on.
+
+
+class SearchOptions(TypedDict, total=False):
+    """The keywords that every search takes. `Search` says what they mean."""
+
+    leaders: Leaders
+    start: Tokens
+    enough: Callable[[Certificate], bool] | None
 
 
 class Search(ABC):
@@ -106,7 +116,7 @@ class Search(ABC):
         return self.leaders.floor
 
     def _floors(self, branches: Branches) -> Floats | float:
-        """For each branch, if they differ. None is under `_floor`."""
+        """The floor of each branch, or one for all. None is under `_floor`."""
         return self._floor
 
     @property
@@ -119,7 +129,7 @@ class Search(ABC):
         return frontier[frontier.score >= self._floors(frontier)]
 
     def _priority(self) -> Floats:
-        """For each branch of the frontier; the highest is expanded first."""
+        """The priority of each branch of the frontier. The highest is expanded first."""
         return self._frontier.score
 
     def _offer(self, response: Response, parent: int) -> None:

@@ -1,11 +1,11 @@
 """The exact method: consider every child above the floor, within a budget of nodes."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from kdps.models.interface import OpenPrompt, Top
-from kdps.search.best_first import FEWEST, Search
+from kdps.search.best_first import FEWEST, Search, SearchOptions
 from kdps.search.frontier import Branches, highest
 from kdps.search.rules import Rules
 
@@ -13,7 +13,9 @@ SPARE = 64  # Children beyond those the budget can expand, for the ones that end
 
 
 class ExactSearch(Search):
-    def __init__(self, prompt: OpenPrompt, rules: Rules, budget: int, **options: Any) -> None:
+    def __init__(
+        self, prompt: OpenPrompt, rules: Rules, budget: int, **options: Unpack[SearchOptions]
+    ) -> None:
         self._budget = budget
         super().__init__(prompt, rules, **options)
 
@@ -33,7 +35,7 @@ class ExactSearch(Search):
         ]
 
     def _trimmed(self, frontier: Branches) -> Branches:
-        """Also forgets the branches that the budget can't reach, except those of the dive under way."""
+        """The branches that matter and that the budget can reach, and those of the dive under way."""
         frontier = super()._trimmed(frontier)
         if len(frontier) <= 2 * (self._allowance + SPARE):
             return frontier

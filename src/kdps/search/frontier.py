@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kdps.models.interface import Floats, Ints
+from kdps.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, slots=True)
 class Branches:
-    """Each branch is an expanded node, `parent`, and one more `token`."""
+    """Scored prefixes, each an expanded node, `parent`, and one more `token`."""
 
     score: Floats
     parent: Ints

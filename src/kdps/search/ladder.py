@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kdps.models.interface import Floats, OpenPrompt, Sampler
+from kdps.arrays import Floats
+from kdps.models.interface import OpenPrompt, Sampler
 from kdps.search.frontier import Branches
 from kdps.search.leaders import Leaders, Response
 from kdps.search.rules import Rules
@@ -12,7 +13,10 @@ from kdps.search.sampled import SampledSearch
 
 
 class LadderSearch(SampledSearch):
-    """Each rung keeps its own floor. A branch answers to that of the smallest rung that holds one of its draws."""
+    """A sampled search with leaders for each K, its rung.
+
+    A branch's floor is that of the smallest rung that holds one of its draws.
+    """
 
     def __init__(
         self, prompt: OpenPrompt, rules: Rules, sampler: Sampler, *, ks: Sequence[int], seed: int, prune: bool

@@ -10,7 +10,7 @@ from kdps.search.rules import Ending
 
 @dataclass(frozen=True)
 class Response:
-    """Responses with one `key` are one answer. Without a key, each is its own."""
+    """A finished response. Those with one `key` are one answer; without a key, each is its own."""
 
     tokens: Tokens
     logprob: float
@@ -57,7 +57,7 @@ class Leaders:
 
     @property
     def floor(self) -> float:
-        """No response under this log-probability can change the result."""
+        """The log-probability under which no response can change the result."""
         return min(logprob(self.runner_up) - (self.eta or 0.0), self.target.floor if self.target else 0.0)
 
     @property

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kdps.models.interface import Ints, Tokens
+from kdps.arrays import Ints
+from kdps.models.interface import Tokens
 
 Ending: TypeAlias = Literal["stop", "length"]
 Verdict: TypeAlias = Ending | Literal["open", "barred"]
@@ -16,7 +17,7 @@ Verdict: TypeAlias = Ending | Literal["open", "barred"]
 
 @dataclass(frozen=True)
 class StopStrings:
-    """`completed` tells whether a response holds a stop string. Only `suspects` can complete one."""
+    """The test for stop strings: whether a response has `completed` one, which only `suspects` can do."""
 
     suspects: Collection[int]
     completed: Callable[[Tokens], bool]

@@ -7,12 +7,13 @@ no other draw, and the result is that of K full generations.
 import hashlib
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from kdps.models.interface import Children, Draws, Floats, Ints, OpenPrompt, Sampler
-from kdps.search.best_first import Search
+from kdps.arrays import Floats, Ints
+from kdps.models.interface import Children, Draws, OpenPrompt, Sampler
+from kdps.search.best_first import Search, SearchOptions
 from kdps.search.frontier import Branches
 from kdps.search.leaders import Response
 from kdps.search.rules import Rules
@@ -30,7 +31,7 @@ class Drawn(NamedTuple):
 
 
 class SampledSearch(Search):
-    """`drawn` lists the responses that the search came to: all of them, unless it may `prune`."""
+    """The search among K draws. `drawn` lists the responses that it came to: all, unless it may `prune`."""
 
     def __init__(
         self,
@@ -41,7 +42,7 @@ class SampledSearch(Search):
         k: int,
         seed: int,
         prune: bool = True,
-        **options: Any,
+        **options: Unpack[SearchOptions],
     ) -> None:
         self._sampler = sampler
         self._prune = prune

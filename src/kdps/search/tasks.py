@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 
 class Task(Protocol):
-    """Finished when `queries` is empty. It has `failed` if the model gave no distribution."""
+    """Work that is finished when `queries` is empty. It has `failed` if the model gave no distribution."""
 
     prompt: OpenPrompt
     queries: list[Query]

@@ -1,17 +1,40 @@
-"""How an option is declared as a dataclass field, and how its value is checked."""
+"""How an option is declared, as a field of a dataclass, and how its value is checked.
+
+The flags, the Python keywords and the stored settings are all made from these declarations.
+"""
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import field, fields
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import (
+    Any,
+    ClassVar,
+    Literal,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from kdps.errors import KdpsError
 
 T = TypeVar("T")
 
-_KINDS: dict[type, tuple[type, str]] = {
+Command: TypeAlias = Literal["measure", "trace", "converge", "boundary", "map", "compare", "show", "export"]
+
+Resume: TypeAlias = Literal["same", "same_if_given", "larger", "any"]
+"""The values with which a stored run may be continued. `same_if_given` also allows the default."""
+
+Need: TypeAlias = Literal["text", "local_model", "whole_distribution"]
+"""What an option needs that a classifier (the first) or a server (the others) doesn't have."""
+
+_SCALARS: dict[object, tuple[type, str]] = {
     int: (Integral, "a whole number"),
     float: (Real, "a number"),
     bool: (bool, "True or False"),
@@ -19,45 +42,116 @@ _KINDS: dict[type, tuple[type, str]] = {
 }
 
 
-def option(default: T, panel: str, help: str, *, least: float | None = None, most: float = math.inf) -> T:
-    """A field with its help text, the panel of `--help` that shows it, and the range of a number."""
-    metadata = {"panel": panel, "help": help, "least": least, "most": most}
+@dataclass(frozen=True)
+class Flag:
+    """How an option is typed on the command line, where that differs from its keyword.
+
+    `type` is what the command line reads, and `convert` turns that into the keyword's value.
+    """
+
+    name: str | None = None
+    metavar: str | None = None
+    type: object = None
+    convert: Callable[[Any], object] | None = None
+    default: object = None
+
+
+class Details(TypedDict, total=False):
+    """The optional parts of a declaration. `Option` says what they mean."""
+
+    panel: str
+    defaults: Mapping[Command, object]
+    resume: Resume
+    needs: Need
+    least: float
+    most: float
+    parse: Callable[[Any], object]
+    typed_as: Flag
+
+
+@dataclass(frozen=True, kw_only=True)
+class Option:
+    """All that is declared about one option."""
+
+    name: str
+    type: object
+    default: object
+    help: str
+    commands: Collection[Command]
+    resume: Resume
+    panel: str | None = None  # Of `--help`.
+    defaults: Mapping[Command, object] = field(default_factory=dict)  # Where a command has its own.
+    needs: Need | None = None
+    least: float | None = None
+    most: float = math.inf
+    parse: Callable[[Any], object] | None = None  # Checks a value that has several forms, and gives one.
+    typed_as: Flag = Flag()
+
+    @property
+    def flag(self) -> str:
+        return self.typed_as.name or "--" + self.name.replace("_", "-")
+
+    def may_resume(self, stored: object, given: object) -> bool:
+        """Whether a run that was made with the `stored` value may be continued with the `given` one."""
+        if self.resume == "larger" and isinstance(stored, int | float) and isinstance(given, int | float):
+            return given >= stored
+        left_open = self.resume == "same_if_given" and given == self.default
+        return self.resume == "any" or left_open or given == stored
+
+    def checked(self, value: Any) -> object:
+        """The value in its one stored form, in which NumPy's numbers are Python's."""
+        if self.parse:
+            return self.parse(value)
+        kinds = get_args(self.type) or (self.type,)
+        if value is None and type(None) in kinds:
+            return None
+        if literal := next((kind for kind in (self.type, kinds[0]) if get_origin(kind) is Literal), None):
+            check_choice(self.flag, value, get_args(literal))
+            return value
+        wanted, noun = _SCALARS[kinds[0]]
+        if not isinstance(value, wanted) or isinstance(value, bool) != (wanted is bool):
+            raise KdpsError(f"{self.flag} must be {noun}, not {value!r}.")
+        plain: Any = kinds[0]
+        if self.least is not None and not self.least <= plain(value) <= self.most:
+            lower = "above 0" if 0 < self.least < 1 else f"at least {self.least:g}"
+            upper = "" if self.most == math.inf else f" and at most {self.most:,.0f}"
+            raise KdpsError(f"{self.flag} must be {lower}{upper}, not {value}.")
+        return plain(value)
+
+
+def option(default: T, commands: Collection[Command], help: str, **details: Unpack[Details]) -> T:
+    """A dataclass field that declares an option of these commands."""
+    metadata = {"default": default, "commands": commands, "help": help, **details}
     return field(default_factory=lambda: default, metadata=metadata)
 
 
-def flag(name: str) -> str:
-    return {"k": "-k", "chat_options": "--chat-option", "lambda_": "--lambda"}.get(
-        name, "--" + name.replace("_", "-")
-    )
+@dataclass(frozen=True, kw_only=True)
+class OptionGroup:
+    """Options that are used together. Their values are checked when the group is made."""
+
+    resume: ClassVar[Resume] = "any"  # Of each option that doesn't declare its own.
+
+    @classmethod
+    @cache
+    def options(cls) -> dict[str, Option]:
+        hints = get_type_hints(cls)
+        declared = {f.name: {"resume": cls.resume, "type": hints[f.name], **f.metadata} for f in fields(cls)}
+        return {name: Option(name=name, **details) for name, details in declared.items()}
+
+    def __post_init__(self) -> None:
+        for name, declared in self.options().items():
+            object.__setattr__(self, name, declared.checked(getattr(self, name)))
+
+    def given(self) -> list[Option]:
+        """The options whose values are not their defaults."""
+        return [each for name, each in self.options().items() if getattr(self, name) != each.default]
 
 
-def check_choice(name: str, value: object, literal: Any) -> None:
-    if value not in get_args(literal):
-        raise KdpsError(f"{name} must be one of {', '.join(get_args(literal))}, not {value!r}.")
-
-
-def check_fields(options: Any) -> None:
-    """Check each field against its type and range, and turn NumPy's numbers into Python's."""
-    hints = get_type_hints(type(options))
-    for spec in fields(options):
-        hint, value, name = hints[spec.name], getattr(options, spec.name), flag(spec.name)
-        kinds = get_args(hint) or (hint,)
-        least, most = spec.metadata["least"], spec.metadata["most"]
-        if get_origin(hint) in (tuple, Mapping) or (value is None and type(None) in kinds):
-            continue
-        if literal := next((kind for kind in (hint, kinds[0]) if get_origin(kind) is Literal), None):
-            check_choice(name, value, literal)
-            continue
-        wanted, noun = _KINDS[kinds[0]]
-        if not isinstance(value, wanted) or isinstance(value, bool) != (wanted is bool):
-            raise KdpsError(f"{name} must be {noun}, not {value!r}.")
-        object.__setattr__(options, spec.name, kinds[0](value))
-        if least is not None and not least <= kinds[0](value) <= most:
-            lower = "above 0" if 0 < least < 1 else f"at least {least:g}"
-            upper = "" if most == math.inf else f" and at most {most:,.0f}"
-            raise KdpsError(f"{name} must be {lower}{upper}, not {value}.")
+def check_choice(flag: str, value: object, allowed: Sequence[str]) -> None:
+    if value not in allowed:
+        raise KdpsError(f"{flag} must be one of {', '.join(allowed)}, not {value!r}.")
 
 
 def written(value: object) -> str:
-    """An option's value, for a message."""
+    """An option's value, as a message shows it."""
     return "unset" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,23 +1,20 @@
-"""Which options each command takes, and how they become settings."""
+"""From the keywords that a command was given to its checked options."""
 
 from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TypeVar
 
 from kdps.errors import KdpsError
-from kdps.settings.measuring import SAMPLER_OPTIONS, Runtime, Selection, Settings
-from kdps.settings.options import flag
+from kdps.settings.exploring import Accuracy, Comparing, Grid
+from kdps.settings.measuring import Selection, Settings
+from kdps.settings.options import Command, Need, Option, OptionGroup
+from kdps.settings.reading import Export, Listing
+from kdps.settings.runtime import Runtime
+from kdps.settings.view import Pictures, View
 
-Command: TypeAlias = Literal["measure", "trace", "converge", "boundary"]
+G = TypeVar("G", bound=OptionGroup)
 
-KINDS = (Settings, Selection, Runtime)
-DEFAULTS: dict[Command, dict[str, Any]] = {
-    "measure": {},
-    "trace": {"level": "token", "max_new_tokens": 256},
-    "boundary": {"max_new_tokens": 2},
-    "converge": {"k": 20_000, "eta": 0.1},
-}
-_PRESETS: dict[str, dict[str, Any]] = {
+GROUPS = (Grid, Accuracy, Comparing, Listing, Export, Pictures, View, Settings, Selection, Runtime)
+_PRESETS: dict[object, dict[str, object]] = {
     "paper": {
         "method": "sample",
         "k": 2500,
@@ -27,61 +24,48 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "limit": 2000,
     }
 }
-_NOT_SERVED = ("dtype", "device", "memory", "workers", "ray_address", "eta")
-_TRACING = ("window", "response")
-_LEFT_OUT: dict[Command, tuple[str, ...]] = {
-    "measure": _TRACING,
-    "trace": ("method", "decide", "eta", *SAMPLER_OPTIONS, "choices", "same_answer", "target", "preset"),
-    "boundary": (
-        *_TRACING,
-        "method",
-        "decide",
-        "eta",
-        *SAMPLER_OPTIONS,
-        "target",
-        "workers",
-        "ray_address",
-        *(f.name for f in fields(Selection)),
-    ),
-    "converge": (*_TRACING, "method", "decide", "choices", "target"),
+_LACKING_IN_A_SERVER: dict[Need | None, str] = {
+    "local_model": "decides how the model runs",
+    "whole_distribution": "gives no whole distribution",
 }
 
 
-class Request(NamedTuple):
-    settings: Settings
-    selection: Selection
-    runtime: Runtime
+def options_of(command: Command) -> dict[str, Option]:
+    """The options that the command takes, by name."""
+    declared = (each for group in GROUPS for each in group.options().values())
+    return {each.name: each for each in declared if command in each.commands}
 
 
-def option_names(command: Command) -> list[str]:
-    left_out = {"ladder", "level", *_LEFT_OUT[command]}  # The first two are set by kdps alone.
-    return [spec.name for kind in KINDS for spec in fields(kind) if spec.name not in left_out]
+class Request:
+    """The keywords that a command was given. They win over its own defaults, and those over the preset."""
 
+    def __init__(self, command: Command, keywords: Mapping[str, object]) -> None:
+        self._command, self._keywords = command, keywords
+        options = options_of(command)
+        if unknown := sorted(set(keywords) - set(options)):
+            raise KdpsError(
+                f"{command} has no option {unknown[0]!r}. Its options are {', '.join(sorted(options))}."
+            )
+        self._served = keywords.get("server") is not None
+        for name, value in keywords.items():
+            lack = _LACKING_IN_A_SERVER.get(options[name].needs)
+            if self._served and lack and value not in (None, options[name].default):
+                raise KdpsError(
+                    f"A server {lack}, so {options[name].flag} can't apply. Leave out it or --server."
+                )
 
-def request_for(command: Command, options: Mapping[str, Any]) -> Request:
-    """Given options win over the command's defaults, and those over the preset."""
-    names = option_names(command)
-    if unknown := sorted(set(options) - set(names)):
-        raise KdpsError(
-            f"{command} has no option {unknown[0]!r}. Its options are {', '.join(sorted(names))}."
-        )
-    preset = _PRESETS.get(str(options.get("preset")), {})
-    values = {
-        **{name: value for name, value in preset.items() if name in names},
-        **DEFAULTS[command],
-        **options,
-    }
-    if values.get("server") is not None:
-        _check_served(options)
-        values.pop("eta", None)
-    parts: list[Any] = [
-        kind(**{f.name: values[f.name] for f in fields(kind) if f.name in values}) for kind in KINDS
-    ]
-    return Request(*parts)
-
-
-def _check_served(options: Mapping[str, Any]) -> None:
-    for name in _NOT_SERVED:
-        if options.get(name) not in (None, "auto"):
-            cause = "gives no whole distribution" if name == "eta" else "decides how the model runs"
-            raise KdpsError(f"A server {cause}, so {flag(name)} can't apply. Leave out it or --server.")
+    def get(self, group: type[G]) -> G:
+        """The checked values of one group of options."""
+        preset = _PRESETS.get(str(self._keywords.get("preset")), {})
+        values = {}
+        for name, declared in group.options().items():
+            taken = self._command in declared.commands
+            if self._served and declared.needs in _LACKING_IN_A_SERVER:
+                continue
+            if taken and name in self._keywords:
+                values[name] = self._keywords[name]
+            elif self._command in declared.defaults:
+                values[name] = declared.defaults[self._command]
+            elif taken and name in preset:
+                values[name] = preset[name]
+        return group(**values)

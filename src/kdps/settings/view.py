@@ -1,35 +1,79 @@
-"""The options of a map, declared once like those of a measurement."""
+"""The options of maps and other pictures."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
 
 from kdps.errors import KdpsError
-from kdps.settings.options import check_fields, option
+from kdps.settings.options import Flag, OptionGroup, check_choice, option
+from kdps.settings.reading import Thresholds
 
 Projection: TypeAlias = Literal["umap", "pca"]
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
+MapKind: TypeAlias = Literal["contour", "surface", "heatmap"]
+PictureFormat: TypeAlias = Literal["png", "pdf", "svg"]
+
+
+def _kinds(value: MapKind | Sequence[MapKind] | None) -> tuple[str, ...]:
+    return _several("--kind", value or (), get_args(MapKind))
+
+
+def _formats(value: PictureFormat | Sequence[PictureFormat]) -> tuple[str, ...]:
+    return _several("--format", value or "png", get_args(PictureFormat))
+
+
+def _several(flag: str, given: str | Sequence[str], allowed: Sequence[str]) -> tuple[str, ...]:
+    values = tuple(dict.fromkeys([given] if isinstance(given, str) else given))
+    for value in values:
+        check_choice(flag, value, allowed)
+    return values
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
-    projection: Projection = option("umap", "Map", "How prompts are placed. pca is quicker.")
+class Pictures(OptionGroup):
+    """Which picture files are written."""
+
+    kind: tuple[str, ...] = option(
+        (),
+        ["map"],
+        "All unless given. Repeatable.",
+        parse=_kinds,
+        typed_as=Flag(metavar="contour|surface|heatmap", type=list[str]),
+    )
+    format: tuple[str, ...] = option(
+        ("png",),
+        ["map", "boundary", "compare", "converge"],
+        "png unless given. Repeatable.",
+        parse=_formats,
+        typed_as=Flag(metavar="png|pdf|svg", type=list[str]),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class View(Thresholds):
+    """How prompts are placed on a map, and what its heights are."""
+
+    projection: Projection = option(
+        "umap", ["map", "compare"], "How prompts are placed. pca is quicker.", panel="Map"
+    )
     embed_model: str | None = option(
-        None, "Map", "Place prompts by this sentence-transformers model. all-MiniLM-L6-v2 for a server's run."
+        None,
+        ["map", "compare"],
+        "Place prompts by this sentence-transformers model. all-MiniLM-L6-v2 for a server's run.",
+        panel="Map",
     )
-    interpolation: Interpolation = option("cubic", "Map", "How the terrain between prompts is filled in.")
+    interpolation: Interpolation = option(
+        "cubic", ["map"], "How the terrain between prompts is filled in.", panel="Map"
+    )
     value: Literal["potential", "margin"] = option(
-        "potential", "Map", "margin needs a run made with --target."
-    )
-    epsilon: float | None = option(
-        None, "Map", "Draw this potential's isohypse, and mark the prompts by their side.", least=0, most=1e12
+        "potential", ["map"], "margin needs a run made with --target.", panel="Map"
     )
     count_repeats: bool = option(
-        False, "Map", "As the paper's code: 0 where the best response was drawn twice."
+        False, ["map"], "As the paper's code: 0 where the best response was drawn twice.", panel="Map"
     )
 
     def __post_init__(self) -> None:
-        check_fields(self)
+        super().__post_init__()
         if self.value == "margin" and (self.epsilon is not None or self.count_repeats):
             raise KdpsError(
                 "--epsilon and --count-repeats are about the potential. Leave out them or --value."
@@ -38,10 +82,3 @@ class View:
             raise KdpsError(
                 "--count-repeats draws values that no certificate backs. Leave out it or --epsilon."
             )
-
-    @staticmethod
-    def of(options: Mapping[str, Any]) -> "View":
-        names = [spec.name for spec in fields(View)]
-        if unknown := sorted(set(options) - set(names)):
-            raise KdpsError(f"map has no option {unknown[0]!r}. Its options are {', '.join(names)}.")
-        return View(**options)

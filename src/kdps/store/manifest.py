@@ -2,31 +2,34 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from kdps.errors import KdpsError, first_line
 from kdps.settings.measuring import Settings
-from kdps.settings.options import flag, written
+from kdps.settings.options import written
 from kdps.store.files import replacing
+from kdps.store.versions import FORMAT, check_format, check_known, check_release
 
-FORMAT = 1
 MANIFEST = "run.json"
+
+Fingerprint: TypeAlias = Mapping[str, object]
+"""Digests of the parts of a model that decide its scores, by the name of the part."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """docs/run-format.md describes the fields."""
+    """What a run is: its model, settings and prompts. docs/run-format.md describes the fields."""
 
     model: str
     settings: Settings
     prompt_count: int
     prompt_digest: str
-    fingerprint: Mapping[str, Any]
-    stop_texts: list[str]
-    labels: list[str] | None  # A classifier's.
-    server: str | None  # The kind of server that gave the scores, if one did.
+    fingerprint: Fingerprint
+    stop_texts: list[str] = field(default_factory=list)
+    labels: list[str] | None = None  # A classifier's.
+    server: str | None = None  # The kind of server that gave the scores, if one did.
     tolerance: float
     device: str
     created: str
@@ -45,10 +48,12 @@ class Manifest:
             raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of `kdps measure`.")
         try:
             stored = json.loads(path.read_bytes())
-            check_format(folder, stored["kdps_format"])
-            stored["settings"] = Settings(**stored["settings"])
-            return Manifest(**{spec.name: stored[spec.name] for spec in fields(Manifest)})
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            check_format(folder, stored.pop("kdps_format"))
+            check_release(folder, stored["versions"]["kdps"])
+            check_known(folder, stored, [spec.name for spec in fields(Manifest)])
+            check_known(folder, stored["settings"], Settings.options())
+            return Manifest(**stored | {"settings": Settings(**stored["settings"])})
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise KdpsError(
                 f"{path} is damaged or was not written by kdps ({first_line(error)}). "
                 "Restore it, or use another folder."
@@ -59,29 +64,32 @@ class Manifest:
             file.write(json.dumps({"kdps_format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n")
 
     def check_request(self, folder: Path, settings: Settings, prompt_digest: str) -> None:
-        """Refuse prompts and settings that would give other results. What is left open is not compared."""
+        """Refuse prompts and settings that would give other results."""
         if prompt_digest != self.prompt_digest:
             raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
-        if settings.level != self.settings.level:
-            command = "trace" if self.settings.level == "token" else "measure"
-            raise _refusal(folder, f"`kdps {command}`", "Use that command")
-        old, new = asdict(self.settings), asdict(settings)
-        for name, value in new.items():
-            left_open = (name, value) in (("chat", None), ("dtype", "auto"))
-            left_open |= name == "max_new_tokens" and self.labels is not None
-            if value != old[name] and not left_open and not (name == "budget" and value > old[name]):
-                cause = f"{flag(name)} {written(old[name])}, not {written(value)}"
+        if settings.command != self.settings.command:
+            raise _refusal(folder, f"`kdps {self.settings.command}`", "Use that command")
+        if self.labels is not None:  # A label is one token, whatever was asked for.
+            settings = replace(settings, max_new_tokens=self.settings.max_new_tokens)
+        for name, declared in Settings.options().items():
+            stored, given = getattr(self.settings, name), getattr(settings, name)
+            if not declared.may_resume(stored, given):
+                cause = f"{declared.flag} {written(stored)}, not {written(given)}"
                 raise _refusal(folder, cause, "Give the same setting")
 
-    def check_model(self, folder: Path, fingerprint: Mapping[str, Any]) -> None:
-        """Configuration entries that only one side has come from a library upgrade, and don't count."""
+    def check_model(self, folder: Path, fingerprint: Fingerprint) -> None:
+        """Refuse another model than the run's.
+
+        Configuration entries that only one side has come from a library upgrade, and don't count.
+        """
         for part, old in self.fingerprint.items():
             new = fingerprint.get(part)
             what = part.replace("_", " ")
             if isinstance(old, dict) and isinstance(new, dict):
                 changed = [key for key in old if key in new and old[key] != new[key]]
                 same, what = not changed, f"{what} ({', '.join(changed)})"
-            elif part == "scores" and new:  # A server hides its weights, and its scores vary by rounding.
+            elif part == "scores" and isinstance(old, list) and isinstance(new, list):
+                # A server hides its weights, and its scores vary by rounding.
                 same = all(abs(a - b) <= 2 * self.tolerance for a, b in zip(old, new, strict=False))
             else:
                 same = old == new
@@ -89,11 +97,6 @@ class Manifest:
                 raise _refusal(
                     folder, f"{self.model}, and this model differs in its {what}", "Use that model"
                 )
-
-
-def check_format(folder: Path, format: int) -> None:
-    if format > FORMAT:
-        raise KdpsError(f"{folder} is in format {format}, and this kdps reads up to {FORMAT}. Upgrade kdps.")
 
 
 def _refusal(folder: Path, cause: str, remedy: str) -> KdpsError:

@@ -22,12 +22,14 @@ def part_path(folder: Path, number: int) -> Path:
     return folder / RESULTS / f"{number:08}.parquet"
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+def read_table(path: Path, columns: Sequence[str] | None = None, *, without: str | None = None) -> pa.Table:
+    """The given `columns` of a Parquet file, which must have them, or else all but the one named `without`."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            if lacking := set(columns or ()) - set(file.schema_arrow.names):
+            names = file.schema_arrow.names
+            if lacking := set(columns or ()) - set(names):
                 raise OSError(f"it has no column {min(lacking)}")
-            return file.read(columns)
+            return file.read(columns or [name for name in names if name != without])
     except (OSError, pa.ArrowException) as error:
         raise KdpsError(
             f"{path} can't be read ({first_line(error)}). Run the same `kdps measure` again to replace it."

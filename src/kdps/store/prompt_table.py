@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, overload
+from typing import overload
 
 import pyarrow as pa
 
@@ -15,7 +15,7 @@ CHUNK = 4096
 
 
 class PromptTable(Sequence[Prompt]):
-    """The input's columns are kept as JSON, because their types may differ from row to row."""
+    """Prompts in an Arrow table. The input's columns are JSON, because their types may differ from row to row."""
 
     def __init__(self, table: pa.Table) -> None:
         self.table = table.select(SCHEMA.names)
@@ -49,7 +49,7 @@ class PromptTable(Sequence[Prompt]):
 
     @cached_property
     def column_names(self) -> list[str]:
-        """Of the input's other columns, in the order that they first occur."""
+        """The names of the input's other columns, in the order that they first occur."""
         return list(dict.fromkeys(name for prompt in self for name in prompt.columns))
 
 
@@ -62,7 +62,7 @@ def _prompt(text: str, messages: str | None, columns: str) -> Prompt:
     return Prompt(text, json.loads(messages) if messages else None, json.loads(columns))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 

@@ -1,59 +1,35 @@
-"""A stored run, for reading."""
+"""Reads a run folder."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Generic
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from kdps.analysis.runs.columns import Columns, Levels
-from kdps.analysis.runs.notebook import summary_html
 from kdps.errors import KdpsError
 from kdps.store.manifest import Manifest
 from kdps.store.parts import COORDINATES, PROMPTS, list_parts, read_table, write_table
 from kdps.store.prompt_table import SCHEMA, PromptTable
-from kdps.store.records import RESULT_COLUMNS, Result
+from kdps.store.records import R
+from kdps.store.tables import EMBEDDING, results_in
 
 WINDOW = 8192  # Results that a scan holds at a time.
 _LOCATION = np.dtype([("index", np.int64), ("part", np.int32), ("row", np.int32), ("failed", np.bool_)])
 
 
-class Run:
-    """The results in a run folder. Iterating gives one record per measured prompt, in input order.
+class RunReader(Generic[R]):
+    """The prompts of a run, and the latest result and embedding of each one that was measured."""
 
-    A record is a dict with the columns of `kdps export`.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.manifest = Manifest.read(path)
+    def __init__(self, path: Path, manifest: Manifest, result_type: type[R]) -> None:
+        self.path, self.manifest, self._result_type = path, manifest, result_type
         self._parts = list_parts(path)
-        self._plain_columns: Columns | None = None
 
     def __len__(self) -> int:
         return len(self._latest)
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(self._columns.record, self.scan())
-
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        return self._columns.record(self.results[position])
-
-    def __repr__(self) -> str:
-        return f"<kdps.Run of {self.manifest.model}: {len(self):,} of {self.manifest.prompt_count:,} prompts>"
-
-    def _repr_html_(self) -> str:
-        return summary_html(self.manifest, self.prompts, self.results)
-
-    def to_pandas(self) -> Any:
-        """The records as a data frame."""
-        import pandas
-
-        return pandas.DataFrame(list(self), columns=self._columns.names)
 
     @cached_property
     def prompts(self) -> PromptTable:
@@ -62,21 +38,22 @@ class Run:
         )
 
     @cached_property
-    def results(self) -> list[Result]:
+    def results(self) -> list[R]:
         return list(self.scan())
 
-    def scan(self) -> Iterator[Result]:
+    def scan(self) -> Iterator[R]:
         """The same as `results`, without holding them all."""
         for start in range(0, len(self), WINDOW):
             window = self._latest[start : start + WINDOW]
-            rows = []
+            results: list[R] = []
             for part in np.unique(window["part"]):
-                table = read_table(self._parts[part], RESULT_COLUMNS)
-                rows += table.take(window["row"][window["part"] == part]).to_pylist()
-            yield from (Result(**row) for row in sorted(rows, key=lambda row: row["index"]))
+                table = read_table(self._parts[part], without=EMBEDDING)
+                rows = window["row"][window["part"] == part]
+                results += results_in(table.take(rows), self._result_type, self.path)
+            yield from sorted(results, key=lambda result: result.index)
 
     @cached_property
-    def _latest(self) -> NDArray[Any]:
+    def _latest(self) -> NDArray[np.void]:
         """Where each measured prompt's latest result is."""
         found = [np.empty(0, _LOCATION)]
         for part, path in enumerate(self._parts):
@@ -95,19 +72,9 @@ class Run:
         """The last hidden state of each of these prompts, none of which may have failed."""
         latest: dict[int, NDArray[np.float32]] = {}
         for path in self._parts:
-            table = read_table(path, ["index", "embedding"])
-            latest.update(zip(table["index"].to_pylist(), table["embedding"].to_numpy(), strict=True))
+            table = read_table(path, ["index", EMBEDDING])
+            latest.update(zip(table["index"].to_pylist(), table[EMBEDDING].to_numpy(), strict=True))
         return np.stack([latest[index] for index in indices])
-
-    @property
-    def _columns(self) -> Columns:
-        if self._plain_columns is None:
-            self._plain_columns = self.columns(Levels())
-        return self._plain_columns
-
-    def columns(self, levels: Levels) -> Columns:
-        """What `kdps export` writes at these levels."""
-        return Columns(self.manifest, self.prompts, self.coordinates(), levels)
 
     def placed(self) -> list[int]:
         """The prompts that have a place on a map."""
@@ -126,10 +93,9 @@ class Run:
         return places if list(places) == self.placed() else {}
 
     def save_coordinates(self, points: NDArray[np.float64], projection: str) -> None:
-        """They are only a cache, so a folder that can't be written to is no error."""
+        """Cache the prompts' places on a map. A folder that can't be written to is no error."""
         columns = {"index": self.placed(), "x": points[:, 0], "y": points[:, 1]}
         with suppress(KdpsError):
             write_table(
                 self.path / COORDINATES, pa.table(columns | {"projection": [projection] * len(points)})
             )
-        self._plain_columns = None

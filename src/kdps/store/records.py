@@ -3,10 +3,18 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeAlias, TypedDict
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, TypedDict, TypeVar
 
-Messages: TypeAlias = list[dict[str, Any]]
+
+class Message(TypedDict):
+    """One turn of a conversation. Any other keys go to the chat template as they are."""
+
+    role: str
+    content: str
+
+
+Messages: TypeAlias = list[Message]
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,47 +23,28 @@ class Prompt:
 
     text: str
     messages: Messages | None = None
-    columns: Mapping[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, object] = field(default_factory=dict)
 
     def identity(self, columns: Sequence[str] = ()) -> str:
-        """Equal for prompts that get the same result, if that depends on these columns."""
+        """A text that is equal for prompts that get the same result, if results depend on these columns."""
         content = self.text if self.messages is None else self.messages
         return json.dumps([content, *map(self.columns.get, columns)], sort_keys=True, default=str)
 
 
 def digest(prompts: Iterable[Prompt], columns: Sequence[str]) -> str:
+    """The SHA-256 of the prompts in order, with the columns that results depend on."""
     sha = hashlib.sha256()
     for prompt in prompts:
         sha.update(prompt.identity(columns).encode() + b"\n")
     return sha.hexdigest()
 
 
-class KeyShare(TypedDict):
-    key: str
-    share: float
-    low: float
-    high: float
-
-
-class Rung(TypedDict):
-    k: int
-    gap: float | None
-    best_logprob: float | None
-    r_k: float | None
-    r_k_local: float | None
-
-
-class Position(TypedDict):
-    text: str  # Of the token that the response has here.
-    gap: float | None
-    proven: bool
-    best: str | None
-    runner_up: str | None
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
-    """One prompt's outcome. docs/run-format.md describes the fields, which are the exported columns."""
+    """One prompt's outcome, with the fields that every kind of question has. A question adds its own.
+
+    docs/run-format.md describes the fields. A new one needs a default, which older runs read as.
+    """
 
     index: int
     status: Literal["exact", "bounded", "error"]
@@ -67,7 +56,6 @@ class Result:
     best_tokens: list[int] | None = None
     best_logprob: float | None = None
     best_ending: str | None = None
-    best_count: int | None = None
     runner_up: str | None = None
     runner_up_tokens: list[int] | None = None
     runner_up_logprob: float | None = None
@@ -82,20 +70,9 @@ class Result:
 
     best_key: str | None = None
     runner_up_key: str | None = None
-    key_shares: list[KeyShare] | None = None
-    choice_mass: float | None = None
     correct: bool | None = None
     margin: float | None = None
     margin_proven: bool | None = None
-    r_k: float | None = None
-    r_k_local: float | None = None
-    ladder: list[Rung] | None = None
-    best_chance: float | None = None
-    near_chance: float | None = None
-    response: str | None = None
-    response_tokens: list[int] | None = None
-    position: int | None = None
-    trace: list[Position] | None = None
 
 
-RESULT_COLUMNS = tuple(spec.name for spec in fields(Result))
+R = TypeVar("R", bound=Result)

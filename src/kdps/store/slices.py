@@ -1,20 +1,20 @@
 """`boundary.json`: where the points of a boundary search lie. Their results are the run in `points/`."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from kdps.errors import KdpsError, first_line
 from kdps.store.files import replacing
-from kdps.store.manifest import FORMAT, check_format
+from kdps.store.versions import FORMAT, check_format, check_known
 
 SLICE = "boundary.json"
 POINTS = "points"
 
 
 class Axis(NamedTuple):
-    """A slot's axis runs from 0 to 1, and has the slot's `values` at its `positions`. A list's are cells."""
+    """One dimension of a slice. A slot's runs from 0 to 1, with its `values` at the `positions`."""
 
     name: str
     positions: list[float]
@@ -34,8 +34,33 @@ class Spot(NamedTuple):
     y: float = 0.0
 
 
+class Crossing(TypedDict):
+    """A place on a line or a slot's range where the answer changes. `between` are the slot's values beside it."""
+
+    t: float
+    gap: float | None
+    before: str
+    after: str
+    proven: bool
+    between: NotRequired[list[str]]
+
+
+class WordEdit(TypedDict):
+    """Two real prompts, one word apart, with different answers."""
+
+    before_prompt: str
+    after_prompt: str
+    before: str
+    after: str
+    before_gap: float | None
+    after_gap: float | None
+    proven: bool
+
+
 @dataclass(frozen=True)
 class Slice:
+    """A line, plane or template through the space of prompts, with the points that were measured on it."""
+
     kind: Literal["line", "plane", "template"]
     prompts: list[str]
     axes: list[Axis]
@@ -44,8 +69,8 @@ class Slice:
     alignment: str | None = None
     # Beside a border of a plane: two places in `spots`, and at the first how far its answer leads the second's.
     leads: list[tuple[int, int, float]] = field(default_factory=list)
-    crossings: list[dict[str, Any]] = field(default_factory=list)
-    edits: list[dict[str, Any]] = field(default_factory=list)
+    crossings: list[Crossing] = field(default_factory=list)
+    edits: list[WordEdit] = field(default_factory=list)
     request: str = ""  # What was asked beyond the run's own prompts and settings, as JSON.
 
     def write(self, folder: Path) -> None:
@@ -57,6 +82,7 @@ class Slice:
         try:
             stored = json.loads((folder / SLICE).read_bytes())
             check_format(folder, stored.pop("kdps_format"))
+            check_known(folder, stored, [spec.name for spec in fields(Slice)])
             stored["axes"] = [Axis(*axis) for axis in stored["axes"]]
             stored["spots"] = [Spot(*spot) for spot in stored["spots"]]
             stored["anchors"] = {name: Spot(*spot) for name, spot in stored["anchors"].items()}

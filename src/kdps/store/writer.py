@@ -1,7 +1,7 @@
 """Writes a run folder as results arrive, so that any interruption leaves it resumable."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,20 +9,20 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, Notify
 from kdps.store.files import PARTIAL, disk_errors
 from kdps.store.manifest import MANIFEST, Manifest
 from kdps.store.parts import PROMPTS, list_parts, part_path, read_table, write_table
 from kdps.store.prompt_table import PromptTable
-from kdps.store.records import Prompt, Result
-from kdps.store.tables import results_table
+from kdps.store.records import Prompt, R, Result
+from kdps.store.tables import results_in, results_table
 
 LOCK = ".kdps.lock"
 MOST_WAITING = 4096
 
 
 class RunWriter:
-    """Use `open_run`. `manifest` is that of the run already in the folder, if there is one."""
+    """Adds results to a folder that `open_run` has locked. `manifest` is that of the run already there."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -36,8 +36,11 @@ class RunWriter:
         manifest.write(self.folder)
         write_table(self.folder / PROMPTS, PromptTable.of(prompts).table)
 
-    def stored(self, notify: Callable[[str], None]) -> Iterator[Result]:
-        """How far the prompts have come, oldest first. A damaged file is set aside, so that its prompts are redone."""
+    def stored(self, result_type: type[R], names: Collection[str], notify: Notify) -> Iterator[R]:
+        """The stored results, oldest first, with only the named fields filled in.
+
+        A damaged file is set aside, so that its prompts are redone.
+        """
         for path in list_parts(self.folder):
             try:
                 table = read_table(path)
@@ -46,15 +49,14 @@ class RunWriter:
                     path.replace(path.with_suffix(".damaged"))
                 notify(f"{path} is damaged. Its prompts are measured again.")
                 continue
-            for row in table.select(["index", "status", "budget", "margin_proven", "error"]).to_pylist():
-                yield Result(**row)
+            yield from results_in(table, result_type, self.folder, names)
 
     def add(self, result: Result, embedding: NDArray[np.float32] | None) -> None:
         self._embeddings.append(embedding)
         self._results.append(result)
 
     def save_if_due(self) -> None:
-        """Every second at first; in a long run up to every 30, which keeps the files few."""
+        """Save every second at first, and in a long run up to every 30, which keeps the files few."""
         now = time.monotonic()
         interval = min(max(1.0, (now - self._started) / 100), 30.0)
         if now - self._saved >= interval or len(self._results) >= MOST_WAITING:

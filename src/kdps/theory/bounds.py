@@ -12,7 +12,7 @@ from statistics import NormalDist
 
 @dataclass(frozen=True)
 class PaperBounds:
-    """For `k` draws whose best has `best_logprob`, and whose log-probabilities span `diameter` (R_K)."""
+    """The paper's bounds for `k` draws whose best has `best_logprob`, and whose scores span `diameter` (R_K)."""
 
     k: int
     best_logprob: float
@@ -47,7 +47,7 @@ def local_error(gap: float, eta: float) -> float:
 
 
 def local_confidence(best_chance: float, near_chance: float, k: int) -> float:
-    """At least this often, `k` draws hold both. The chances are those of a single draw."""
+    """A lower bound on the chance that `k` draws hold both responses, from the chances of a single draw."""
     return max(0.0, 1 - _never(best_chance, k) - _never(near_chance, k))
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Certificate:
-    """`gap` is between the two reported responses; the true gap lies in [`low`, `high`].
+    """The `gap` between the two reported responses, and the interval [`low`, `high`] that holds the true one.
 
     `high` is None where there is no upper limit. `low` is None only where no rival can exist.
     """
@@ -36,3 +36,8 @@ def certify(best: float, runner_up: float, unexplored: float, *, keyed: bool = F
     if unexplored <= best:
         return Certificate("bounded", gap, best - unexplored, gap)
     return Certificate("bounded", gap, 0.0, unexplored - runner_up if keyed else max(unexplored - best, gap))
+
+
+def tolerance(token_error: float, length: int) -> float:
+    """The most that rounding moves a gap between responses this long. Errors add up like a random walk."""
+    return float(f"{max(token_error, 1e-5) * math.sqrt(2 * length):.2g}")

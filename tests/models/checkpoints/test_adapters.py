@@ -50,3 +50,12 @@ def test_a_revision_picks_a_checkpoint(tokenizer, model_folder, tmp_path, measur
     assert run[0]["gap"] == pytest.approx(measure(["x"], tiny_model(seed=1))[0]["gap"], abs=1e-4)
     with pytest.raises(kdps.KdpsError, match="no revisions"):
         kdps.measure(["x"], model_folder, revision="step-1")
+
+
+def test_an_adapter_that_lacks_weights_is_refused(model_folder, tmp_path):
+    config = peft.LoraConfig(target_modules=["q_proj"])
+    peft.get_peft_model(AutoModelForCausalLM.from_pretrained(model_folder), config).save_pretrained(tmp_path)
+    config.target_modules = {"q_proj", "up_proj"}
+    config.save_pretrained(tmp_path)
+    with pytest.raises(kdps.KdpsError, match="lacks weights for its base model"):
+        kdps.measure(["the cat"], tmp_path, progress=False)

@@ -3,17 +3,54 @@
 import math
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict
 
 from kdps.analysis.boundary.answers import wording
 from kdps.analysis.boundary.regions import Regions
+from kdps.analysis.records.run import Run
 from kdps.errors import KdpsError
-from kdps.store.reader import Run
-from kdps.store.slices import POINTS, Slice
+from kdps.store.slices import POINTS, Crossing, Slice, WordEdit
+
+
+class Anchor(TypedDict):
+    name: str
+    prompt: str
+    x: float
+    y: float
+    best: str
+    gap: float | None
+    distance: float | None
+
+
+class AnswerShare(TypedDict):
+    answer: str
+    share: float
+
+
+class BoundarySummary(TypedDict):
+    """What `kdps boundary --json` prints. docs/boundary.md defines each entry."""
+
+    kind: Literal["line", "plane", "template"]
+    model: str
+    prompts: list[str]
+    alignment: str | None
+    resolution: list[int]
+    grid: int
+    evaluations: int
+    unproven: int
+    failed: int
+    tolerance: float
+    regions: int
+    answers: list[AnswerShare]
+    length: float | None
+    curvature: float | None
+    anchors: list[Anchor]
+    crossings: list[Crossing]
+    edits: list[WordEdit]
 
 
 class Boundary:
-    """`regions` is None for a slice of one dimension, which has `spans` instead: (start, end, answer)."""
+    """A stored slice with its results: `regions` in two dimensions, and in one `spans` of (start, end, answer)."""
 
     def __init__(self, folder: Path) -> None:
         self.slice, self.run = Slice.read(folder), Run(folder / POINTS)
@@ -28,8 +65,7 @@ class Boundary:
         self.spans = [(start, end, name) for (start, end), name in zip(ends, answers, strict=True)]
         self.summary = self._summary()
 
-    def _summary(self) -> dict[str, Any]:
-        """What `--json` prints. docs/boundary.md defines each entry."""
+    def _summary(self) -> BoundarySummary:
         piece, regions = self.slice, self.regions
         if regions:
             patches = [(regions.names[region.label], region.share) for region in regions.regions]
@@ -39,7 +75,7 @@ class Boundary:
         for name, share in patches:
             shares[name] += share
         resolution = [len(axis.positions) for axis in piece.axes]
-        anchors = [
+        anchors: list[Anchor] = [
             {
                 "name": name,
                 "prompt": piece.prompts[at]

@@ -1,16 +1,16 @@
 """The regions of a two-dimensional slice, and the geometry of the borders between them."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from contourpy import contour_generator
+from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.interpolate import griddata
 
 from kdps.analysis.boundary.answers import answer, wording
-from kdps.analysis.surface.terrain import Floats
-from kdps.explore.boundary.plane import nearest_known
+from kdps.arrays import Floats
 from kdps.store.records import Result
 from kdps.store.slices import Slice
 
@@ -27,7 +27,7 @@ class Region(NamedTuple):
 
 
 class Regions:
-    """Grids are [y, x]. `labels` index `names`. `results` are those of the slice's spots."""
+    """The answer in each cell of a slice, from the `results` of its spots. Grids are [y, x]; `labels` index `names`."""
 
     def __init__(self, piece: Slice, results: Sequence[Result]) -> None:
         self.xs, self.ys = (np.array(axis.positions) for axis in piece.axes)
@@ -61,7 +61,7 @@ class Regions:
         self.length = sum(float(_steps(line).sum()) for line in self.borders) / (1 + self.smooth)
 
     def lead(self, label: int) -> Floats:
-        """Positive within the answer's regions, and 0 on their borders."""
+        """A field that is positive within the answer's regions, and 0 on their borders."""
         field = np.where(self.labels == label, self.gaps, -self.gaps)
         for row, column, rival, lead in self._leads:
             if label in (rival, self.labels[row, column]):
@@ -69,7 +69,7 @@ class Regions:
         return field
 
     def distance(self, x: float, y: float) -> float | None:
-        """To the nearest border."""
+        """The distance to the nearest border."""
         if not self.borders:
             return None
         starts = np.concatenate([line[:-1] for line in self.borders]) - (x, y)
@@ -93,7 +93,7 @@ class Regions:
                     length += places[-2] - places[0]
         return float(turning / length) if length else None
 
-    def _cells(self, x: Floats, y: Floats) -> tuple[Any, Any]:
+    def _cells(self, x: Floats, y: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         return np.searchsorted(self.ys, y), np.searchsorted(self.xs, x)
 
     def _regions(self, piece: Slice) -> Iterator[Region]:
@@ -113,8 +113,9 @@ class Regions:
         for label in range(len(self.names)):
             yield from self._zeros(self.lead(label))
 
-    def _zeros(self, field: Floats) -> Any:
-        return contour_generator(self.xs, self.ys, field, line_type="Separate").lines(0)
+    def _zeros(self, field: Floats) -> list[Floats]:
+        lines = contour_generator(self.xs, self.ys, field, line_type="Separate").lines(0)
+        return [np.asarray(line) for line in lines]
 
     def _cell_edges(self) -> Iterator[Floats]:
         xs, ys = (np.concatenate([[0], (axis[1:] + axis[:-1]) / 2, [1]]) for axis in (self.xs, self.ys))
@@ -127,3 +128,10 @@ class Regions:
 def _steps(line: Floats) -> Floats:
     steps: Floats = np.linalg.norm(np.diff(line, axis=0), axis=1)
     return steps
+
+
+def nearest_known(values: NDArray[np.int64], known: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """The grid with each unknown cell set to the value of the nearest known one."""
+    rows, columns = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
+    filled: NDArray[np.int64] = values[rows, columns]
+    return filled

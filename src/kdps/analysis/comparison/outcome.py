@@ -2,35 +2,54 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kdps.analysis.comparison import shape
 from kdps.analysis.comparison.pairs import Pair, answer_text, differences, pairs_of
-from kdps.analysis.runs.columns import stratum_of
-from kdps.analysis.surface.heights import Surface, embeddings_of, landscape, place, surface_over
+from kdps.analysis.comparison.summary import (
+    Change,
+    ComparisonSummary,
+    Counts,
+    Measures,
+    Numbers,
+    RunComparison,
+    Share,
+    passes_gate,
+)
+from kdps.analysis.records.columns import stratum_of
+from kdps.analysis.records.run import Run
+from kdps.analysis.surface.heights import Surface, landscape, surface_over
+from kdps.analysis.surface.placement import Placer
 from kdps.errors import KdpsError
-from kdps.settings.view import View
-from kdps.store.reader import Run
+from kdps.questions.trace import Trace
+from kdps.settings.exploring import Comparing
 from kdps.store.records import Prompt, Result
 
-COUNTS = ("changed", "unchanged", "undecided", "failed", "unpaired")
+PromptRow: TypeAlias = dict[str, str | float | None]
+"""A prompt's answers, gaps and verdicts. The keys hold the runs' names."""
 MOST_GROUPS = 100
 
 
 class Comparison:
-    """`pairs` has a list for each later run. `common` has every run's result for the prompts with a gap in all."""
+    """Two or more runs of the same prompts, each later one against the first.
 
-    def __init__(self, runs: Sequence[Run], epsilon: float, by: str | None, view: View) -> None:
-        self.runs, self.epsilon, self._by, self._view = runs, epsilon, by, view
+    `pairs` has a list for each later run. `common` has every run's result for the prompts with a gap in all.
+    """
+
+    def __init__(self, runs: Sequence[Run], options: Comparing, placer: Placer) -> None:
+        self.runs, self.epsilon, self._placer = runs, placer.view.epsilon or 0.0, placer
+        self._by = by = options.by
         first = runs[0]
         if len({run.manifest.settings.level for run in runs}) > 1:
             raise KdpsError(
                 "A trace can't be compared with a run of whole responses. Make all with one command."
             )
+        self.of_traces = isinstance(first.question, Trace)
         columns = first.prompts.column_names
         if by is not None and by not in columns:
             raise KdpsError(
@@ -49,18 +68,18 @@ class Comparison:
         self._groups: dict[str | None, list[int]] = defaultdict(list, {None: list(self.common)})
         if by is not None:
             for index, prompt in enumerate(first.prompts):
-                self._groups[self._group(prompt)] += [index] * (index in self.common)
+                self._groups[self._group(prompt)] += [index] if index in self.common else []
             if len(self._groups) - 1 > MOST_GROUPS:
                 raise KdpsError(f"The column {by!r} has over {MOST_GROUPS} values. Give --by one with fewer.")
-        self.summary = self._summary()
+        self.summary = self._summary(options.max_changed)
 
-    def prompt_table(self) -> list[dict[str, Any]]:
+    def prompt_table(self) -> list[PromptRow]:
         """A record for each prompt of the first run, and then for each that only a later run has."""
-        records: dict[object, dict[str, Any]] = {}
+        records: dict[object, PromptRow] = {}
         for name, pairs in zip(self.names[1:], self.pairs, strict=True):
             for at, pair in enumerate(pairs):
                 group = {} if self._by is None else {"group": self._group(pair.prompt)}
-                start = {
+                start: PromptRow = {
                     "index": pair.index,
                     "prompt": pair.prompt.text,
                     **group,
@@ -68,17 +87,20 @@ class Comparison:
                 }
                 record = records.setdefault((name, at) if pair.index is None else pair.index, start)
                 record |= {**_cells(name, pair.after), f"{name}: verdict": pair.verdict}
-                if self.runs[0].manifest.settings.level == "token":
-                    record |= {f"{name}: {key}": value for key, value in parting(pair).items()}
+                if self.of_traces:
+                    position = pair.parting
+                    record[f"{name}: part"] = pair.part
+                    record[f"{name}: part_token"] = position["text"] if position else None
+                    record[f"{name}: part_gap"] = position["gap"] if position else None
         names = dict.fromkeys(name for record in records.values() for name in record)
         return [names | record for record in records.values()]
 
-    def surfaces(self, notify: Callable[[str], None]) -> tuple[list[Surface], list[Surface]]:
-        """One for each run, and the shift to each later one, all at the first run's places. None without gaps."""
+    def surfaces(self) -> tuple[list[Surface], list[Surface]]:
+        """Each run's surface, and the shift to each later one, all at the first run's places."""
         if not self.common:
             return [], []
-        view = self._view
-        points, projection = place(self.runs[0], view, notify)
+        view = replace(self._placer.view, epsilon=None)
+        points, projection = self._placer.place(self.runs[0])
         points = points[np.isin(self.runs[0].placed(), list(self.common))]
         by_run = zip(self.runs, zip(*self.common.values(), strict=True), strict=True)
         first, *later = (surface_over(run, results, view, points, projection) for run, results in by_run)
@@ -100,38 +122,42 @@ class Comparison:
         value = prompt.columns.get(self._by or "")
         return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
-    def _summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
+    def _summary(self, max_changed: float | None) -> ComparisonSummary:
         first, common = self.runs[0], list(self.common)
-        embeddings = (
-            embeddings_of(first, common, self._view) if common else np.empty((0, 1), dtype=np.float32)
-        )
+        embeddings = self._placer.embeddings(first, common) if common else np.empty((0, 1), dtype=np.float32)
         measured = {
             group: list(self._measures(indices, embeddings[np.isin(common, indices)]))
             for group, indices in self._groups.items()
         }
-        comparisons = []
+        comparisons: list[RunComparison] = []
         for at, (run, pairs) in enumerate(zip(self.runs[1:], self.pairs, strict=True)):
             groups = {
-                group: _counts([p for p in pairs if group is None or self._group(p.prompt) == group])
-                | measures[at]
+                group: _numbers([pair for pair in pairs if self._group(pair.prompt) == group], measures[at])
                 for group, measures in measured.items()
+                if group is not None
             }
-            named = {"run": self.names[at + 1], "model": run.manifest.model}
-            warnings = list(differences(first.manifest, run.manifest))
-            comparisons.append({**named, "warnings": warnings, **groups.pop(None), "groups": groups})
-        last = {name: comparisons[-1][name] for name in ("paired", *COUNTS, "gate_share")}
-        head = {
+            comparisons.append(
+                {
+                    "run": self.names[at + 1],
+                    "model": run.manifest.model,
+                    "warnings": list(differences(first.manifest, run.manifest)),
+                    **_numbers(pairs, measured[None][at]),
+                    "groups": groups,
+                }
+            )
+        return {
             "first": self.names[0],
             "model": first.manifest.model,
             "epsilon": self.epsilon,
             "by": self._by,
+            **_counts(self.pairs[-1]),
+            "comparisons": comparisons,
+            "passed": passes_gate(comparisons, max_changed),
         }
-        return {**head, **last, "comparisons": comparisons}
 
-    def _measures(self, indices: list[int], embeddings: Any) -> Iterator[dict[str, Any]]:
-        """For each later run. Equal prompts count once in the shape: they would be each other's neighbours."""
-        distinct: Any = np.sort(np.unique(embeddings, axis=0, return_index=True)[1]) if indices else []
+    def _measures(self, indices: list[int], embeddings: NDArray[np.float32]) -> Iterator[Measures]:
+        """Each later run's measures. In the shapes equal prompts count once, or they would be neighbours."""
+        distinct = np.sort(np.unique(embeddings, axis=0, return_index=True)[1]).tolist() if indices else []
         neighbours = shape.neighbours_of(embeddings[distinct]) if len(distinct) >= shape.FEWEST else None
         statistics, shuffled = [], []
         for at, run in enumerate(self.runs):
@@ -143,48 +169,40 @@ class Comparison:
                 statistics[-1] |= shape.shape_of(gaps[distinct], neighbours)
                 shuffled.append(shape.shuffled_shape(gaps[distinct], neighbours))
         for at in range(1, len(self.runs)):
-            measures: dict[str, Any] = dict.fromkeys(["gap", "wells", *shape.SHAPES])
+            measures: dict[str, Change | None] = dict.fromkeys(["gap", "wells", *shape.SHAPES])
             for name, statistic in statistics[at].items():
                 is_shape = name in shape.SHAPES
-                measures[name] = shape.change(
+                measures[name] = change = shape.change(
                     statistics[0][name], statistic, len(distinct if is_shape else indices)
                 )
                 if is_shape:
-                    measures[name] |= {
-                        "shuffled_before": shuffled[0][name],
-                        "shuffled_after": shuffled[at][name],
-                    }
+                    change["shuffled_before"] = shuffled[0][name]
+                    change["shuffled_after"] = shuffled[at][name]
             unproven = sum(any(self.common[index][n].status != "exact" for n in (0, at)) for index in indices)
             yield {"with_gaps": len(indices), "unproven_gaps": unproven, "measures": measures}
 
 
-def parting(pair: Pair) -> dict[str, Any]:
-    """Where two traces part, and how close the first model was there."""
-    position = (
-        pair.before.trace[pair.part] if pair.part is not None and pair.before and pair.before.trace else None
-    )
-    return {
-        "part": pair.part,
-        "part_token": position["text"] if position else None,
-        "part_gap": position["gap"] if position else None,
-    }
-
-
-def _cells(name: str, result: Result | None) -> dict[str, Any]:
+def _cells(name: str, result: Result | None) -> PromptRow:
     return {f"{name}: answer": answer_text(result), f"{name}: gap": result.gap if result else None}
 
 
-def _counts(pairs: Sequence[Pair]) -> dict[str, Any]:
-    counts = Counter[str](pair.verdict for pair in pairs)
-    changed = [pair.verdict == "changed" for pair in pairs if pair.verdict in COUNTS[:3]]
+def _counts(pairs: Sequence[Pair]) -> Counts:
+    counts = Counter(pair.verdict for pair in pairs)
+    return Counts(
+        paired=counts["changed"] + counts["unchanged"] + counts["undecided"],
+        changed=counts["changed"],
+        unchanged=counts["unchanged"],
+        undecided=counts["undecided"],
+        failed=counts["failed"],
+        unpaired=counts["unpaired"],
+        gate_share=(len(pairs) - counts["unchanged"]) / len(pairs) if pairs else 1.0,
+    )
+
+
+def _numbers(pairs: Sequence[Pair], measures: Measures) -> Numbers:
+    changed = [pair.verdict == "changed" for pair in pairs if pair.verdict not in ("failed", "unpaired")]
     share = None
     if changed:
         found = shape.change(lambda _: 0.0, shape.mean_of(changed), len(changed))
-        share = {"value": found["change"], "low": found["low"], "high": found["high"]}
-    gate = (len(pairs) - counts["unchanged"]) / len(pairs) if pairs else 1.0
-    return {
-        "paired": len(changed),
-        **{n: counts[n] for n in COUNTS},
-        "changed_share": share,
-        "gate_share": gate,
-    }
+        share = Share(value=found["change"], low=found["low"], high=found["high"])
+    return {**_counts(pairs), "changed_share": share, **measures}

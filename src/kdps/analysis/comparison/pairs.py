@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import accumulate
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-from kdps.settings.options import flag, written
+from kdps.analysis.records.run import Run
+from kdps.questions.trace import Position, TraceResult
+from kdps.settings.measuring import Settings
+from kdps.settings.options import written
 from kdps.store.manifest import Manifest
-from kdps.store.reader import Run
 from kdps.store.records import Prompt, Result
 
 Verdict: TypeAlias = Literal["changed", "unchanged", "undecided", "failed", "unpaired"]
@@ -17,18 +19,24 @@ Verdict: TypeAlias = Literal["changed", "unchanged", "undecided", "failed", "unp
 
 @dataclass(frozen=True)
 class Pair:
-    """`index` is the first run's, and None for a prompt that only the other has. `part` is for traces."""
+    """One prompt in two runs. `index` is the first run's, and None for a prompt that only the other has."""
 
     index: int | None
     prompt: Prompt
     verdict: Verdict
     before: Result | None = None
     after: Result | None = None
-    part: int | None = None
+    part: int | None = None  # The token where two traces part.
+
+    @property
+    def parting(self) -> Position | None:
+        """The first run's position at that token."""
+        traced = self.before.trace if isinstance(self.before, TraceResult) else None
+        return traced[self.part] if traced and self.part is not None else None
 
 
 def pairs_of(first: Run, other: Run) -> list[Pair]:
-    """In the first run's order, then the other's own. A repeated prompt pairs with the same repeat."""
+    """The prompts of both in the first run's order, then the other's own. A repeat pairs with the same repeat."""
     others = dict(_keyed(other))
     pairs = []
     for index, (key, (prompt, before)) in enumerate(_keyed(first)):
@@ -50,8 +58,8 @@ def differences(first: Manifest, other: Manifest) -> Iterator[str]:
         yield f"the model runs on {other.server or 'kdps'}, not on {first.server or 'kdps'}"
         old["dtype"] = new["dtype"]  # A server doesn't tell its own.
     for name in old:
-        if old[name] != new[name] and name != "budget":
-            yield f"{flag(name)} is {written(new[name])}, not {written(old[name])}"
+        if old[name] != new[name] and Settings.options()[name].resume != "larger":
+            yield f"{Settings.options()[name].flag} is {written(new[name])}, not {written(old[name])}"
     templates = first.fingerprint["chat_template"], other.fingerprint["chat_template"]
     if None not in templates and templates[0] != templates[1]:
         yield "the chat template differs"
@@ -62,7 +70,7 @@ def differences(first: Manifest, other: Manifest) -> Iterator[str]:
 def answer_text(result: Result | None) -> str | None:
     if result is None:
         return None
-    return result.best if result.trace is None else result.response
+    return result.response if isinstance(result, TraceResult) else result.best
 
 
 def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, Result | None]]]:
@@ -77,7 +85,7 @@ def _same_tokens(first: Manifest, other: Manifest) -> bool:
 
 
 def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> tuple[Verdict, int | None]:
-    if before.trace is not None:
+    if isinstance(before, TraceResult) and isinstance(after, TraceResult):
         return _judge_traces(before, after, first, other)
     if not (_is_clear(before, first) and _is_clear(after, other)):
         return "undecided", None
@@ -97,13 +105,13 @@ def _is_clear(result: Result, manifest: Manifest) -> bool:
 
 def _parting(before: Result, after: Result, first: Manifest, other: Manifest) -> int | None:
     """The first token, or else character, where two answers differ. One that was cut off agrees as far as it goes."""
-    spelled: list[Sequence[Any]] = []
+    spelled: list[Sequence[int | str]] = []
     for result, manifest in (before, first), (after, other):
         text = answer_text(result) or ""
         bare = next(
             (text.removesuffix(end) for end in manifest.stop_texts if end and text.endswith(end)), text
         )
-        tokens = result.response_tokens or result.best_tokens or []
+        tokens = (result.response_tokens if isinstance(result, TraceResult) else result.best_tokens) or []
         spelled.append(tokens if _same_tokens(first, other) else bare)
     old, new = spelled
     part = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
@@ -114,9 +122,9 @@ def _parting(before: Result, after: Result, first: Manifest, other: Manifest) ->
 
 
 def _judge_traces(
-    before: Result, after: Result, first: Manifest, other: Manifest
+    before: TraceResult, after: TraceResult, first: Manifest, other: Manifest
 ) -> tuple[Verdict, int | None]:
-    """Along a given response, the answers part where the likeliest continuation differs."""
+    """The verdict, and the token where the traces part: along a given response, where the likeliest differs."""
     traces = before.trace or [], after.trace or []
     if first.settings.response or other.settings.response:
         if before.response_tokens != after.response_tokens or not _same_tokens(first, other):

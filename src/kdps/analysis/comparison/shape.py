@@ -9,7 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from sklearn.neighbors import NearestNeighbors
 
-from kdps.analysis.surface.terrain import Floats
+from kdps.analysis.comparison.summary import Change
+from kdps.arrays import Floats
 
 Statistic: TypeAlias = Callable[[Floats], float]
 Neighbours: TypeAlias = NDArray[np.int64]
@@ -23,7 +24,7 @@ SHUFFLES = 100
 
 
 def neighbours_of(embeddings: NDArray[np.float32]) -> Neighbours:
-    """[prompts, NEIGHBOURS], the nearest first."""
+    """Each prompt's neighbours [prompts, NEIGHBOURS], the nearest first."""
     found: Neighbours = (
         NearestNeighbors(n_neighbors=NEIGHBOURS).fit(embeddings).kneighbors(return_distance=False)
     )
@@ -36,7 +37,7 @@ def mean_of(values: Sequence[float] | Floats) -> Statistic:
 
 
 def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
-    """docs/compare.md defines them. A pair of prompts weighs the product of their weights."""
+    """The `SHAPES`, which docs/compare.md defines. A pair of prompts weighs the product of their weights."""
     steps, order = np.abs(gaps[:, None] - gaps[neighbours]), np.argsort(gaps)
 
     def roughness(weights: Floats) -> float:
@@ -55,21 +56,21 @@ def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
 
 
 def shuffled_shape(gaps: Floats, neighbours: Neighbours) -> dict[str, float]:
-    """The mean with the same gaps dealt to the prompts at random."""
+    """The mean of each shape with the same gaps dealt to the prompts at random."""
     random, ones = np.random.default_rng(0), np.ones(len(gaps))
     shapes = (shape_of(random.permutation(gaps), neighbours) for _ in range(SHUFFLES))
     means = np.mean([[statistic(ones) for statistic in shape.values()] for shape in shapes], axis=0)
     return dict(zip(SHAPES, means.tolist(), strict=True))
 
 
-def change(before: Statistic, after: Statistic, count: int) -> dict[str, float]:
-    """With the 95% interval of a bootstrap that draws the same prompts for both."""
+def change(before: Statistic, after: Statistic, count: int) -> Change:
+    """The change of a statistic, with the 95% interval of a bootstrap that draws the same prompts for both."""
     ones = np.ones(count)
     low, high = np.quantile(
         [after(weights) - before(weights) for weights in _resamples(count)], [0.025, 0.975]
     )
-    values = before(ones), after(ones), after(ones) - before(ones), float(low), float(high)
-    return dict(zip(("before", "after", "change", "low", "high"), values, strict=True))
+    old, new = before(ones), after(ones)
+    return Change(before=old, after=new, change=new - old, low=float(low), high=float(high))
 
 
 def _resamples(count: int) -> Iterator[Floats]:

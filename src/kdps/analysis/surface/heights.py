@@ -1,28 +1,27 @@
 """The decision potential surface of a run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdps.analysis.runs.columns import Levels, stratum_of
-from kdps.analysis.surface.projection import project
-from kdps.analysis.surface.terrain import Floats, cell_means, interpolate
+from kdps.analysis.records.columns import stratum_of
+from kdps.analysis.records.run import Run
+from kdps.analysis.surface.placement import Placer
+from kdps.analysis.surface.terrain import cell_means, interpolate
 from kdps.analysis.surface.trust import Trust, trust_of
+from kdps.arrays import Floats
 from kdps.errors import KdpsError
+from kdps.questions.responses import ResponsesResult
 from kdps.settings.view import Projection, View
-from kdps.store.reader import Run
 from kdps.store.records import Result
-
-EMBED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SLOW_UMAP = 4096  # Prompts.
 
 
 @dataclass(frozen=True)
 class Surface:
-    """Heights are margins, shifts of the gap, or gaps, whose squares are the potentials. NaN is none."""
+    """A run's prompts on a map. Heights are margins, shifts of the gap, or gaps; NaN where there is none."""
 
     run: Run
     results: Sequence[Result]
@@ -39,8 +38,8 @@ class Surface:
     trust: Trust | None
 
 
-def surface_of(run: Run, view: View, notify: Callable[[str], None]) -> Surface:
-    settings = run.manifest.settings
+def surface_of(run: Run, placer: Placer) -> Surface:
+    settings, view = run.manifest.settings, placer.view
     if view.value == "margin" and settings.target is None:
         raise KdpsError(f"{run.path} has no margins. Measure with --target, or leave out --value.")
     if view.count_repeats and settings.method != "sample":
@@ -52,13 +51,13 @@ def surface_of(run: Run, view: View, notify: Callable[[str], None]) -> Surface:
         raise KdpsError(
             f"No prompt in {run.path} has a {view.value}, so there is no map. `kdps show` says why."
         )
-    return surface_over(run, results, view, *place(run, view, notify))
+    return surface_over(run, results, view, *placer.place(run))
 
 
 def surface_over(
     run: Run, results: Sequence[Result], view: View, points: Floats, projection: Projection
 ) -> Surface:
-    """Some of a run's results at given places. At least one must have a height."""
+    """The surface of some of a run's results at given places. At least one must have a height."""
     heights, margins = (
         np.array([_height(result, view) for result in results], dtype=float),
         view.value == "margin",
@@ -66,9 +65,7 @@ def surface_over(
     proven = np.array([bool(r.margin_proven) if margins else r.status == "exact" for r in results])
     if view.count_repeats:
         proven &= heights == np.array([result.gap for result in results], dtype=float)
-    epsilon = (
-        None if margins or view.count_repeats else Levels(epsilon=view.epsilon).epsilon_for(run.manifest)
-    )
+    epsilon = None if margins or view.count_repeats else view.epsilon_for(run.manifest.settings)
     return Surface(
         run=run,
         results=results,
@@ -84,7 +81,13 @@ def surface_over(
     )
 
 
-def landscape(points: Floats, heights: Floats, view: View) -> dict[str, Any]:
+class Landscape(TypedDict):
+    terrain: Floats
+    cells: Floats
+    trust: Trust | None
+
+
+def landscape(points: Floats, heights: Floats, view: View) -> Landscape:
     """The fields of a surface that follow from its heights."""
     points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
     terrain = interpolate(points, heights, view.interpolation)
@@ -94,35 +97,8 @@ def landscape(points: Floats, heights: Floats, view: View) -> dict[str, Any]:
 def _height(result: Result, view: View) -> float | None:
     if view.value == "margin":
         return result.margin
-    return 0.0 if view.count_repeats and (result.best_count or 0) > 1 else result.gap
-
-
-def place(run: Run, view: View, notify: Callable[[str], None]) -> tuple[Floats, Projection]:
-    if cached := run.coordinates(_placement(run, view, view.projection)):
-        return np.array(list(cached.values())), view.projection
-    placed = run.placed()
-    if view.projection == "umap" and len(placed) > SLOW_UMAP:
-        notify(f"UMAP takes minutes on {len(placed):,} prompts, once. --projection pca takes seconds.")
-    points, projection = project(embeddings_of(run, placed, view), view.projection)
-    run.save_coordinates(points, _placement(run, view, projection))
-    return points, projection
-
-
-def embeddings_of(run: Run, indices: Sequence[int], view: View) -> NDArray[np.float32]:
-    if (name := _embed_model(run, view)) is None:
-        return run.embeddings(indices)
-    from kdps.models.embedder import embed
-
-    return embed([run.prompts[index].text for index in indices], name)
-
-
-def _embed_model(run: Run, view: View) -> str | None:
-    return view.embed_model or (EMBED_MODEL if run.manifest.server else None)
-
-
-def _placement(run: Run, view: View, projection: Projection) -> str:
-    """The name under which coordinates are cached."""
-    return " of ".join(filter(None, [projection, _embed_model(run, view)]))
+    repeated = isinstance(result, ResponsesResult) and (result.best_count or 0) > 1
+    return 0.0 if view.count_repeats and repeated else result.gap
 
 
 def ceiling(heights: Floats) -> float:

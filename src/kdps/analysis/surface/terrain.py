@@ -1,16 +1,12 @@
 """A height at every place on the map, from the heights at the prompts."""
 
-from typing import TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.interpolate import CloughTocher2DInterpolator, LinearNDInterpolator
 from scipy.spatial import Delaunay, KDTree
 from scipy.stats import binned_statistic_2d
 
+from kdps.arrays import Floats
 from kdps.settings.view import Interpolation
-
-Floats: TypeAlias = NDArray[np.float64]
 
 AXIS = np.linspace(-0.07, 1.07, 400)
 CELLS = 50  # Along each side of the heat map.

@@ -32,7 +32,10 @@ class Trust:
 
 
 def trust_of(points: NDArray[np.float64], heights: NDArray[np.float64]) -> Trust | None:
-    """None with too few prompts, or no spread. Equal prompts count once: they would vouch for each other."""
+    """How alike neighbours are, or None with too few prompts or no spread.
+
+    Equal prompts count once, since they would vouch for each other.
+    """
     points, first = np.unique(points, axis=0, return_index=True)
     heights = heights[first]
     if len(points) < FEWEST or np.ptp(heights) == 0:

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
 
-from kdps.analysis.boundary.answers import Asker, answer, wording
-from kdps.analysis.surface.terrain import Floats
+from kdps.analysis.boundary.answers import answer, wording
+from kdps.arrays import Floats
+from kdps.explore.boundary.probe import Probe
 from kdps.explore.boundary.slots import word_walk
 from kdps.store.records import Result
-from kdps.store.slices import Axis, Slice, Spot
+from kdps.store.slices import Axis, Crossing, Slice, Spot, WordEdit
 
 CLOSE = 1e-3  # A gap under this is on the boundary, unless the tolerance is larger.
 NARROWEST = 1e-7  # Float32 embeddings can't tell closer places apart.
 
 
-def search_line(asker: Asker, prompts: Sequence[str], resolution: int, alignment: str) -> Slice:
+def search_line(probe: Probe, prompts: Sequence[str], resolution: int, alignment: str) -> Slice:
     scan = np.linspace(0, 1, resolution).tolist()
-    found = dict(zip(scan, asker.measure([(1 - t, t) for t in scan]), strict=True))
-    crossings = _crossings(asker, found)
+    found = dict(zip(scan, probe.measure([(1 - t, t) for t in scan]), strict=True))
+    crossings = _crossings(probe, found)
     spots = [Spot(found[t].index, t) for t in sorted(found)]
     anchors = {"A": spots[0], "B": spots[-1]}
     return Slice(
@@ -32,17 +32,18 @@ def search_line(asker: Asker, prompts: Sequence[str], resolution: int, alignment
         alignment,
         [],
         crossings,
-        _edits(asker, prompts),
+        _edits(probe, prompts),
     )
 
 
-def _crossings(asker: Asker, found: dict[float, Result]) -> list[dict[str, Any]]:
-    """Adds the places that it searches to `found`. All open brackets advance together, in one batch."""
-    close, crossings = max(CLOSE, asker.tolerance), []
+def _crossings(probe: Probe, found: dict[float, Result]) -> list[Crossing]:
+    """The places where the answer changes. Those that it measures join `found`, a batch for all open brackets."""
+    close = max(CLOSE, probe.tolerance)
+    crossings: list[Crossing] = []
     brackets = [(low, high) for low, high in pairwise(found) if answer(found[low]) != answer(found[high])]
     while brackets:
-        roots = _roots(asker, found, brackets, close)
-        results, narrower = asker.measure([(1 - t, t) for t in roots]), []
+        roots = _roots(probe, found, brackets, close)
+        results, narrower = probe.measure([(1 - t, t) for t in roots]), []
         for (low, high), t, result in zip(brackets, roots, results, strict=True):
             before, after = found[low], found[high]
             solved = (
@@ -53,8 +54,9 @@ def _crossings(asker: Asker, found: dict[float, Result]) -> list[dict[str, Any]]
             found.setdefault(t, result)
             if solved or high - low < NARROWEST:
                 proven = solved and all(each.status == "exact" for each in (before, result, after))
-                sides = {"before": wording(before), "after": wording(after)}
-                crossings.append({"t": t, "gap": result.gap, **sides, "proven": proven})
+                crossings.append(
+                    Crossing(t=t, gap=result.gap, before=wording(before), after=wording(after), proven=proven)
+                )
             else:  # A third response wins there, or another wording of one of the two.
                 narrower += [(a, b) for a, b in ((low, t), (t, high)) if answer(found[a]) != answer(found[b])]
         brackets = narrower
@@ -62,14 +64,14 @@ def _crossings(asker: Asker, found: dict[float, Result]) -> list[dict[str, Any]]
 
 
 def _roots(
-    asker: Asker, found: dict[float, Result], brackets: list[tuple[float, float]], close: float
+    probe: Probe, found: dict[float, Result], brackets: list[tuple[float, float]], close: float
 ) -> list[float]:
     """Where the best responses of each bracket's ends are equally likely, or else the bracket's middle."""
     rivals = [[tuple(found[t].best_tokens or ()) for t in bracket] for bracket in brackets]
 
     def leads(ts: Floats, which: Floats) -> Floats:
         pairs = zip(ts.tolist(), which.astype(int).tolist(), strict=True)
-        return np.array(asker.leads([((1 - t, t), rivals[at][0], rivals[at][1]) for t, at in pairs]))
+        return np.array(probe.leads([((1 - t, t), rivals[at][0], rivals[at][1]) for t, at in pairs]))
 
     lows, highs = np.array(brackets).T
     tolerances = {"fatol": close / 4, "xatol": NARROWEST / 2}
@@ -81,10 +83,10 @@ def _roots(
     ]
 
 
-def _edits(asker: Asker, prompts: Sequence[str]) -> list[dict[str, Any]]:
+def _edits(probe: Probe, prompts: Sequence[str]) -> list[WordEdit]:
     """The neighbours on the word walk that have different answers."""
     walk = word_walk(*prompts)
-    steps = zip(walk, asker.measure(walk), strict=True)
+    steps = zip(walk, probe.measure(walk), strict=True)
     return [
         {
             "before_prompt": first,

@@ -1,14 +1,13 @@
 """The prompts that lie between two or three anchors, in the space of input embeddings."""
 
-from collections.abc import Callable, Sequence
-from typing import cast
+from collections.abc import Sequence
 
 import numpy as np
 
-from kdps.errors import KdpsError, PromptError
-from kdps.models.interface import Floats, Tokens
-from kdps.models.local.model import LocalModel
-from kdps.models.opening import Engine
+from kdps.arrays import Floats
+from kdps.errors import KdpsError, Notify, PromptError
+from kdps.models.engine import Engine
+from kdps.models.interface import Tokens
 from kdps.store.records import Prompt
 
 NAMES = "ABC"
@@ -16,14 +15,19 @@ FAINT = 1e-12  # A token this little present is left out.
 
 
 class Mixture:
-    """Anchors are aligned token by token with the longest. A token that an anchor lacks fades out towards it.
+    """Makes the prompt that lies at given weights of the anchors.
 
-    So each anchor is exactly its own prompt, and the way between them is continuous. Where the model can't
-    fade a token, the shorter anchor repeats its previous token instead.
+    Anchors are aligned token by token with the longest. A token that an anchor lacks fades out towards it. So each
+    anchor is exactly its own prompt, and the way between them is continuous. Where the model can't fade a token,
+    the shorter anchor repeats its previous token instead.
     """
 
-    def __init__(self, engine: Engine, anchors: Sequence[Prompt], notify: Callable[[str], None]) -> None:
-        model = cast(LocalModel, engine.model)  # A server is refused before it comes to this.
+    def __init__(self, engine: Engine, anchors: Sequence[Prompt], notify: Notify) -> None:
+        from kdps.models.local.model import LocalModel  # It loads torch, which bad input needn't wait for.
+
+        model = engine.model
+        if not isinstance(model, LocalModel):
+            raise TypeError("Only a local model takes input embeddings.")
         length, encoded = engine.settings.max_new_tokens, []
         for name, anchor in zip(NAMES, anchors, strict=False):
             try:

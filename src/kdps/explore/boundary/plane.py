@@ -1,15 +1,14 @@
-"""The best response over a plane of embeddings, or over the values of a template's slots."""
+"""The best response over the plane through three prompts' embeddings."""
 
 from collections.abc import Hashable, Sequence
-from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import distance_transform_edt
 
-from kdps.analysis.boundary.answers import Asker, answer, wording
-from kdps.analysis.surface.terrain import Floats
-from kdps.explore.boundary.slots import fill
+from kdps.analysis.boundary.answers import answer
+from kdps.analysis.boundary.regions import nearest_known
+from kdps.arrays import Floats
+from kdps.explore.boundary.probe import Probe
 from kdps.store.records import Result
 from kdps.store.slices import Axis, Slice, Spot
 
@@ -18,11 +17,12 @@ FIRST_SCAN = 16  # The coarsest grid has at least this many steps along a side.
 
 
 def search_plane(
-    asker: Asker, prompts: Sequence[str], corners: Floats, resolution: int, alignment: str
+    probe: Probe, prompts: Sequence[str], corners: Floats, resolution: int, alignment: str
 ) -> Slice:
-    """Each finer grid takes its answers from the nearest measured point, and is measured only beside borders.
+    """Find the answer in every cell of the plane, measuring only beside borders.
 
-    That repeats until both sides of every border are measured, so a border is followed wherever it leads.
+    Each finer grid takes its answers from the nearest measured point. It is measured until both sides of every
+    border are, so a border is followed wherever it leads.
     """
     middle, side = (
         (corners.min(axis=0) + corners.max(axis=0)) / 2,
@@ -39,7 +39,7 @@ def search_plane(
         rows, columns = (each.tolist() for each in np.nonzero(chosen))
         weights = np.column_stack([xs[columns], ys[rows], np.ones(len(rows))]) @ to_weights
         points = [tuple(each) for each in weights.round(9).tolist()]
-        for row, column, point, result in zip(rows, columns, points, asker.measure(points), strict=True):
+        for row, column, point, result in zip(rows, columns, points, probe.measure(points), strict=True):
             measured[row, column] = point, result
             labels[row, column] = numbers.setdefault(answer(result), len(numbers))
             spots.append(Spot(result.index, float(xs[column]), float(ys[row])))
@@ -62,16 +62,16 @@ def search_plane(
                 break
             measure(chosen)
 
-    results = asker.measure([tuple(weights) for weights in np.eye(3).tolist()])
+    results = probe.measure([tuple(weights) for weights in np.eye(3).tolist()])
     anchors = {n: Spot(r.index, x, y) for n, r, (x, y) in zip("ABC", results, corners.tolist(), strict=True)}
     axes = [Axis("x", xs.tolist()), Axis("y", ys.tolist())]
-    return Slice("plane", list(prompts), axes, spots, anchors, alignment, _leads(asker, measured))
+    return Slice("plane", list(prompts), axes, spots, anchors, alignment, _leads(probe, measured))
 
 
 def _leads(
-    asker: Asker, measured: dict[tuple[int, int], tuple[tuple[float, ...], Result]]
+    probe: Probe, measured: dict[tuple[int, int], tuple[tuple[float, ...], Result]]
 ) -> list[tuple[int, int, float]]:
-    """A gap places a border only if the runner-up is the answer across it. Otherwise that answer is scored."""
+    """Each point's lead over the answer across a border, where that isn't its runner-up, whose lead is the gap."""
     places = {cell: at for at, cell in enumerate(measured)}
     pairs, contests = [], []
     for (row, column), (point, result) in measured.items():
@@ -87,49 +87,12 @@ def _leads(
                 pairs.append((places[row, column], places[cell]))
                 contests.append((point, tuple(rivals[0]), tuple(rivals[1])))
     distinct = list(dict.fromkeys(contests))
-    leads = dict(zip(distinct, asker.leads(distinct), strict=True))
+    leads = dict(zip(distinct, probe.leads(distinct), strict=True))
     return [
         (*pair, leads[contest])
         for pair, contest in zip(pairs, contests, strict=True)
         if 0 < leads[contest] < np.inf
     ]
-
-
-def search_template(asker: Asker, template: str, axes: list[Axis]) -> Slice:
-    """Every prompt is measured: neighbouring values need not be alike to a model. The corners are the anchors."""
-    cells = list(product(*(zip(axis.positions, axis.values or (), strict=True) for axis in axes)))
-    values = [{axis.name: value for axis, (_, value) in zip(axes, cell, strict=True)} for cell in cells]
-    results = asker.measure([fill(template, each) for each in values])
-    spots = [
-        Spot(r.index, *(position for position, _ in cell)) for r, cell in zip(results, cells, strict=True)
-    ]
-    anchors = {
-        ", ".join(f"{name}={value}" for name, value in each.items()): spot
-        for each, spot in zip(values, spots, strict=True)
-        if all(
-            at in (axis.positions[0], axis.positions[-1]) for at, axis in zip(spot[1:], axes, strict=False)
-        )
-    }
-    steps = pairwise(zip(cells, results, strict=True)) if len(axes) == 1 else ()
-    crossings = [
-        {
-            "t": (start + end) / 2,
-            "gap": None,
-            "before": wording(before),
-            "after": wording(after),
-            "proven": before.status == after.status == "exact",
-            "between": [first, second],
-        }
-        for (((start, first),), before), (((end, second),), after) in steps
-        if answer(before) != answer(after)
-    ]
-    return Slice("template", [template], axes, spots, anchors, crossings=crossings)
-
-
-def nearest_known(values: NDArray[np.int64], known: NDArray[np.bool_]) -> NDArray[np.int64]:
-    rows, columns = distance_transform_edt(~known, return_distances=False, return_indices=True)
-    filled: NDArray[np.int64] = values[rows, columns]
-    return filled
 
 
 def _beside_border(labels: NDArray[np.int64]) -> NDArray[np.bool_]:

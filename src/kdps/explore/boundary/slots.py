@@ -1,14 +1,13 @@
 """Families of real prompts: a template with its slots filled, and the word edits from one prompt to another."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from difflib import SequenceMatcher
 from itertools import count
-from typing import Any
 
 from kdps.errors import KdpsError
-from kdps.settings.measuring import parse_choices
+from kdps.settings.parsing import parse_choices
 from kdps.store.slices import Axis
 
 MOST_PROMPTS = 100_000
@@ -16,7 +15,7 @@ _NUMBER = r"\s*(-?\d{1,15}(?:\.\d{1,9})?)\s*"
 _RANGE = re.compile(rf"{_NUMBER}(?::|\.\.){_NUMBER}(?::{_NUMBER})?")
 
 
-def slot_axes(template: str, slots: Mapping[str, Any], resolution: int) -> list[Axis]:
+def slot_axes(template: str, slots: Mapping[str, str | Iterable[str | float]], resolution: int) -> list[Axis]:
     if not 1 <= len(slots) <= 2:
         raise KdpsError(
             "One prompt is a template, and needs one or two slots, such as --slot age=1:90 for {age}."
@@ -31,7 +30,7 @@ def slot_axes(template: str, slots: Mapping[str, Any], resolution: int) -> list[
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """Other braces, in the template or in a value, stay as they are."""
+    """The template with its slots filled. Other braces, in the template or in a value, stay as they are."""
     pattern = "|".join(re.escape(f"{{{name}}}") for name in values)
     return re.sub(pattern, lambda match: values[match[0][1:-1]], template)
 
@@ -46,13 +45,15 @@ def word_walk(start: str, end: str) -> list[str]:
     return walk
 
 
-def _axis(name: str, given: Any, resolution: int) -> Axis:
+def _axis(name: str, given: str | Iterable[str | float], resolution: int) -> Axis:
     if isinstance(given, str) and (span := _RANGE.fullmatch(given)):
         numbers = _numbers(name, Decimal(span[1]), Decimal(span[2]), span[3], resolution)
         positions = [float((number - numbers[0]) / (numbers[-1] - numbers[0])) for number in numbers]
         return Axis(name, positions, [f"{number:f}" for number in numbers])
     try:
-        values = parse_choices(list(given) if isinstance(given, range) or hasattr(given, "tolist") else given)
+        values = parse_choices(
+            given if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+        )
     except KdpsError as error:
         raise KdpsError(f"The slot {name}: {error}") from error
     if len(values) < 2:
@@ -66,7 +67,7 @@ def _axis(name: str, given: Any, resolution: int) -> Axis:
 def _numbers(
     name: str, low: Decimal, high: Decimal, given_step: str | None, resolution: int
 ) -> Sequence[Decimal]:
-    """Without a step, the finest round one that gives at most `resolution` values and no more decimals."""
+    """A range's values. The default step is the finest round one for `resolution` values with no more decimals."""
     if high <= low or (given_step is not None and Decimal(given_step) <= 0):
         raise KdpsError(
             f"The range of {name} must rise, by a step above 0. Write it as LOW:HIGH or LOW:HIGH:STEP."

@@ -3,19 +3,28 @@
 import json
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
+from transformers import PreTrainedModel
 from transformers.utils import find_adapter_config_file
 
 from kdps.errors import KdpsError
 
 
-def adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
-    """None if `name` is a whole model."""
+class AdapterConfig(TypedDict, total=False):
+    """The entries of `adapter_config.json` that kdps reads."""
+
+    base_model_name_or_path: str
+    revision: str | None
+    num_virtual_tokens: int | None
+
+
+def adapter_config(name: str, revision: str | None) -> AdapterConfig | None:
+    """The adapter's configuration, or None if `name` is a whole model."""
     path = find_adapter_config_file(name, revision=revision)
     if path is None:
         return None
-    config: dict[str, Any] = json.loads(Path(path).read_bytes())
+    config: AdapterConfig = json.loads(Path(path).read_bytes())
     if config.get("base_model_name_or_path") in (None, "", name):
         raise KdpsError(
             f"The adapter {name} names no base model. Set base_model_name_or_path in its {Path(path).name}."
@@ -27,14 +36,16 @@ def adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
     return config
 
 
-def with_adapter(model: Any, name: str, revision: str | None) -> Any:
-    """It stays unmerged: merging would round it away in half precision or in a quantised model."""
-    from peft import PeftModel
+def with_adapter(model: PreTrainedModel, name: str, revision: str | None) -> PreTrainedModel:
+    """The model with the adapter's layers in it, unmerged: half precision or quantising would round a merge away."""
+    from peft import PeftConfig, get_peft_model
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        adapted = PeftModel.from_pretrained(model, name, revision=revision, torch_device=str(model.device))
-    if any("missing adapter keys" in str(warning.message) for warning in caught):
+    config = PeftConfig.from_pretrained(name, revision=revision)
+    config.inference_mode = True
+    with warnings.catch_warnings(action="ignore"):  # About the base model's name, and the keys checked below.
+        adapted = get_peft_model(model, config)
+        loaded = adapted.load_adapter(name, "default", revision=revision, torch_device=str(model.device))
+    if loaded.missing_keys:
         raise KdpsError(
             f"The adapter {name} lacks weights for its base model. Check that it was trained on that one."
         )

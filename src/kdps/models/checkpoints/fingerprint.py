@@ -3,18 +3,25 @@
 import hashlib
 import json
 from collections.abc import Collection
-from typing import Any
 
 import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from kdps.store.manifest import Fingerprint
 
 _INCIDENTAL = ("transformers_version", "dtype", "use_cache", "architectures", "quantization_config")
 _PIECE = 2**26  # Bytes brought to the host at a time.
 
 
 def fingerprint(
-    model: Any, tokenizer: Any, stop_tokens: Collection[int], *, chat: bool, weights: bool
-) -> dict[str, Any]:
-    """An adapter's weights are among the model's; which adapters are active is recorded beside them."""
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    stop_tokens: Collection[int],
+    *,
+    chat: bool,
+    weights: bool,
+) -> Fingerprint:
+    """The digests of a local model. An adapter's weights are among the model's, and `adapter` says which are active."""
     config = json.loads(model.config.get_text_config(decoder=True).to_json_string(use_diff=False))
     layers = [m for m in model.modules() if hasattr(m, "base_layer") and hasattr(m, "active_adapters")]
     adapters = [(m.active_adapters, m.disable_adapters, getattr(m, "scaling", None)) for m in layers]
@@ -26,7 +33,9 @@ def fingerprint(
     }
 
 
-def text_fingerprint(tokenizer: Any, stop_tokens: Collection[int], *, chat: bool) -> dict[str, Any]:
+def text_fingerprint(
+    tokenizer: PreTrainedTokenizerBase, stop_tokens: Collection[int], *, chat: bool
+) -> Fingerprint:
     return {
         "vocabulary": _digest(tokenizer.get_vocab()),
         "chat_template": _digest(tokenizer.chat_template) if chat else None,
@@ -34,8 +43,8 @@ def text_fingerprint(tokenizer: Any, stop_tokens: Collection[int], *, chat: bool
     }
 
 
-def _weights(model: Any) -> str:
-    """Every byte counts: unlearning or editing may change very few weights."""
+def _weights(model: PreTrainedModel) -> str:
+    """The digest of every byte of the weights, since unlearning or editing may change very few."""
     sha = hashlib.sha256()
     for name, value in sorted(model.state_dict().items()):
         sha.update(name.encode())
@@ -48,5 +57,5 @@ def _weights(model: Any) -> str:
     return sha.hexdigest()
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

@@ -1,32 +1,36 @@
 """Loads a checkpoint by Hub name or folder."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
+from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     GenerationConfig,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
 )
+from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.utils import has_file, logging
 
-from kdps.errors import KdpsError, first_line
+from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
 from kdps.hub import hub_or_cache
 from kdps.models.checkpoints.adapters import adapter_config, with_adapter
 from kdps.models.devices import choose_device, free_bytes, is_out_of_memory
-from kdps.settings.measuring import Runtime
+from kdps.settings.runtime import Runtime
 
 WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in float32.
 
 
-def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], None]) -> Any:
+def load_model(name: str, dtype: str, runtime: Runtime, notify: Notify) -> PreTrainedModel:
     if runtime.revision is not None and Path(name).is_dir():
         raise KdpsError(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
@@ -36,14 +40,14 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
             f"{name} is a GGUF file. Serve it with llama-server, then give its URL as --server "
             "and the Hub name of the model that it was made from as --model."
         )
-    with _explained(name):
+    with _explained(name, runtime):
         if adapter := adapter_config(name, runtime.revision):
             base = replace(runtime, revision=adapter.get("revision"))
             model = load_model(adapter["base_model_name_or_path"], dtype, base, notify)
             return with_adapter(model, name, runtime.revision)
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
-    with _explained(name):
+    with _explained(name, runtime):
         config = AutoConfig.from_pretrained(name, revision=runtime.revision, **trust)
         check_supported(config)
         classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
@@ -72,10 +76,10 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Callable[[str], 
     return model
 
 
-def load_tokenizer(name: str, runtime: Runtime) -> Any:
-    """An adapter that has no tokenizer of its own gets its base model's."""
+def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:
+    """The checkpoint's tokenizer. An adapter that has none of its own gets its base model's."""
     revision = runtime.revision
-    with _explained(name):
+    with _explained(name, runtime):
         adapter = adapter_config(name, revision)
         if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
             name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
@@ -88,8 +92,8 @@ def load_tokenizer(name: str, runtime: Runtime) -> Any:
     return tokenizer
 
 
-def load_configs(name: str, runtime: Runtime) -> list[Any]:
-    """Those that can be had of the configurations that declare a model's stop tokens."""
+def load_configs(name: str, runtime: Runtime) -> list[PreTrainedConfig]:
+    """The configurations that declare a model's stop tokens, as far as they can be loaded."""
     configs, shared = [], {"revision": runtime.revision}
     with hub_or_cache(name), suppress(OSError, ValueError):
         configs.append(GenerationConfig.from_pretrained(name, **shared))
@@ -99,7 +103,7 @@ def load_configs(name: str, runtime: Runtime) -> list[Any]:
     return configs
 
 
-def check_supported(config: Any) -> None:
+def check_supported(config: PreTrainedConfig) -> None:
     architecture = next(iter(config.architectures or ()), "")
     encoder = architecture.endswith("ForMaskedLM") and not getattr(config, "is_decoder", False)
     if getattr(config, "is_encoder_decoder", False) or encoder:
@@ -132,19 +136,23 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explained(name: str, runtime: Runtime) -> Iterator[None]:
     with hub_or_cache(name) as offline:
         try:
             yield
         except KdpsError:
             raise
         except Exception as error:  # The Hub client, safetensors and each quantiser have errors of their own.
-            raise KdpsError(f"Can't load {name}: {_diagnosis(name, error, offline)}") from error
+            raise LoadError(f"Can't load {name}: {_diagnosis(name, runtime, error, offline)}") from error
 
 
-def _diagnosis(name: str, error: Exception, offline: bool) -> str:
-    text = str(error)
-    if "trust_remote_code" in text:
+def _diagnosis(name: str, runtime: Runtime, error: Exception, offline: bool) -> str:
+    """The cause and the remedy, for an error that loading `name` raised."""
+    if (
+        isinstance(error, ValueError)
+        and not runtime.trust_remote_code
+        and _ships_code(name, runtime.revision)
+    ):
         return "it ships its own Python code. If you trust that code, add --trust-remote-code."
     if isinstance(error, ImportError):
         return f"{first_line(error)}. Install that package."
@@ -152,12 +160,23 @@ def _diagnosis(name: str, error: Exception, offline: bool) -> str:
         return "out of memory. Try --dtype bfloat16, another --device, or a quantised checkpoint."
     if Path(name).is_dir() or not isinstance(error, OSError):
         return f"{first_line(error)[:300]}. Give a causal language model that transformers can load."
-    if "valid git identifier" in text:
+    if caused_by(error, RevisionNotFoundError):
         return "it has no such --revision. Its page on huggingface.co lists the branches and tags."
-    if "gated" in text.lower():
+    if caused_by(error, GatedRepoError):
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
     if offline or isinstance(error, ConnectionError):
         return (
             "it is neither a folder nor cached, and the Hub can't be reached. Check the name and the network."
         )
     return "it is neither a folder nor a Hub model open to you. Check the name, or run `hf auth login`."
+
+
+def _ships_code(name: str, revision: str | None) -> bool:
+    """Whether the model's or the tokenizer's configuration names classes of its own."""
+    with suppress(OSError, ValueError):
+        configs = (
+            PreTrainedConfig.get_config_dict(name, revision=revision)[0],
+            get_tokenizer_config(name, revision=revision),
+        )
+        return any("auto_map" in config for config in configs)
+    return False

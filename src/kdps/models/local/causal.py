@@ -1,39 +1,36 @@
 """A causal language model, ready for a run."""
 
-from collections.abc import Callable
 from datetime import datetime
-from typing import Any
 
+from kdps.errors import Notify
 from kdps.models.checkpoints.fingerprint import fingerprint
+from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.interface import Tokens
-from kdps.models.language import TextEngine
-from kdps.models.local.checks import context_length, examine, tolerance
+from kdps.models.language import LanguageEngine
+from kdps.models.local.checks import context_length, examine
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
 from kdps.models.tree.network import Network
-from kdps.settings.measuring import Runtime, Settings
+from kdps.settings.measuring import Settings
+from kdps.settings.runtime import Runtime
+from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
+from kdps.theory.certificate import tolerance
 
 
-class CausalEngine(TextEngine):
-    """A model with its tokenizer, checked and sized."""
+class CausalEngine(LanguageEngine):
+    """The engine of a causal language model in this process."""
 
-    model: LocalModel
+    server: str | None = None
 
     def __init__(
-        self,
-        model: Any,
-        tokenizer: Any,
-        settings: Settings,
-        runtime: Runtime,
-        *,
-        today: datetime,
-        notify: Callable[[str], None],
+        self, loaded: LoadedModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
     ) -> None:
-        self._notify = notify
+        model, self._notify = loaded.model, notify
+        self.name, self.device = loaded.name, str(model.device)
         self._network = network = Network(model)
         super().__init__(
-            tokenizer,
+            loaded.tokenizer,
             settings,
             vocabulary=model.get_input_embeddings().weight.shape[0],
             context=context_length(network.config),
@@ -59,7 +56,7 @@ class CausalEngine(TextEngine):
             self._notify(f"Using plain forward passes{where}, which are right but slower: {reason}.")
         return tokens
 
-    def fingerprint(self, *, weights: bool) -> dict[str, Any]:
+    def fingerprint(self, *, weights: bool) -> Fingerprint:
         return fingerprint(
             self._network.model,
             self._tokenizer,

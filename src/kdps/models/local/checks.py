@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import PreTrainedConfig
 
 from kdps.errors import KdpsError, first_line
 from kdps.models.devices import is_out_of_memory
@@ -33,11 +34,6 @@ def ceiling_for(dtype: torch.dtype) -> float:
     return CEILINGS.get(dtype, CEILINGS[torch.bfloat16])
 
 
-def tolerance(token_error: float, length: int) -> float:
-    """For a gap between responses this long. Rounding errors add up like a random walk."""
-    return float(f"{max(token_error, 1e-5) * math.sqrt(2 * length):.2g}")
-
-
 def rounding_error(network: PlainNetwork, sample: Tokens) -> float:
     """The most that rounding moves a likely token's log-probability in a plain pass."""
     expected = _plain(network, sample)
@@ -50,7 +46,7 @@ def rounding_error(network: PlainNetwork, sample: Tokens) -> float:
 
 
 def examine(network: Network, sample: Tokens) -> Findings:
-    """`sample` is ordinary text of at least 12 tokens."""
+    """Check the tree and the rounding on `sample`, which is ordinary text of at least 12 tokens."""
     noise = rounding_error(network, sample)
     if obstacle := _obstacle(network):
         return Findings(0, obstacle, 0, noise)
@@ -72,7 +68,7 @@ def examine(network: Network, sample: Tokens) -> Findings:
     return Findings(reach, reason, tree.attention.slot_bytes, max(noise, error))
 
 
-def context_length(config: Any) -> int:
+def context_length(config: PreTrainedConfig) -> int:
     """How many positions the model has. Some have no limit."""
     length = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
     if not isinstance(length, int) or length < 1:
@@ -86,7 +82,10 @@ def context_length(config: Any) -> int:
 
 
 def _obstacle(network: Network) -> str | None:
-    """State outside attention leaks between branches, in half precision perhaps by less than the ceiling."""
+    """Why the model can't take a tree, if its layers show it.
+
+    State outside attention leaks between branches, in half precision perhaps by less than the ceiling.
+    """
     kinds = set(getattr(network.config, "layer_types", None) or ())
     others = kinds - {"full_attention", "sliding_attention", "attention"}
     if others or getattr(network.model, "_is_stateful", False):
@@ -94,8 +93,8 @@ def _obstacle(network: Network) -> str | None:
     return None
 
 
-def _reach(config: Any, saw_window: bool) -> tuple[int, str]:
-    """The limits that a short sample can't show."""
+def _reach(config: PreTrainedConfig, saw_window: bool) -> tuple[int, str]:
+    """How long a sequence the tree is right for, and why: the limits that a short sample can't show."""
     limits = [(UNLIMITED, "")]
     for rope in _ropes(config):
         if rope.get("rope_type") in ("dynamic", "longrope"):
@@ -111,14 +110,14 @@ def _reach(config: Any, saw_window: bool) -> tuple[int, str]:
     return min(limits)
 
 
-def _ropes(config: Any) -> list[dict[str, Any]]:
-    """One set of parameters, or one for each kind of layer."""
+def _ropes(config: PreTrainedConfig) -> list[dict[str, Any]]:
+    """The model's RoPE parameters: one set, or one for each kind of layer."""
     parameters = getattr(config, "rope_parameters", None) or {}
     return [parameters, *(value for value in parameters.values() if isinstance(value, dict))]
 
 
 def _tree_error(network: Network, tree: Tree, sample: Tokens) -> float:
-    """Two prompts with a common start, their branches interleaved, over two rounds of passes."""
+    """How far a tree is from plain passes, on two prompts with a common start and interleaved branches."""
     third = len(sample) // 3
     other = sample[:2] + sample[:1:-1]
     sibling = sample[: 2 * third] + other[2 : 2 + third]

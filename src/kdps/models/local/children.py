@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from kdps.arrays import Ints
 from kdps.models.devices import upload
-from kdps.models.interface import Children, Draws, Given, Ints, Top, Wanted
+from kdps.models.interface import Children, Draws, Given, Top, Wanted
 from kdps.models.local.sampling import draw, draw_chances
 
 # Logits handled at a time: on a CPU few enough to stay in cache, on a GPU enough to hide the launches.
@@ -103,7 +104,7 @@ def _chunks(wanted: Sequence[Wanted], logits: Tensor) -> Iterator[tuple[list[int
 
 
 def _round_up(count: int) -> int:
-    """To 8, 32, 128 and so on, which leaves few distinct shapes. Large counts stay nearly as they are."""
+    """The count rounded up to 8, 32, 128 and so on, which leaves few shapes. A large one changes little."""
     if count > 2048:
         return -(-count // 2048) * 2048
     return max(8, 1 << ((count - 1).bit_length() | 1))

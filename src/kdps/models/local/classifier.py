@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
@@ -14,21 +14,22 @@ from transformers.models.auto.modeling_auto import (
 
 from kdps.errors import KdpsError, PromptError
 from kdps.models.checkpoints.fingerprint import fingerprint
+from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.interface import Tokens
-from kdps.models.local.checks import context_length, rounding_error, tolerance
+from kdps.models.local.checks import context_length, rounding_error
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
-from kdps.models.tokenization import plain_text
+from kdps.models.tokenization import Tokenization, plain_text
 from kdps.models.tree.network import evaluating
-from kdps.settings.measuring import Runtime, Settings
-from kdps.settings.options import flag
+from kdps.settings.measuring import Settings
+from kdps.settings.runtime import Runtime
+from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
-
-_TEXT_OPTIONS = ("min_new_tokens", "stop", "chat", "system", "prefill", "chat_options", "choices")
+from kdps.theory.certificate import tolerance
 
 
 class ClassifierNetwork:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PreTrainedModel) -> None:
         self.model, self.config = model, model.config
         self.device: torch.device = model.device
         self.dtype: torch.dtype = model.dtype
@@ -50,11 +51,14 @@ class ClassifierNetwork:
 
 
 class ClassifierEngine:
-    """The counterpart of `CausalEngine`."""
+    """The engine of a sequence classifier in this process."""
 
+    server: str | None = None
     stop_tokens: frozenset[int] = frozenset()
 
-    def __init__(self, model: Any, tokenizer: Any, settings: Settings, runtime: Runtime) -> None:
+    def __init__(self, loaded: LoadedModel, settings: Settings, runtime: Runtime) -> None:
+        model, tokenizer = loaded.model, loaded.tokenizer
+        self.name, self.device = loaded.name, str(model.device)
         if model.config.num_labels < 2 or model.config.problem_type not in (
             None,
             "single_label_classification",
@@ -62,13 +66,13 @@ class ClassifierEngine:
             raise KdpsError(
                 "This model doesn't choose one label among several. Give a single-label classifier."
             )
-        if settings.level == "token":
-            raise KdpsError("A classifier gives no text to trace. Use `kdps measure`.")
-        if unusable := [flag(name) for name in _TEXT_OPTIONS if getattr(settings, name)]:
+        for_text = (each for each in settings.given() if each.needs == "text")
+        if unusable := [each.flag for each in for_text if getattr(settings, each.name)]:
             raise KdpsError(f"A classifier answers with a label, so leave out {', '.join(unusable)}.")
         self._tokenizer, self._network = tokenizer, ClassifierNetwork(model)
         self._context = min(context_length(model.config), tokenizer.model_max_length)
-        self.labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
+        self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
+        self.labels: list[str] | None = self._labels
         self.settings = replace(settings, chat=False, max_new_tokens=1)
         samples = ["It was fine.", "The ferry closed a year later.", "Nobody knows why, and few people ask."]
         self.tolerance = tolerance(
@@ -76,6 +80,10 @@ class ClassifierEngine:
         )
         batch_size = choose_sizes(self._network, 0, runtime)[1]
         self.model = LocalModel(self._network, reach=0, slots=0, batch_size=batch_size)
+
+    @property
+    def tokenization(self) -> Tokenization:
+        raise KdpsError("A classifier answers with a label, not with text. Use a language model.")
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         tokens = tuple(self._tokenizer.encode(plain_text(prompt), verbose=False))
@@ -86,7 +94,7 @@ class ClassifierEngine:
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return "".join(self.labels[token] for token in tokens)
+        return "".join(self._labels[token] for token in tokens)
 
-    def fingerprint(self, *, weights: bool) -> dict[str, Any]:
+    def fingerprint(self, *, weights: bool) -> Fingerprint:
         return fingerprint(self._network.model, self._tokenizer, (), chat=False, weights=weights)

@@ -36,8 +36,8 @@ class LocalModel:
         blends, ceiling = self.tree.blends, ceiling_for(self._network.dtype)
         try:
             (plain,) = self.expand([Query(OpenPrompt(tokens), (), Top(1))], ())
-            haunted = (tokens[0], blends.token(tokens[:1], [1.0], 1e-30), *tokens[1:])
-            (faded,) = self.expand([Query(OpenPrompt(haunted), (), Given(plain.tokens))], ())
+            with_faint_token = (tokens[0], blends.token(tokens[:1], [1.0], 1e-30), *tokens[1:])
+            (faded,) = self.expand([Query(OpenPrompt(with_faint_token), (), Given(plain.tokens))], ())
             blends.fading = bool(np.abs(faded.logprobs - plain.logprobs).max() <= ceiling)
         except (RuntimeError, IndexError, TypeError):  # The model's own code wants whole positions.
             blends.fading = False

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kdps.models.interface import Floats, Sampler
+from kdps.arrays import Floats
+from kdps.models.interface import Sampler
 
 DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
 DIGITS = 2**DIGIT_BITS

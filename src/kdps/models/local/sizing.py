@@ -3,7 +3,7 @@
 from kdps.errors import KdpsError
 from kdps.models.devices import free_bytes
 from kdps.models.tree.network import PlainNetwork
-from kdps.settings.measuring import Runtime
+from kdps.settings.runtime import Runtime
 
 CPU_BATCH = 1024  # Larger ones are no faster.
 CPU_SLOTS = 51_200  # Enough for the tree of 2,500 draws of 32 tokens. Unused slots take no memory.

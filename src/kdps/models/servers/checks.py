@@ -24,7 +24,10 @@ class Findings:
 
 
 def examine(server: Server, model: RemoteModel, sample: Tokens) -> Findings:
-    """Each position is scored twice: by adding a token to the cache, and from scratch beside the others."""
+    """Check that the server's scores are raw, and measure their rounding.
+
+    Each position is scored twice: by adding a token to the cache, and from scratch beside the others.
+    """
     inputs = [sample[:end] for end in range(1, len(sample) + 1)][-POSITIONS:]
     stepwise = [server.table(tokens, ENTRIES) for tokens in inputs]
     together = model.each(lambda tokens: server.table(tokens, ENTRIES, cached=False), inputs)
@@ -46,14 +49,14 @@ def examine(server: Server, model: RemoteModel, sample: Tokens) -> Findings:
 
 
 def _is_distribution(table: Table, vocabulary: int) -> bool:
-    """The entries hold at most 1, and the tokens left out are enough to make up the rest."""
+    """Whether the entries hold at most 1, and the tokens left out are enough to make up the rest."""
     with np.errstate(over="ignore"):
         chances = np.exp(list(table.values()))
     return bool(chances[1] > 0 and chances.sum() < 1.02 and chances.sum() + vocabulary * chances[-1] > 0.98)
 
 
 def _logit_step(table: Table) -> float:
-    """Logits in 16 bits differ by whole multiples of a power of two, which is the least that they can show."""
+    """The smallest difference that the table can show, or 0. Logits in 16 bits differ by multiples of one."""
     differences = np.diff([score for score in table.values() if math.isfinite(score)])
     for step in 2.0 ** -np.arange(9):
         if len(differences) >= 4 and np.abs(differences - (differences / step).round() * step).max() < 2e-5:

@@ -3,7 +3,7 @@
 import os
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -21,15 +21,15 @@ _RESUME = "Finished prompts are saved, and the same command resumes once it is b
 
 
 class RejectionError(KdpsError):
-    """The server is there, but turned down a request."""
+    """A request that the server turned down."""
 
     def __init__(self, url: str, status: int, reason: str) -> None:
         super().__init__(f"{url} turned down a request ({status}: {reason}). Check the server's log.")
-        self.status, self.reason = status, reason
+        self.status = status
 
 
 class Connection:
-    """Safe to share between threads."""
+    """The HTTP client for one server. Threads may share it."""
 
     def __init__(self, url: str) -> None:
         address = _parsed(url)
@@ -50,12 +50,12 @@ class Connection:
     def get(self, path: str, **parameters: str) -> Any:
         return self._json(self._send("GET", path, params=parameters))
 
-    def post(self, path: str, body: dict[str, Any]) -> Any:
+    def post(self, path: str, body: Mapping[str, object]) -> Any:
         return self._json(self._send("POST", path, json=body))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Around code that takes replies apart."""
+        """A context for taking replies apart, in which one of the wrong shape becomes a `KdpsError`."""
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -109,7 +109,7 @@ class Connection:
 
 
 def _parsed(url: str) -> httpx.URL:
-    """The URL is not quoted, since a mistaken one may hold a secret."""
+    """The checked URL. Errors don't quote it, since a mistaken one may hold a secret."""
     with suppress(httpx.InvalidURL):
         address = httpx.URL(url if "://" in url else f"http://{url}")
         if address.userinfo or address.query:
@@ -120,7 +120,7 @@ def _parsed(url: str) -> httpx.URL:
 
 
 def _retry_after(response: httpx.Response) -> float | None:
-    """The header gives seconds or a date."""
+    """The seconds that the server asks to wait. Its header gives a number or a date."""
     value = response.headers.get("Retry-After", "").strip()
     try:
         return max(0.0, float(value))

@@ -1,9 +1,10 @@
 """What kdps needs from a server, whichever protocol it speaks. Every log-probability is raw."""
 
 import math
-from typing import Protocol, TypeAlias
+from typing import Protocol, Required, TypeAlias, TypedDict
 
-from kdps.models.interface import Ints, Sampler, Tokens
+from kdps.arrays import Ints
+from kdps.models.interface import Sampler, Tokens
 
 Table: TypeAlias = dict[int, float]
 """The likeliest next tokens with their log-probabilities, the best first. Empty if the server gave none."""
@@ -11,7 +12,20 @@ Table: TypeAlias = dict[int, float]
 GREEDY = Sampler(temperature=0.0)
 
 
+class ModelCard(TypedDict, total=False):
+    """A model's entry in a server's `/v1/models`."""
+
+    id: Required[str]
+    owned_by: str
+    root: str
+    parent: str | None
+    max_model_len: int  # vLLM's.
+    meta: dict[str, int]  # llama.cpp's.
+
+
 class Server(Protocol):
+    """The requests that a search needs, in one server's protocol."""
+
     kind: str
     context: int  # The most tokens that it takes as input.
     vocabulary: int
@@ -23,7 +37,7 @@ class Server(Protocol):
         """The text of these tokens, by the server's own vocabulary."""
 
     def table(self, tokens: Tokens, count: int, sampler: Sampler = GREEDY, *, cached: bool = True) -> Table:
-        """That many entries, or as many as it allows. The last two arguments should change nothing."""
+        """The `count` likeliest next tokens, or as many as allowed. The last two arguments should change nothing."""
 
     def draw(
         self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int
@@ -35,7 +49,7 @@ class Server(Protocol):
 
 
 def as_logprob(value: float | None) -> float:
-    """JSON has neither NaN nor infinity. Servers write null for one, and −9999 or less for the other."""
+    """A log-probability from JSON, in which servers write null for NaN, and −9999 or less for −∞."""
     return math.nan if value is None else -math.inf if value <= -9999 else float(value)
 
 

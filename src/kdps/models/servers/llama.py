@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
-from kdps.models.interface import Ints, Sampler, Tokens
+from kdps.arrays import Ints
+from kdps.models.interface import Sampler, Tokens
 from kdps.models.servers.connection import Connection
-from kdps.models.servers.interface import GREEDY, Table, as_logprob, best_first
+from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, best_first
 
 # Whatever a request leaves out is filled in from the server's flags, which by default truncate and reshape.
 _NEUTRAL = {
@@ -37,13 +38,13 @@ _NO_PARSER = json.dumps({"parsers": [{"type": "epsilon"}], "rules": {}, "root": 
 
 
 class LlamaServer:
-    """`letter` is any token that is a whole character."""
+    """The `Server` for llama-server. `letter` is any token that is a whole character."""
 
     kind = "llama.cpp"
     draws = 1
     raw_remedy = "Upgrade llama-server, and start it without a draft model"
 
-    def __init__(self, connection: Connection, card: dict[str, Any], letter: int) -> None:
+    def __init__(self, connection: Connection, card: ModelCard, letter: int) -> None:
         self._connection, self._name, self._letter = connection, card["id"], letter
         properties = connection.get("/props", model=self._name)
         self.context = int(properties["default_generation_settings"]["n_ctx"]) - 1
@@ -72,11 +73,11 @@ class LlamaServer:
         ]
 
     def score(self, tokens: Tokens, token: int) -> float:
-        """It scores no given text, but its tables have any length."""
+        """One token's log-probability, from a long table, since the server scores no given text."""
         found = self.table(tokens, 4096).get(token)
         return self.table(tokens, self.vocabulary)[token] if found is None else found
 
-    def _complete(self, tokens: Tokens, sampler: Sampler, **fields: Any) -> Any:
+    def _complete(self, tokens: Tokens, sampler: Sampler, **fields: object) -> Any:
         sampling = {"temperature": sampler.temperature, "top_k": sampler.top_k or 0, "top_p": sampler.top_p}
         body = {"model": self._name, "prompt": tokens, **_NEUTRAL, **sampling, **fields}
         return self._connection.post("/completion", body)

@@ -19,7 +19,7 @@ ROUNDS = 4  # Of requests in a batch, so that few are made while the last ones f
 
 
 class RemoteModel:
-    """Every node costs a request for its table. Draws, and scores that the table lacks, cost more."""
+    """The `Model` for a server. A node costs a request for its table; draws and unlisted scores cost more."""
 
     def __init__(self, server: Server, connection: Connection, requests: int) -> None:
         self._server, self._connection, self._requests = server, connection, requests
@@ -32,7 +32,7 @@ class RemoteModel:
         return OpenPrompt(tokens)
 
     def release(self, prompt: OpenPrompt) -> None:
-        """The server keeps its own cache."""
+        """Do nothing: the server keeps its own cache."""
 
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Node]) -> list[Children]:
         with self._connection.reading():
@@ -50,7 +50,7 @@ class RemoteModel:
             return list(map(self._children, chosen, tables, known))
 
     def each(self, request: Callable[[A], R], jobs: Sequence[A]) -> list[R]:
-        """Side by side. The first failure, or Ctrl-C, abandons the others."""
+        """Make a request for each job, side by side. The first failure, or Ctrl-C, abandons the others."""
         if not jobs:
             return []
         with ThreadPool(min(self._requests, len(jobs))) as pool:
@@ -81,7 +81,7 @@ class RemoteModel:
         return chosen
 
     def _children(self, tokens: list[int], table: Table, known: Table) -> Children:
-        """No token outside the table is likelier than its last entry."""
+        """The tokens' scores, with a bound on the rest: none outside the table is likelier than its last entry."""
         taken = set(tokens)
         beyond = -math.inf if len(table) >= self._server.vocabulary else min(table.values())
         rest = max([beyond, *(score for token, score in table.items() if token not in taken)])
@@ -92,7 +92,7 @@ class RemoteModel:
 
 
 def _table_size(query: Query) -> int:
-    """Long enough to show the best token that is not a child."""
+    """A length of table that shows the best token that is not a child."""
     match query.wanted:
         case Top(count):
             return count + 1

@@ -1,14 +1,13 @@
 """vLLM's OpenAI-compatible server, through `/v1/completions`."""
 
-import re
 import uuid
+from bisect import bisect_left
 from typing import Any
 
-from kdps.models.interface import Ints, Sampler, Tokens
+from kdps.arrays import Ints
+from kdps.models.interface import Sampler, Tokens
 from kdps.models.servers.connection import Connection, RejectionError
-from kdps.models.servers.interface import GREEDY, Table, as_logprob, best_first
-
-USUAL_TABLE = 20  # The default of --max-logprobs.
+from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, best_first
 
 # Whatever a request leaves out is filled in from the model's generation_config.json.
 _NEUTRAL = {
@@ -25,22 +24,19 @@ _NEUTRAL = {
 
 
 class VllmServer:
-    """It doesn't tell the size of its `vocabulary`, which is taken from the tokenizer."""
+    """The `Server` for vLLM. It doesn't tell the size of its `vocabulary`, which is taken from the tokenizer."""
 
     kind = "vLLM"
     requests = 64
     draws = 256
     raw_remedy = "Start vLLM with --logprobs-mode raw_logprobs and --max-logprobs 1000"
 
-    def __init__(self, connection: Connection, card: dict[str, Any], vocabulary: int) -> None:
+    def __init__(self, connection: Connection, card: ModelCard, vocabulary: int) -> None:
         self._connection, self._name = connection, card["id"]
         self.context = int(card["max_model_len"]) - 2  # To score a token, it is sent along and one is added.
         self.vocabulary = self._longest = vocabulary
-        try:
-            self._complete((0,), GREEDY, logprobs=vocabulary)
-        except RejectionError as rejection:
-            named = re.search(r"max allowed: (\d+)", rejection.reason)
-            self._longest = int(named[1]) if named else USUAL_TABLE
+        if self._refuses_table(vocabulary):  # No endpoint tells its --max-logprobs.
+            self._longest = bisect_left(range(1, vocabulary), True, key=self._refuses_table)
 
     def spell(self, tokens: Tokens) -> str:
         return str(self._connection.post("/detokenize", {"model": self._name, "tokens": tokens})["prompt"])
@@ -67,7 +63,14 @@ class VllmServer:
         (found,) = self._complete((*tokens, token), GREEDY, echo=True, logprobs=0)
         return as_logprob(found["token_logprobs"][len(tokens)])
 
-    def _complete(self, tokens: Tokens, sampler: Sampler, **fields: Any) -> list[Any]:
+    def _refuses_table(self, count: int) -> bool:
+        try:
+            self._complete((0,), GREEDY, logprobs=count)
+        except RejectionError:
+            return True
+        return False
+
+    def _complete(self, tokens: Tokens, sampler: Sampler, **fields: object) -> list[Any]:
         """The log-probabilities of each choice."""
         sampling = {"temperature": sampler.temperature, "top_k": sampler.top_k or -1, "top_p": sampler.top_p}
         body = {"model": self._name, "prompt": tokens, **_NEUTRAL, **sampling, **fields}

@@ -5,7 +5,6 @@ to their slots and then attends, so a row's ancestors may be in the same pass.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -49,7 +48,7 @@ class TreeAttention:
         sliding_window: int | None = None,
         softcap: float | None = None,
         s_aux: Tensor | None = None,
-        **_unused: Any,
+        **_unused: object,
     ) -> tuple[Tensor, None]:
         query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))
         if self._layer == len(self.layers):

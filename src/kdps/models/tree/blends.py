@@ -7,12 +7,14 @@ prompt is a tuple of ids like any other, and shares the pool, the batches and th
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
-from kdps.models.interface import Floats, Tokens
+from kdps.arrays import Floats
+from kdps.models.interface import Tokens
 from kdps.models.tree.network import replaced
 
 PARTS = 3
@@ -25,7 +27,7 @@ class _Blend(NamedTuple):
 
 
 class Blends:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PreTrainedModel) -> None:
         self._model, self._table = model, model.get_input_embeddings()
         self._first: int = self._table.weight.shape[0]
         self._ids: dict[_Blend, int] = {}

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kdps.models.interface import Ints
+from kdps.arrays import Ints
 
 GATHER_COST = 12  # Gathering one slot costs about as much as attending to it from this many rows.
 CALL_COST = 6000  # One more attention call, in pairs of a row and a slot.

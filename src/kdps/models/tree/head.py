@@ -1,7 +1,6 @@
 """The output layer, in float32: half-precision logits are so coarse that they tie."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,11 +11,15 @@ TILE = 256  # Tokens.
 class Head:
     """Stands in for the `forward` of a model's output layer. A result lasts until the next call."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: torch.nn.Module) -> None:
         self._forward: Callable[[Tensor], Tensor] = layer.forward
         self._weight: Tensor | None = None  # None where only the layer's own code can run it.
-        plain = type(layer) is torch.nn.Linear and type(layer.weight) is torch.nn.Parameter
-        if plain and layer.weight.is_floating_point() and not layer.weight.is_meta:
+        if (
+            type(layer) is torch.nn.Linear
+            and type(layer.weight) is torch.nn.Parameter
+            and layer.weight.is_floating_point()
+            and not layer.weight.is_meta
+        ):
             self._weight = layer.weight.detach().float()
             self._bias = None if layer.bias is None else layer.bias.detach().float()
         self._logits = torch.empty(0)

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface
+from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
 
 from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.head import Head
@@ -20,8 +20,8 @@ AttentionInterface.register(_TREE, lambda *args, **kwargs: _attention.get()(*arg
 class PlainNetwork(Protocol):
     """As much of a network as plain passes need."""
 
-    model: Any
-    config: Any
+    model: PreTrainedModel
+    config: PreTrainedConfig
     device: torch.device
     dtype: torch.dtype
 
@@ -31,12 +31,12 @@ class PlainNetwork(Protocol):
 class Network:
     """Gives float32 logits at chosen positions, with the hidden states that they came from."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
         self.config = model.config.get_text_config(decoder=True)
         self.device: torch.device = model.get_input_embeddings().weight.device
         self.dtype: torch.dtype = model.dtype
-        self._modules: list[Any] = list(model.modules())
+        self._modules: list[torch.nn.Module] = list(model.modules())
         self._configs = list(
             {id(c): c for m in self._modules if hasattr(c := getattr(m, "config", 0), "sub_configs")}.values()
         )

@@ -34,7 +34,7 @@ class _Row(NamedTuple):
 
 
 def plain_passes(network: PlainNetwork, nodes: Sequence[Node], batch_size: int) -> Iterator[Pass]:
-    """Right for any causal model: no cache and no padding, since sequences of one length go together."""
+    """Passes without a cache or padding, which are right for any causal model. Equal lengths go together."""
     by_length = defaultdict(list)
     for at, (prompt, prefix) in enumerate(nodes):
         by_length[len(prompt.tokens) + len(prefix)].append(at)

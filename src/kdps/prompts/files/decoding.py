@@ -5,9 +5,9 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from kdps.errors import KdpsError, first_line
+from kdps.errors import KdpsError, Notify, first_line
 from kdps.prompts.limits import check_size
 
 _MARKS = [
@@ -20,7 +20,7 @@ _MARKS = [
 
 
 def unpacked(data: bytes, name: str) -> bytes:
-    """Gzip is first unpacked only to be counted, so that too large a content takes no memory."""
+    """The data, without any gzip. It is first unpacked only to be counted, so that too much takes no memory."""
     if not data.startswith(b"\x1f\x8b"):
         return data
     try:
@@ -32,7 +32,7 @@ def unpacked(data: bytes, name: str) -> bytes:
         raise KdpsError(f"{name} is a damaged gzip file ({first_line(error)}). Pack it again.") from error
 
 
-def decode(data: bytes, name: str, notify: Callable[[str], None]) -> str:
+def decode(data: bytes, name: str, notify: Notify) -> str:
     """Follow a byte-order mark, and otherwise expect UTF-8 or Western Windows text."""
     encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
     if encoding == "utf-8" and b"\0" in data[:4096]:
@@ -54,7 +54,7 @@ def decode(data: bytes, name: str, notify: Callable[[str], None]) -> str:
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """With their ends. `str.splitlines` would also split at characters that belong to a prompt."""
+    """The lines with their ends. `str.splitlines` would also split at characters that belong to a prompt."""
     return (match[0] for match in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text))
 
 

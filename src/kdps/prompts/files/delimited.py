@@ -7,7 +7,7 @@ from itertools import islice
 from kdps.errors import KdpsError
 from kdps.prompts.files.decoding import lines_of
 from kdps.prompts.files.formats import unfenced
-from kdps.prompts.files.headers import HEADER_WITHIN, Record, column_names, header_ranks, named_cells
+from kdps.prompts.files.headers import HEADER_WITHIN, column_names, header_ranks, named_cells
 from kdps.prompts.limits import MOST_CHARACTERS, too_long
 from kdps.prompts.rows import Rows
 
@@ -15,7 +15,7 @@ DELIMITERS = ",;\t|"
 
 
 def csv_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
-    """The header is the first row that names a wanted column, under whichever delimiter makes it do so."""
+    """The rows under the header, which is the first that names a wanted column under any delimiter."""
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
     text = unfenced(text)
     delimiter, header_line = _find_header(text, name, wanted)
@@ -36,7 +36,7 @@ def csv_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
 
 
 def _find_header(text: str, name: str, wanted: Collection[str]) -> tuple[str, int]:
-    heads: dict[str, list[Record]] = {}
+    heads: dict[str, list[tuple[int, list[str]]]] = {}
     for delimiter in sorted(DELIMITERS, key=lambda d: d != ("\t" if ".tsv" in name.lower() else ",")):
         rows = islice(_records(text, name, delimiter, strict=False), HEADER_WITHIN)
         heads[delimiter] = [row for row in rows if not row[1][0].lower().startswith("sep=")]
@@ -54,7 +54,7 @@ def _find_header(text: str, name: str, wanted: Collection[str]) -> tuple[str, in
 
 def _records(
     text: str, name: str, delimiter: str, *, strict: bool = True, skipinitialspace: bool = False
-) -> Iterator[Record]:
+) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines_of(text), delimiter=delimiter, strict=strict, skipinitialspace=skipinitialspace)
     line = 1
     try:
@@ -63,7 +63,7 @@ def _records(
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        if "field limit" in str(error):
+        if sum(map(len, islice(lines_of(text), line - 1, reader.line_num))) > MOST_CHARACTERS:
             raise too_long(f"{name}, line {line}") from error
         raise KdpsError(
             f"{name}, line {line}: broken quotes ({error}). Quote the whole cell, and double the quotes in it."

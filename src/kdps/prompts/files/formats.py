@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ from kdps.prompts.rows import Rows, fold
 _ONE_LIST = "It must hold one JSON list of prompts."
 
 
-def text_rows(text: str, name: str) -> Rows:
+def text_rows(text: str, name: str) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(lines_of(text), 1):
         if len(line) > MOST_CHARACTERS:
             raise too_long(f"{name}, line {number}")
@@ -48,12 +48,12 @@ def starts_with_json(text: str) -> bool:
 
 
 def unfenced(text: str) -> str:
-    """Without a Markdown code fence around the whole. Line numbers stay as they are."""
+    """The text without a Markdown code fence around the whole. Line numbers stay as they are."""
     fenced = re.fullmatch(r"```\w*(\r?\n.*\n)```\s*", text, re.DOTALL)
     return fenced[1] if fenced else text
 
 
-def _inner_list(whole: dict[str, Any], wanted: Collection[str]) -> list[Any] | None:
+def _inner_list(whole: dict[str, object], wanted: Collection[str]) -> list[object] | None:
     """The one list in an object like {"data": [...]}, unless the object is itself a row."""
     lists = [value for value in whole.values() if isinstance(value, list)]
     is_row = any(fold(key) in wanted and isinstance(value, str) for key, value in whole.items())

@@ -1,20 +1,22 @@
 """From the cells of a table to rows with named columns."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TypeAlias
 
 from kdps.errors import KdpsError
 from kdps.prompts.rows import fold
 
-Record: TypeAlias = tuple[int, list[Any]]
+NumberedCells: TypeAlias = tuple[int, Sequence[object]]
 """The number of a line that isn't blank, and its cells."""
 
 HEADER_WITHIN = 20  # Records.
 
 
-def header_ranks(records: Iterable[Record], wanted: Collection[str]) -> Iterator[tuple[bool, int, int]]:
-    """For each record that names a wanted column. The lowest is the likeliest header, and holds its line.
+def header_ranks(
+    records: Iterable[NumberedCells], wanted: Collection[str]
+) -> Iterator[tuple[bool, int, int]]:
+    """A rank for each record that names a wanted column. The lowest is the likeliest header, and holds its line.
 
     A title may itself be a word like "Prompts", so a cell that is all there is on its line comes last.
     """
@@ -31,7 +33,7 @@ def column_names(titles: list[str], name: str) -> list[str]:
     return names
 
 
-def named_cells(names: list[str], titles: list[str], cells: list[Any]) -> dict[str, Any]:
-    """A column without a title counts only where it holds something."""
-    named = zip(names, titles, cells + [""] * len(names), strict=False)
+def named_cells(names: list[str], titles: list[str], cells: Sequence[object]) -> dict[str, object]:
+    """The cells by column. A column without a title counts only where it holds something."""
+    named = zip(names, titles, [*cells, *[""] * len(names)], strict=False)
     return {key: cell for key, title, cell in named if title.strip() or cell != ""}

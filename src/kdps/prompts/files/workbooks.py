@@ -4,22 +4,23 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Any
 
 import openpyxl
+from openpyxl.cell import Cell
+from openpyxl.worksheet.worksheet import Worksheet
 
-from kdps.errors import KdpsError, first_line
-from kdps.prompts.files.headers import HEADER_WITHIN, Record, column_names, header_ranks, named_cells
+from kdps.errors import KdpsError, Notify, first_line
+from kdps.prompts.files.headers import HEADER_WITHIN, NumberedCells, column_names, header_ranks, named_cells
 from kdps.prompts.limits import check_size
 from kdps.prompts.rows import Rows
 
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # How Excel stores a control character.
 
 
-def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Callable[[str], None]) -> Rows:
-    """Those of the first sheet that names a wanted column, or else of the first that isn't empty."""
+def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Notify) -> Rows:
+    """The rows of the first sheet that names a wanted column, or else of the first that isn't empty."""
     try:
         check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()), name)
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions.
@@ -45,7 +46,7 @@ def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Calla
         ) from error
 
 
-def _rows(records: Iterator[Record], name: str) -> Rows:
+def _rows(records: Iterator[NumberedCells], name: str) -> Rows:
     titles = [str(cell) for cell in next(records)[1]]
     names = column_names(titles, name)
     for line, cells in records:
@@ -55,7 +56,7 @@ def _rows(records: Iterator[Record], name: str) -> Rows:
         yield f"{name}, row {line}", named_cells(names, titles, cells)
 
 
-def _records(sheet: Any) -> Iterator[Record]:
+def _records(sheet: Worksheet) -> Iterator[NumberedCells]:
     sheet.reset_dimensions()  # Some programs store wrong ones.
     for line, row in enumerate(sheet.iter_rows(), 1):
         cells = [_value(cell) for cell in row]
@@ -63,7 +64,7 @@ def _records(sheet: Any) -> Iterator[Record]:
             yield line, cells
 
 
-def _value(cell: Any) -> Any:
+def _value(cell: Cell) -> object:
     """The text that the cell shows. A date or a formatted number shows other text than it holds, and stays as it is."""
     value = cell.value
     if value is None or isinstance(value, str):

@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from kdps.store.files import replacing
 
@@ -13,8 +12,8 @@ REPORT = "report.html"
 SCRIPTS = ("state.js", "plot.js", "points.js", "table.js", "main.js")
 
 
-def write_report(folder: Path, panels: Sequence[dict[str, Any]]) -> None:
-    """Users' text is only ever in the data block, and the scripts put it on the page as text."""
+def write_report(folder: Path, panels: Sequence[Mapping[str, object]]) -> None:
+    """Write report.html. Users' text is only in its data block, and the scripts put it on the page as text."""
     files = resources.files(__package__)
     parts = {
         "style": (files / "page.css").read_text("utf-8"),

@@ -2,31 +2,40 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from itertools import starmap
+from typing import Final, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kdps.analysis.boundary.outcome import Boundary
-from kdps.analysis.comparison.outcome import Comparison, parting
+from kdps.analysis.comparison.outcome import Comparison
 from kdps.analysis.comparison.pairs import answer_text
+from kdps.analysis.records.run import Run
 from kdps.analysis.surface.heights import Surface, ceiling
 from kdps.analysis.surface.terrain import AXIS
-from kdps.escaping import describe, quoted, visible
+from kdps.arrays import Floats
+from kdps.escaping import quoted, visible
+from kdps.questions.trace import TraceResult
 from kdps.report import boundary as picture
 from kdps.report import boundary_text, comparison, maps
 from kdps.settings.measuring import SAMPLER_OPTIONS
-from kdps.settings.options import flag
-from kdps.settings.request import option_names
-from kdps.store.reader import Run
+from kdps.settings.request import options_of
 from kdps.store.records import Result
 
 LONGEST_PROMPT = 2000
 LONGEST_CELL = 200
+_TILES: Final = ("paired", "changed", "unchanged", "undecided")
 
 
-def map_panel(surface: Surface) -> dict[str, Any]:
+Panel: TypeAlias = dict[str, object]
+"""JSON for the page's scripts, which are its only readers."""
+
+
+def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None = None) -> Panel:
+    """A surface's panel. The `leading` columns, with a value for each point, come before the input's."""
     run, failed = surface.run, [result for result in surface.run.results if result.error]
     results = [*surface.results, *failed]
     places = np.vstack(
@@ -51,43 +60,35 @@ def map_panel(surface: Surface) -> dict[str, Any]:
             "y": _numbers(AXIS[::2]),
             "z": _numbers(surface.terrain[::2, ::2], 3),
         },
-        "columns": _input_columns(run, results),
+        "columns": [*starmap(_column, (leading or {}).items()), *_input_columns(run, results)],
     }
 
 
-def comparison_panels(
-    found: Comparison, surfaces: list[Surface], shifts: list[Surface]
-) -> list[dict[str, Any]]:
+def comparison_panels(found: Comparison, surfaces: list[Surface], shifts: list[Surface]) -> list[Panel]:
     """The shift to each later run, with the changed answers first, and then the runs on one colour scale."""
     panels = []
     for shift, pairs, numbers in zip(shifts, found.pairs, found.summary["comparisons"], strict=False):
-        panel, shown = map_panel(shift), [pairs[index] for index in found.common]
-        columns: dict[str, list[Any]] = {
+        shown = [pairs[index] for index in found.common]
+        columns: dict[str, list[object]] = {
             "Verdict": [pair.verdict for pair in shown],
             "Before": [answer_text(pair.before) for pair in shown],
             "After": [answer_text(pair.after) for pair in shown],
             "Gap before": [round(gap, 4) for gap in surfaces[0].heights.tolist()],
         }
-        if shift.run.manifest.settings.level == "token":
+        if found.of_traces:
             columns["Part at token"] = [None if pair.part is None else pair.part + 1 for pair in shown]
-            columns["Gap there before"] = [parting(pair)["part_gap"] for pair in shown]
-        failed = len(panel["points"]["index"]) - len(shown)
-        own = [
-            _column(name, values + ["failed" if name == "Verdict" else None] * failed)
-            for name, values in columns.items()
-        ]
+            columns["Gap there before"] = [pair.parting["gap"] if pair.parting else None for pair in shown]
+        for name, values in columns.items():
+            values += ["failed" if name == "Verdict" else None] * shift.run.failures
         rows = ("{}: {} to {}, a change of {} ({})".format(*row) for row in comparison.measure_rows(numbers))
         panels.append(
-            panel
+            map_panel(shift, columns)
             | {
                 "name": visible(f"{found.names[0]} → {numbers['run']}"),
                 "model": visible(f"{found.summary['model']} → {numbers['model']}"),
                 "subject": "Comparison",
-                "tiles": [
-                    (name, f"{numbers[name]:,}") for name in ("paired", "changed", "unchanged", "undecided")
-                ],
-                "columns": own + panel["columns"],
-                "leading": len(own),
+                "tiles": [(name, f"{numbers[name]:,}") for name in _TILES],
+                "leading": len(columns),
                 "findings": [
                     *(f"Warning: {visible(w)}." for w in numbers["warnings"]),
                     comparison.count_line(numbers),
@@ -101,11 +102,13 @@ def comparison_panels(
     ]
 
 
-def boundary_panel(boundary: Boundary, epsilon: float | None) -> dict[str, Any]:
+def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
     piece, summary, regions = boundary.slice, boundary.summary, boundary.regions
     gaps = np.array([result.gap for result in boundary.results], dtype=float)
     _, x, y = np.array(piece.spots).T
-    panel: dict[str, Any] = _panel(
+    axes: list[Panel] = []
+    columns: list[Panel] = []
+    panel = _panel(
         boundary.run, boundary.results, np.column_stack([x, y if regions else gaps, gaps]), epsilon
     ) | {
         "name": "boundary",
@@ -116,12 +119,12 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> dict[str, Any]:
         "caption": boundary_text.caption(summary),
         "findings": list(boundary_text.findings(summary)),
         "square": piece.kind == "plane",
-        "axes": [],
-        "columns": [],
+        "axes": axes,
+        "columns": columns,
     }
     for axis, places in zip(piece.axes, (x, y), strict=False):
         positions, values = picture.ticks(axis)
-        panel["axes"].append(
+        axes.append(
             {
                 "title": visible(axis.name),
                 "range": axis.limits,
@@ -131,7 +134,7 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> dict[str, Any]:
         )
         if axis.values:
             cells = [axis.values[at] for at in np.searchsorted(axis.positions, places)]
-            panel["columns"].append(_column(axis.name, cells))
+            columns.append(_column(axis.name, cells))
     if regions is None:
         colours = picture.span_colours(boundary)
         return panel | {
@@ -150,11 +153,11 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> dict[str, Any]:
     }
 
 
-def _panel(run: Run, results: Sequence[Result], places: Any, epsilon: float | None) -> dict[str, Any]:
-    """`places` [results, 3] are x, y and the height."""
-    points: dict[str, Any] = dict(zip(("x", "y", "height"), _numbers(places.T, 6), strict=True))
+def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float | None) -> Panel:
+    """The parts that all panels have. `places` [results, 3] are x, y and the height."""
+    points: Panel = dict(zip(("x", "y", "height"), _numbers(places.T, 6), strict=True))
     for name in "index", "status", "gap", "gap_low", "gap_high", "fork", "position", "margin":
-        points[name] = [getattr(result, name) for result in results]
+        points[name] = [getattr(result, name, None) for result in results]
     for name in (
         "best",
         "runner_up",
@@ -172,7 +175,7 @@ def _panel(run: Run, results: Sequence[Result], places: Any, epsilon: float | No
     points["lead_in"] = [_lines(_lead_in(result)) for result in results]
     return {
         "model": visible(run.manifest.model),
-        "method": describe(run.manifest),
+        "method": run.question.describe(),
         "tolerance": run.manifest.tolerance,
         "epsilon": epsilon,
         "settings": _settings(run),
@@ -182,26 +185,30 @@ def _panel(run: Run, results: Sequence[Result], places: Any, epsilon: float | No
 
 def _lead_in(result: Result) -> str:
     """A traced response up to its weakest point."""
+    if not isinstance(result, TraceResult):
+        return ""
     return "".join(position["text"] for position in (result.trace or [])[: result.position or 0])
 
 
 def _settings(run: Run) -> list[tuple[str, str]]:
     manifest, settings = run.manifest, run.manifest.settings
-    names = set(option_names("trace" if settings.level == "token" else "measure"))
-    names -= {"budget"} if settings.method == "sample" else set(SAMPLER_OPTIONS)
-    given = {flag(n): v for n, v in asdict(settings).items() if n in names and v not in (None, "", (), {})}
+    options = options_of(settings.command)
+    names = set(options) - ({"budget"} if settings.method == "sample" else set(SAMPLER_OPTIONS))
+    given = {
+        options[n].flag: v for n, v in asdict(settings).items() if n in names and v not in (None, "", (), {})
+    }
     facts = {"tolerance, nats": manifest.tolerance, "device": manifest.device, "created": manifest.created}
     return [(name, _cell(value)) for name, value in {**given, **facts, **manifest.versions}.items()]
 
 
-def _input_columns(run: Run, results: Sequence[Result]) -> list[dict[str, Any]]:
+def _input_columns(run: Run, results: Sequence[Result]) -> list[Panel]:
     rows = [run.prompts[result.index].columns for result in results]
     names = dict.fromkeys(name for row in rows for name in row)
     return [_column(name, [row.get(name) for row in rows]) for name in names]
 
 
-def _column(name: str, values: Sequence[Any]) -> dict[str, Any]:
-    """With its values as numbers too, if all that are filled in are."""
+def _column(name: str, values: Sequence[object]) -> Panel:
+    """A column of the table, with its values as numbers too, if all that are filled in are."""
     cells = [_cell(value) for value in values]
     try:
         numbers = [float(cell) if cell else math.nan for cell in cells]
@@ -210,7 +217,7 @@ def _column(name: str, values: Sequence[Any]) -> dict[str, Any]:
     return {"name": visible(name, 60), "cells": cells, "numbers": _numbers(numbers, None) or None}
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return visible(text, LONGEST_CELL)
 
@@ -219,8 +226,8 @@ def _lines(text: str) -> str:
     return visible(text, LONGEST_PROMPT, keep_lines=True)
 
 
-def _numbers(values: Any, decimals: int | None = 5) -> Any:
-    """Nested lists, with None for what JSON can't hold."""
+def _numbers(values: ArrayLike, decimals: int | None = 5) -> list[object]:
+    """The array as nested lists, with None for what JSON can't hold."""
     array = np.asarray(values, dtype=float)
     rounded = array if decimals is None else array.round(decimals)
-    return np.where(np.isfinite(array), rounded.astype(object), np.array(None)).tolist()
+    return list(np.where(np.isfinite(array), rounded.astype(object), np.array(None)).tolist())

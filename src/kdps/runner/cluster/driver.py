@@ -10,56 +10,59 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from threading import Thread
-from typing import Any
+from typing import TypeVar
 
 import pyarrow as pa
 import ray
 import ray.data
+from ray.actor import ActorHandle
 from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, LoadError, Notify
 from kdps.runner.backlog import Backlog, Step
 from kdps.runner.cluster.ledger import Ledger
 from kdps.runner.cluster.resources import share_out
 from kdps.runner.cluster.worker import DIED_LOADING, Report, Worker, examine
-from kdps.runner.spec import Recipe
+from kdps.runner.spec import RunSpec
 from kdps.store.prompt_table import PromptTable
+
+T = TypeVar("T")
 
 LARGEST_BLOCK = 2048
 SMALLEST_BLOCK = 4
 
 
 class Cluster:
-    """Ray must be running. `manifest` describes the model as a worker finds it."""
+    """Measures on the workers of a running Ray. `manifest` describes the model as a worker finds it."""
 
-    def __init__(self, recipe: Recipe, notify: Callable[[str], None]) -> None:
+    def __init__(self, spec: RunSpec, notify: Notify) -> None:
         self._notify = notify
         self._told: set[str] = set()
         machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        self._workers, self._resources = share_out(machines, recipe.runtime)
-        self._recipe = replace(recipe, model=_absolute(recipe.model), tokenizer=_absolute(recipe.tokenizer))
+        self._workers, self._resources = share_out(machines, spec.runtime)
+        self._spec = replace(spec, model=_absolute(spec.model), tokenizer=_absolute(spec.tokenizer))
         free = ray.available_resources()
         if any(free.get(kind, 0) < self._resources[f"num_{kind.lower()}s"] for kind in ("CPU", "GPU")):
             notify("The cluster is busy. The run starts when a worker's share is free.")
         with _explained():
             task = ray.remote(max_calls=1, max_retries=0, **self._resources)(examine)
             try:
-                manifest, report = ray.get(task.remote(self._recipe))
+                manifest, report = ray.get(task.remote(self._spec))
             except (WorkerCrashedError, OutOfMemoryError) as error:
                 raise KdpsError(DIED_LOADING) from error
         self._hear(report)
         self.manifest = (
-            replace(manifest, model=str(recipe.model)) if Path(recipe.model).is_dir() else manifest
+            replace(manifest, model=str(spec.model)) if Path(str(spec.model)).is_dir() else manifest
         )
-        self._recipe = replace(self._recipe, settings=replace(recipe.settings, dtype=manifest.settings.dtype))
+        self._spec = replace(self._spec, settings=replace(spec.settings, dtype=manifest.settings.dtype))
 
     def measure(self, backlog: Backlog) -> Generator[Step, None, None]:
         if not len(backlog):
             return
         # On the driver's machine, so that it lasts as long as the run.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        ledger: Any = ray.remote(num_cpus=0, scheduling_strategy=here)(Ledger).remote()
+        ledger: ActorHandle = ray.remote(num_cpus=0, scheduling_strategy=here)(Ledger).remote()
         with _explained():
             dataset = self._dataset(backlog, ledger)
             ended = _in_background(lambda: deque(dataset.iter_internal_ref_bundles(), maxlen=0))
@@ -77,14 +80,14 @@ class Cluster:
                 ray.kill(ledger)  # Which also stops the workers, at their next report.
                 _stop(dataset, ended)
 
-    def _dataset(self, backlog: Backlog, ledger: Any) -> Any:
+    def _dataset(self, backlog: Backlog, ledger: ActorHandle) -> ray.data.Dataset:
         blocks = list(_blocks(backlog, self._workers))
         dataset = ray.data.from_blocks(blocks)
         dataset.context.enable_progress_bars = False
         dataset.context.print_on_execution_start = False
         return dataset.map_batches(
             Worker,
-            fn_constructor_args=(self._recipe, self.manifest, ledger),
+            fn_constructor_args=(self._spec, self.manifest, ledger),
             # A block that waits in one worker's queue can't go to another that is idle.
             compute=ray.data.ActorPoolStrategy(
                 size=min(self._workers, len(blocks)), max_tasks_in_flight_per_actor=1
@@ -96,10 +99,9 @@ class Cluster:
 
     def _hear(self, report: Report) -> None:
         if report.refusal:
-            remote = len(ray.nodes()) > 1 and report.refusal.startswith("Can't load")
-            raise KdpsError(
-                report.refusal + " A model's folder must be on every machine, at one path." * remote
-            )
+            if isinstance(report.refusal, LoadError) and len(ray.nodes()) > 1:
+                raise LoadError(f"{report.refusal} A model's folder must be on every machine, at one path.")
+            raise report.refusal
         for notice in report.notices:
             if notice not in self._told:
                 self._told.add(notice)
@@ -107,7 +109,7 @@ class Cluster:
 
 
 def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
-    """Large at first, which fills the batches, and small at the end, so that the workers finish together."""
+    """The work in blocks: large at first, which fills the batches, and then small, so that all finish together."""
     work, left = iter(backlog), len(backlog)
     smallest = min(SMALLEST_BLOCK, max(left // workers, 1))
     while chunk := list(islice(work, min(max(left // (2 * workers), smallest), LARGEST_BLOCK))):
@@ -116,13 +118,13 @@ def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
         left -= len(chunk)
 
 
-def _absolute(name: Any) -> Any:
-    """A worker has another working directory."""
+def _absolute(name: T) -> T | str:
+    """A folder's whole path, since a worker has another working directory. Anything else stays as it is."""
     return str(Path(name).resolve()) if isinstance(name, str | Path) and Path(name).is_dir() else name
 
 
-def _stop(dataset: Any, ended: Future[object]) -> None:
-    """An execution that outlives its Ray would start another. Ray Data has no public way to cancel one."""
+def _stop(dataset: ray.data.Dataset, ended: Future[object]) -> None:
+    """Cancel the execution, which would start another Ray if it outlived this one. Ray has no public way."""
     for _ in range(100):
         if executor := getattr(dataset, "_current_executor", None):
             executor.shutdown(force=True)
@@ -131,7 +133,7 @@ def _stop(dataset: Any, ended: Future[object]) -> None:
 
 
 def _in_background(function: Callable[[], object]) -> Future[object]:
-    """On a thread that can't keep the program from ending, as an executor's would."""
+    """Call the function on a thread that, unlike an executor's, can't keep the program from ending."""
     future: Future[object] = Future()
 
     def run() -> None:
@@ -146,7 +148,7 @@ def _in_background(function: Callable[[], object]) -> Future[object]:
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    """Ray's errors become one line, and its own account of them stays in its log files."""
+    """Turn Ray's errors into one line, and leave its own account of them in its log files."""
     console = [h for h in logging.getLogger("ray.data").handlers if h.name == "console"]
     for handler in console:
         handler.addFilter(_silence)

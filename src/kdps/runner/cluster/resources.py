@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from kdps.errors import KdpsError
-from kdps.settings.measuring import Runtime
+from kdps.settings.runtime import Runtime
 
 GPU_CORES = 2  # More would idle, and keep other users of the cluster from them.
 
@@ -26,9 +26,10 @@ def share_out(machines: Sequence[Mapping[str, float]], runtime: Runtime) -> tupl
     if room(1) < workers:
         needs = "a GPU and a core" if on_gpus else "a core"
         remedy = "Lower --workers" if room(1) else "Add machines that have them"
+        if on_gpus:
+            remedy += ", or use --device cpu"
         raise KdpsError(
-            f"Each worker needs {needs}, and there is room for {room(1)}, not {workers}. "
-            f"{remedy}{', or use --device cpu' * on_gpus}."
+            f"Each worker needs {needs}, and there is room for {room(1)}, not {workers}. {remedy}."
         )
     cores = max(n for n in range(1, int(max(m["CPU"] for m in usable)) + 1) if room(n) >= workers)
     if on_gpus:

@@ -9,19 +9,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psutil
 
 from kdps.errors import KdpsError, first_line
-from kdps.settings.measuring import Runtime
+from kdps.settings.runtime import Runtime
 
 
 @contextmanager
 def connected(runtime: Runtime) -> Iterator[None]:
-    """A Ray that the program has already started is used, and left running."""
+    """Start or join Ray for as long as this lasts. One that the program already runs is used, and left running."""
     address = runtime.ray_address
     on_loopback = address is None or (address != "auto" and _is_loopback_only(_checked_port(address)))
     if on_loopback and "ray" not in sys.modules:
@@ -34,7 +33,7 @@ def connected(runtime: Runtime) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    options: dict[str, Any] = {"address": runtime.ray_address}
+    options: dict[str, object] = {"address": runtime.ray_address}
     if runtime.ray_address is None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         options = {"address": "local", "include_dashboard": False}
@@ -54,7 +53,7 @@ def connected(runtime: Runtime) -> Iterator[None]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Ray's core writes to the descriptor, past `sys.stderr`."""
+    """Silence standard error at its descriptor, since Ray's core writes past `sys.stderr`."""
     original = os.dup(2)
     with Path(os.devnull).open("w") as nowhere, warnings.catch_warnings(action="ignore"):
         try:
@@ -85,7 +84,7 @@ def _checked_port(address: str) -> int | None:
 
 
 def _is_loopback_only(port: int | None) -> bool:
-    """Ray replaces a loopback address by the machine's own, at which such a cluster doesn't answer."""
+    """Whether the port listens on loopback alone. Ray would ask at the machine's own address, and get no answer."""
     with suppress(psutil.Error):
         listening = (c.laddr for c in psutil.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
         hosts = [ip_address(at.ip.removeprefix("::ffff:")) for at in listening if at.port == port]

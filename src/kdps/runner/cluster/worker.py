@@ -5,59 +5,55 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import ray
+from ray.actor import ActorHandle
 
 from kdps.errors import KdpsError
 from kdps.runner.backlog import Finished, Work
-from kdps.runner.spec import Recipe
+from kdps.runner.jobs import LocalRunner
+from kdps.runner.spec import RunSpec
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
-from kdps.store.records import Result
-
-if TYPE_CHECKING:
-    from kdps.questions.results import Context
 
 REPORT_EVERY = 0.5  # Seconds.
-DEATHS = (
-    2  # After this many, a block's prompts are run one at a time, so that the next death has one suspect.
-)
+# After this many, a block's prompts are run one at a time, so that the next death has one suspect.
+DEATHS = 2
 DIED_LOADING = (
     "A worker died while it loaded the model, probably for lack of memory. "
     "Use fewer --workers or a smaller --dtype."
 )
 
-_KILLER = Result(
-    index=0,
-    status="error",
-    error="The worker died on this prompt, also when it ran alone. Shorten it, or lower --memory or --batch-size.",
+_DIED_ON_PROMPT = (
+    "The worker died on this prompt, also when it ran alone. Shorten it, or lower --memory or --batch-size."
 )
 
 
 @dataclass
 class Report:
+    """What a worker has to tell since its last report."""
+
     nodes: int = 0
     finished: list[Finished] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    refusal: str | None = None  # Ends the run.
+    refusal: KdpsError | None = None  # Ends the run.
 
 
-def examine(recipe: Recipe) -> tuple[Manifest | None, Report]:
+def examine(spec: RunSpec) -> tuple[Manifest | None, Report]:
     """Load the model once on its own, so that the driver needn't hold it to know the run."""
     report = Report()
     try:
-        return recipe.build(report.notices.append)[1], report
+        return spec.open(report.notices.append)[1], report
     except KdpsError as error:
-        return None, Report(refusal=str(error))
+        return None, Report(refusal=error)
 
 
 class Worker:
     """Keeps one engine for all the blocks that it is given."""
 
-    def __init__(self, recipe: Recipe, manifest: Manifest, ledger: Any) -> None:
-        self._recipe, self._manifest, self._ledger = recipe, manifest, ledger
+    def __init__(self, spec: RunSpec, manifest: Manifest, ledger: ActorHandle) -> None:
+        self._spec, self._manifest, self._ledger = spec, manifest, ledger
         self._report, self._reported = Report(), time.monotonic()
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -66,45 +62,41 @@ class Worker:
         done = set(ray.get(self._ledger.done.remote(self._block)))
         work = [job for job in zip(indices, PromptTable(table), strict=True) if job[0] not in done]
         try:
-            self._measure_block(self._context, work)
+            self._measure_block(self._runner, work)
         except KdpsError as error:
-            self._report.refusal = str(error)
+            self._report.refusal = error
         self._send(last=True)
         return table.select(["index"])[:1]
 
     @cached_property
-    def _context(self) -> "Context":
-        """Not made in `__init__`, where Ray would answer a death by trying again forever."""
+    def _runner(self) -> LocalRunner:
+        """The engine, opened on first use: in `__init__`, Ray would answer a death by trying again forever."""
         if self._attempt("load", self._block) >= DEATHS:
             raise KdpsError(DIED_LOADING)
-        from kdps.questions.results import Context
-
-        engine, manifest = self._recipe.build(lambda notice: self._report.notices.append(notice))
+        engine, manifest = self._spec.open(lambda notice: self._report.notices.append(notice))
         if manifest.fingerprint != self._manifest.fingerprint:
             raise KdpsError(
                 f"The copies of {manifest.model} differ between the cluster's machines. "
                 "Give every machine the same files and libraries, or pin --revision."
             )
         self._end("load", self._block)
-        return Context(engine)
+        return LocalRunner(engine, manifest)
 
-    def _measure_block(self, context: "Context", work: list[Work]) -> None:
+    def _measure_block(self, runner: LocalRunner, work: list[Work]) -> None:
         if self._attempt("block", self._block) < DEATHS:
-            self._measure(context, work)
+            self._measure(runner, work)
         else:
             for index, prompt in work:
                 if self._attempt("prompt", index):
-                    self._report.finished.append((index, _KILLER, None))
+                    self._report.finished.append((index, runner.question.failure(_DIED_ON_PROMPT), None))
                 else:
-                    self._measure(context, [(index, prompt)])
+                    self._measure(runner, [(index, prompt)])
                 self._send()
                 self._end("prompt", index)
         self._end("block", self._block)
 
-    def _measure(self, context: "Context", work: Iterable[Work]) -> None:
-        from kdps.runner.jobs import results_of
-
-        for nodes, finished in results_of(context, work):
+    def _measure(self, runner: LocalRunner, work: Iterable[Work]) -> None:
+        for nodes, finished in runner.measure(work):
             self._report.nodes += nodes
             self._report.finished += finished
             if time.monotonic() - self._reported >= REPORT_EVERY:

@@ -5,15 +5,15 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from kdps.store.manifest import Manifest
-from kdps.store.records import Prompt, Result
-from kdps.escaping import describe
 from kdps.escaping import visible
+from kdps.questions.question import Question
+from kdps.store.records import Prompt, Result
 
 ROWS = 10
 
 
-def summary_html(manifest: Manifest, prompts: Sequence[Prompt], results: Sequence[Result]) -> str:
+def summary_html(question: Question[Result], prompts: Sequence[Prompt], results: Sequence[Result]) -> str:
+    manifest = question.manifest
     nearest = sorted((r for r in results if r.gap is not None), key=lambda r: r.gap or 0.0)
     counts = [f"{count:,} {status}" for status, count in Counter(r.status for r in results).most_common()]
     facts = f"{len(results):,} of {manifest.prompt_count:,} prompts: {', '.join(counts) or 'none measured'}."
@@ -29,7 +29,7 @@ def summary_html(manifest: Manifest, prompts: Sequence[Prompt], results: Sequenc
         )
         for r in nearest[:ROWS]
     )
-    head = f"<p><b>{_text(manifest.model)}</b> {_text(describe(manifest))}<br>{facts}</p>"
+    head = f"<p><b>{_text(manifest.model)}</b> {_text(question.describe())}<br>{facts}</p>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{head}<table>{"".join(rows)}</table></div>'
 
 
@@ -39,5 +39,5 @@ def _row(tag: str, cells: Sequence[str]) -> str:
 
 
 def _text(text: str) -> str:
-    """A dollar sign gets an element of its own, so that no pair of them is taken for mathematics."""
+    """Escaped text. Each dollar sign gets its own element, so that no pair is taken for mathematics."""
     return html.escape(visible(text, 160)).replace("$", "<span>$</span>")

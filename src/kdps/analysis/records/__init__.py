@@ -1,0 +1,1 @@
+"""A stored run as users read it: records with named columns."""

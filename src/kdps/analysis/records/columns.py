@@ -1,0 +1,66 @@
+"""The columns that a run exports: the stored ones that apply to it, derived ones, and the input's."""
+
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from kdps.analysis.records.record import Record
+from kdps.questions.question import Question
+from kdps.settings.reading import Thresholds
+from kdps.store.manifest import Manifest
+from kdps.store.prompt_table import PromptTable
+from kdps.store.records import Result
+from kdps.theory.strata import Stratum, stratum
+
+COMMON = (
+    "index", "prompt", "status", "gap", "potential", "gap_low", "gap_high", "best", "best_tokens", "best_logprob",
+    "best_ending", "runner_up", "runner_up_tokens", "runner_up_logprob", "fork", "fork_prefix", "fork_best",
+    "fork_runner_up", "nodes", "note", "error",
+)  # fmt: skip
+# These may join a run's columns at any time, so no input column gets their names.
+_LATER = ("stratum", "x", "y")
+
+
+def stratum_of(result: Result, epsilon: float, manifest: Manifest) -> Stratum | None:
+    return None if result.error else stratum(result.gap_low, result.gap_high, epsilon, manifest.tolerance)
+
+
+class Columns:
+    """Turns a run's results into records, each with the keys `names`."""
+
+    def __init__(
+        self,
+        question: Question[Result],
+        prompts: PromptTable,
+        coordinates: Mapping[int, tuple[float, float]],
+        thresholds: Thresholds,
+    ) -> None:
+        self._question, self._prompts, self._coordinates = question, prompts, coordinates
+        self._thresholds, self._epsilon = thresholds, thresholds.epsilon_for(question.settings)
+        self._own = [*COMMON, *question.columns()]
+        if self._epsilon is not None:
+            self._own.append("stratum")
+        if coordinates:
+            self._own += "x", "y"
+        self._inputs = _renamed(prompts.column_names, {*self._own, *_LATER})
+        self.names = [*self._own, *self._inputs.values()]
+
+    def record(self, result: Result) -> Record:
+        prompt = self._prompts[result.index]
+        values = {"prompt": prompt.text, **self._question.derived(result, self._thresholds)}
+        values.update(zip("xy", self._coordinates.get(result.index, ()), strict=False))
+        if self._epsilon is not None:
+            values["stratum"] = stratum_of(result, self._epsilon, self._question.manifest)
+        own = {name: values.get(name, getattr(result, name, None)) for name in self._own}
+        return cast(Record, own | {new: prompt.columns.get(name) for name, new in self._inputs.items()})
+
+
+def _renamed(names: Sequence[str], ours: set[str]) -> dict[str, str]:
+    """The exported name of each input column: its own, unless one of ours has that."""
+    taken, exported = ours | set(names), {}
+    for name in dict.fromkeys(names):
+        new = name
+        while name in ours and new in taken:
+            new = f"input_{new}"
+        taken.add(new)
+        exported[name] = new
+    return exported

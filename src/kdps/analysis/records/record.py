@@ -1,0 +1,62 @@
+"""A run's record. `make types` writes this file from the questions' results."""
+
+from typing import Literal, TypedDict
+
+from kdps.questions.responses import KeyShare, Rung
+from kdps.questions.trace import Position
+
+
+class Record(TypedDict, total=False):
+    """One prompt's exported columns. It also has the input's own, which `get` reads."""
+
+    prompt: str
+    index: int
+    status: Literal["exact", "bounded", "error"]
+    gap: float | None
+    potential: float | None
+    gap_low: float | None
+    gap_high: float | None
+    best: str | None
+    best_tokens: list[int] | None
+    best_logprob: float | None
+    best_ending: str | None
+    runner_up: str | None
+    runner_up_tokens: list[int] | None
+    runner_up_logprob: float | None
+    fork: int | None
+    fork_prefix: str | None
+    fork_best: str | None
+    fork_runner_up: str | None
+    nodes: int
+    budget: int | None
+    note: str | None
+    error: str | None
+    best_key: str | None
+    runner_up_key: str | None
+    correct: bool | None
+    margin: float | None
+    margin_proven: bool | None
+    stratum: Literal["well", "isohypse", "barrier", "undecided"] | None
+    x: float | None
+    y: float | None
+    choice_mass: float | None
+    best_count: int | None
+    key_shares: list[KeyShare] | None
+    r_k: float | None
+    r_k_local: float | None
+    ladder: list[Rung] | None
+    best_chance: float | None
+    near_chance: float | None
+    epsilon_tail: float | None
+    theorem_4_6: float | None
+    theorem_4_6_confidence: float | None
+    theorem_4_7: float | None
+    corollary_4_8: float | None
+    local_bound: float | None
+    local_confidence: float | None
+    k_needed: int | None
+    response: str | None
+    response_tokens: list[int] | None
+    position: int | None
+    trace: list[Position] | None
+    level: str

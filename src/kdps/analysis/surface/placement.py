@@ -1,0 +1,51 @@
+"""Where each prompt of a run lies on its map."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.analysis.records.run import Run
+from kdps.analysis.surface.projection import project
+from kdps.arrays import Floats
+from kdps.errors import Notify
+from kdps.settings.view import Projection, View
+
+EMBED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+SLOW_UMAP = 4096  # Prompts.
+
+Embed: TypeAlias = Callable[[Sequence[str], str], NDArray[np.float32]]
+"""Gives a vector for each text, from the embedding model of that name."""
+
+
+class Placer:
+    """Places prompts by the hidden states that their run stored, or else by what `embed` gives."""
+
+    def __init__(self, view: View, embed: Embed, notify: Notify) -> None:
+        self.view, self._embed, self._notify = view, embed, notify
+
+    def place(self, run: Run) -> tuple[Floats, Projection]:
+        """The points of the prompts that didn't fail, and the projection that was used."""
+        wanted = self.view.projection
+        if cached := run.coordinates(self._cache_name(run, wanted)):
+            return np.array(list(cached.values())), wanted
+        placed = run.placed()
+        if wanted == "umap" and len(placed) > SLOW_UMAP:
+            self._notify(
+                f"UMAP takes minutes on {len(placed):,} prompts, once. --projection pca takes seconds."
+            )
+        points, projection = project(self.embeddings(run, placed), wanted)
+        run.save_coordinates(points, self._cache_name(run, projection))
+        return points, projection
+
+    def embeddings(self, run: Run, indices: Sequence[int]) -> NDArray[np.float32]:
+        if (name := self._embed_model(run)) is None:
+            return run.embeddings(indices)
+        return self._embed([run.prompts[index].text for index in indices], name)
+
+    def _embed_model(self, run: Run) -> str | None:
+        return self.view.embed_model or (EMBED_MODEL if run.manifest.server else None)
+
+    def _cache_name(self, run: Run, projection: Projection) -> str:
+        return " of ".join(filter(None, [projection, self._embed_model(run)]))

@@ -1,0 +1,65 @@
+"""Chooses the search that suits the prompts, and resumes one that is stored."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kdps.errors import KdpsError
+from kdps.explore.boundary.line import search_line
+from kdps.explore.boundary.plane import search_plane
+from kdps.explore.boundary.slots import slot_axes
+from kdps.explore.boundary.stored_probe import StoredProbe
+from kdps.explore.boundary.template import search_template
+from kdps.prompts.sources import read_prompts
+from kdps.runner.observer import Observer
+from kdps.runner.pipeline import prepared
+from kdps.runner.spec import ModelSpec
+from kdps.settings.exploring import Grid
+from kdps.settings.measuring import Selection
+from kdps.store.files import check_owned
+from kdps.store.slices import POINTS, Slice
+
+
+def find_boundary(
+    folder: Path, texts: Sequence[str], grid: Grid, model: ModelSpec, observer: Observer
+) -> None:
+    """Search the line, plane or template that the texts make, and store the slice and its points in `folder`."""
+    _check(texts, grid, model)
+    resolution = grid.resolution or (129 if len(texts) == 3 else 33 if len(grid.slots) == 2 else 65)
+    axes = slot_axes(texts[0], grid.slots, resolution) if len(texts) == 1 else []
+    request = json.dumps([resolution, axes, model.settings.budget])
+    check_owned(folder, POINTS, "boundary")
+    anchors = read_prompts(texts, Selection(), observer.notify)
+    with prepared(folder / POINTS, anchors, model, observer) as (writer, runner):
+        probe = StoredProbe(writer, runner, anchors, observer)
+        if probe.is_complete and _stored_request(folder) == request:
+            return
+        if axes:
+            found = search_template(probe, texts[0], axes)
+        elif len(texts) == 2:
+            found = search_line(probe, texts, resolution, probe.mixture.alignment)
+        else:
+            found = search_plane(probe, texts, probe.mixture.corners(), resolution, probe.mixture.alignment)
+    replace(found, request=request).write(folder)
+
+
+def _check(texts: Sequence[str], grid: Grid, model: ModelSpec) -> None:
+    if not 1 <= len(texts) <= 3 or not all(isinstance(text, str) and text.strip() for text in texts):
+        raise KdpsError("Give two or three prompts, or one template, each as text in quotes and none empty.")
+    if grid.slots and len(texts) > 1:
+        raise KdpsError("--slot fills one template. Give a single prompt, or leave it out.")
+    if model.settings.choices_column is not None:
+        raise KdpsError("One choice is no contest. Give two or more, as --choices A,B.")
+    if model.runtime.server is not None and len(texts) > 1:
+        raise KdpsError(
+            "A server takes no input embeddings, so it can't go between prompts. "
+            "Give one template with --slot, or leave out --server."
+        )
+
+
+def _stored_request(folder: Path) -> str | None:
+    try:
+        return Slice.read(folder).request
+    except KdpsError:
+        return None

@@ -1,0 +1,83 @@
+"""A model with its tokenizer in this process, whether it was given by name or already loaded."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import cast
+
+import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from kdps.errors import KdpsError, Notify
+from kdps.models.checkpoints.loading import check_supported, load_model, load_tokenizer, quiet
+from kdps.models.devices import choose_device
+from kdps.models.sources import ModelSource, TokenizerSource
+from kdps.settings.measuring import Dtype
+from kdps.settings.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    name: str
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+
+    @property
+    def dtype(self) -> Dtype:
+        return cast(Dtype, str(self.model.dtype).removeprefix("torch."))
+
+
+def load(
+    model: "ModelSource | LoadedModel",
+    tokenizer: TokenizerSource,
+    dtype: str,
+    runtime: Runtime,
+    notify: Notify,
+) -> LoadedModel:
+    """Load whichever of the two is given by name. A loaded model is used where and as it is."""
+    if isinstance(model, LoadedModel):
+        return model
+    with quiet():
+        if isinstance(model, str | os.PathLike):
+            source = os.fspath(model)
+            name = source if runtime.revision is None else f"{source}@{runtime.revision}"
+            network = load_model(source, dtype, runtime, notify)
+        else:
+            network = _checked(model, dtype, runtime)
+            source = network.config.name_or_path
+            name = source or type(network).__name__
+        if tokenizer is None:
+            tokenizer = source
+        else:
+            runtime = replace(runtime, revision=None)
+        if isinstance(tokenizer, str | os.PathLike):
+            if not tokenizer:
+                raise KdpsError(
+                    "This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=."
+                )
+            tokenizer = load_tokenizer(os.fspath(tokenizer), runtime)
+    return LoadedModel(name, network, tokenizer)
+
+
+def is_classifier(model: PreTrainedModel) -> bool:
+    return any(kind.__name__.endswith("ForSequenceClassification") for kind in type(model).__mro__)
+
+
+def _checked(model: PreTrainedModel, dtype: str, runtime: Runtime) -> PreTrainedModel:
+    """The given model, unless kdps can't run it or the options contradict it."""
+    kind = type(model).__name__
+    if not (hasattr(model, "get_output_embeddings") and issubclass(type(model), torch.nn.Module)):
+        raise KdpsError(f"The model must be a name, a folder or a transformers model, not a {kind}.")
+    check_supported(model.config)
+    if runtime.revision is not None:
+        raise KdpsError(
+            "The model is already loaded, so revision can't apply. Pass its name, or leave revision out."
+        )
+    if not is_classifier(model) and model.get_output_embeddings() is None:
+        raise KdpsError(f"{kind} has no language-model head. Load it with AutoModelForCausalLM.")
+    if dtype not in ("auto", actual := str(model.dtype).removeprefix("torch.")):
+        raise KdpsError(f"The model is in {actual}, not {dtype}. Convert it, or pass its name.")
+    if runtime.device != "auto" and choose_device(runtime.device) != model.device:
+        raise KdpsError(
+            f"The model is on {model.device}, not {runtime.device}. Move it, or leave out device."
+        )
+    return model

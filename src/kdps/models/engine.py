@@ -1,0 +1,39 @@
+"""What the questions need from a model, wherever it runs. `opening.open_engine` makes one."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from kdps.models.interface import Model, Tokens
+from kdps.models.tokenization import Tokenization
+from kdps.settings.measuring import Settings
+from kdps.store.manifest import Fingerprint
+from kdps.store.records import Prompt
+
+
+class Engine(Protocol):
+    """A model that is checked and ready for one run, with the way between its tokens and text."""
+
+    name: str
+    device: str
+    server: str | None  # The kind of server that gives the scores, if one does.
+    labels: list[str] | None  # A classifier's, which are its only responses.
+    settings: Settings  # The run's, with whatever they left open decided.
+    tolerance: float  # The most that rounding moves a gap, in nats.
+    stop_tokens: frozenset[int]
+
+    @property
+    def model(self) -> Model:
+        """The scores, for the search."""
+
+    @property
+    def tokenization(self) -> Tokenization:
+        """The tokens of responses that are given as text. A classifier has none, and raises `KdpsError`."""
+
+    def encode(self, prompt: Prompt, length: int) -> Tokens:
+        """The prompt's tokens. Raises `PromptError` if they don't fit with a response of that length."""
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """A response's text."""
+
+    def fingerprint(self, *, weights: bool) -> Fingerprint:
+        """What tells this model from another. Without `weights`, they are spared hashing."""

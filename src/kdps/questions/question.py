@@ -1,0 +1,177 @@
+"""What a kind of question has to provide. The runner, the store, `export` and `show` know only this."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Generic, NamedTuple, TypeAlias
+
+from kdps.escaping import counted, quoted, visible
+from kdps.models.engine import Engine
+from kdps.models.interface import OpenPrompt
+from kdps.search.rules import Rules
+from kdps.search.tasks import Stages
+from kdps.settings.measuring import Settings
+from kdps.settings.reading import Thresholds
+from kdps.store.manifest import Manifest
+from kdps.store.records import Prompt, R, Result
+
+OVER_HALF = 0.5 + 1e-9
+
+Span: TypeAlias = tuple[str, str]
+"""Text that is safe to print, and its style in Rich's words, such as "bold red"."""
+
+
+class Row(NamedTuple):
+    """One line of a result in `kdps show`."""
+
+    name: str
+    text: str | Sequence[Span]
+    style: str = "dim"  # Of the name.
+
+
+class Hint(NamedTuple):
+    """Advice that follows "12 of 200" in `kdps show`, if at least that `share` of the prompts calls for it."""
+
+    text: str
+    share: float = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one prompt is measured. The pool must be able to hold `reserve` tokens of response throughout."""
+
+    stages: Callable[[OpenPrompt], Stages[Result]]
+    length: int  # Of the longest response.
+    reserve: int = 0
+
+
+class Question(ABC, Generic[R]):
+    """One kind of question about a prompt, as one run asks it.
+
+    A subclass in any module of this package is found by `question_of`. It must give `result_type`, `applies`
+    and `plan`. The other methods have defaults that suit a race between two responses.
+    """
+
+    result_type: type[R]
+    due_fields: Collection[str] = ("index", "status", "error", "budget", "margin_proven")  # For `is_due`.
+    length_option = "--max-new-tokens"  # The one that makes a search shorter.
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest, self.settings = manifest, manifest.settings
+
+    @staticmethod
+    @abstractmethod
+    def applies(settings: Settings) -> bool:
+        """Whether a run with these settings asks this question."""
+
+    @abstractmethod
+    def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
+        """How to measure the prompt. A `PromptError` makes it fail, and the others go on."""
+
+    def failure(self, reason: str) -> R:
+        """The result of a prompt that couldn't be measured."""
+        return self.result_type(index=0, status="error", error=reason)
+
+    def is_due(self, stored: R) -> bool:
+        """Whether a resumed run measures the prompt again: it failed, or a larger budget may prove it."""
+        unproven = stored.status == "bounded" or stored.margin_proven is False
+        return stored.status == "error" or (unproven and (stored.budget or math.inf) < self.settings.budget)
+
+    def notices(self, input_columns: Collection[str]) -> Iterable[str]:
+        """What the user should know before the run starts."""
+        return ()
+
+    def columns(self) -> list[str]:
+        """The exported columns that follow those of every run: fields of the result, or keys of `derived`."""
+        common = {spec.name for spec in fields(Result)}
+        own = [spec.name for spec in fields(self.result_type) if spec.name not in common]
+        return ["budget", *own, *self._answer_columns(), *self._target_columns()]
+
+    def derived(self, result: R, thresholds: Thresholds) -> Mapping[str, object]:
+        """The columns that are computed when the run is read."""
+        return {}
+
+    def describe(self, method: str | None = None) -> str:
+        """The settings that a reader needs to make sense of the gaps, with another `method` if given."""
+        parts = [method or self._method(), self._responses()]
+        if self.settings.same_answer:
+            parts.append("by answer")
+        return ", ".join([*parts, self.manifest.server or self.settings.dtype])
+
+    def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[str]:
+        """Sentences about the whole run, for `kdps show`."""
+        return ()
+
+    def legend(self) -> Sequence[Span]:
+        """What the styles in `rows` mean."""
+        return ()
+
+    def rows(self, result: R) -> Iterator[Row]:
+        """The result's lines in `kdps show`, under its prompt."""
+        yield Row("best", _with_fork(result.best, result.fork_prefix, result.fork_best, "cyan"))
+        yield Row(
+            "runner-up", _with_fork(result.runner_up, result.fork_prefix, result.fork_runner_up, "magenta")
+        )
+        if result.best_key is not None:
+            yield Row("answers", f"{quoted(result.best_key)} or {quoted(result.runner_up_key)}")
+        if result.correct is not None:
+            parts = ["right" if result.correct else "wrong"]
+            if result.margin is not None:
+                parts.append(f"margin {result.margin:+.4f}")
+            if not result.margin_proven:
+                parts.append("unproven")
+            yield Row("target", ", ".join(parts))
+        if result.status == "bounded":
+            yield Row(
+                "unproven",
+                f"the true gap is between {result.gap_low:.4f} and {result.gap_high:.4f}",
+                "yellow",
+            )
+
+    def hints(self, result: R) -> Iterator[Hint]:
+        """The advice that this result calls for."""
+        if (result.status == "bounded" or result.margin_proven is False) and result.budget is not None:
+            again = f"--budget {self.settings.budget * 5} to redo only those"
+            if self.manifest.server == "vLLM" and result.status == "bounded" and result.nodes < result.budget:
+                yield Hint(
+                    "searches needed tokens that the server's tables leave out. "
+                    f"Start vLLM with --max-logprobs 1000, and run again with {again}."
+                )
+            else:
+                yield Hint(
+                    f"searches ran out of budget. Run again with {again}, or lower {self.length_option}."
+                )
+
+    def _ending_hints(
+        self, result: R, text: str | None, tokens: list[int] | None, if_cut: str
+    ) -> Iterator[Hint]:
+        """The advice for a best response that is empty or cut off."""
+        if result.best_ending == "stop" and (len(tokens or ()) == 1 or not (text or "").strip()):
+            fewest = self.settings.min_new_tokens + 1
+            yield Hint(f"best responses are empty. --min-new-tokens {fewest} or more rules those out.")
+        if result.best_ending == "length" and self.manifest.labels is None:
+            most = self.settings.max_new_tokens
+            yield Hint(f"best responses are cut off at {most} tokens, {if_cut}", share=OVER_HALF)
+
+    def _method(self) -> str:
+        return "exact search"
+
+    def _responses(self) -> str:
+        if self.manifest.labels:
+            return counted(len(self.manifest.labels), "label")
+        return f"up to {counted(self.settings.max_new_tokens, 'new token')}"
+
+    def _answer_columns(self) -> list[str]:
+        return ["best_key", "runner_up_key"] if self.settings.same_answer else []
+
+    def _target_columns(self) -> list[str]:
+        return [] if self.settings.target is None else ["correct", "margin", "margin_proven"]
+
+
+def _with_fork(response: str | None, shared: str | None, token: str | None, colour: str) -> list[Span]:
+    """The response in quotes, with the token where it parts from its rival in colour."""
+    text = quoted(response)
+    start = 1 + len(visible((shared or "").rstrip("\ufffd")))
+    end = start + len(visible(token or ""))
+    return [(text[:start], ""), (text[start:end], f"bold {colour}"), (text[end:], "")]

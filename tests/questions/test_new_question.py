@@ -1,0 +1,50 @@
+"""The manual's example of a new question, added to a copy of the package that has no other edit."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kdps
+from tiny import plain_score, tiny_model
+from vllm_stand_in import StandIn
+
+SCRIPT = """
+import sys, kdps
+model, server = sys.argv[1:]
+for out, options in {"local": {}, "served": {"server": server}, "ray": {"workers": 1}}.items():
+    for _ in range(1 + (out == "local")):
+        kdps.measure(["the cat", "", "a hat"], model, phrase="ran in", out=out, **options)
+    kdps.export(out, f"{out}.jsonl")
+kdps.show("ray")
+"""
+
+
+def test_a_new_question_is_one_module_and_its_option(model_folder, tokenizer, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    option, module = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    package = shutil.copytree(Path(kdps.__file__).parent, tmp_path / "source" / "kdps")
+    (package / "questions" / "phrase.py").write_text(module)
+    settings = package / "settings" / "measuring.py"
+    settings.write_text(settings.read_text().replace("    window: ", f"{option}    window: "))
+
+    environment = os.environ | {"PYTHONPATH": str(package.parent), "RAY_worker_niceness": "0"}
+    with StandIn(tiny_model(), tokenizer) as server:
+        command = [sys.executable, "-c", SCRIPT, model_folder, server.url]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+    phrase = tokenizer.encode(" ran in", add_special_tokens=False)
+    first, last = (plain_score(tiny_model(), tokenizer.encode(text), phrase) for text in ("the cat", "a hat"))
+    for out in "local", "served", "ray":
+        records = map(json.loads, (tmp_path / f"{out}.jsonl").read_text().splitlines())
+        assert [record["phrase_logprob"] for record in records] == pytest.approx(
+            [first, None, last], abs=1e-3
+        )
+    assert "Resuming: 2 of 3" in done.stderr
+    assert f"log p  {first:.2f}"[:-1] in done.stdout
