@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(if $(UV),$(UV) pip install --python .venv,$(BIN)/pip install) --constraint constraints.txt
+# Compiling UMAP takes minutes, and on the checks' few prompts the same code runs in seconds without that.
+CHECKING := OMP_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
 
-.PHONY: demo test lint types wheel bench paper
+.PHONY: demo test pytest lint types wheel bench paper
 
 demo: .venv/installed
 	$(BIN)/kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/demo
 	$(BIN)/kdps map runs/demo --projection pca --out runs/demo-map
 
-test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+test: lint pytest
+
+pytest: .venv/installed-dev
+	$(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -21,8 +26,8 @@ types: .venv/installed-dev
 
 wheel: .venv/installed-dev
 	rm -rf dist
-	$(BIN)/python -m build
-	PYTHON=$(PYTHON) .ci/try-install $(CURDIR)/dist/*.whl
+	$(if $(UV),$(UV) build --quiet,$(BIN)/python -m build)
+	$(CHECKING) PYTHON=$(PYTHON) .ci/try-install $(CURDIR)/dist/*.whl
 
 bench: .venv/installed-bench
 	$(if $(PROMPTS),,$(error Give a prompt file: make bench PROMPTS=prompts.txt))
@@ -35,9 +40,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --constraint constraints.txt --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --constraint constraints.txt --editable '.[$*]'
+	$(INSTALL) --editable '.[$*]'
 	touch $@

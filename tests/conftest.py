@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -9,6 +10,16 @@ from tiny import tiny_model, tiny_tokenizer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the tests that start processes. They are the longest, and at the end one core would wait."""
+    items.sort(key=lambda item: item.path.parent.name != "runner")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the libraries' millions of objects, which it would walk again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -102,6 +102,6 @@ def test_reading_a_run_does_not_load_torch(measure):
     script = (
         "import sys, kdps, kdps.cli.app; assert not {'numpy', 'pyarrow'} & set(sys.modules);"
         "kdps.show(sys.argv[1]); kdps.export(sys.argv[1]); import kdps.runner.pipeline;"
-        "assert callable(kdps.measure) and kdps.Run and 'torch' not in sys.modules"
+        "assert callable(kdps.measure) and kdps.Run and not {'torch', 'transformers'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, run.path], check=False).returncode == 0

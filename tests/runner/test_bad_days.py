@@ -23,7 +23,7 @@ PROMPTS = [f"the cat {n}" for n in range(40)]
 # Runs the command once to warm up, and then forks it for each folder that it is given. It saves after every step,
 # so that many of the moments fall inside a write.
 FORKER = """
-import os, sys, torch
+import gc, os, sys, torch
 from kdps.cli.app import app
 from kdps.store.writer import RunWriter
 
@@ -31,6 +31,7 @@ torch.set_num_threads(1)  # Threads don't survive a fork.
 RunWriter.save_if_due = RunWriter.save
 replies, sys.stdout = sys.stdout, sys.stderr
 app(sys.argv[1:], standalone_mode=False)
+gc.freeze()  # Or each child would copy all of its parent's memory.
 for line in sys.stdin:
     if not (child := os.fork()):
         os._exit(app([*sys.argv[1:-1], line.strip()], standalone_mode=False) or 0)

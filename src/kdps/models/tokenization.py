@@ -1,16 +1,20 @@
 """From prompts to token ids, and from responses back to text."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
-
-from transformers import PreTrainedTokenizerBase
+from typing import TYPE_CHECKING
 
 from kdps.errors import KdpsError, PromptError, first_line
 from kdps.models.interface import Tokens
 from kdps.settings.measuring import Settings
 from kdps.store.records import Messages, Prompt
+
+if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
+    from transformers import PreTrainedTokenizerBase
 
 _MARK = "kdps"
 _DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")

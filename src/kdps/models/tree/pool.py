@@ -17,6 +17,11 @@ class Pool:
         self._slots: dict[tuple[int, int], int] = {}  # (the parent's slot, a token) to the token's slot
         self._freed: list[int] = []
         self._prompts: dict[OpenPrompt, list[int]] = {}  # Saves walking a whole prompt for each node.
+        self._latest: tuple[OpenPrompt | None, Tokens, list[int]] = (
+            None,
+            (),
+            [],
+        )  # Saves walking a long response.
 
     @property
     def used(self) -> int:
@@ -24,12 +29,15 @@ class Pool:
 
     def find(self, prompt: OpenPrompt, prefix: Tokens) -> list[int]:
         """The slots of the prompt and then the prefix, as far as they are held."""
-        path = self._prompts.setdefault(prompt, [])
-        self._walk(path, prompt.tokens[len(path) :])
-        path = path.copy()
-        if len(path) == len(prompt.tokens):
-            self._walk(path, prefix)
-        return path
+        latest_prompt, latest_prefix, path = self._latest
+        if latest_prompt is not prompt or latest_prefix != prefix[: len(latest_prefix)]:
+            path = self._prompts.setdefault(prompt, [])
+            self._walk(path, prompt.tokens[len(path) :])
+            path = path.copy()
+        if len(path) >= len(prompt.tokens):
+            self._walk(path, prefix[len(path) - len(prompt.tokens) :])
+            self._latest = prompt, prefix, path
+        return path.copy()
 
     def extend(self, path: list[int], token: int) -> None:
         """Give the token that follows `path` a slot, and append that to `path`."""
@@ -52,6 +60,7 @@ class Pool:
         self._freed.sort(reverse=True)  # Low slots go first, so that high ones' memory is never touched.
         self._slots = {key: slot for key, slot in self._slots.items() if slot in kept}
         self._prompts.clear()
+        self._latest = None, (), []
 
     def release(self, prompt: OpenPrompt) -> None:
         self._prompts.pop(prompt, None)
