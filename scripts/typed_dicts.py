@@ -27,6 +27,7 @@ def keywords_source() -> str:
     classes = []
     for command in get_args(Command):
         hints = {name: _accepted(declared) for name, declared in options_of(command).items()}
+        hints |= {each.formerly: hints[name] for name, each in options_of(command).items() if each.formerly}
         classes.append(
             _typed_dict(f"{command.title()}Options", f"The keywords of `kdps.{command}`.", hints, imports)
         )
@@ -45,6 +46,7 @@ def record_source() -> str:
         hints |= get_type_hints(question.result_type)
         if is_typeddict(derived := get_type_hints(question.derived)["return"]):
             hints |= get_type_hints(derived)
+    del hints["edition"]
     imports: set[str] = set()
     about = "One prompt's exported columns. It also has the input's own, which `get` reads."
     return _module(
@@ -63,7 +65,8 @@ def generated() -> dict[Path, str]:
 
 def _accepted(declared: Option) -> object:
     """The type that the keyword takes, which is wider than the stored one if the option has a parser."""
-    return declared.type if declared.parse is None else get_type_hints(declared.parse)["value"]
+    first = declared.load or declared.parse
+    return get_type_hints(first)["value"] if first else declared.type
 
 
 def _typed_dict(name: str, about: str, hints: Mapping[str, object], imports: set[str]) -> str:
@@ -76,6 +79,8 @@ def _annotation(hint: object, imports: set[str]) -> str:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         return " | ".join(_annotation(each, imports) for each in arguments)
+    if isinstance(hint, list):  # A callable's arguments.
+        return f"[{', '.join(_annotation(each, imports) for each in hint)}]"
     if origin is Literal:
         imports.add("from typing import Literal")
         return f"Literal{json.dumps(arguments)}"

@@ -45,7 +45,9 @@ def interface():
                 for at, p in enumerate(parameters)
             ]
             if found[f"kdps.{name}"][-1] == "options":
-                found[f"kdps.{name}"] += options_of(name)
+                found[f"kdps.{name}"] += [
+                    n for each in options_of(name).values() for n in (each.name, each.formerly) if n
+                ]
     for name, command in typer.main.get_command(app).commands.items():
         found[f"kdps {name}"] = [flag for p in command.params for flag in (*p.opts, *p.secondary_opts)]
     return found
@@ -79,6 +81,9 @@ def assert_exports(cli, run, name, *, measured_again=False):
     then = [json.loads(line) for line in (FORMAT_1 / f"{name}.jsonl").read_text().splitlines()]
     if measured_again:  # What a result cost is not promised.
         then = [{key: record[key] for key in record if key not in ("nodes", "budget")} for record in then]
+        # Since corrected: the keys of `normalized`, and the space before a choice after a line break.
+        then = [{key: record[key] for key in record if "key" not in key} for record in then]
+        now, then = (now[:3], then[:3]) if name == "choices" else (now, then)
     assert_holds(now, then, ROUNDING if measured_again else 0.0)
 
 
@@ -134,3 +139,14 @@ def test_the_readmes_python_example_runs(capsys):
     exec(example, names := {})
     assert [record["status"] for record in names["run"]] == ["exact", "exact"]
     assert "Is Pluto a planet?" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("name", "redone"), [("choices", 3), ("sample", 3), ("trace", 0)])
+def test_resuming_redoes_once_what_a_correction_affects_and_says_so(name, redone, capsys, tmp_path):
+    run, (function, options) = stored(name, tmp_path), FINISHED[name]
+    rows = [{"prompt": text, "answer": answer} for text, answer in ROWS]
+    before = len(stored_indices(run))
+    for _ in range(2):
+        function(rows, MODEL, out=run, max_new_tokens=3, progress=False, **options)
+    assert len(stored_indices(run)) - before == redone
+    assert capsys.readouterr().err.count("has since been corrected") == bool(redone)

@@ -2,7 +2,7 @@
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, LlamaTokenizer, PreTrainedTokenizerFast
 
 BOS, EOS, END_OF_TURN = 0, 1, 2
 VOCABULARY = 300
@@ -71,6 +71,19 @@ def tiny_tokenizer(template=None):
     core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", BOS)])
     return PreTrainedTokenizerFast(
         tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=template
+    )
+
+
+def sentencepiece_tokenizer(template=None):
+    """Llama 2's kind: a space is part of the next token, the first word gets one, and unknown letters are bytes."""
+    words = ["the", "cat", "other", "yes"]
+    pieces, merges = ["<s>", "</s>", "<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁"], []
+    for word in [*words, *(f"▁{word}" for word in words)]:
+        pieces += [*word, *(word[:end] for end in range(2, len(word) + 1))]
+        merges = [(word[:end], word[end]) for end in range(1, len(word))] + merges
+    vocabulary = {piece: at for at, piece in enumerate(dict.fromkeys(pieces))}
+    return LlamaTokenizer(
+        vocab=vocabulary, merges=list(dict.fromkeys(merges)), add_bos_token=True, chat_template=template
     )
 
 

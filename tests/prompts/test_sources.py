@@ -182,11 +182,13 @@ def test_column_and_limit(read):
         ("p.xlsx", b"PK\3\4junk", "can't be read as a workbook"),
         ("p.xlsx", workbook(Data=[["prompt"], [datetime(2020, 1, 2)]]), "row 2: a prompt must be text"),
         ("p.csv", "a,b\n1,2\n", "--column from: 'a', 'b'"),
-        ("p.csv", "prompt\nHello, world\n", "line 2: 2 cells"),
+        ("p.csv", "prompt,n\nHello, world,1\n", "line 2: 3 cells"),
+        ("p.csv", "sentence,type\nLate?,question\nLate.,statement\n", "--column from: 'sentence'"),
         ("p.csv", 'prompt\nfine\n"open\nmore\n', "line 3: broken quotes"),
         ("p.csv", "prompt,a,a\n1,2,3\n", "two columns called 'a'"),
         ("p.csv", "", "no prompts"),
-        ("p.txt", "ok\nПривет".encode("cp1251"), "line 2: not valid UTF-8"),
+        ("p.txt", "no mark".encode("utf-16-le"), "--encoding"),
+        ("p.txt", b"a\x81\x8d\xff", "--encoding"),
         ("p.txt.gz", b"\x1f\x8b\x08junk", "damaged gzip"),
         ("p.docx", "x", "doesn't read .docx"),
     ],
@@ -215,3 +217,33 @@ def test_messages_come_from_lists_rows_and_csv_cells(read):
 
 def test_the_demo_prompts_ship_with_the_package():
     assert len({prompt.text for prompt in read_prompts("demo", Selection(), pytest.fail)}) == 200
+
+
+def test_another_encoding_is_read_when_it_is_named(read):
+    assert read("p.txt", "Привет".encode("cp1251"), encoding="cp1251") == [("Привет", {})]
+    with pytest.raises(KdpsError, match="another --encoding"):
+        read("p.txt", b"a", encoding="klingon")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "expected"),
+    [
+        ("p.csv", "prompt\nSay this; text\nHi, you\na|b\n", {}, ["Say this; text", "Hi, you", "a|b"]),
+        ("p.csv", "prompt\ntext\nquestion\n", {}, ["text", "question"]),
+        ("p.csv", "Why?,a\nHow?,b\n", {"column": "1"}, ["Why?", "How?"]),
+        ("p.xlsx", workbook(Data=[["a", "Why?"], ["b", "How?"]]), {"column": "2"}, ["Why?", "How?"]),
+        ("p.json", '[{"content":"hi"},{"content":"bye"}]', {"column": "content"}, ["hi", "bye"]),
+        ("p.jsonl", '{"a": {"b": ["x", "hi"]}}', {"column": "a.b[1]"}, ["hi"]),
+        ("p.csv", 'a,n\n"{""b"": ""hi""}",1\n', {"column": "a.b"}, ["hi"]),
+        ("p.jsonl", '{"turns": ["hi", "and then?"]}', {}, ["hi"]),
+        (
+            "p.jsonl",
+            '{"conversations": [{"from": "human", "value": "hi"}, {"from": "gpt", "value": "b"}]}',
+            {},
+            ["hi"],
+        ),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_published_shapes_give_the_prompts_that_are_meant(read, name, content, options, expected):
+    assert [text for text, _ in read(name, content, notify=print, **options)] == expected

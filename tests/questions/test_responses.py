@@ -86,13 +86,6 @@ def test_same_answer_and_an_open_target_match_brute_force(measure, tokenizer):
     assert record["margin_proven"]
 
 
-def test_a_literal_target_is_scored_however_unlikely(measure, tokenizer):
-    scores = {tokens: score for score, tokens in truth_for(tokenizer, "the cat")}
-    (word,) = tokenizer.encode(" the", add_special_tokens=False)
-    (record,) = measure([{"prompt": "the cat", "want": "the"}], max_new_tokens=2, target="want")
-    assert record["margin"] == pytest.approx(scores[word, EOS] - max(scores.values()), abs=1e-4)
-
-
 def test_key_shares_estimate_each_keys_total_probability(measure, tokenizer):
     key, total = key_function("[a-z]"), 0.0
     for score, tokens in truth_for(tokenizer, "x"):

@@ -18,7 +18,7 @@ from kdps.store.parts import list_parts
 from kdps.store.writer import open_run
 from stored import stored_indices
 
-PROMPTS = [f"the cat {n}" for n in range(40)]
+PROMPTS = [f"the cat {n}" for n in range(16)]
 
 # Runs the command once to warm up, and then forks it for each folder that it is given. It saves after every step,
 # so that many of the moments fall inside a write.

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from kdps.errors import Notify
 from kdps.models.sources import ModelSource, StrPath, TokenizerSource
 from kdps.settings.exploring import Accuracy
 from kdps.settings.keywords import ConvergeOptions, MeasureOptions, TraceOptions
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from kdps.analysis.records.run import Run
     from kdps.api.results import ConvergenceResult
     from kdps.runner.spec import ModelSpec
+    from kdps.store.prompt_table import PromptTable
 
 
 def measure(
@@ -80,20 +82,15 @@ def converge(
     """
     from kdps.analysis.convergence import Convergence
     from kdps.explore.convergence import measure_ladders
-    from kdps.prompts.sources import read_prompts
     from kdps.report.convergence import verdict
     from kdps.report.folders import write_convergence
     from kdps.report.progress import ProgressBar
 
     request = Request("converge", options)
-    spec, accuracy, pictures = (
-        model_spec(request, model, tokenizer),
-        request.get(Accuracy),
-        request.get(Pictures),
-    )
+    accuracy, pictures = request.get(Accuracy), request.get(Pictures)
     with ProgressBar(shown=progress) as bar:
-        rows = read_prompts(prompts, request.get(Selection), bar.notify)
-        runs = measure_ladders(Path(out), rows, spec, accuracy.repeats, bar)
+        rows = read_for(request, prompts, bar.notify)
+        runs = measure_ladders(Path(out), rows, model_spec(request, model, tokenizer), accuracy.repeats, bar)
     found = Convergence(*runs, accuracy)
     tables = found.tables()
     return {
@@ -103,6 +100,18 @@ def converge(
         "figures": write_convergence(found, tables, Path(out), pictures.format),
         **tables,
     }
+
+
+def read_for(request: Request, prompts: StrPath | Iterable[object], notify: Notify) -> PromptTable:
+    """The prompts, read once the options are known to be sound. The request gains any options that they imply."""
+    from kdps.prompts.harness import implied_options
+    from kdps.prompts.sources import read_prompts
+
+    for group in Settings, Runtime:
+        request.get(group)
+    rows = read_prompts(prompts, request.get(Selection), notify)
+    request.imply(implied_options(rows[0], notify))
+    return rows
 
 
 def model_spec(request: Request, model: ModelSource, tokenizer: TokenizerSource) -> ModelSpec:
@@ -122,16 +131,14 @@ def _run(
     progress: bool,
 ) -> Run:
     from kdps.analysis.records.run import Run
-    from kdps.prompts.sources import read_prompts
     from kdps.report.progress import ProgressBar
     from kdps.runner.pipeline import measure_into
 
-    spec, selection = model_spec(request, model, tokenizer), request.get(Selection)
     folder = Path(tempfile.mkdtemp(prefix="kdps-") if out is None else out)
     try:
         with ProgressBar(shown=progress) as bar:
-            rows = read_prompts(prompts, selection, bar.notify)
-            measure_into(folder, rows, spec, bar, resumable=out is not None)
+            rows = read_for(request, prompts, bar.notify)
+            measure_into(folder, rows, model_spec(request, model, tokenizer), bar, resumable=out is not None)
     except BaseException:
         if out is None:
             shutil.rmtree(folder, ignore_errors=True)

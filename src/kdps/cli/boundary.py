@@ -3,8 +3,10 @@ from typing import Annotated, Unpack
 import typer
 
 from kdps.api import boundaries
+from kdps.cli.dry_run import DryRun, print_dry_run, required
 from kdps.cli.options import AsJson, ModelName, OutFolder, Tokenizer, with_options
 from kdps.cli.running import list_written, print_json, resumable
+from kdps.settings.exploring import Grid
 from kdps.settings.keywords import BoundaryOptions
 from kdps.settings.request import Request
 from kdps.settings.view import Pictures
@@ -17,7 +19,8 @@ def boundary(
         typer.Argument(metavar="A [B] [C]", help="Two or three prompts, or one template with {slots}."),
     ],
     model: ModelName,
-    out: OutFolder,
+    out: OutFolder = None,
+    dry_run: DryRun = False,
     as_json: AsJson = False,
     tokenizer: Tokenizer = None,
     **options: Unpack[BoundaryOptions],
@@ -28,6 +31,13 @@ def boundary(
     """
     from kdps.report.boundary_text import summary_lines
 
+    if dry_run:
+        from kdps.explore.boundary.search import first_prompts
+
+        request = Request("boundary", options)
+        print_dry_run(request, first_prompts(prompts, request.get(Grid)), model, tokenizer)
+        return
+    out = required(out)
     with resumable():
         found = boundaries.boundary(prompts, model, out=out, tokenizer=tokenizer, **options)
     if as_json:

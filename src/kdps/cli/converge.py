@@ -3,17 +3,20 @@ from typing import Unpack
 import typer
 
 from kdps.api import measuring
+from kdps.cli.dry_run import DryRun, print_dry_run, required
 from kdps.cli.options import ModelName, OutFolder, Prompts, Tokenizer, with_options
 from kdps.cli.running import resumable
 from kdps.escaping import visible
 from kdps.settings.keywords import ConvergeOptions
+from kdps.settings.request import Request
 
 
 @with_options("converge")
 def converge(
     prompts: Prompts,
     model: ModelName,
-    out: OutFolder,
+    out: OutFolder = None,
+    dry_run: DryRun = False,
     tokenizer: Tokenizer = None,
     **options: Unpack[ConvergeOptions],
 ) -> None:
@@ -23,6 +26,11 @@ def converge(
     """
     from kdps.report.convergence import print_table
 
+    if dry_run:
+        request = Request("converge", options)
+        print_dry_run(request, prompts, model, tokenizer)
+        return
+    out = required(out)
     with resumable():
         found = measuring.converge(prompts, model, out=out, tokenizer=tokenizer, **options)
     print_table(found["summary"])

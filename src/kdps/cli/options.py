@@ -26,7 +26,7 @@ ModelName = Annotated[str, typer.Option(help="A Hugging Face name or a folder.")
 Tokenizer = Annotated[
     str | None, typer.Option(help="A name or folder, if not the model's.", rich_help_panel="Model")
 ]
-OutFolder = Annotated[Path, typer.Option(help="The folder to write. The same command resumes it.")]
+OutFolder = Annotated[Path | None, typer.Option(help="The folder to write. The same command resumes it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the findings as one JSON object.")]
 
 
@@ -63,6 +63,7 @@ def _parameter(declared: Option, command: Command) -> inspect.Parameter:
     default = flag.default or (None if flag.type else declared.defaults.get(command, declared.default))
     option = typer.Option(
         f"--{name}/--no-{name}" if declared.type == bool | None else declared.flag,
+        *(["--" + declared.formerly.replace("_", "-")] if declared.formerly else []),
         help=declared.help,
         rich_help_panel=declared.panel,
         metavar=flag.metavar,

@@ -1,34 +1,150 @@
 """Rules, which turn a response's text into its answer."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 
-Rule: TypeAlias = Callable[[str], str | None]
-"""Gives the answer in a text, or None if it has none."""
+from kdps.cells import lookup
+from kdps.errors import KdpsError, first_line
+from kdps.grading.normalizing import last_number, normalized
+from kdps.settings.answer_rule import NamedFunction
 
 NO_MATCH = "(no match)"
-_IN_NUMBER = re.compile(r"(?<=\d)[./:-](?=\d)|(?<!\w)[-.](?=\d)")
+# With these, more text can undo a match that doesn't reach the end.
+_LOOKS_FURTHER = re.compile(r"\$|\\[Zz]|\(\?[!=>]|[*+?}]\+")
 
 
-def rule_named(name: str) -> Rule:
-    """The rule `normalized`, or that of a regular expression: its first match, or that match's group `key`."""
+@dataclass(frozen=True)
+class Rule:
+    """How one row's responses are read.
+
+    `answer` gives a text's answer, or None if it has none. `is_settled` tells whether every continuation of a
+    text has that same answer. It may say no where it can't tell, and a rule that never can has none.
+    """
+
+    answer: Callable[[str], str | None]
+    is_settled: Callable[[str], bool] | None = None
+    is_yes_or_no: bool = False
+
+    def key(self, text: str) -> str:
+        """The name under which the text's answer is stored. Texts without an answer share one."""
+        return NO_MATCH if (answer := self.answer(text)) is None else answer
+
+    def target_key(self, target: str) -> str:
+        """The answer that a target stands for. A target in which the rule finds none is that answer itself."""
+        if self.is_yes_or_no and (word := _YES_OR_NO.get(target.casefold())):
+            return word
+        return target if (answer := self.answer(target)) is None else answer
+
+
+_YES_OR_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
+
+
+def rule_for(name: str, row: Mapping[str, object], choices: Sequence[str], targets: Sequence[str]) -> Rule:
+    """The rule of that name, for a row with these choices and right answers."""
+    if isinstance(name, NamedFunction):
+        return Rule(partial(_call, name, row))
     if name == "normalized":
-        return normalized
-    pattern = re.compile(name)
-    group: str | int = "key" if "key" in pattern.groupindex else 0
-    return lambda text: match[group] if (match := pattern.search(text)) else None
+        return Rule(normalized)
+    if name == "last-number":
+        return Rule(last_number)
+    if name == "first-mention":
+        mentions = _Mentions(choices or targets)
+        return Rule(mentions.first, mentions.is_first_settled)
+    if name == "contains-target":
+        return _contains(_Mentions(targets).pattern, can_settle=True)
+    if name.startswith("contains:"):
+        pattern = name.removeprefix("contains:")
+        return replace(
+            _contains(re.compile(pattern), can_settle=not _LOOKS_FURTHER.search(pattern)), is_yes_or_no=True
+        )
+    if name.startswith("json:"):
+        return Rule(partial(_json_field, name.removeprefix("json:")), _has_whole_object)
+    return Rule(partial(_first_match, re.compile(name)))
 
 
-def key_of(answer: str | None) -> str:
-    """The name under which an answer is stored. Responses without an answer share one, and are one rival."""
-    return NO_MATCH if answer is None else answer
+class _Mentions:
+    """Finds names as whole words, in any letter case. A single letter keeps its case, or "a" would name A."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = sorted(dict.fromkeys(name.strip() for name in names), key=len, reverse=True)
+        self.pattern = re.compile("|".join(f"({_whole_words(name)})" for name in self._names))
+
+    def first(self, text: str) -> str | None:
+        match = self.pattern.search(text)
+        return self._names[(match.lastindex or 1) - 1] if match else None
+
+    def is_first_settled(self, text: str) -> bool:
+        """Whether a name is found, and none that starts as early may still be under way."""
+        if (match := self.pattern.search(text)) is None or not _is_past(match):
+            return False
+        starts = range(max(0, len(text) - len(self._names[0]) - 1), match.start() + 1)
+        tails = [text[start:].lower() for start in starts]
+        return not any(name.lower().startswith(tail[:-1]) for name in self._names for tail in tails)
 
 
-def normalized(text: str) -> str:
-    """The text with case, spacing and punctuation folded. A number keeps its sign and point: 3.5 is not 35."""
-    text = unicodedata.normalize("NFKC", text).casefold()
-    numeric = {match.start() for match in _IN_NUMBER.finditer(text)}
-    kept = (c for at, c in enumerate(text) if at in numeric or not unicodedata.category(c).startswith("P"))
-    return " ".join("".join(kept).split())
+def _whole_words(name: str) -> str:
+    """A pattern for the name, but not within a longer word or number: 7 is not in 17, 7.5 or -7."""
+    before = r"(?<![\w.-])(?<!\d,)" if name[:1].isdigit() else r"(?<!\w)" if _is_spaced(name[:1]) else ""
+    after = r"(?!\w|[.,]\d)" if name[-1:].isdigit() else r"(?![\w#+])" if _is_spaced(name[-1:]) else ""
+    return f"{before}(?{'i' if len(name) > 1 else ''}:{re.escape(name)}){after}"
+
+
+def _is_spaced(character: str) -> bool:
+    """Whether it is a letter of a script that puts spaces between words."""
+    return character.isalnum() and unicodedata.east_asian_width(character) != "W"
+
+
+def _is_past(match: re.Match[str]) -> bool:
+    """Whether the text goes on far enough to show that the match's last word or number has ended."""
+    return match.string[match.end() :] not in ("", ".", ",", "\n")
+
+
+def _contains(pattern: re.Pattern[str], *, can_settle: bool) -> Rule:
+    def is_settled(text: str) -> bool:
+        return (match := pattern.search(text)) is not None and _is_past(match)
+
+    return Rule(lambda text: "yes" if pattern.search(text) else "no", is_settled if can_settle else None)
+
+
+def _first_match(pattern: re.Pattern[str], text: str) -> str | None:
+    """The first match, or its group named `key`."""
+    match = pattern.search(text)
+    return match["key" if "key" in pattern.groupindex else 0] if match else None
+
+
+def _json_field(path: str, text: str) -> str | None:
+    """The field of the first whole JSON object. A number is given by its value, and a text as it is."""
+    start = text.find("{")
+    while start >= 0:
+        try:
+            value = lookup(json.JSONDecoder().raw_decode(text, start)[0], path)
+        except json.JSONDecodeError as error:  # An object inside a broken one is not the first.
+            start = text.find("{", max(error.pos, start + 1))
+            continue
+        if isinstance(value, float) and value.is_integer():
+            return str(int(value))
+        return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return None
+
+
+def _has_whole_object(text: str) -> bool:
+    with suppress(ValueError):
+        json.JSONDecoder().raw_decode(text, text.index("{"))
+        return True
+    return False
+
+
+def _call(rule: NamedFunction, row: Mapping[str, object], text: str) -> str | None:
+    try:
+        answer = rule.function(text, row)
+    except Exception as error:  # The user's code may raise anything.
+        raise KdpsError(
+            f"The --answer function raised {type(error).__name__} ({first_line(error)}) on the text {text[:80]!r}. "
+            "It gets (text, row), and should return None for a text without an answer."
+        ) from error
+    return None if answer is None else str(answer)

@@ -20,6 +20,7 @@ class Engine(Protocol):
     settings: Settings  # The run's, with whatever they left open decided.
     tolerance: float  # The most that rounding moves a gap, in nats.
     stop_tokens: frozenset[int]
+    isolated: bool  # Whether each sequence runs alone, because its scores would depend on the batch.
 
     @property
     def model(self) -> Model:

@@ -23,6 +23,7 @@ class LanguageEngine:
     """A tokenizer under a run's settings, and the limits of its model. `configs` declare the stop tokens."""
 
     labels: list[str] | None = None
+    isolated = False
 
     def __init__(
         self,
@@ -38,6 +39,7 @@ class LanguageEngine:
         self._tokenizer, self._vocabulary, self._context = tokenizer, vocabulary, context
         self.settings = replace(settings, chat=decide_chat(tokenizer, settings))
         self.tokenization = Tokenization(tokenizer, self.settings, today)
+        self._notify, self._told_of_system = notify, False
         self.stop_tokens = frozenset(self.tokenization.end_tokens()) | _declared_stops(configs)
         if settings.max_new_tokens > context and not settings.response:
             raise KdpsError(f"The model's context holds only {context:,} tokens. Lower --max-new-tokens.")
@@ -48,6 +50,11 @@ class LanguageEngine:
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         """The prompt's tokens, if the model can take them with a response of that length."""
         tokens = self.tokenization.encode(prompt)
+        if not self._told_of_system and self.tokenization.loses_system_turn(prompt):
+            self._told_of_system = True
+            self._notify(
+                "This chat template drops the system message, so the model never sees it. Put it in the prompt."
+            )
         if len(tokens) + length - 1 > self._context:  # A response's last token is never an input.
             raise PromptError(
                 f"The prompt's {len(tokens):,} tokens and {length:,} new ones don't fit "

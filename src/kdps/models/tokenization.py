@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from kdps.errors import KdpsError, PromptError, first_line
 from kdps.models.interface import Tokens
@@ -17,6 +21,9 @@ if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transfor
     from transformers import PreTrainedTokenizerBase
 
 _MARK = "kdps"
+_EXCHANGE: Messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
+_OPENS = re.compile(r"""(?:[\s(\[{“‘«$€£]|\s["'`])\Z""")  # No space follows these,
+_CLOSES = re.compile(r"[.,;:!?]+(?:\s|\Z)")  # and none comes before these.
 _DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _RESERVED = (
     "conversation",
@@ -26,6 +33,19 @@ _RESERVED = (
     "add_generation_prompt",
     "continue_final_message",
 )
+
+
+class Placed(NamedTuple):
+    """A prompt's tokens, and after them those of each given response."""
+
+    prompt: Tokens
+    responses: list[Tokens]
+
+
+def shared_length(sequences: Sequence[Tokens]) -> int:
+    """How many tokens all of them begin with."""
+    lowest, highest = min(sequences), max(sequences)
+    return next((at for at, token in enumerate(lowest) if token != highest[at]), len(lowest))
 
 
 class Tokenization:
@@ -46,23 +66,65 @@ class Tokenization:
 
     def encode(self, prompt: Prompt) -> Tokens:
         """Exactly the tokens before the scored response: the prompt's are fixed before the prefill's."""
-        if self._settings.chat:
-            start, text = [], self._render(self._conversation(prompt))  # The template holds any BOS.
-        else:
-            start, text = self._start, plain_text(prompt)
+        text = self._rendered(prompt)
         tokens = self._encode(text)
         if not tokens:
             raise PromptError("The tokenizer gives no tokens for this prompt. Check that it fits the model.")
         if prefill := self._settings.prefill:
             joined = self._encode(text + prefill)  # Alone, SentencePiece would put a space before it.
             tokens = joined if joined[: len(tokens)] == tokens else tokens + self._encode(prefill)
-        return (*start, *tokens)
+        return self._started(tokens)
 
-    def encode_response(self, text: str) -> Tokens:
-        """A given response, tokenised alone: after a space, unless chat is on or it has its own."""
-        if self._settings.chat:
-            return tuple(self._encode(text))
-        return self.encode_more(text if text[:1].isspace() else " " + text)
+    def place(self, prompt: Prompt, responses: Sequence[str], *, verbatim: bool = False) -> Placed:
+        """The tokens of the prompt and of each response, as they are in the joined text.
+
+        Unless they are `verbatim`, the responses follow the separator that a writer would put before them. Where
+        a token spans the seam, as after a trailing space, the prompt's part of it moves into every response.
+        """
+        before = self._rendered(prompt) + self._settings.prefill
+        head = self._started(self._encode(before))
+        texts = [text if verbatim else self._separator(before, text) + text for text in responses]
+        joined = [self._started(self._encode(before + text)) for text in texts]
+        kept = min(shared_length([head, *joined]), min(map(len, joined)) - 1)
+        if kept < 1:
+            raise PromptError("The prompt and the response make a single token. Lengthen the prompt.")
+        return Placed(head[:kept], [tokens[kept:] for tokens in joined])
+
+    def spell(self, prompt: Prompt, response: str) -> Tokens:
+        """The tokens of a response after the whole prompt, which an open search never changes."""
+        with suppress(PromptError):
+            placed = self.place(prompt, [response])
+            if placed.prompt == self.encode(prompt):
+                return placed.responses[0]
+        return self.encode_more(
+            self._separator(self._rendered(prompt) + self._settings.prefill, response) + response
+        )
+
+    def loses_system_turn(self, prompt: Prompt) -> bool:
+        """Whether the prompt has a system message that the chat template leaves out."""
+        return (
+            bool(self._settings.chat)
+            and self._conversation(prompt)[0]["role"] == "system"
+            and self._drops_system
+        )
+
+    @property
+    def start_text(self) -> str:
+        """What the tokenizer puts before a prompt that has no chat template."""
+        return "" if self._settings.chat else self._decode(self._start)
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """Each token's text."""
+        return [self.decode([token]) for token in range(len(self._tokenizer))]
+
+    @cached_property
+    def tokens_by_initial(self) -> dict[str, list[int]]:
+        """The tokens by their first character that isn't white space."""
+        tokens = defaultdict(list)
+        for token, piece in enumerate(self.pieces):
+            tokens[piece.lstrip()[:1]].append(token)
+        return dict(tokens)
 
     def encode_more(self, text: str) -> Tokens:
         """The tokens of text that continues other text, without the space that SentencePiece would put first."""
@@ -81,10 +143,9 @@ class Tokenization:
         """Every token that could complete a stop string: it holds one, ends one, or is part of a character."""
         stops = self._settings.stop
         ends = tuple(stop[at:] for stop in stops for at in range(1, len(stop)))
-        pieces = ((token, self.decode([token])) for token in range(len(self._tokenizer)))
         return [
             token
-            for token, piece in pieces
+            for token, piece in enumerate(self.pieces)
             if piece.startswith(ends) or "\ufffd" in piece or any(stop in piece for stop in stops)
         ]
 
@@ -93,14 +154,54 @@ class Tokenization:
         eos = [token for token in [self._tokenizer.eos_token_id] if token is not None]
         if not self._settings.chat:
             return eos
-        turns: Messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
         try:
-            _, mark, after = self._render(turns, reply=False).rpartition(_MARK)
+            _, mark, after = self._render(_EXCHANGE, reply=False).rpartition(_MARK)
         except PromptError:
             return eos
         special = {at for at, token in self._tokenizer.added_tokens_decoder.items() if token.special}
         closing = [token for token in self._encode(after) if mark and self.decode([token]).strip()]
         return [token for token in closing[:1] if token in special] + eos
+
+    def _rendered(self, prompt: Prompt) -> str:
+        return self._render(self._conversation(prompt)) if self._settings.chat else plain_text(prompt)
+
+    def _started(self, tokens: list[int]) -> Tokens:
+        """The tokens with exactly one BOS. A chat template holds its own, and so may a prompt."""
+        has_start = self._settings.chat or tokens[: len(self._start)] == self._start
+        return tuple(tokens) if has_start else (*self._start, *tokens)
+
+    def _separator(self, before: str, response: str) -> str:
+        """What a writer would put between the text so far and the response."""
+        if response[:1].isspace():
+            return ""
+        if self._settings.chat and not self._settings.prefill:
+            return self._reply_separator
+        is_wide = any(unicodedata.east_asian_width(each) in "WF" for each in before[-1:] + response[:1])
+        is_joined = (
+            _OPENS.search(before[-2:]) or _CLOSES.match(response) or before.endswith(self._special_texts)
+        )
+        return "" if is_wide or is_joined else " "
+
+    @cached_property
+    def _special_texts(self) -> tuple[str, ...]:
+        return tuple(
+            token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special
+        )
+
+    @cached_property
+    def _reply_separator(self) -> str:
+        """The white space that the chat template puts between its request for a reply and the reply."""
+        with suppress(PromptError):
+            asking, whole = self._render(_EXCHANGE[:1]), self._render(_EXCHANGE, reply=False)
+            between = whole.rpartition(_MARK)[0].removeprefix(asking)
+            return between if between.isspace() else ""
+        return ""
+
+    @cached_property
+    def _drops_system(self) -> bool:
+        with suppress(PromptError):
+            return _MARK not in self._render([{"role": "system", "content": _MARK}, _EXCHANGE[0]])
+        return False
 
     def _conversation(self, prompt: Prompt) -> Messages:
         messages = _turns(prompt)

@@ -1,14 +1,15 @@
 """From input rows to prompts: which column holds the prompt, and whether it is text or chat."""
 
 import json
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TypeAlias, cast
 
+from kdps.cells import is_missing, lookup, root_of, structured
 from kdps.errors import KdpsError
+from kdps.prompts.harness import is_sample, sample_prompt
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
-from kdps.prompts.shapes import shaped_prompt, without_answers
+from kdps.prompts.shapes import as_message, shaped_prompt, without_answers
 from kdps.prompts.template import built, fields_of
 from kdps.settings.measuring import Selection
 from kdps.store.records import Message, Messages, Prompt
@@ -40,8 +41,12 @@ def fold(name: str) -> str:
 def wanted_columns(selection: Selection) -> set[str]:
     """The folded names by which a header is known."""
     if selection.template is not None:
-        return set(map(fold, fields_of(selection.template)))
-    return {fold(selection.column)} if selection.column is not None else {*PROMPT_COLUMNS, "chosen"}
+        paths = fields_of(selection.template)
+    elif selection.column is not None:
+        paths = [selection.column]
+    else:
+        return {*PROMPT_COLUMNS, "chosen", "conversations", "turns"}
+    return {fold(name) for path in paths for name in (path, root_of(path))}
 
 
 def to_prompts(rows: Rows, name: str, selection: Selection) -> Iterator[Prompt]:
@@ -70,6 +75,12 @@ def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable
         return filled
     if column is not None and not keys:
         raise KdpsError(f"{name} has no columns, so --column {column!r} can't apply. Leave it out.")
+    if column is None and is_sample(head[0]):
+        return _sample
+    if column is not None and column not in keys and any(lookup(row, column) is not None for row in mappings):
+        return lambda place, row: _prompt(
+            place, {**_cells(row, "prompt"), column: lookup(_cells(row, "prompt"), column)}, column
+        )
     outright = column is not None or any(fold(key) in (*_OUTRIGHT, "messages") for key in keys)
     if not outright and any(shaped_prompt(row) is not None for row in mappings):
         return lambda place, row: _prompt(
@@ -77,6 +88,14 @@ def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable
         )
     chosen = _prompt_column(keys, name, column) if keys else "prompt"
     return lambda place, row: _prompt(place, row, chosen)
+
+
+def _sample(place: str, row: object) -> Prompt:
+    if not is_sample(row):
+        raise KdpsError(
+            f"{place}: unlike the first row, this is no sample of lm-evaluation-harness. Remove it."
+        )
+    return sample_prompt(row)
 
 
 def _checked_size(row: object, place: str) -> int:
@@ -111,6 +130,8 @@ def _listing(keys: list[str]) -> str:
 
 def _template_column(keys: list[str], name: str, field: str) -> str:
     found = [field] if field in keys else [key for key in keys if fold(key) == fold(field)]
+    if not found and root_of(field) in keys:
+        return field
     if len(found) != 1:
         raise KdpsError(
             f"{name} has no column {field!r} for --template. Use one of {_listing(keys)}, "
@@ -139,7 +160,8 @@ def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
     if set(keys) == {"role", "content"}:
         raise KdpsError(f"{name} is one conversation, not a list of prompts. Wrap it in a list.")
     raise KdpsError(
-        f"{name} has no column called 'prompt'. Add a header that names it, or choose with --column from: {listing}."
+        f"{name} has no column called 'prompt'. Choose with --column from: {listing}. "
+        "If the file has no header, give the column's number, as --column 1."
     )
 
 
@@ -157,14 +179,18 @@ def _prompt(place: str, row: object, column: str) -> Prompt:
         except (ValueError, RecursionError) as error:
             raise KdpsError(f"{place}: the messages are not valid JSON ({error}). Mend that cell.") from error
 
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if fold(column) in ("conversations", "turns"):
+        value = structured(value)
+    if isinstance(value, list) and value and all(isinstance(turn, str) for turn in value):
+        value = value[0]  # The user's turns, as in MT-Bench. The later ones answer replies that aren't there.
+    if is_missing(value):
         return Prompt("", None, columns)
     if isinstance(value, str):
         return Prompt(value, None, columns)
     if not isinstance(value, list | tuple):
         raise KdpsError(
             f"{place}: a prompt must be text or a list of messages, not {str(value)[:40]}. "
-            "Put it in quotes, or format its cell as text."
+            "Put it in quotes, format its cell as text, or name a field inside it with --column."
         )
     whole = _messages(place, value)
     messages = without_answers(whole)
@@ -173,7 +199,7 @@ def _prompt(place: str, row: object, column: str) -> Prompt:
 
 def _messages(place: str, turns: Sequence[object]) -> Messages:
     messages = []
-    for turn in turns:
+    for turn in map(as_message, turns):
         role, content = (turn.get("role"), turn.get("content")) if isinstance(turn, Mapping) else (None, None)
         if isinstance(content, list) and all(isinstance(p, Mapping) and "text" in p for p in content):
             content = "".join(str(part["text"]) for part in content)

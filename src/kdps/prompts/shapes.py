@@ -3,13 +3,21 @@
 import re
 from collections.abc import Mapping
 
+from kdps.cells import lookup, structured
 from kdps.store.records import Messages
 
+_ROLES = {
+    "human": "user",
+    "gpt": "assistant",
+    "chatgpt": "assistant",
+    "bard": "assistant",
+    "bing": "assistant",
+}
 _FIRST_HUMAN_TURN = re.compile(r"\s*Human: ?(.*?)(?:\n\nAssistant:|\Z)", re.DOTALL)
 
 
-def shaped_prompt(row: Mapping[str, object]) -> str | None:
-    """The first human turn of an HH-RLHF transcript, or an Alpaca instruction with its input."""
+def shaped_prompt(row: Mapping[str, object]) -> object:
+    """The prompt of a row in the shape of HH-RLHF, Alpaca, ShareGPT, MT-Bench or OpenBookQA. Else None."""
     if isinstance(chosen := row.get("chosen"), str) and (turn := _FIRST_HUMAN_TURN.match(chosen)):
         return turn[1]
     if isinstance(instruction := row.get("instruction"), str) and ("input" in row or "instances" in row):
@@ -17,7 +25,17 @@ def shaped_prompt(row: Mapping[str, object]) -> str | None:
         holder = instances[0] if isinstance(instances, list) and instances else row
         extra = holder.get("input") if isinstance(holder, Mapping) else None
         return f"{instruction}\n\n{extra}" if isinstance(extra, str) and extra.strip() else instruction
-    return None
+    if isinstance(stem := lookup(row, "question.stem"), str):
+        return stem
+    lists = (structured(row.get(name)) for name in ("conversations", "turns"))
+    return next((turns for turns in lists if isinstance(turns, list)), None)
+
+
+def as_message(turn: object) -> object:
+    """A ShareGPT turn as a chat message. Anything else stays as it is."""
+    if isinstance(turn, Mapping) and "role" not in turn and isinstance(speaker := turn.get("from"), str):
+        return {"role": _ROLES.get(speaker.lower(), speaker.lower()), "content": turn.get("value")}
+    return turn
 
 
 def without_answers(messages: Messages) -> Messages:

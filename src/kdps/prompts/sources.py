@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from kdps.prompts.files.decoding import decode, unpacked
 from kdps.prompts.files.delimited import csv_rows
 from kdps.prompts.files.formats import json_rows, starts_with_json, text_rows
 from kdps.prompts.files.parquet import parquet_rows
+from kdps.prompts.harness import without_other_filters
 from kdps.prompts.limits import check_size
 from kdps.prompts.rows import Rows, to_prompts, wanted_columns
 from kdps.settings.measuring import Selection
@@ -35,14 +36,14 @@ def read_prompts(source: Source, selection: Selection, notify: Notify) -> Prompt
         name, rows = source, corpus_rows(source)
     elif isinstance(source, str | os.PathLike):
         name = "standard input" if source == "-" else os.fspath(source)
-        rows = _parse(unpacked(_read(source), name), name, wanted_columns(selection), notify)
+        rows = _parse(unpacked(_read(source), name), name, selection, notify)
     elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise KdpsError(f"The prompts must be a list or the path of a file, not a {type(source).__name__}.")
     else:
         as_dicts = getattr(source, "to_dict", None) if hasattr(source, "iterrows") else None
         items = as_dicts("records") if as_dicts else source  # A pandas frame would yield its column names.
         name, rows = "the list", ((f"Item {at} of the list", row) for at, row in enumerate(items))
-    return PromptTable.of(to_prompts(islice(rows, selection.limit), name, selection))
+    return PromptTable.of(to_prompts(islice(without_other_filters(rows), selection.limit), name, selection))
 
 
 def _read(source: str | os.PathLike[str]) -> bytes:
@@ -71,9 +72,9 @@ def _read_stream(stream: BinaryIO, name: str) -> bytes:
     return data.getvalue()
 
 
-def _parse(data: bytes, name: str, wanted: Collection[str], notify: Notify) -> Rows:
+def _parse(data: bytes, name: str, selection: Selection, notify: Notify) -> Rows:
     """The file's rows. A binary format is known by its first bytes, whatever the file is called."""
-    ending = Path(name.lower().removesuffix(".gz")).suffix
+    ending, wanted = Path(name.lower().removesuffix(".gz")).suffix, wanted_columns(selection)
     if ending == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         return parquet_rows(data, name)
     if ending == ".xlsx" or (data.startswith(b"PK\3\4") and b"xl/workbook" in data):
@@ -82,9 +83,9 @@ def _parse(data: bytes, name: str, wanted: Collection[str], notify: Notify) -> R
         return workbook_rows(data, name, wanted, notify)
     if ending not in ("", ".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson"):
         raise KdpsError(f"kdps doesn't read {ending} files such as {name}. Save the prompts as {_ENDINGS}.")
-    text = decode(data, name, notify)
+    text = decode(data, name, selection.encoding, notify)
     if ending in (".csv", ".tsv") or (name == "demo" and not Path(name).is_file()):
-        return csv_rows(text, name, wanted)
+        return csv_rows(text, name, wanted, notify)
     if "json" in ending or (not ending and starts_with_json(text)):
         return json_rows(text, name, wanted)
     return text_rows(text, name)

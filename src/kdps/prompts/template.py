@@ -1,10 +1,10 @@
 """`--template`: a prompt built from several columns."""
 
 import json
-import math
 import re
 from collections.abc import Mapping, Sequence
 
+from kdps.cells import is_missing, lookup
 from kdps.errors import KdpsError
 
 # {name}, or {{name}} for that text itself. Braces around quotes or a colon are JSON or code, and stay.
@@ -23,8 +23,8 @@ def built(template: str, columns: Mapping[str, str], row: Mapping[str, object], 
     def cell(match: re.Match[str]) -> str:
         if match[1]:
             return f"{{{match[1]}}}"
-        value = row.get(columns[match[2]])
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        value = lookup(row, columns[match[2]])
+        if is_missing(value):
             raise KdpsError(f"{place}: has no {match[2]!r} for the template. Fill it in, or remove the row.")
         if isinstance(value, str | int | float) or not isinstance(value, Sequence | Mapping):
             return str(value)

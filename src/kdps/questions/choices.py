@@ -4,21 +4,20 @@ import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from kdps.errors import KdpsError, PromptError
-from kdps.grading.rules import key_of, rule_named
-from kdps.grading.targets import answers_in, right_choices
+from kdps.errors import PromptError
+from kdps.grading.choices import Choice
+from kdps.grading.rules import NO_MATCH
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Tokens
-from kdps.questions.question import Hint, Plan, Question
+from kdps.models.tokenization import shared_length
+from kdps.questions.question import Hint, Plan, Question, Spelling
 from kdps.questions.results import race_result, with_margin
 from kdps.search.leaders import Leaders, Response, Target, logprob
 from kdps.search.rules import Rules
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
 from kdps.settings.measuring import Settings
-from kdps.settings.parsing import parse_choices
 from kdps.settings.reading import Thresholds
 from kdps.store.records import Prompt, Result
 from kdps.theory.certificate import certify
@@ -29,6 +28,7 @@ LOW_MASS = 0.1  # Choices that hold less probability than this are not what the 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ChoicesResult(Result):
     choice_mass: float | None = None
+    choice_logprobs: list[float] | None = None
 
 
 class Choices(Question[ChoicesResult]):
@@ -38,40 +38,50 @@ class Choices(Question[ChoicesResult]):
 
     @staticmethod
     def applies(settings: Settings) -> bool:
-        return bool(settings.choices)
+        return bool(settings.choices) and settings.answer != "first-mention"
 
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
-        settings, choices = self.settings, self._choices(prompt)
-        spelled = _spell(engine, choices)
-        rule = rule_named(settings.same_answer) if settings.same_answer else None
-        keys = [key_of(rule(choice)) if rule else None for choice in choices]
+        choices, right, _, rule = self.row_answers(prompt)
+        spelled = _spell(engine, prompt, choices)
+        # Where contexts differ, a choice is known by the part of its own that the others lack.
+        shared = shared_length([before for before, _ in spelled])
+        identities = [before[shared:] + tokens for before, tokens in spelled]
+        keys = [rule.key(choice.text) if rule else None for choice in choices]
+        texts = (
+            engine.decode(before[shared:]) + c.text for (before, _), c in zip(spelled, choices, strict=True)
+        )
+        names = dict(zip(identities, texts, strict=True))
         target = None
-        if settings.target is not None:
-            right = right_choices(answers_in(prompt.columns.get(settings.target)), choices)
-            tokens, right_keys = {spelled[at] for at in right}, {keys[at] for at in right} - {None}
+        if self.settings.target is not None:
+            right_tokens, right_keys = (
+                {identities[at] for at in right},
+                {keys[at] for at in right} - {None, NO_MATCH},
+            )
             target = Target(
-                lambda response: response.tokens in tokens or response.key in right_keys, closed=True
+                lambda response: response.tokens in right_tokens or response.key in right_keys, closed=True
             )
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
-            scoring, leaders = Scoring(opened, spelled), Leaders(target=target)
-            yield [scoring]
-            for tokens, key in zip(spelled, keys, strict=True):
-                if scoring.logprobs[tokens] > -math.inf:
-                    leaders.offer(Response(tokens, scoring.logprobs[tokens], key=key))
-            names = dict(zip(spelled, choices, strict=True))
+            logprobs, nodes = yield from _scored(engine, opened, spelled)
+            leaders = Leaders(target=target)
+            for identity, score, key in zip(identities, logprobs, keys, strict=True):
+                if score > -math.inf:
+                    leaders.offer(Response(identity, score, key=key))
             certificate = certify(logprob(leaders.best), logprob(leaders.runner_up), -math.inf)
             result = replace(
                 race_result(ChoicesResult, engine, leaders, certificate),
                 best=names[leaders.best.tokens] if leaders.best else None,
                 runner_up=names[leaders.runner_up.tokens] if leaders.runner_up else None,
-                choice_mass=sum(math.exp(scoring.logprobs[tokens]) for tokens in spelled),
-                nodes=scoring.nodes,
+                choice_mass=sum(map(math.exp, dict(zip(identities, logprobs, strict=True)).values())),
+                choice_logprobs=logprobs,
+                nodes=nodes,
                 note=None if leaders.runner_up else "No rival response is possible.",
             )
             return with_margin(result, target, -math.inf)
 
-        return Plan(stages, length=max(map(len, spelled)))
+        roles = ("right choice" if at in right else "choice" for at in range(len(choices)))
+        given = list(map(Spelling, roles, identities))
+        return Plan(stages, max(len(tokens) for _, tokens in spelled), tokens=spelled[0][0], given=given)
 
     def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[str]:
         if masses := [result.choice_mass for result in results if result.choice_mass is not None]:
@@ -88,30 +98,43 @@ class Choices(Question[ChoicesResult]):
     def _responses(self) -> str:
         return "given choices"
 
-    def _choices(self, prompt: Prompt) -> tuple[str, ...]:
-        if self.settings.choices_column is None:
-            return self.settings.choices
-        cell: Any = prompt.columns.get(self.settings.choices_column)
-        try:
-            choices = parse_choices(cell)
-        except KdpsError as error:
-            raise PromptError(str(error)) from error
-        if len(choices) < 2:
-            raise PromptError("The row has fewer than two choices. Give them as A,B or as a list.")
-        return choices
 
+def _spell(engine: Engine, prompt: Prompt, choices: Sequence[Choice]) -> list[tuple[Tokens, Tokens]]:
+    """For each choice, the tokens before it and its own.
 
-def _spell(engine: Engine, choices: Sequence[str]) -> list[Tokens]:
-    """Each choice's tokens. If one begins another, which it would always beat, all end with a stop token."""
-    spelled = [engine.tokenization.encode_response(choice) for choice in choices]
-    if not all(spelled) or len(set(spelled)) < len(spelled):
-        raise PromptError(f"The tokenizer can't tell the choices {list(choices)} apart. Reword them.")
+    If one begins another, which it would always beat, all end with a stop token. A harness's are left as it
+    scored them.
+    """
+    texts, contexts = [choice.text for choice in choices], {choice.context for choice in choices}
+    if len(contexts) > 1:
+        each = (engine.tokenization.place(Prompt(c.context or ""), [c.text], verbatim=True) for c in choices)
+        return [(placed.prompt, placed.responses[0]) for placed in each]
+    before, spelled = engine.tokenization.place(prompt, texts, verbatim=contexts != {None})
+    if len(set(spelled)) < len({text.strip() for text in texts}):
+        raise PromptError(f"The tokenizer can't tell the choices {texts} apart. Reword them.")
     beginnings = {tokens[:length] for tokens in spelled for length in range(1, len(tokens))}
-    if beginnings.isdisjoint(spelled):
-        return spelled
+    if contexts != {None} or beginnings.isdisjoint(spelled):
+        return [(before, tokens) for tokens in spelled]
     closing = [*engine.tokenization.end_tokens(), *sorted(engine.stop_tokens)]
     if not closing:
         raise PromptError(
             "One choice begins another, and the model has no stop token to end it. Reword them."
         )
-    return [(*tokens, closing[0]) for tokens in spelled]
+    return [(before, (*tokens, closing[0])) for tokens in spelled]
+
+
+def _scored(
+    engine: Engine, opened: OpenPrompt, spelled: Sequence[tuple[Tokens, Tokens]]
+) -> Stages[tuple[list[float], int]]:
+    """Each choice's log-probability, and the nodes that they took. `opened` stands for the first one's prompt."""
+    first, *others = dict.fromkeys(before for before, _ in spelled)
+    prompts = {first: opened} | {before: engine.model.open(before) for before in others}
+    scorings = {
+        before: Scoring(each, [tokens for own, tokens in spelled if own == before])
+        for before, each in prompts.items()
+    }
+    yield list(scorings.values())
+    for before in others:
+        engine.model.release(prompts[before])
+    logprobs = [scorings[before].logprobs[tokens] for before, tokens in spelled]
+    return logprobs, sum(scoring.nodes for scoring in scorings.values())

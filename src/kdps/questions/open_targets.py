@@ -1,31 +1,82 @@
-"""A row's right answers as the target of a search among all responses."""
+"""A row's right answers as the target of a search among all responses. Right and wrong are decided on text."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from kdps.grading.rules import rule_named
-from kdps.grading.targets import right_choices
+from kdps.grading.rows import RowAnswers
 from kdps.models.engine import Engine
-from kdps.models.interface import Tokens
-from kdps.search.leaders import Target
+from kdps.models.interface import OpenPrompt, Tokens
+from kdps.questions.results import response_text
+from kdps.search.leaders import Response, Target, logprob
 from kdps.search.rules import Rules
+from kdps.search.scoring import Scoring
+from kdps.search.tasks import Stages
+from kdps.store.records import Prompt
 
 
-def open_target(engine: Engine, rules: Rules, answers: Sequence[str]) -> tuple[Target, set[Tokens]]:
-    """The target, and the responses that spell it, which are scored before the search."""
+def open_target(engine: Engine, rules: Rules, prompt: Prompt, row: RowAnswers) -> tuple[Target, set[Tokens]]:
+    """The target, and its usual spellings, which are scored before the search."""
     if engine.labels is not None:
-        spelled: set[Tokens] = {(at,) for at in right_choices(answers, engine.labels)}
+        spelled: set[Tokens] = {(at,) for at in row.right}
     else:
-        endings: list[Tokens] = [(token,) for token in engine.stop_tokens]
-        endings += map(engine.tokenization.encode_more, engine.settings.stop)
-        starts = map(engine.tokenization.encode_response, answers)
-        spellings = [start + ending for start in starts for ending in endings or [()]]
+        spell, stops = partial(engine.tokenization.spell, prompt), engine.settings.stop
+        spellings = [spell(text + stop) for text in row.targets for stop in stops]
+        spellings += [(*spell(text), token) for text in row.targets for token in engine.stop_tokens]
+        spellings += map(spell, row.targets)
         spelled = {response for tokens in spellings if (response := _as_response(rules, tokens))}
-    if not engine.settings.same_answer or rules.key is None:
-        return Target(lambda response: response.tokens in spelled, closed=True), spelled
-    rule = rule_named(engine.settings.same_answer)
-    keys = {answer if (key := rule(answer)) is None else key for answer in answers}
-    spelled = {tokens for tokens in spelled if rules.key(tokens) in keys}
+    if row.rule is None:
+        return Target(
+            lambda response: response_text(engine, response.tokens).strip() in row.targets, closed=True
+        ), spelled
+    keys = set(map(row.rule.target_key, row.targets))
     return Target(lambda response: response.key in keys, closed=False), spelled
+
+
+def other_spellings(
+    engine: Engine, rules: Rules, opened: OpenPrompt, texts: Sequence[str], target: Target, most_nodes: int
+) -> Stages[bool]:
+    """Offer every likelier way to write one of the texts and stop. Returns whether the nodes sufficed to try all.
+
+    A search among all responses ends above these, so this one follows only tokens that keep to the texts.
+    """
+    frontier: dict[Tokens, float] = {(): 0.0}
+    while frontier := {prefix: score for prefix, score in frontier.items() if score > logprob(target.right)}:
+        if (most_nodes := most_nodes - len(frontier)) < 0:
+            return False
+        children = [(*prefix, token) for prefix in frontier for token in _keeping_to(texts, engine, prefix)]
+        yield [scoring := Scoring(opened, children)]
+        frontier = {}
+        for tokens in sorted(children, key=scoring.logprobs.__getitem__, reverse=True):
+            if (score := scoring.logprobs[tokens]) <= logprob(target.right):
+                break
+            if (verdict := rules.judge(tokens)) == "open":
+                frontier[tokens] = score
+            elif verdict != "barred" and target.is_right(response := Response(tokens, score, verdict)):
+                target.offer(response)
+    return True
+
+
+def _keeping_to(texts: Sequence[str], engine: Engine, prefix: Tokens) -> set[int]:
+    """The next tokens after which the response is, or can still become, one of the texts."""
+    written, stops, pieces = engine.decode(prefix).lstrip(), engine.settings.stop, engine.tokenization.pieces
+
+    def fits(whole: str) -> bool:
+        rests = (whole.removeprefix(text) for text in texts if whole.startswith(text))
+        return any(text.startswith(whole) for text in texts) or any(_only_ends(rest, stops) for rest in rests)
+
+    initials = {text[len(written) :].lstrip()[:1] for text in texts} | {"", *"".join(stops)}
+    candidates = (
+        token for initial in initials for token in engine.tokenization.tokens_by_initial.get(initial, ())
+    )
+    return {token for token in candidates if fits((written + pieces[token]).lstrip())} | engine.stop_tokens
+
+
+def _only_ends(rest: str, stops: Sequence[str]) -> bool:
+    """Whether the text after an answer is white space, and then perhaps a stop string or the start of one."""
+    tails = (rest[at:] for at in range(len(rest) - len(rest.lstrip()) + 1))
+    return not rest.strip() or any(
+        tail.startswith(stop) or stop.startswith(tail) for tail in tails for stop in stops
+    )
 
 
 def _as_response(rules: Rules, tokens: Tokens) -> Tokens | None:

@@ -3,18 +3,25 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from typing import Generic, NamedTuple, TypeAlias
 
+from kdps.cells import lookup
+from kdps.errors import KdpsError, Notify, PromptError
 from kdps.escaping import counted, quoted, visible
+from kdps.grading.choices import Choice, choices_of
+from kdps.grading.rows import RowAnswers, row_answers
+from kdps.grading.targets import READINGS, choose_reading, lists_several
 from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt
+from kdps.models.interface import OpenPrompt, Tokens
 from kdps.search.rules import Rules
 from kdps.search.tasks import Stages
 from kdps.settings.measuring import Settings
 from kdps.settings.reading import Thresholds
 from kdps.store.manifest import Manifest
-from kdps.store.records import Prompt, R, Result
+from kdps.store.prompt_table import PromptTable
+from kdps.store.records import EDITION, Prompt, R, Result
 
 OVER_HALF = 0.5 + 1e-9
 
@@ -37,6 +44,13 @@ class Hint(NamedTuple):
     share: float = 0.1
 
 
+class Spelling(NamedTuple):
+    """The tokens of a text that was given, with its role, such as "choice"."""
+
+    role: str
+    tokens: Tokens
+
+
 @dataclass(frozen=True)
 class Plan:
     """How one prompt is measured. The pool must be able to hold `reserve` tokens of response throughout."""
@@ -44,6 +58,8 @@ class Plan:
     stages: Callable[[OpenPrompt], Stages[Result]]
     length: int  # Of the longest response.
     reserve: int = 0
+    tokens: Tokens | None = None  # The prompt's, if given responses have taken over its end.
+    given: Sequence[Spelling] = ()
 
 
 class Question(ABC, Generic[R]):
@@ -54,7 +70,8 @@ class Question(ABC, Generic[R]):
     """
 
     result_type: type[R]
-    due_fields: Collection[str] = ("index", "status", "error", "budget", "margin_proven")  # For `is_due`.
+    # The stored fields that `is_due` and `is_outdated` read.
+    due_fields: Collection[str] = ("index", "status", "error", "budget", "margin_proven", "edition")
     length_option = "--max-new-tokens"  # The one that makes a search shorter.
 
     def __init__(self, manifest: Manifest) -> None:
@@ -78,9 +95,45 @@ class Question(ABC, Generic[R]):
         unproven = stored.status == "bounded" or stored.margin_proven is False
         return stored.status == "error" or (unproven and (stored.budget or math.inf) < self.settings.budget)
 
-    def notices(self, input_columns: Collection[str]) -> Iterable[str]:
-        """What the user should know before the run starts."""
-        return ()
+    def is_outdated(self, stored: R, prompts: Sequence[Prompt]) -> bool:
+        """Whether an earlier release measured the prompt in a way that has since been corrected."""
+        if stored.edition >= EDITION:
+            return False
+        settings, start = self.settings, self.manifest.start_text
+        reads_text = (
+            settings.columns
+            or settings.choices
+            or settings.answer == "normalized"
+            or (len(settings.stop) > 1 and settings.answer)
+        )
+        return bool(
+            reads_text or self.manifest.isolated or (start and prompts[stored.index].text.startswith(start))
+        )
+
+    def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
+        """The settings, with what has to be decided once for all the prompts: how their targets are read."""
+        target, reading = self.settings.target, self.settings.target_as
+        if target is None:
+            return self.settings
+        if not (self.settings.choices or self.manifest.labels):
+            if reading not in ("auto", "text"):
+                raise KdpsError(
+                    f"--target-as {reading} needs answers to count. Give --choices, or leave it out."
+                )
+            if any(lists_several(lookup(prompt.columns, target)) for prompt in prompts):
+                notify(
+                    f"Where a cell of {target!r} holds ; or |, each of its parts counts as a right answer too."
+                )
+        elif reading == "auto":
+            reading = choose_reading(self._targets_with_choices(prompts, target))
+            notify(
+                f"The targets in {target!r} are read as {READINGS[reading]}. --target-as chooses otherwise."
+            )
+        return replace(self.settings, target_as=reading)
+
+    def row_answers(self, prompt: Prompt) -> RowAnswers:
+        """The prompt's choices, right answers and rule."""
+        return row_answers(self.settings, self.manifest.labels, {"prompt": prompt.text, **prompt.columns})
 
     def columns(self) -> list[str]:
         """The exported columns that follow those of every run: fields of the result, or keys of `derived`."""
@@ -95,7 +148,7 @@ class Question(ABC, Generic[R]):
     def describe(self, method: str | None = None) -> str:
         """The settings that a reader needs to make sense of the gaps, with another `method` if given."""
         parts = [method or self._method(), self._responses()]
-        if self.settings.same_answer:
+        if self.settings.answer:
             parts.append("by answer")
         return ", ".join([*parts, self.manifest.server or self.settings.dtype])
 
@@ -143,6 +196,14 @@ class Question(ABC, Generic[R]):
                     f"searches ran out of budget. Run again with {again}, or lower {self.length_option}."
                 )
 
+    def _targets_with_choices(
+        self, prompts: PromptTable, target: str
+    ) -> Iterator[tuple[object, list[Choice]]]:
+        labels = list(map(Choice, self.manifest.labels or ()))
+        for prompt in prompts:
+            with suppress(PromptError):  # That row fails later, with its reason.
+                yield lookup(prompt.columns, target), labels or choices_of(self.settings, prompt.columns)
+
     def _ending_hints(
         self, result: R, text: str | None, tokens: list[int] | None, if_cut: str
     ) -> Iterator[Hint]:
@@ -163,7 +224,7 @@ class Question(ABC, Generic[R]):
         return f"up to {counted(self.settings.max_new_tokens, 'new token')}"
 
     def _answer_columns(self) -> list[str]:
-        return ["best_key", "runner_up_key"] if self.settings.same_answer else []
+        return ["best_key", "runner_up_key"] if self.settings.answer else []
 
     def _target_columns(self) -> list[str]:
         return [] if self.settings.target is None else ["correct", "margin", "margin_proven"]

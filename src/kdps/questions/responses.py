@@ -2,28 +2,29 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
+from kdps.errors import Notify
 from kdps.escaping import quoted
-from kdps.grading.targets import answers_in
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler, Tokens
 from kdps.questions.error_bounds import BoundColumns, LocalColumns, PaperColumns, local_advice
-from kdps.questions.open_targets import open_target
-from kdps.questions.question import Hint, Plan, Question, Row
-from kdps.questions.results import race_result, with_margin
+from kdps.questions.open_targets import open_target, other_spellings
+from kdps.questions.question import Hint, Plan, Question, Row, Spelling
+from kdps.questions.results import answering, race_result, with_margin
 from kdps.search.best_first import Search, SearchOptions
 from kdps.search.exact import ExactSearch
 from kdps.search.ladder import LadderSearch
-from kdps.search.leaders import Leaders, Response
+from kdps.search.leaders import Leaders, Response, logprob
 from kdps.search.rules import Rules
 from kdps.search.sampled import Drawn, SampledSearch
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
 from kdps.settings.measuring import Settings
 from kdps.settings.reading import Thresholds
+from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 from kdps.theory.bounds import PaperBounds, draws_needed, local_confidence, local_error, share_interval
 from kdps.theory.certificate import Certificate
@@ -78,8 +79,11 @@ class Responses(Question[ResponsesResult]):
         settings, target = self.settings, None
         sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
         spelled: set[Tokens] = set()
+        row = self.row_answers(prompt)
+        if row.rule:
+            rules = answering(rules, engine, row.rule)
         if settings.target is not None:
-            target, spelled = open_target(engine, rules, answers_in(prompt.columns.get(settings.target)))
+            target, spelled = open_target(engine, rules, prompt, row)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
             if target:
@@ -91,9 +95,13 @@ class Responses(Question[ResponsesResult]):
             yield [search := self._search(opened, rules, sampler, Leaders(settings.eta, target))]
 
             leaders, certificate = search.leaders, search.certificate()
-            result = with_margin(
-                race_result(ResponsesResult, engine, leaders, certificate), target, search.unexplored
-            )
+            result = race_result(ResponsesResult, engine, leaders, certificate)
+            unexplored = search.unexplored
+            if target and target.closed and engine.labels is None and logprob(target.right) < unexplored:
+                most = settings.budget // MARGIN_SHARE
+                if not (yield from other_spellings(engine, rules, opened, row.targets, target, most)):
+                    unexplored = math.inf
+            result = with_margin(result, target, unexplored)
             result = replace(result, nodes=search.nodes, note=_note(search, certificate, settings))
             if isinstance(search, SampledSearch):
                 result = self._with_draws(result, search)
@@ -115,16 +123,19 @@ class Responses(Question[ResponsesResult]):
                 )
             return result
 
-        return Plan(stages, length=settings.max_new_tokens)
+        texts = row.targets if target and engine.labels is None else ()
+        given = [Spelling("target", engine.tokenization.spell(prompt, text)) for text in texts]
+        return Plan(stages, length=settings.max_new_tokens, given=given)
 
-    def notices(self, input_columns: Collection[str]) -> Iterator[str]:
-        if "choices" in input_columns and self.settings.eta is None:
-            yield "The column 'choices' is not used. Add --choices choices to compare only those answers."
+    def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
+        if "choices" in prompts.column_names and not self.settings.choices and self.settings.eta is None:
+            notify("The column 'choices' is not used. Add --choices choices to compare only those answers.")
+        return super().decided(prompts, notify)
 
     def columns(self) -> list[str]:
         settings = self.settings
         names = ["budget" if settings.method == "exact" else "best_count", *self._answer_columns()]
-        if settings.same_answer and settings.all_samples:
+        if settings.answer and settings.all_samples:
             names.append("key_shares")
         names += self._target_columns()
         if settings.all_samples:
@@ -217,7 +228,7 @@ class Responses(Question[ResponsesResult]):
         drawn = search.drawn if settings.all_samples else []
         r_k, r_k_local = _diameters(drawn, settings.k)
         result = replace(result, best_count=search.best_count, r_k=r_k, r_k_local=r_k_local)
-        if settings.same_answer and settings.all_samples:
+        if settings.answer and settings.all_samples:
             counts: Counter[str] = Counter()
             for each in drawn:
                 counts[each.response.key or ""] += each.times
@@ -252,14 +263,16 @@ def _note(search: Search, certificate: Certificate, settings: Settings) -> str |
     leaders = search.leaders
     if leaders.runner_up:
         return (
-            "No response with the target was found." if leaders.target and not leaders.target.right else None
+            "No response with the target was found. It may be longer than --max-new-tokens."
+            if leaders.target and not leaders.target.right
+            else None
         )
     if certificate.status == "exact":
         return "No rival response is possible."
     if isinstance(search, SampledSearch):
         if not leaders.best:
             return "Every draw stopped before --min-new-tokens."
-        return f"Every draw that counts was the same {'answer' if settings.same_answer else 'response'}."
+        return f"Every draw that counts was the same {'answer' if settings.answer else 'response'}."
     return (
         "No rival was found within the budget."
         if leaders.best

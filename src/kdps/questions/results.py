@@ -1,11 +1,11 @@
 """The steps that the questions share: from a run's settings to its rules, and from a search to a result."""
 
 from dataclasses import replace
-from functools import partial
 
-from kdps.grading.rules import Rule, key_of, rule_named
+from kdps.grading.rules import Rule
 from kdps.models.engine import Engine
 from kdps.models.interface import Tokens
+from kdps.models.tokenization import shared_length
 from kdps.search.leaders import Leaders, Target, logprob
 from kdps.search.rules import Rules, StopStrings
 from kdps.store.records import R
@@ -13,27 +13,38 @@ from kdps.theory.certificate import Certificate
 
 
 def response_rules(engine: Engine) -> Rules:
-    """When a response ends under the engine's settings, and which answer it gives."""
-    settings, strings, key = engine.settings, None, None
+    """When a response ends under the engine's settings."""
+    settings, strings = engine.settings, None
     if settings.stop:
         strings = StopStrings(engine.tokenization.stop_suspects(), engine.tokenization.completes_stop)
-    if settings.same_answer:
-        key = partial(_key, engine, rule_named(settings.same_answer))
     return Rules(
         settings.max_new_tokens,
         min_length=settings.min_new_tokens,
         stop_tokens=engine.stop_tokens,
         stop_strings=strings,
-        key=key,
     )
 
 
-def _key(engine: Engine, rule: Rule, tokens: Tokens) -> str:
-    """The response's answer. A stop token is no part of it, and neither is a stop string or what follows."""
+def answering(rules: Rules, engine: Engine, rule: Rule) -> Rules:
+    """The rules with responses keyed by their answers."""
+
+    def settled(tokens: Tokens) -> str | None:
+        text = engine.decode(tokens).rstrip("\ufffd")
+        begun = (stop[:length] for stop in engine.settings.stop for length in range(1, len(stop)))
+        text = min(
+            (text.removesuffix(part) for part in begun), key=len, default=text
+        )  # It may yet be cut off.
+        return rule.key(text) if rule.is_settled and rule.is_settled(text) else None
+
+    return rules.with_answers(
+        lambda tokens: rule.key(response_text(engine, tokens)), settled if rule.is_settled else None
+    )
+
+
+def response_text(engine: Engine, tokens: Tokens) -> str:
+    """A response's text: without its stop token, and cut before the first stop string."""
     text = engine.decode(tokens[:-1] if tokens[-1] in engine.stop_tokens else tokens)
-    for stop in engine.settings.stop:
-        text = text.partition(stop)[0]
-    return key_of(rule(text))
+    return min((text.partition(stop)[0] for stop in engine.settings.stop), key=len, default=text)
 
 
 def race_result(
@@ -65,7 +76,7 @@ def race_result(
     if not leaders.runner_up:
         return result
     runner_up = leaders.runner_up.tokens[skip:]
-    fork = next(at for at, token in enumerate(best) if token != runner_up[at])
+    fork = shared_length([best, runner_up])
     return replace(
         result,
         runner_up=engine.decode(runner_up),

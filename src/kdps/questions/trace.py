@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
+from kdps.cells import lookup
 from kdps.errors import KdpsError, PromptError
 from kdps.escaping import visible
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Tokens
-from kdps.questions.question import Hint, Plan, Question, Row, Span
+from kdps.questions.question import Hint, Plan, Question, Row, Span, Spelling
 from kdps.questions.results import race_result
 from kdps.search.exact import ExactSearch
 from kdps.search.leaders import Leaders
@@ -67,14 +68,22 @@ class Trace(Question[TraceResult]):
         return settings.level == "token"
 
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
-        settings, given = self.settings, None
-        if settings.response is not None:
-            text = prompt.columns.get(settings.response)
-            given = engine.tokenization.encode_response(text) if isinstance(text, str) and text else ()
-            if not given:
-                raise PromptError(f"The column {settings.response!r} holds no text to follow. Fill it in.")
-        length = (len(given) if given else settings.max_new_tokens) + settings.window - 1
-        return Plan(lambda opened: _Tracer(engine, rules, opened).stages(given), length, reserve=length)
+        settings = self.settings
+        if settings.response is None:
+            length = settings.max_new_tokens + settings.window - 1
+            return Plan(lambda opened: _Tracer(engine, rules, opened).stages(None), length, reserve=length)
+        text = lookup(prompt.columns, settings.response)
+        if not isinstance(text, str) or not text:
+            raise PromptError(f"The column {settings.response!r} holds no text to follow. Fill it in.")
+        before, (given,) = engine.tokenization.place(prompt, [text])
+        length = len(given) + settings.window - 1
+        return Plan(
+            lambda opened: _Tracer(engine, rules, opened).stages(given),
+            length,
+            length,
+            before,
+            [Spelling("response", given)],
+        )
 
     def columns(self) -> list[str]:
         return ["budget", "level", "response", "response_tokens", "position", "trace"]

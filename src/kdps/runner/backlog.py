@@ -10,9 +10,11 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kdps.escaping import counted
 from kdps.questions.question import Question
 from kdps.runner.observer import Observer
 from kdps.store.manifest import Manifest
+from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 from kdps.store.writer import RunWriter
 
@@ -31,21 +33,34 @@ class Runner(Protocol):
     def measure(self, backlog: "Backlog", /) -> Generator[Step, None, None]: ...
 
 
+def redone(count: int) -> str:
+    """The notice that outdated results are measured again."""
+    return (
+        f"An earlier kdps measured {counted(count, 'prompt')} of this run in a way that has since been corrected. "
+        "They are measured again, so that all results mean the same."
+    )
+
+
 class Backlog:
     """The prompts that are still to be measured. Of equal ones it gives the first, whose result they all get."""
 
     def __init__(
-        self, prompts: Sequence[Prompt], question: Question[Result], writer: RunWriter, observer: Observer
+        self, prompts: PromptTable, question: Question[Result], writer: RunWriter, observer: Observer
     ) -> None:
         self._prompts, self._writer, self._observer = prompts, writer, observer
         self._due = np.ones(len(prompts), dtype=bool)
         self._errors: dict[int, str] = {}
+        outdated = np.zeros(len(prompts), dtype=bool)
         for result in writer.stored(question.result_type, question.due_fields, observer.notify):
-            self._due[result.index] = question.is_due(result)
+            outdated[result.index] = not result.error and question.is_outdated(result, prompts)
+            self._due[result.index] = question.is_due(result) or outdated[result.index]
             if result.error:
                 self._errors[result.index] = result.error
 
-        indices, columns = np.flatnonzero(self._due), question.settings.columns
+        if outdated.any():
+            observer.notify(redone(int(outdated.sum())))
+
+        indices, columns = np.flatnonzero(self._due), question.settings.deciding_columns(prompts.column_names)
         identities = (prompt.identity(columns).encode() for prompt in compress(prompts, self._due))
         hashes = np.fromiter((hashlib.sha256(each).digest()[:16] for each in identities), "S16")
         _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)

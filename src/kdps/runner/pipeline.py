@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 
-from kdps.errors import KdpsError
+from kdps.cells import lookup
+from kdps.errors import KdpsError, Notify
+from kdps.grading.choices import with_choice_columns
 from kdps.questions.registry import question_of
 from kdps.runner.backlog import Backlog, Runner
 from kdps.runner.cluster.runtime import connected
@@ -38,11 +40,10 @@ def measure_into(
             runner = driver.Cluster(spec, observer.notify)
         else:
             runner = LocalRunner(*spec.open(observer.notify))
-        question = question_of(runner.manifest)
-        for notice in question.notices(prompts.column_names):
-            observer.notify(notice)
+        decided = question_of(runner.manifest).decided(prompts, observer.notify)
+        runner.manifest = replace(runner.manifest, settings=decided)
         writer.begin(_continuing(writer, runner.manifest), prompts)
-        backlog = Backlog(prompts, question, writer, observer)
+        backlog = Backlog(prompts, question_of(runner.manifest), writer, observer)
         for nodes, finished in stack.enter_context(closing(runner.measure(backlog))):
             backlog.record(nodes, finished)
 
@@ -62,15 +63,14 @@ def _claimed(
     folder: Path, prompts: PromptTable, model: ModelSpec, observer: Observer, resumable: bool
 ) -> Iterator[tuple[RunWriter, RunSpec]]:
     """Lock the folder, unless it holds a run that these prompts and settings would not continue."""
-    settings, unused = model.settings.without_unused()
-    if unused:
-        observer.notify(f"--method {settings.method} doesn't use {', '.join(unused)}.")
-    _check_columns(prompts.column_names, settings)
-    prompt_digest = digest(prompts, settings.columns)
+    settings = settings_for(prompts, model.settings, observer.notify)
+    prompt_digest = digest(prompts, settings.deciding_columns(prompts.column_names))
     with open_run(folder) as writer:
         old = writer.manifest
         if old:
             old.check_request(folder, settings, prompt_digest)
+            if settings.target_as == "auto":
+                settings = replace(settings, target_as=old.settings.target_as)
             if settings.dtype == "auto" and isinstance(model.model, str | Path):
                 settings = replace(settings, dtype=old.settings.dtype)
         spec = RunSpec(
@@ -104,10 +104,17 @@ def _check_for_ray(model: object) -> None:
         raise KdpsError("--workers and --ray-address need Ray. Install it with: pip install 'ray[data]'")
 
 
-def _check_columns(present: list[str], settings: Settings) -> None:
+def settings_for(prompts: PromptTable, settings: Settings, notify: Notify) -> Settings:
+    """The settings in the form that a run stores, unless they name a column that the prompts lack."""
+    settings, unused = settings.without_unused()
+    if unused:
+        notify(f"--method {settings.method} doesn't use {', '.join(unused)}.")
+    present = prompts.column_names
+    settings = with_choice_columns(settings, present, (prompt.columns for prompt in prompts), notify)
     for name in settings.columns:
-        if name not in present:
+        if name not in present and all(lookup(prompt.columns, name) is None for prompt in prompts):
             remedy = f"Their other columns are {present}" if present else "Give a .csv or .jsonl file with it"
             if name == settings.choices_column:
                 remedy += ", or give two or more --choices as A,B"
             raise KdpsError(f"The prompts have no column {name!r}. {remedy}.")
+    return settings

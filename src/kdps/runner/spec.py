@@ -40,7 +40,10 @@ class RunSpec(ModelSpec):
         from kdps.models.opening import open_engine
 
         engine = open_engine(self.model, self.tokenizer, self.settings, self.runtime, self.created, notify)
-        return engine, Manifest(
+        return engine, self.manifest_of(engine)
+
+    def manifest_of(self, engine: Engine) -> Manifest:
+        return Manifest(
             model=engine.name,
             settings=engine.settings,
             prompt_count=self.prompt_count,
@@ -49,6 +52,8 @@ class RunSpec(ModelSpec):
             stop_texts=[engine.decode([token]) for token in sorted(engine.stop_tokens)],
             labels=engine.labels,
             server=engine.server,
+            start_text="" if engine.labels else engine.tokenization.start_text,
+            isolated=engine.isolated,
             tolerance=engine.tolerance,
             device=engine.device,
             created=self.created.isoformat(),

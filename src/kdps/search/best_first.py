@@ -85,9 +85,7 @@ class Search(ABC):
             self.queries = []
             return
 
-        chosen = np.zeros(len(self._frontier), dtype=bool)
-        chosen[self._choose()] = True
-        step, self._frontier = self._frontier[chosen], self._frontier[~chosen]
+        step = self._next_step()
         for parent, token in zip(step.parent.tolist(), step.token.tolist(), strict=True):
             self._prefixes.append((*self._prefixes[parent], token))
         self._ask(step)
@@ -131,6 +129,19 @@ class Search(ABC):
     def _priority(self) -> Floats:
         """The priority of each branch of the frontier. The highest is expanded first."""
         return self._frontier.score
+
+    def _worth_expanding(self, step: Branches) -> Branches:
+        """The chosen branches that could still change the result."""
+        return step
+
+    def _next_step(self) -> Branches:
+        """Take the next nodes out of the frontier. There are none once the search is over."""
+        while True:
+            chosen = np.zeros(len(self._frontier), dtype=bool)
+            chosen[self._choose()] = True
+            step, self._frontier = self._worth_expanding(self._frontier[chosen]), self._frontier[~chosen]
+            if len(step) or not chosen.any():
+                return step
 
     def _offer(self, response: Response, parent: int) -> None:
         self.leaders.offer(response)

@@ -34,6 +34,18 @@ class ExactSearch(Search):
             for length, count in zip(step.length.tolist(), counts.tolist(), strict=True)
         ]
 
+    def _worth_expanding(self, step: Branches) -> Branches:
+        """The branches that aren't merely a less likely wording of the best answer."""
+        best, settled = self.leaders.best, self.rules.settled
+        if best is None or settled is None:
+            return step
+        branches = zip(step.score.tolist(), step.parent.tolist(), step.token.tolist(), strict=True)
+        kept = [
+            score >= best.logprob or settled((*self._prefixes[at], token)) != best.key
+            for score, at, token in branches
+        ]
+        return step[np.array(kept, dtype=bool)]
+
     def _trimmed(self, frontier: Branches) -> Branches:
         """The branches that matter and that the budget can reach, and those of the dive under way."""
         frontier = super()._trimmed(frontier)

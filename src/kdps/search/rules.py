@@ -27,7 +27,8 @@ class Rules:
     """A response ends at a stop token, at the token that completes a stop string, or at `max_length`.
 
     One that stops with fewer than `min_length` tokens before its last is barred from the contest.
-    Responses with the same `key` count as one answer.
+    Responses with the same `key` count as one answer. `settled` gives the key that every response after a
+    prefix has, or None where that isn't known.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Rules:
     ) -> None:
         self.max_length = max_length
         self.key = key
+        self.settled: Callable[[Tokens], str | None] | None = None
         self._min_length = min_length
         self._stop_tokens = frozenset(stop_tokens)
         self._stop_strings = stop_strings
@@ -61,6 +63,14 @@ class Rules:
     def children_are_rivals(self, length: int) -> bool:
         """Whether every child of a prefix this long is a response, and a rival to each of the others."""
         return self.key is None and length + 1 == self.max_length > self._min_length
+
+    def with_answers(
+        self, key: Callable[[Tokens], str], settled: Callable[[Tokens], str | None] | None
+    ) -> "Rules":
+        """The same rules with one prompt's way to read answers."""
+        rules = copy.copy(self)
+        rules.key, rules.settled = key, settled
+        return rules
 
     def up_to(self, max_length: int) -> "Rules":
         """The same rules with another length limit."""

@@ -1,7 +1,7 @@
 """The keywords of the public functions. `make types` writes this file from the declared options."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Literal, TypedDict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
 
 class MeasureOptions(TypedDict, total=False):
@@ -21,8 +21,9 @@ class MeasureOptions(TypedDict, total=False):
     min_new_tokens: int
     stop: str | Collection[str] | None
     choices: str | Sequence[str | float] | None
-    same_answer: str | None
+    answer: str | Callable[[str, Mapping[str, Any]], object] | None
     target: str | None
+    target_as: Literal["auto", "text", "letter", "index0", "index1"]
     chat: bool | None
     system: str | None
     prefill: str
@@ -30,6 +31,7 @@ class MeasureOptions(TypedDict, total=False):
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
     template: str | None
+    encoding: str | None
     limit: int | None
     max_chars: int | None
     preset: Literal["paper"] | None
@@ -41,6 +43,7 @@ class MeasureOptions(TypedDict, total=False):
     workers: int | None
     ray_address: str | None
     server: str | None
+    same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
 
 
 class TraceOptions(TypedDict, total=False):
@@ -59,6 +62,7 @@ class TraceOptions(TypedDict, total=False):
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
     template: str | None
+    encoding: str | None
     limit: int | None
     max_chars: int | None
     device: object
@@ -90,7 +94,7 @@ class ConvergeOptions(TypedDict, total=False):
     max_new_tokens: int
     min_new_tokens: int
     stop: str | Collection[str] | None
-    same_answer: str | None
+    answer: str | Callable[[str, Mapping[str, Any]], object] | None
     chat: bool | None
     system: str | None
     prefill: str
@@ -98,6 +102,7 @@ class ConvergeOptions(TypedDict, total=False):
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
     template: str | None
+    encoding: str | None
     limit: int | None
     max_chars: int | None
     preset: Literal["paper"] | None
@@ -109,6 +114,7 @@ class ConvergeOptions(TypedDict, total=False):
     workers: int | None
     ray_address: str | None
     server: str | None
+    same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
 
 
 class BoundaryOptions(TypedDict, total=False):
@@ -123,7 +129,7 @@ class BoundaryOptions(TypedDict, total=False):
     min_new_tokens: int
     stop: str | Collection[str] | None
     choices: str | Sequence[str | float] | None
-    same_answer: str | None
+    answer: str | Callable[[str, Mapping[str, Any]], object] | None
     chat: bool | None
     system: str | None
     prefill: str
@@ -135,6 +141,7 @@ class BoundaryOptions(TypedDict, total=False):
     batch_size: int | None
     memory: float | None
     server: str | None
+    same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
 
 
 class MapOptions(TypedDict, total=False):

@@ -1,15 +1,18 @@
 """The options of the commands that ask a model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import ClassVar, Literal, TypeAlias
 
 from kdps.errors import KdpsError
+from kdps.settings.answer_rule import NamedFunction, check_answer, load_answer
 from kdps.settings.options import Command, Flag, OptionGroup, Resume, option
 from kdps.settings.parsing import parse_chat_options, parse_choices, parse_stop, typed_chat_options, unescaped
 
 Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "float64"]
+
+TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 
 ASKING: tuple[Command, ...] = ("measure", "trace", "converge", "boundary")
 OVER_A_CORPUS: tuple[Command, ...] = ("measure", "trace", "converge")
@@ -113,20 +116,32 @@ class Settings(OptionGroup):
     choices: tuple[str, ...] = option(
         (),
         ["measure", "boundary"],
-        "The only responses: A,B or a JSON list; or the name of a column that has them.",
+        "The only responses: A,B or a JSON list; a column that lists them; or a column for each.",
         panel="Responses",
         needs="text",
         parse=parse_choices,
         typed_as=Flag(metavar="A,B", type=str),
     )
-    same_answer: str | None = option(
+    answer: str | None = option(
         None,
         ["measure", "converge", "boundary"],
-        "Responses are one answer if equal when normalized, or by this regular expression.",
+        "The rule that turns a response into its answer: normalized, last-number, first-mention, json:FIELD, "
+        "contains:REGEX, contains-target, file.py:function, or a regular expression.",
         panel="Responses",
+        load=load_answer,
+        parse=check_answer,
+        formerly="same_answer",
+        typed_as=Flag(metavar="RULE"),
     )
     target: str | None = option(
         None, ["measure"], "The column with the right answer, for a signed margin.", panel="Responses"
+    )
+    target_as: TargetReading = option(
+        "auto",
+        ["measure"],
+        "How targets name choices: by text, by letter, or by number from 0 or from 1.",
+        panel="Responses",
+        resume="same_if_given",
     )
 
     level: Literal["response", "token"] = option(
@@ -174,11 +189,17 @@ class Settings(OptionGroup):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        try:
-            re.compile(self.same_answer or "")
-        except re.error as error:
-            raise KdpsError(f"--same-answer must be normalized or a regular expression: {error}.") from error
         given = {each.name: each.flag for each in self.given()}
+        if self.answer == "first-mention":  # The choices are then only looked for in open responses.
+            if not self.choices and self.target is None:
+                raise KdpsError(
+                    "--answer first-mention looks for the row's answers. Give --choices or --target."
+                )
+            given.pop("choices", None)
+        if self.answer == "contains-target" and self.target is None:
+            raise KdpsError(
+                "--answer contains-target looks for the row's right answer. Give --target COLUMN."
+            )
         if "method" in given:
             given["method"] += f" {self.method}"
         for name, others in _CONFLICTS.items():
@@ -212,7 +233,18 @@ class Settings(OptionGroup):
     @property
     def columns(self) -> list[str]:
         """The input columns that results depend on."""
-        return [name for name in (self.choices_column, self.target, self.response) if name is not None]
+        named = self.choices_column, *self.choice_columns, self.target, self.response
+        return [name for name in named if name is not None]
+
+    @property
+    def choice_columns(self) -> list[str]:
+        """The columns that hold one choice each, if every choice is written as `{column}`."""
+        fields = [re.fullmatch(r"\{([^{}\"':]+)\}", choice) for choice in self.choices]
+        return [field[1] for field in fields if field] if len(fields) > 1 and all(fields) else []
+
+    def deciding_columns(self, present: Sequence[str]) -> Sequence[str]:
+        """The input columns in which equal prompts must agree to share a result. A function may read any."""
+        return present if isinstance(self.answer, NamedFunction) else self.columns
 
     def without_unused(self) -> tuple["Settings", list[str]]:
         """These settings with the other method's options at their defaults, and the flags that changed."""
@@ -227,13 +259,24 @@ class Settings(OptionGroup):
 class Selection(OptionGroup):
     """The options that decide which prompts are read. A resumed run checks the prompts, not these."""
 
-    column: str | None = option(None, OVER_A_CORPUS, "The column that holds the prompts.", panel="Prompts")
+    column: str | None = option(
+        None,
+        OVER_A_CORPUS,
+        "The column that holds the prompts: a name, a nested field, or without a header a number from 1.",
+        panel="Prompts",
+    )
     template: str | None = option(
         None,
         OVER_A_CORPUS,
         r"Build each prompt from columns, as in 'Q: {question}\nA:'; \n is a line break.",
         panel="Prompts",
         typed_as=Flag(metavar="TEXT", convert=unescaped),
+    )
+    encoding: str | None = option(
+        None,
+        OVER_A_CORPUS,
+        "The file's text encoding, such as cp1251 or shift_jis, if it isn't Unicode or Western.",
+        panel="Prompts",
     )
     limit: int | None = option(
         None, OVER_A_CORPUS, "Take only this many prompts, from the start.", panel="Prompts", least=1

@@ -29,7 +29,7 @@ T = TypeVar("T")
 Command: TypeAlias = Literal["measure", "trace", "converge", "boundary", "map", "compare", "show", "export"]
 
 Resume: TypeAlias = Literal["same", "same_if_given", "larger", "any"]
-"""The values with which a stored run may be continued. `same_if_given` also allows the default."""
+"""The values with which a stored run may be continued. With `same_if_given`, the default on either side fits any."""
 
 Need: TypeAlias = Literal["text", "local_model", "whole_distribution"]
 """What an option needs that a classifier (the first) or a server (the others) doesn't have."""
@@ -66,6 +66,8 @@ class Details(TypedDict, total=False):
     least: float
     most: float
     parse: Callable[[Any], object]
+    load: Callable[[Any], object]
+    formerly: str
     typed_as: Flag
 
 
@@ -85,6 +87,10 @@ class Option:
     least: float | None = None
     most: float = math.inf
     parse: Callable[[Any], object] | None = None  # Checks a value that has several forms, and gives one.
+    load: Callable[[Any], object] | None = (
+        None  # Runs first, on what a user gives and never on what is stored.
+    )
+    formerly: str | None = None  # Its other name, as a keyword, as a flag and in older runs.
     typed_as: Flag = Flag()
 
     @property
@@ -95,7 +101,7 @@ class Option:
         """Whether a run that was made with the `stored` value may be continued with the `given` one."""
         if self.resume == "larger" and isinstance(stored, int | float) and isinstance(given, int | float):
             return given >= stored
-        left_open = self.resume == "same_if_given" and given == self.default
+        left_open = self.resume == "same_if_given" and self.default in (given, stored)
         return self.resume == "any" or left_open or given == stored
 
     def checked(self, value: Any) -> object:

@@ -40,8 +40,15 @@ class Request:
     """The keywords that a command was given. They win over its own defaults, and those over the preset."""
 
     def __init__(self, command: Command, keywords: Mapping[str, object]) -> None:
+        options, keywords = options_of(command), dict(keywords)
         self._command, self._keywords = command, keywords
-        options = options_of(command)
+        for name, declared in options.items():
+            if declared.formerly in keywords:
+                if name in keywords:
+                    raise KdpsError(f"{name} and {declared.formerly} are one option. Leave out one of them.")
+                keywords[name] = keywords.pop(declared.formerly or name)
+            if declared.load and name in keywords:
+                keywords[name] = declared.load(keywords[name])
         if unknown := sorted(set(keywords) - set(options)):
             raise KdpsError(
                 f"{command} has no option {unknown[0]!r}. Its options are {', '.join(sorted(options))}."
@@ -53,6 +60,11 @@ class Request:
                 raise KdpsError(
                     f"A server {lack}, so {options[name].flag} can't apply. Leave out it or --server."
                 )
+
+    def imply(self, values: Mapping[str, object]) -> None:
+        """Take these values for the command's options that were not given."""
+        for name in values.keys() & options_of(self._command).keys():
+            self._keywords.setdefault(name, values[name])
 
     def get(self, group: type[G]) -> G:
         """The checked values of one group of options."""

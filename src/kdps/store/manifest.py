@@ -30,6 +30,10 @@ class Manifest:
     stop_texts: list[str] = field(default_factory=list)
     labels: list[str] | None = None  # A classifier's.
     server: str | None = None  # The kind of server that gave the scores, if one did.
+    start_text: str = ""  # What the tokenizer puts before a prompt without a chat template, such as BOS.
+    isolated: bool = (
+        False  # Whether each sequence runs alone, because the model's scores depend on the batch.
+    )
     tolerance: float
     device: str
     created: str
@@ -51,6 +55,10 @@ class Manifest:
             check_format(folder, stored.pop("kdps_format"))
             check_release(folder, stored["versions"]["kdps"])
             check_known(folder, stored, [spec.name for spec in fields(Manifest)])
+            renamed = {each.formerly: name for name, each in Settings.options().items() if each.formerly}
+            stored["settings"] = {
+                renamed.get(name, name): value for name, value in stored["settings"].items()
+            }
             check_known(folder, stored["settings"], Settings.options())
             return Manifest(**stored | {"settings": Settings(**stored["settings"])})
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -65,8 +73,6 @@ class Manifest:
 
     def check_request(self, folder: Path, settings: Settings, prompt_digest: str) -> None:
         """Refuse prompts and settings that would give other results."""
-        if prompt_digest != self.prompt_digest:
-            raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
         if settings.command != self.settings.command:
             raise _refusal(folder, f"`kdps {self.settings.command}`", "Use that command")
         if self.labels is not None:  # A label is one token, whatever was asked for.
@@ -76,6 +82,8 @@ class Manifest:
             if not declared.may_resume(stored, given):
                 cause = f"{declared.flag} {written(stored)}, not {written(given)}"
                 raise _refusal(folder, cause, "Give the same setting")
+        if prompt_digest != self.prompt_digest:
+            raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
 
     def check_model(self, folder: Path, fingerprint: Fingerprint) -> None:
         """Refuse another model than the run's.

@@ -6,6 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, TypedDict, TypeVar
 
+from kdps.cells import lookup
+
+EDITION = 1
+"""Rises when a correction changes what stored results mean, so that a resumed run can redo them."""
+
 
 class Message(TypedDict):
     """One turn of a conversation. Any other keys go to the chat template as they are."""
@@ -28,7 +33,9 @@ class Prompt:
     def identity(self, columns: Sequence[str] = ()) -> str:
         """A text that is equal for prompts that get the same result, if results depend on these columns."""
         content = self.text if self.messages is None else self.messages
-        return json.dumps([content, *map(self.columns.get, columns)], sort_keys=True, default=str)
+        return json.dumps(
+            [content, *(lookup(self.columns, name) for name in columns)], sort_keys=True, default=str
+        )
 
 
 def digest(prompts: Iterable[Prompt], columns: Sequence[str]) -> str:
@@ -73,6 +80,8 @@ class Result:
     correct: bool | None = None
     margin: float | None = None
     margin_proven: bool | None = None
+
+    edition: int = 0  # `EDITION` when it was stored. It is not exported.
 
 
 R = TypeVar("R", bound=Result)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from kdps.store.records import R, Result
+from kdps.store.records import EDITION, R, Result
 from kdps.store.versions import check_known
 
 EMBEDDING = "embedding"
@@ -34,7 +34,8 @@ def schema_of(result_type: type[Result]) -> pa.Schema:
 def results_table(results: Sequence[Result], embeddings: Sequence[NDArray[np.float32] | None]) -> pa.Table:
     """The table that stores results, all of one type, with their prompts' embeddings."""
     schema = schema_of(type(results[0]))
-    table = pa.table({name: [getattr(result, name) for result in results] for name in schema.names}, schema)
+    columns = {name: [getattr(result, name) for result in results] for name in schema.names}
+    table = pa.table(columns | {"edition": [EDITION] * len(results)}, schema)
     return table.append_column(EMBEDDING, pa.array(embeddings, pa.list_(pa.float32())))
 
 

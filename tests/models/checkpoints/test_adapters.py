@@ -4,10 +4,11 @@ import sys
 
 import peft
 import pytest
-from transformers import AutoModelForCausalLM
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 import kdps
-from tiny import plain_score, tiny_model
+from tiny import plain_score, tiny_model, tiny_tokenizer
 
 
 def test_an_adapter_folder_loads_on_its_base_model(model_folder, tokenizer, tmp_path):
@@ -59,3 +60,37 @@ def test_an_adapter_that_lacks_weights_is_refused(model_folder, tmp_path):
     config.save_pretrained(tmp_path)
     with pytest.raises(kdps.KdpsError, match="lacks weights for its base model"):
         kdps.measure(["the cat"], tmp_path, progress=False)
+
+
+def assert_equals_peft(adapted, folder, tokenizer, prompts=("the cat",)):
+    adapted.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    for record in kdps.measure(list(prompts), folder, max_new_tokens=1, progress=False):
+        logits = adapted.eval()(input_ids=torch.tensor([tokenizer.encode(record["prompt"])])).logits[0]
+        first, second = logits.detach().view(-1, logits.shape[-1])[-1].topk(2).values.tolist()
+        assert record["gap"] == pytest.approx(first - second, abs=1e-3)
+
+
+def lora(**options):
+    return peft.LoraConfig(
+        target_modules=["q_proj", "v_proj"], init_lora_weights=False, lora_alpha=32, **options
+    )
+
+
+def test_an_adapter_with_added_tokens_equals_peft(model_folder, tmp_path):
+    tokenizer, model = tiny_tokenizer(), AutoModelForCausalLM.from_pretrained(model_folder)
+    tokenizer.add_tokens([f"<note {n}>" for n in range(9)])
+    model.resize_token_embeddings(310)
+    adapted = peft.get_peft_model(model, lora(modules_to_save=["embed_tokens", "lm_head"]))
+    assert_equals_peft(adapted, tmp_path, tokenizer, ["the <note 8>"])
+
+
+def test_a_classifying_adapter_on_a_language_model_equals_peft(model_folder, tokenizer, tmp_path):
+    model = AutoModelForSequenceClassification.from_pretrained(model_folder, num_labels=3)
+    assert_equals_peft(peft.get_peft_model(model, lora(task_type="SEQ_CLS")), tmp_path, tokenizer)
+
+
+def test_an_activated_lora_equals_peft_with_and_without_its_invocation(model_folder, tokenizer, tmp_path):
+    config = lora(task_type="CAUSAL_LM", alora_invocation_tokens=tokenizer.encode(" cat")[1:])
+    adapted = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(model_folder), config)
+    assert_equals_peft(adapted, tmp_path, tokenizer, ["the cat sat on", "the mat sat on"])

@@ -84,3 +84,14 @@ def test_unusable_models_are_refused_with_the_remedy(model_folder, tmp_path, tok
     ]:
         with pytest.raises(kdps.KdpsError, match=message):
             measure(model, **options)
+
+
+def test_a_model_that_scales_by_the_batch_gives_each_prompt_its_own_result(tokenizer, capsys):
+    layers = {f"model.layers.{at}.mlp" for at in range(2)}
+    model = torch.ao.quantization.quantize_dynamic(tiny_model(), layers)
+    prompts = ["the cat", "a hat", "yes or no", "ran in"]
+    run = kdps.measure(prompts, model, tokenizer=tokenizer, max_new_tokens=2, progress=False)
+    assert "each sequence runs alone" in capsys.readouterr().err
+    for record in run:
+        alone = plain_score(model, tokenizer.encode(record["prompt"]), record["best_tokens"])
+        assert record["best_logprob"] == pytest.approx(alone, abs=1e-4)

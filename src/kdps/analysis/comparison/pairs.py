@@ -89,7 +89,7 @@ def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> t
         return _judge_traces(before, after, first, other)
     if not (_is_clear(before, first) and _is_clear(after, other)):
         return "undecided", None
-    if first.settings.same_answer and first.settings.same_answer == other.settings.same_answer:
+    if first.settings.answer and first.settings.answer == other.settings.answer:
         same = before.best_key == after.best_key
     elif any(manifest.labels or manifest.settings.choices for manifest in (first, other)):
         same = before.best == after.best

@@ -40,6 +40,7 @@ class Record(TypedDict, total=False):
     x: float | None
     y: float | None
     choice_mass: float | None
+    choice_logprobs: list[float] | None
     best_count: int | None
     key_shares: list[KeyShare] | None
     r_k: float | None

@@ -6,8 +6,8 @@ import numpy as np
 
 from kdps.arrays import Floats
 from kdps.errors import KdpsError, Notify, PromptError
-from kdps.models.engine import Engine
 from kdps.models.interface import Tokens
+from kdps.runner.jobs import LocalRunner
 from kdps.store.records import Prompt
 
 NAMES = "ABC"
@@ -22,18 +22,24 @@ class Mixture:
     the shorter anchor repeats its previous token instead.
     """
 
-    def __init__(self, engine: Engine, anchors: Sequence[Prompt], notify: Notify) -> None:
+    def __init__(self, runner: LocalRunner, anchors: Sequence[Prompt], notify: Notify) -> None:
         from kdps.models.local.model import LocalModel  # It loads torch, which bad input needn't wait for.
 
-        model = engine.model
+        model = runner.engine.model
         if not isinstance(model, LocalModel):
             raise TypeError("Only a local model takes input embeddings.")
-        length, encoded = engine.settings.max_new_tokens, []
+        length, encoded, spellings = runner.engine.settings.max_new_tokens, [], set()
         for name, anchor in zip(NAMES, anchors, strict=False):
             try:
-                encoded.append(engine.encode(anchor, length))
+                plan, tokens = runner.planned(runner.question, anchor)
             except PromptError as error:
                 raise KdpsError(f"Prompt {name}: {error}") from error
+            encoded.append(tokens)
+            spellings.add(tuple(plan.given))
+        if len(spellings) > 1:
+            raise KdpsError(
+                "The choices have other tokens after one prompt than after another. End the prompts alike."
+            )
         if len(set(encoded)) < len(encoded):
             raise KdpsError(
                 "Two of the prompts are the same to the model, so nothing lies between. Change one."

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from kdps.errors import KdpsError
 from kdps.explore.boundary.line import search_line
 from kdps.explore.boundary.plane import search_plane
-from kdps.explore.boundary.slots import slot_axes
+from kdps.explore.boundary.slots import fill, slot_axes
 from kdps.explore.boundary.stored_probe import StoredProbe
 from kdps.explore.boundary.template import search_template
 from kdps.prompts.sources import read_prompts
@@ -26,7 +27,7 @@ def find_boundary(
 ) -> None:
     """Search the line, plane or template that the texts make, and store the slice and its points in `folder`."""
     _check(texts, grid, model)
-    resolution = grid.resolution or (129 if len(texts) == 3 else 33 if len(grid.slots) == 2 else 65)
+    resolution = _resolution(texts, grid)
     axes = slot_axes(texts[0], grid.slots, resolution) if len(texts) == 1 else []
     request = json.dumps([resolution, axes, model.settings.budget])
     check_owned(folder, POINTS, "boundary")
@@ -42,6 +43,19 @@ def find_boundary(
         else:
             found = search_plane(probe, texts, probe.mixture.corners(), resolution, probe.mixture.alignment)
     replace(found, request=request).write(folder)
+
+
+def first_prompts(texts: Sequence[str], grid: Grid) -> list[str]:
+    """The real prompts that a search starts from: the anchors, or the template with each value of its slots."""
+    if len(texts) > 1:
+        return list(texts)
+    axes = slot_axes(texts[0], grid.slots, _resolution(texts, grid))
+    cells = product(*(axis.values or () for axis in axes))
+    return [fill(texts[0], dict(zip(grid.slots, cell, strict=True))) for cell in cells]
+
+
+def _resolution(texts: Sequence[str], grid: Grid) -> int:
+    return grid.resolution or (129 if len(texts) == 3 else 33 if len(grid.slots) == 2 else 65)
 
 
 def _check(texts: Sequence[str], grid: Grid, model: ModelSpec) -> None:

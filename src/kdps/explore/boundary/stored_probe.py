@@ -8,6 +8,7 @@ from kdps.analysis.records.run import Run
 from kdps.explore.boundary.mixture import NAMES, Mixture
 from kdps.explore.boundary.probe import Point, Weights
 from kdps.models.interface import Tokens
+from kdps.runner.backlog import redone
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.observer import Observer
 from kdps.search.scheduler import run_searches
@@ -34,7 +35,10 @@ class StoredProbe:
         if list(writer.stored(question.result_type, question.due_fields, observer.notify)):
             run = Run(writer.folder)
             self._prompts = list(run.prompts)
-            self._results = {r.index: r for r in run.results if not question.is_due(r)}
+            kept = {r.index: r for r in run.results if not question.is_due(r)}
+            self._results = {at: r for at, r in kept.items() if not question.is_outdated(r, self._prompts)}
+            if len(kept) > len(self._results):
+                observer.notify(redone(len(kept) - len(self._results)))
         self._indices = {_point(prompt): index for index, prompt in enumerate(self._prompts)}
         observer.begin(0, 0)
 
@@ -45,7 +49,7 @@ class StoredProbe:
 
     @cached_property
     def mixture(self) -> Mixture:
-        return Mixture(self._runner.engine, self._anchors, self._observer.notify)
+        return Mixture(self._runner, self._anchors, self._observer.notify)
 
     def measure(self, points: Sequence[Point]) -> list[Result]:
         for point in points:
@@ -55,8 +59,13 @@ class StoredProbe:
         if due := [index for index in dict.fromkeys(indices) if index not in self._results]:
             self._writer.begin(replace(self._runner.manifest, prompt_count=len(self._prompts)), self._prompts)
             self._observer.expect(len(due))
-            work = ((index, self._prompts[index]) for index in due)
-            for nodes, finished in self._runner.measure(work, self._encode):
+            wanted = {index: _point(self._prompts[index]) for index in due}
+            blends = {
+                at: self.mixture.tokens(point) for at, point in wanted.items() if not isinstance(point, str)
+            }
+            # Choices follow a blend as they follow each of the anchors.
+            work = ((index, self._anchors[0] if index in blends else self._prompts[index]) for index in due)
+            for nodes, finished in self._runner.measure(work, blends):
                 for index, result, embedding in finished:
                     self._results[index] = replace(result, index=index)
                     self._writer.add(self._results[index], embedding)
@@ -69,14 +78,6 @@ class StoredProbe:
         steps = run_searches(self._runner.engine.model, prompts, lambda at, p: Scoring(p, contests[at][1:]))
         scores = {at: scoring.logprobs for _, finished in steps for at, scoring in finished}
         return [scores[at][first] - scores[at][second] for at, (_, first, second) in enumerate(contests)]
-
-    def _encode(self, prompt: Prompt, length: int) -> Tokens:
-        point = _point(prompt)
-        return (
-            self._runner.engine.encode(prompt, length)
-            if isinstance(point, str)
-            else self.mixture.tokens(point)
-        )
 
 
 def _prompt(point: Point) -> Prompt:

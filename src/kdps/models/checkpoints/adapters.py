@@ -1,14 +1,20 @@
 """PEFT adapters, which name the model that they were trained on."""
 
 import json
+import re
 import warnings
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from transformers import PreTrainedModel
 from transformers.utils import find_adapter_config_file
 
 from kdps.errors import KdpsError
+
+_TOKEN_LAYER = re.compile(
+    r"\.(embed_tokens|embed_in|embed_out|wte|word_embeddings|lm_head)(\.base_layer|\.token_adapter\.base_layer)?\.weight$"
+)
+_LABEL_LAYER = re.compile(r"\.(score|classifier|classifier\.out_proj)\.weight$")
 
 
 class AdapterConfig(TypedDict, total=False):
@@ -17,6 +23,7 @@ class AdapterConfig(TypedDict, total=False):
     base_model_name_or_path: str
     revision: str | None
     num_virtual_tokens: int | None
+    task_type: str | None
 
 
 def adapter_config(name: str, revision: str | None) -> AdapterConfig | None:
@@ -36,6 +43,35 @@ def adapter_config(name: str, revision: str | None) -> AdapterConfig | None:
     return config
 
 
+class SavedSizes(NamedTuple):
+    """The sizes of the layers that an adapter brings whole, and that its base model must be given."""
+
+    vocabulary: int | None
+    labels: int | None
+
+
+def saved_sizes(name: str, revision: str | None) -> SavedSizes:
+    from peft import load_peft_weights
+
+    rows = {
+        key: len(weight)
+        for key, weight in load_peft_weights(name, "cpu", revision=revision).items()
+        if weight.ndim == 2
+    }
+    vocabulary, labels = (
+        next((n for key, n in rows.items() if layer.search(key)), None)
+        for layer in (_TOKEN_LAYER, _LABEL_LAYER)
+    )
+    return SavedSizes(vocabulary, labels)
+
+
+def needs_own_forward(model: PreTrainedModel) -> bool:
+    """Whether the model is an activated LoRA, whose `forward` finds the tokens from which the adapter applies."""
+    return any(
+        getattr(each, "alora_invocation_tokens", None) for each in getattr(model, "peft_config", {}).values()
+    )
+
+
 def with_adapter(model: PreTrainedModel, name: str, revision: str | None) -> PreTrainedModel:
     """The model with the adapter's layers in it, unmerged: half precision or quantising would round a merge away."""
     from peft import PeftConfig, get_peft_model
@@ -49,4 +85,4 @@ def with_adapter(model: PreTrainedModel, name: str, revision: str | None) -> Pre
         raise KdpsError(
             f"The adapter {name} lacks weights for its base model. Check that it was trained on that one."
         )
-    return adapted.get_base_model()
+    return adapted if needs_own_forward(adapted) else adapted.get_base_model()

@@ -23,14 +23,17 @@ from transformers.utils import has_file, logging
 
 from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
 from kdps.hub import hub_or_cache
-from kdps.models.checkpoints.adapters import adapter_config, with_adapter
+from kdps.models.checkpoints.adapters import adapter_config, saved_sizes, with_adapter
 from kdps.models.devices import choose_device, free_bytes, is_out_of_memory
 from kdps.settings.runtime import Runtime
 
 WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in float32.
 
 
-def load_model(name: str, dtype: str, runtime: Runtime, notify: Notify) -> PreTrainedModel:
+def load_model(
+    name: str, dtype: str, runtime: Runtime, notify: Notify, labels: int | None = None
+) -> PreTrainedModel:
+    """The named checkpoint. With `labels` it becomes a classifier of that many, whose head an adapter brings."""
     if runtime.revision is not None and Path(name).is_dir():
         raise KdpsError(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
@@ -43,15 +46,22 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Notify) -> PreTr
     with _explained(name, runtime):
         if adapter := adapter_config(name, runtime.revision):
             base = replace(runtime, revision=adapter.get("revision"))
-            model = load_model(adapter["base_model_name_or_path"], dtype, base, notify)
+            sizes = saved_sizes(name, runtime.revision)
+            labels = sizes.labels if adapter.get("task_type") == "SEQ_CLS" else None
+            model = load_model(adapter["base_model_name_or_path"], dtype, base, notify, labels)
+            if sizes.vocabulary not in (None, len(model.get_input_embeddings().weight)):
+                model.resize_token_embeddings(sizes.vocabulary, mean_resizing=False)
             return with_adapter(model, name, runtime.revision)
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
     with _explained(name, runtime):
         config = AutoConfig.from_pretrained(name, revision=runtime.revision, **trust)
         check_supported(config)
-        classifier = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
-        auto = AutoModelForSequenceClassification if classifier else AutoModelForCausalLM
+        auto = (
+            AutoModelForSequenceClassification if labels or names_classifier(config) else AutoModelForCausalLM
+        )
+        if labels and labels != config.num_labels:
+            config.num_labels = labels
         if getattr(config, "quantization_config", None) is None and dtype == "auto":
             with torch.device("meta"):
                 parameters = auto.from_config(config, **trust).num_parameters()
@@ -63,12 +73,16 @@ def load_model(name: str, dtype: str, runtime: Runtime, notify: Notify) -> PreTr
         model, report = auto.from_pretrained(
             name,
             revision=runtime.revision,
+            config=config,
+            ignore_mismatched_sizes=bool(labels),
             dtype=dtype,
             device_map={"": device},
             output_loading_info=True,
             **trust,
         )
-    if missing := sorted(report["missing_keys"]):
+    if missing := sorted(
+        key for key in report["missing_keys"] if not labels or key.startswith(model.base_model_prefix)
+    ):
         raise KdpsError(
             f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, "
             "so its scores would be random. Give a whole text-generation or classification checkpoint."
@@ -101,6 +115,12 @@ def load_configs(name: str, runtime: Runtime) -> list[PreTrainedConfig]:
         config = AutoConfig.from_pretrained(name, trust_remote_code=runtime.trust_remote_code, **shared)
         configs.append(config.get_text_config(decoder=True))
     return configs
+
+
+def names_classifier(config: PreTrainedConfig) -> bool:
+    return any(
+        name.endswith("ForSequenceClassification") for name in getattr(config, "architectures", None) or ()
+    )
 
 
 def check_supported(config: PreTrainedConfig) -> None:

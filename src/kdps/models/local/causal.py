@@ -26,7 +26,7 @@ class CausalEngine(LanguageEngine):
     def __init__(
         self, loaded: LoadedModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
     ) -> None:
-        model, self._notify = loaded.model, notify
+        model = loaded.model
         self.name, self.device = loaded.name, str(model.device)
         self._network = network = Network(model)
         super().__init__(
@@ -41,7 +41,10 @@ class CausalEngine(LanguageEngine):
         self._findings = examine(network, self._sample())
         self.tolerance = tolerance(self._findings.token_error, settings.compared_tokens)
         slots, batch_size = choose_sizes(network, self._findings.slot_bytes, runtime)
-        self.model = LocalModel(network, reach=self._findings.reach, slots=slots, batch_size=batch_size)
+        self.isolated = self._findings.isolated
+        self.model = LocalModel(
+            network, reach=self._findings.reach, slots=slots, batch_size=batch_size, isolated=self.isolated
+        )
         self._told_of_fallback = False
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:

@@ -10,12 +10,14 @@ from torch import Tensor
 from transformers import PreTrainedConfig
 
 from kdps.errors import KdpsError, first_line
+from kdps.models.checkpoints.adapters import needs_own_forward
 from kdps.models.devices import is_out_of_memory
 from kdps.models.interface import Node, OpenPrompt, Tokens
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import Tree
 
 UNLIMITED = 2**62
+BATCH_DEPENDENT = "its scores depend on the other prompts in a batch, so each sequence runs alone"
 LIKELY = 5  # Errors are measured on each position's likeliest tokens: responses are made of those.
 
 # The most that rounding may move a log-probability. Fixed, so that a fault can't raise its own limit.
@@ -28,6 +30,7 @@ class Findings:
     reason: str  # Why no further.
     slot_bytes: int
     token_error: float  # The most that rounding moved one token's log-probability.
+    isolated: bool = False  # Whether each sequence must run alone.
 
 
 def ceiling_for(dtype: torch.dtype) -> float:
@@ -45,9 +48,27 @@ def rounding_error(network: PlainNetwork, sample: Tokens) -> float:
     return _error(_nudged(network, sample), expected)
 
 
+def depends_on_batch(network: PlainNetwork, sample: Tokens) -> bool:
+    """Whether a sequence's scores move with its neighbours, as where a quantised layer scales a whole batch.
+
+    The two batches have one shape, so the same kernels round the same way in both.
+    """
+    vocabulary = network.model.get_input_embeddings().weight.shape[0]
+    alike = torch.tensor([sample] * 4)
+    mixed = torch.randint(vocabulary, alike.shape, generator=torch.Generator().manual_seed(0))
+    mixed[0] = alike[0]
+    first, second = (
+        network.plain(batch.to(network.device), last=len(sample))[0][0].float().log_softmax(dim=-1).cpu()
+        for batch in (alike, mixed)
+    )
+    return _error(second, first) > ceiling_for(network.dtype) / 10
+
+
 def examine(network: Network, sample: Tokens) -> Findings:
     """Check the tree and the rounding on `sample`, which is ordinary text of at least 12 tokens."""
     noise = rounding_error(network, sample)
+    if depends_on_batch(network, sample):
+        return Findings(0, BATCH_DEPENDENT, 0, noise, isolated=True)
     if obstacle := _obstacle(network):
         return Findings(0, obstacle, 0, noise)
 
@@ -86,6 +107,8 @@ def _obstacle(network: Network) -> str | None:
 
     State outside attention leaks between branches, in half precision perhaps by less than the ceiling.
     """
+    if needs_own_forward(network.model):
+        return "its adapter starts at certain tokens"
     kinds = set(getattr(network.config, "layer_types", None) or ())
     others = kinds - {"full_attention", "sliding_attention", "attention"}
     if others or getattr(network.model, "_is_stateful", False):

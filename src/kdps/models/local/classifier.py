@@ -16,7 +16,7 @@ from kdps.errors import KdpsError, PromptError
 from kdps.models.checkpoints.fingerprint import fingerprint
 from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.interface import Tokens
-from kdps.models.local.checks import context_length, rounding_error
+from kdps.models.local.checks import context_length, depends_on_batch, rounding_error
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
 from kdps.models.tokenization import Tokenization, plain_text
@@ -79,7 +79,10 @@ class ClassifierEngine:
             max(rounding_error(self._network, self.encode(Prompt(s), 1)) for s in samples), 4
         )
         batch_size = choose_sizes(self._network, 0, runtime)[1]
-        self.model = LocalModel(self._network, reach=0, slots=0, batch_size=batch_size)
+        self.isolated = depends_on_batch(self._network, self.encode(Prompt(samples[-1]), 1))
+        self.model = LocalModel(
+            self._network, reach=0, slots=0, batch_size=batch_size, isolated=self.isolated
+        )
 
     @property
     def tokenization(self) -> Tokenization:

@@ -19,7 +19,10 @@ from kdps.models.tree.passes import Pass, Tree, plain_passes
 class LocalModel:
     """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly."""
 
-    def __init__(self, network: PlainNetwork, *, reach: int, slots: int, batch_size: int) -> None:
+    def __init__(
+        self, network: PlainNetwork, *, reach: int, slots: int, batch_size: int, isolated: bool = False
+    ) -> None:
+        self._isolated = isolated
         self.batch_size = batch_size
         self.reach = min(reach, slots)
         self.tree = Tree(cast(Network, network), slots)  # Never run without a reach.
@@ -81,7 +84,12 @@ class LocalModel:
         others = [at for at in range(len(nodes)) if at not in answers or math.isnan(answers[at].rest)]
         if any(at in answers for at in others):
             self.tree.pool.keep((), 0)
-        answer(others, plain_passes(self._network, [nodes[at] for at in others], self.batch_size))
+        answer(
+            others,
+            plain_passes(
+                self._network, [nodes[at] for at in others], 1 if self._isolated else self.batch_size
+            ),
+        )
         return [answers[at] for at in range(len(queries))]
 
 

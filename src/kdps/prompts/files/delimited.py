@@ -4,30 +4,32 @@ import csv
 from collections.abc import Collection, Iterator
 from itertools import islice
 
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, Notify
 from kdps.prompts.files.decoding import lines_of
 from kdps.prompts.files.formats import unfenced
-from kdps.prompts.files.headers import HEADER_WITHIN, column_names, header_ranks, named_cells
+from kdps.prompts.files.headers import HEADER_WITHIN, column_names, find_header, named_cells, numbered_titles
 from kdps.prompts.limits import MOST_CHARACTERS, too_long
 from kdps.prompts.rows import Rows
 
 DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\ud800"  # No decoded text holds it.
 
 
-def csv_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
-    """The rows under the header, which is the first that names a wanted column under any delimiter."""
+def csv_rows(text: str, name: str, wanted: Collection[str], notify: Notify) -> Rows:
+    """The rows under the header. Where that has one column, no delimiter splits a line."""
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
     text = unfenced(text)
-    delimiter, header_line = _find_header(text, name, wanted)
-    titles = next(
-        (cells for line, cells in _records(text, name, delimiter, strict=False) if line == header_line), []
-    )
+    delimiter, header_line, is_named = _find_header(text, name, wanted)
+    head = (cells for line, cells in _records(text, name, delimiter, strict=False) if line == header_line)
+    titles = next(head, [])
     spaced = len(titles) > 1 and all(title.startswith(" ") for title in titles[1:])  # Typed as "a, b".
+    delimiter = delimiter if len(titles) > 1 else _NO_DELIMITER
     rows = (row for row in _records(text, name, delimiter, skipinitialspace=spaced) if row[0] >= header_line)
-    _, titles = next(rows, (0, titles))
+    numbered = [] if is_named else numbered_titles(titles, wanted, name, notify)
+    titles = numbered or next(rows, (0, titles))[1]
     names = column_names(titles, name)
     for line, cells in rows:
-        if any(cells[len(names) :]) or (len(names) == 1 and len(cells) > 1):
+        if any(cells[len(names) :]):
             raise KdpsError(
                 f"{name}, line {line}: {len(cells)} cells, but the header has {len(names)}. "
                 f"Put double quotes around text that holds {delimiter!r}."
@@ -35,21 +37,20 @@ def csv_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
         yield f"{name}, line {line}", named_cells(names, titles, cells)
 
 
-def _find_header(text: str, name: str, wanted: Collection[str]) -> tuple[str, int]:
+def _find_header(text: str, name: str, wanted: Collection[str]) -> tuple[str, int, bool]:
+    """The delimiter, the header's line, and whether that names a wanted column."""
     heads: dict[str, list[tuple[int, list[str]]]] = {}
     for delimiter in sorted(DELIMITERS, key=lambda d: d != ("\t" if ".tsv" in name.lower() else ",")):
         rows = islice(_records(text, name, delimiter, strict=False), HEADER_WITHIN)
         heads[delimiter] = [row for row in rows if not row[1][0].lower().startswith("sep=")]
-    named = [
-        (rank, order, delimiter)
-        for order, (delimiter, rows) in enumerate(heads.items())
-        for rank in header_ranks(rows, wanted)
-    ]
-    if named:
-        (_, line, _), _, delimiter = min(named)
-        return delimiter, line
+    headers = {
+        delimiter: header for delimiter, rows in heads.items() if (header := find_header(rows, wanted))
+    }
+    if headers:
+        delimiter = max(headers, key=lambda d: len(headers[d][1]))
+        return delimiter, headers[delimiter][0], True
     delimiter = max(heads, key=lambda d: len(heads[d][0][1]) if heads[d] else 0)
-    return delimiter, heads[delimiter][0][0] if heads[delimiter] else 1
+    return delimiter, heads[delimiter][0][0] if heads[delimiter] else 1, False
 
 
 def _records(

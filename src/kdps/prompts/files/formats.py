@@ -25,7 +25,7 @@ def text_rows(text: str, name: str) -> Iterator[tuple[str, str]]:
 def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
     """One JSON list, an object around one, or JSON Lines. People save each under the others' endings."""
     text, items = unfenced(text), None
-    if re.match(r"\s*\[", text) and not re.match(r'\s*\[ *\{ *"(role|content)"', text):
+    if re.match(r"\s*\[", text) and not _starts_with_conversation(text):
         items = _parse(text, name, _ONE_LIST)
     elif re.match(r"\s*\{\s*[\r\n]", text):
         items = _inner_list(whole := _parse(text, name, _ONE_LIST), wanted) or [whole]
@@ -37,6 +37,13 @@ def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
             yield place, _parse(line, place, "Each line must be one JSON object or string.")
     else:
         yield from ((f"{name}, item {number}", row) for number, row in enumerate(items, 1))
+
+
+def _starts_with_conversation(text: str) -> bool:
+    """Whether the first line is a whole list of chat messages, and so one prompt of JSON Lines."""
+    with suppress(ValueError, RecursionError, LookupError, TypeError):
+        return bool(re.match(r"\s*\[ *\{", text) and "role" in json.loads(next(lines_of(text.lstrip())))[0])
+    return False
 
 
 def starts_with_json(text: str) -> bool:
@@ -57,6 +64,7 @@ def _inner_list(whole: dict[str, object], wanted: Collection[str]) -> list[objec
     """The one list in an object like {"data": [...]}, unless the object is itself a row."""
     lists = [value for value in whole.values() if isinstance(value, list)]
     is_row = any(fold(key) in wanted and isinstance(value, str) for key, value in whole.items())
+    is_row |= not whole.keys().isdisjoint(("conversations", "turns", "doc_id"))
     if len(lists) != 1 or is_row or any(isinstance(item, dict) and "role" in item for item in lists[0]):
         return None
     return lists[0]

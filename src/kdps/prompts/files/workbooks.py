@@ -12,7 +12,14 @@ from openpyxl.cell import Cell
 from openpyxl.worksheet.worksheet import Worksheet
 
 from kdps.errors import KdpsError, Notify, first_line
-from kdps.prompts.files.headers import HEADER_WITHIN, NumberedCells, column_names, header_ranks, named_cells
+from kdps.prompts.files.headers import (
+    HEADER_WITHIN,
+    NumberedCells,
+    column_names,
+    find_header,
+    named_cells,
+    numbered_titles,
+)
 from kdps.prompts.limits import check_size
 from kdps.prompts.rows import Rows
 
@@ -31,12 +38,13 @@ def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Notif
             }
         if not heads:
             return
-        ranks = {sheet: min(header_ranks(head, wanted), default=None) for sheet, head in heads.items()}
-        sheet = min(ranks, key=lambda sheet: ranks[sheet] is None)
+        headers = {sheet: find_header(head, wanted) for sheet, head in heads.items()}
+        sheet = min(headers, key=lambda sheet: headers[sheet] is None)
         if len(heads) > 1:
             notify(f"Of the {len(heads)} sheets in {name}, only {sheet.title!r} is read.")
-        header_line = rank[1] if (rank := ranks[sheet]) else heads[sheet][0][0]
-        yield from _rows((record for record in _records(sheet) if record[0] >= header_line), name)
+        header_line, first = headers[sheet] or heads[sheet][0]
+        numbered = [] if headers[sheet] else numbered_titles(first, wanted, name, notify)
+        yield from _rows((record for record in _records(sheet) if record[0] >= header_line), numbered, name)
     except KdpsError:
         raise
     except Exception as error:  # From zipfile, the XML parser or openpyxl.
@@ -46,8 +54,8 @@ def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Notif
         ) from error
 
 
-def _rows(records: Iterator[NumberedCells], name: str) -> Rows:
-    titles = [str(cell) for cell in next(records)[1]]
+def _rows(records: Iterator[NumberedCells], numbered: list[str], name: str) -> Rows:
+    titles = numbered or [str(cell) for cell in next(records)[1]]
     names = column_names(titles, name)
     for line, cells in records:
         if len(cells) > len(titles):

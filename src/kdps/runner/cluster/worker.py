@@ -80,7 +80,7 @@ class Worker:
                 "Give every machine the same files and libraries, or pin --revision."
             )
         self._end("load", self._block)
-        return LocalRunner(engine, manifest)
+        return LocalRunner(engine, self._manifest)
 
     def _measure_block(self, runner: LocalRunner, work: list[Work]) -> None:
         if self._attempt("block", self._block) < DEATHS:

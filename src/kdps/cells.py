@@ -1,0 +1,63 @@
+"""Reads the values in an input row: nested fields, and lists that were saved as text."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+_STEP = re.compile(r"\[(-?\d+)\]|\.?([^.\[\]]+)")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+(?:\.\d*)?"""
+_PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})(?:\s*,\s*|\s+|(?=\])))*\]")
+
+
+def lookup(row: Mapping[str, object], path: str) -> object:
+    """The value of a column, or of a nested field such as `question.stem` or `options[0]`. None if there is none.
+
+    A name after a list takes that field of each item.
+    """
+    if path in row:
+        return row[path]
+    value: object = row
+    for index, name in _STEP.findall(path):
+        value = _step(structured(value), int(index) if index else name)
+    return None if value is row else value
+
+
+def root_of(path: str) -> str:
+    """The column in which a nested field lies."""
+    return re.split(r"[.\[]", path)[0]
+
+
+def structured(cell: object) -> object:
+    """The list or dict that the cell holds, also as text in JSON or as pandas writes one. Else the cell itself."""
+    if hasattr(cell, "tolist"):
+        return cell.tolist()
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
+        return cell
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if _PRINTED_LIST.fullmatch(
+            text
+        ):  # An array is printed without commas, and Python would join its texts.
+            return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
+        if isinstance(value := ast.literal_eval(text), list | dict):
+            return value
+    return cell
+
+
+def is_missing(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def _step(value: object, key: int | str) -> object:
+    if isinstance(value, Mapping):
+        return value.get(key)
+    if not isinstance(value, list | tuple):
+        return None
+    if isinstance(key, int):
+        return value[key] if -len(value) <= key < len(value) else None
+    found = [_step(item, key) for item in value]
+    return found if any(item is not None for item in found) else None

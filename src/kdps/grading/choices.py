@@ -1,0 +1,88 @@
+"""A row's closed set of answers, from `--choices` and the row's own cells."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import NamedTuple
+
+from kdps.cells import is_missing, lookup, root_of, structured
+from kdps.errors import Notify, PromptError
+from kdps.settings.measuring import Settings
+
+
+class Choice(NamedTuple):
+    """One option, with its `label` if the file gives one.
+
+    A `context` is the exact text before it, as an evaluation harness logs it. It stands in for the prompt.
+    """
+
+    text: str
+    label: str | None = None
+    context: str | None = None
+
+
+def choices_of(settings: Settings, row: Mapping[str, object]) -> list[Choice]:
+    """The row's choices in the order given, with any twins. Empty without `--choices`."""
+    if settings.choices_column is not None:
+        choices = _in_cell(structured(lookup(row, settings.choices_column)))
+    elif settings.choice_columns:
+        cells = [lookup(row, name) for name in settings.choice_columns]
+        while cells and (is_missing(cells[-1]) or cells[-1] == ""):  # This row has fewer than others.
+            cells.pop()
+        choices = _in_cell(cells)
+    else:
+        return [Choice(re.sub(r"\A\{\{(.*)\}\}\Z", r"\1", text)) for text in settings.choices]
+    if len({(choice.text, choice.context) for choice in choices}) < 2:
+        raise PromptError("The row has fewer than two different choices. Give them as A,B or as a list.")
+    return choices
+
+
+def with_choice_columns(
+    settings: Settings, present: Collection[str], rows: Iterable[Mapping[str, object]], notify: Notify
+) -> Settings:
+    """The settings, with choices that are the names of columns written as `{column}`.
+
+    Letters, digits, and names that the targets use are taken as the answers themselves.
+    """
+    names = settings.choices
+    if len(names) < 2 or not all(root_of(name) in present for name in names):
+        return settings
+    braced = tuple(f"{{{name}}}" for name in names)
+    named_by_targets = settings.target is not None and all(
+        lookup(row, settings.target) in names for row in rows
+    )
+    if named_by_targets or all(len(name) == 1 for name in names):
+        notify(
+            f"The choices are {', '.join(names)} as written. For the columns' cells: --choices '{','.join(braced)}'."
+        )
+        return settings
+    literal = ",".join(f"{{{name}}}" for name in braced)
+    notify(
+        f"The choices are the cells of the columns {', '.join(names)}. For those words: --choices '{literal}'."
+    )
+    return replace(settings, choices=braced)
+
+
+def _in_cell(cell: object) -> list[Choice]:
+    if isinstance(cell, Mapping):  # Parallel lists, as on the Hub, or a text for each label.
+        texts, labels = structured(cell.get("text")), structured(cell.get("label"))
+        pairs = (
+            zip(labels, texts, strict=False)
+            if isinstance(texts, list) and isinstance(labels, list)
+            else cell.items()
+        )
+        cell = [{"text": text, "label": label} for label, text in pairs]
+    elif isinstance(cell, str):
+        cell = [part.strip() for part in cell.split(",")]
+    return [_choice(item) for item in cell] if isinstance(cell, list | tuple) else []
+
+
+def _choice(item: object) -> Choice:
+    fields = item if isinstance(item, Mapping) else {"text": item}
+    text, label, context = map(fields.get, Choice._fields)
+    if is_missing(text) or not isinstance(text, str | Real) or text == "":
+        raise PromptError(f"A choice must be text that isn't empty, not {str(item)[:60]!r}. Mend the row.")
+    return Choice(
+        str(text), None if label is None else str(label), context if isinstance(context, str) else None
+    )

@@ -1,0 +1,62 @@
+"""An engine that has a tokenizer and no weights, which is all that a dry run needs."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from kdps.errors import Notify
+from kdps.models.checkpoints.loading import load_configs, load_tokenizer, names_classifier, quiet
+from kdps.models.interface import Model, Tokens
+from kdps.models.language import LanguageEngine
+from kdps.models.local.checks import UNLIMITED, context_length
+from kdps.models.tokenization import plain_text
+from kdps.settings.measuring import Settings
+from kdps.settings.runtime import Runtime
+from kdps.store.manifest import Fingerprint
+from kdps.store.records import Prompt
+
+
+class UnloadedEngine(LanguageEngine):
+    """Encodes and decodes as the named model would, and scores nothing."""
+
+    device, tolerance = "none", 0.0
+
+    def __init__(
+        self, name: str, tokenizer_name: str | None, settings: Settings, runtime: Runtime, notify: Notify
+    ) -> None:
+        with quiet():
+            tokenizer, configs = load_tokenizer(tokenizer_name or name, runtime), load_configs(name, runtime)
+        self.name, self.server = name, runtime.server
+        if configs and names_classifier(configs[-1]):
+            self.labels, settings = list(configs[-1].id2label.values()), replace(settings, chat=False)
+        context = context_length(configs[-1]) if configs else UNLIMITED
+        super().__init__(
+            tokenizer,
+            settings,
+            vocabulary=UNLIMITED,
+            context=context,
+            configs=configs,
+            today=datetime.now(UTC),
+            notify=notify,
+        )
+
+    @property
+    def model(self) -> Model:
+        raise TypeError("A dry run has no model.")
+
+    def encode(self, prompt: Prompt, length: int) -> Tokens:
+        return (
+            tuple(self._tokenizer.encode(plain_text(prompt)))
+            if self.labels
+            else super().encode(prompt, length)
+        )
+
+    def fingerprint(self, *, weights: bool) -> Fingerprint:
+        return {}
+
+    def token_texts(self, tokens: Tokens) -> list[str]:
+        """Each token's text, or its name in the vocabulary where it holds only part of a character."""
+        texts = ((self.tokenization.decode([token]), token) for token in tokens)
+        return [
+            self._tokenizer.convert_ids_to_tokens(token) if "\ufffd" in text else text
+            for text, token in texts
+        ]

@@ -1,0 +1,45 @@
+"""The first prompts as the model would see them, found without its weights."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from kdps.errors import Notify, PromptError
+from kdps.runner.jobs import LocalRunner
+from kdps.runner.pipeline import settings_for
+from kdps.runner.spec import ModelSpec, RunSpec
+from kdps.store.prompt_table import PromptTable
+
+SHOWN = 3  # Prompts.
+
+
+class Preview(NamedTuple):
+    """One prompt's tokens and those of each text that is given with it, or why it would fail."""
+
+    number: int
+    tokens: list[str]
+    given: list[tuple[str, list[str]]]
+    error: str | None = None
+
+
+def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator[Preview]:
+    """The first prompts, through the same plan that a run would make."""
+    from kdps.models.unloaded import UnloadedEngine
+
+    settings = settings_for(prompts, model.settings, notify)
+    tokenizer = None if model.tokenizer is None else str(model.tokenizer)
+    engine = UnloadedEngine(str(model.model), tokenizer, settings, model.runtime, notify)
+    spec = RunSpec(
+        **vars(model), created=datetime.now(UTC), prompt_count=len(prompts), prompt_digest="", resumable=False
+    )
+    runner = LocalRunner(engine, spec.manifest_of(engine))
+    runner.manifest = replace(runner.manifest, settings=runner.question.decided(prompts, notify))
+    for number, prompt in enumerate(prompts[:SHOWN]):
+        try:
+            plan, tokens = runner.planned(runner.question, prompt)
+        except PromptError as error:
+            yield Preview(number, [], [], str(error))
+        else:
+            given = [(role, engine.token_texts(each)) for role, each in plan.given]
+            yield Preview(number, engine.token_texts(tokens), given)

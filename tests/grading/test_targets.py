@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import kdps
+from kdps.grading.choices import Choice
+from kdps.grading.targets import choose_reading, open_answers
+
+WORDS, NUMBERS = ["red", "green", "blue"], ["9", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "right"),
+    [
+        (" Paris ", {"Paris"}),
+        (7.0, {"7", "7.0"}),
+        ("7.0", {"7", "7.0"}),
+        ("['a', \"it's\"]", {"a", "it's"}),
+        (
+            pd.DataFrame({"t": [np.array(["a b", "c"])]}).to_csv(index=False, header=False).strip(),
+            {"a b", "c"},
+        ),
+        (np.array([1, 2]), {"1", "2"}),
+        ("seven; 7", {"seven; 7", "seven", "7"}),
+        ("6+1=7; so\n#### 7", {"7"}),
+    ],
+)
+def test_a_cell_gives_its_right_answers(cell, right):
+    assert set(open_answers(cell)) == right
+
+
+def reading(cells, choices):
+    return choose_reading((cell, list(map(Choice, choices))) for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "choices", "expected"),
+    [
+        (["red", "Blue", "typo"], WORDS, "text"),
+        ([1, 2], NUMBERS, "text"),
+        ([1, 2], WORDS, "index0"),
+        ([2, 0], NUMBERS, "index0"),
+        ([1.0, 3.0], WORDS, "index1"),
+        (["A", "c"], WORDS, "letter"),
+        (["B", "2", "4"], "ABCD", "index1"),
+    ],
+)
+def test_one_reading_serves_the_whole_column(cells, choices, expected):
+    assert reading(cells, choices) == expected
+
+
+def test_two_readings_that_fit_are_refused():
+    with pytest.raises(kdps.KdpsError, match="--target-as index0 or --target-as index1"):
+        reading([1, 2], ["10", "20", "30"])
