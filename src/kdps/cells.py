@@ -15,7 +15,7 @@ _PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})(?:\s*,\s*|\s+|(?=\])))*\]")
 def lookup(row: Mapping[str, object], path: str) -> object:
     """The value of a column, or of a nested field such as `question.stem` or `options[0]`. None if there is none.
 
-    A name after a list takes that field of each item.
+    A name may differ in letter case, and after a list it takes that field of each item.
     """
     if path in row:
         return row[path]
@@ -54,7 +54,8 @@ def is_missing(cell: object) -> bool:
 
 def _step(value: object, key: int | str) -> object:
     if isinstance(value, Mapping):
-        return value.get(key)
+        alike = [name for name in value if str(name).casefold() == str(key).casefold()]
+        return value.get(alike[0] if len(alike) == 1 else key)
     if not isinstance(value, list | tuple):
         return None
     if isinstance(key, int):

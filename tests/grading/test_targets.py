@@ -30,7 +30,7 @@ def test_a_cell_gives_its_right_answers(cell, right):
 
 
 def reading(cells, choices):
-    return choose_reading((cell, list(map(Choice, choices))) for cell in cells)
+    return choose_reading(((cell, list(map(Choice, choices))) for cell in cells), print)
 
 
 @pytest.mark.parametrize(

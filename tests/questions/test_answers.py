@@ -111,7 +111,22 @@ def test_a_run_keeps_to_its_function_and_is_read_without_it(measure, cli, tmp_pa
     with pytest.raises(kdps.KdpsError, match=r'made with --answer "function read \w+", not'):
         measure(["a"], answer=f"{file}:read", out=out)
     with pytest.raises(kdps.KdpsError, match="function raised KeyError"):
-        measure(["a"], answer=lambda text, row: row["absent"])
+        measure(["a"], answer=lambda text, row: row["absent"], out=tmp_path / "mended")
+    assert (
+        measure(["a"], answer=lambda text, row: "x", max_new_tokens=1, out=tmp_path / "mended")[0]["best_key"]
+        == "x"
+    )
+
+
+def test_a_misspelt_rule_is_pointed_out(measure, capsys):
+    kdps.show(measure(["a"], answer="normalised", max_new_tokens=1))
+    output, errors = capsys.readouterr()
+    assert ("Did you mean normalized?" in errors, "have no answer under --answer" in output) == (True, True)
+
+
+def test_a_target_that_the_search_never_reaches_is_still_the_rival(measure):
+    (record,) = measure([{"prompt": "a", "t": "mat"}], answer="contains-target", target="t", budget=3)
+    assert (record["runner_up_key"], record["gap"]) == ("yes", -record["margin"])
 
 
 def test_equal_prompts_get_their_own_rows_in_a_function(measure):
@@ -137,7 +152,7 @@ def test_equal_prompts_get_their_own_rows_in_a_function(measure):
             {"q": "on the", "c": {"text": ["cat", "mat"], "label": ["A", "B"]}, "t": "B"},
             {"choices": "c", "column": "q"},
         ),
-        ({"prompt": "on the", "one": "cat", "two": "mat", "t": 1}, {"choices": "one,two"}),
+        ({"prompt": "on the", "One": "cat", "two": "mat", "t": 1}, {"choices": "one,two"}),
         ({"prompt": "on the", "A": "cat", "B": "mat", "t": 2}, {"choices": "{A},{B}"}),
         (
             {"w": ["on", "the"], "c": "['cat', 'mat']", "t": "1"},
@@ -155,7 +170,7 @@ def test_each_shape_of_choices_gives_the_same_margin(row, options, measure, toke
 def test_the_reading_is_named_can_be_overridden_and_is_kept_on_resuming(measure, capsys, tmp_path):
     rows, options = [{"prompt": "on the", "t": 1}], {"choices": "cat,mat", "target": "t"}
     (usual,) = measure(rows, **options)
-    assert "read as numbers from 0" in capsys.readouterr().err
+    assert re.search("--target-as index1.*read as numbers from 0", capsys.readouterr().err, re.DOTALL)
     for given in {"target_as": "index1"}, {}:
         (other,) = measure(rows, out=tmp_path, **options, **given)
         assert other["margin"] == pytest.approx(-usual["margin"])

@@ -46,7 +46,8 @@ def with_choice_columns(
     Letters, digits, and names that the targets use are taken as the answers themselves.
     """
     names = settings.choices
-    if len(names) < 2 or not all(root_of(name) in present for name in names):
+    folded = {name.casefold() for name in present}
+    if len(names) < 2 or not all(root_of(name).casefold() in folded for name in names):
         return settings
     braced = tuple(f"{{{name}}}" for name in names)
     named_by_targets = settings.target is not None and all(

@@ -6,12 +6,13 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import partial
 
 from kdps.cells import lookup
 from kdps.errors import KdpsError, first_line
 from kdps.grading.normalizing import last_number, normalized
-from kdps.settings.answer_rule import NamedFunction
+from kdps.settings.answer_rule import NAMED_RULES, NamedFunction
 
 NO_MATCH = "(no match)"
 # With these, more text can undo a match that doesn't reach the end.
@@ -148,3 +149,15 @@ def _call(rule: NamedFunction, row: Mapping[str, object], text: str) -> str | No
             "It gets (text, row), and should return None for a text without an answer."
         ) from error
     return None if answer is None else str(answer)
+
+
+def misspelling_notice(name: str) -> str | None:
+    """A notice, if the name will be read as a regular expression but looks meant as another rule."""
+    if name in NAMED_RULES or isinstance(name, NamedFunction) or not re.fullmatch(r"[\w./-]+", name):
+        return None
+    meant = (
+        "file.py:function"
+        if name.endswith(".py")
+        else ", ".join(get_close_matches(name, [*NAMED_RULES, "json:FIELD", "contains:REGEX"]))
+    )
+    return f"--answer {name} is read as a regular expression. Did you mean {meant}?" if meant else None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 
 from kdps.cells import is_missing, structured
-from kdps.errors import KdpsError, PromptError
+from kdps.errors import KdpsError, Notify, PromptError
 from kdps.grading.choices import Choice
 from kdps.grading.normalizing import normalized
 from kdps.settings.measuring import TargetReading
@@ -56,7 +56,7 @@ def right_choices(cell: object, choices: Sequence[Choice], reading: TargetReadin
     return {at for answer in answers_in(cell) for at in _named(answer, choices, reading)}
 
 
-def choose_reading(rows: Iterable[tuple[object, Sequence[Choice]]]) -> TargetReading:
+def choose_reading(rows: Iterable[tuple[object, Sequence[Choice]]], notify: Notify) -> TargetReading:
     """The one reading of a column of targets, each with its row's choices, that fits the most rows.
 
     Text wins a tie, and after it numbers from 0, unless some choices are numbers themselves. Any other tie between
@@ -78,6 +78,7 @@ def choose_reading(rows: Iterable[tuple[object, Sequence[Choice]]]) -> TargetRea
     if all(places[reading] == places[best[0]] for reading in best):
         return best[0]
     if "index0" in best and not has_numbers:
+        notify("No target is 0 or past the last choice. If they count from 1, give --target-as index1.")
         return "index0"
     raise KdpsError(
         f"The targets could be {' or '.join(READINGS[reading] for reading in best)}. "

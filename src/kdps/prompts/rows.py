@@ -77,7 +77,11 @@ def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable
         raise KdpsError(f"{name} has no columns, so --column {column!r} can't apply. Leave it out.")
     if column is None and is_sample(head[0]):
         return _sample
-    if column is not None and column not in keys and any(lookup(row, column) is not None for row in mappings):
+    if (
+        column is not None
+        and column not in (*keys, root_of(column))
+        and any(lookup(row, column) is not None for row in mappings)
+    ):
         return lambda place, row: _prompt(
             place, {**_cells(row, "prompt"), column: lookup(_cells(row, "prompt"), column)}, column
         )

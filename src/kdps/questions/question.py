@@ -12,6 +12,7 @@ from kdps.errors import KdpsError, Notify, PromptError
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.choices import Choice, choices_of
 from kdps.grading.rows import RowAnswers, row_answers
+from kdps.grading.rules import NO_MATCH, misspelling_notice
 from kdps.grading.targets import READINGS, choose_reading, lists_several
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Tokens
@@ -113,6 +114,8 @@ class Question(ABC, Generic[R]):
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         """The settings, with what has to be decided once for all the prompts: how their targets are read."""
         target, reading = self.settings.target, self.settings.target_as
+        if notice := misspelling_notice(self.settings.answer or ""):
+            notify(notice)
         if target is None:
             return self.settings
         if not (self.settings.choices or self.manifest.labels):
@@ -125,7 +128,7 @@ class Question(ABC, Generic[R]):
                     f"Where a cell of {target!r} holds ; or |, each of its parts counts as a right answer too."
                 )
         elif reading == "auto":
-            reading = choose_reading(self._targets_with_choices(prompts, target))
+            reading = choose_reading(self._targets_with_choices(prompts, target), notify)
             notify(
                 f"The targets in {target!r} are read as {READINGS[reading]}. --target-as chooses otherwise."
             )
@@ -184,9 +187,18 @@ class Question(ABC, Generic[R]):
 
     def hints(self, result: R) -> Iterator[Hint]:
         """The advice that this result calls for."""
-        if (result.status == "bounded" or result.margin_proven is False) and result.budget is not None:
+        if result.best_key == NO_MATCH:
+            yield Hint(
+                "best responses have no answer under --answer. Check the rule against them.", OVER_HALF
+            )
+        if result.status == "exact" and result.margin_proven is False and result.budget is not None:
+            yield Hint(
+                "margins are only lower bounds, since the target may have a likelier wording. "
+                f"Run again with --budget {self.settings.budget * 5} to redo only those."
+            )
+        if result.status == "bounded" and result.budget is not None:
             again = f"--budget {self.settings.budget * 5} to redo only those"
-            if self.manifest.server == "vLLM" and result.status == "bounded" and result.nodes < result.budget:
+            if self.manifest.server == "vLLM" and result.nodes < result.budget:
                 yield Hint(
                     "searches needed tokens that the server's tables leave out. "
                     f"Start vLLM with --max-logprobs 1000, and run again with {again}."
@@ -213,7 +225,7 @@ class Question(ABC, Generic[R]):
             yield Hint(f"best responses are empty. --min-new-tokens {fewest} or more rules those out.")
         if result.best_ending == "length" and self.manifest.labels is None:
             most = self.settings.max_new_tokens
-            yield Hint(f"best responses are cut off at {most} tokens, {if_cut}", share=OVER_HALF)
+            yield Hint(f"best responses are cut off at {counted(most, 'token')}, {if_cut}", share=OVER_HALF)
 
     def _method(self) -> str:
         return "exact search"

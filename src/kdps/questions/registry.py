@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 import kdps.questions
+from kdps.errors import KdpsError
 from kdps.questions.question import Question
 from kdps.questions.responses import Responses
 from kdps.store.manifest import Manifest
@@ -19,6 +20,9 @@ def question_types() -> list[type[Question[Any]]]:
 
 def question_of(manifest: Manifest) -> Question[Result]:
     """The question that the run asks. It is about whole responses, unless the settings ask for another."""
-    others = (kind for kind in question_types() if kind is not Responses and kind.applies(manifest.settings))
-    chosen: type[Question[Any]] = next(others, Responses)
+    asked = [kind for kind in question_types() if kind is not Responses and kind.applies(manifest.settings)]
+    if len(asked) > 1:
+        names = " and ".join(kind.__name__.lower() for kind in asked)
+        raise KdpsError(f"These options ask two questions at once: {names}. Leave out those of one.")
+    chosen: type[Question[Any]] = asked[0] if asked else Responses
     return chosen(manifest)

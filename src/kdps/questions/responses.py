@@ -18,7 +18,7 @@ from kdps.search.best_first import Search, SearchOptions
 from kdps.search.exact import ExactSearch
 from kdps.search.ladder import LadderSearch
 from kdps.search.leaders import Leaders, Response, logprob
-from kdps.search.rules import Rules
+from kdps.search.rules import Ending, Rules
 from kdps.search.sampled import Drawn, SampledSearch
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
@@ -86,15 +86,19 @@ class Responses(Question[ResponsesResult]):
             target, spelled = open_target(engine, rules, prompt, row)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
+            leaders = Leaders(settings.eta, target)
             if target:
+                # The target's spellings join the race, unless that is among draws or keeps a list of near ones.
+                offer = leaders.offer if settings.method == "exact" and settings.eta is None else target.offer
                 yield [scoring := Scoring(opened, spelled)]
                 for tokens in spelled:
                     if scoring.logprobs[tokens] > -math.inf:
                         key = rules.key(tokens) if rules.key else None
-                        target.offer(Response(tokens, scoring.logprobs[tokens], key=key))
-            yield [search := self._search(opened, rules, sampler, Leaders(settings.eta, target))]
+                        ending: Ending = "stop" if rules.judge(tokens) == "stop" else "length"
+                        offer(Response(tokens, scoring.logprobs[tokens], ending, key))
+            yield [search := self._search(opened, rules, sampler, leaders)]
 
-            leaders, certificate = search.leaders, search.certificate()
+            certificate = search.certificate()
             result = race_result(ResponsesResult, engine, leaders, certificate)
             unexplored = search.unexplored
             if target and target.closed and engine.labels is None and logprob(target.right) < unexplored:

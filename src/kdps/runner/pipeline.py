@@ -16,8 +16,10 @@ from kdps.runner.cluster.runtime import connected
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.observer import Observer
 from kdps.runner.spec import ModelSpec, RunSpec
+from kdps.settings.answer_rule import NamedFunction
 from kdps.settings.measuring import Settings
 from kdps.store.manifest import Manifest
+from kdps.store.parts import list_parts
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, digest
 from kdps.store.writer import RunWriter, open_run
@@ -66,6 +68,8 @@ def _claimed(
     settings = settings_for(prompts, model.settings, observer.notify)
     prompt_digest = digest(prompts, settings.deciding_columns(prompts.column_names))
     with open_run(folder) as writer:
+        if isinstance(settings.answer, NamedFunction) and not list_parts(folder):
+            writer.manifest = None  # Its function failed before any result, and this may be the mended one.
         old = writer.manifest
         if old:
             old.check_request(folder, settings, prompt_digest)

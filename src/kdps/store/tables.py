@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from types import UnionType
-from typing import get_args, get_origin, get_type_hints, is_typeddict
+from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,13 @@ def _arrow_type(hint: object) -> pa.DataType:
         return pa.list_(_arrow_type(get_args(hint)[0]))
     if is_typeddict(hint):
         return pa.struct([(name, _arrow_type(inner)) for name, inner in get_type_hints(hint).items()])
-    return _SCALARS.get(hint, pa.string())
+    if hint is str or get_origin(hint) is Literal:
+        return pa.string()
+    if hint not in _SCALARS:
+        raise TypeError(
+            f"A result can't store a field of type {hint}. Use numbers, text, lists or TypedDicts."
+        )
+    return _SCALARS[hint]
 
 
 def schema_of(result_type: type[Result]) -> pa.Schema:

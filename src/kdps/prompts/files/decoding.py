@@ -46,7 +46,7 @@ def decode(data: bytes, name: str, encoding: str | None, notify: Notify) -> str:
         or "\0" in text[:4096]
     ):
         raise KdpsError(
-            f"{name} is neither UTF-8, nor marked as UTF-16 or UTF-32, nor Windows-1252 text. "
+            f"{name} holds NUL bytes, or is not UTF-8, marked UTF-16 or UTF-32, or Windows-1252. "
             "Save it as UTF-8, or give its --encoding."
         )
     if used == "windows-1252":
