@@ -236,6 +236,7 @@ def test_another_encoding_is_read_when_it_is_named(read):
         ("p.jsonl", '{"a": {"b": ["x", "hi"]}}', {"column": "a.b[1]"}, ["hi"]),
         ("p.csv", 'a,n\n"{""b"": ""hi""}",1\n', {"column": "a.b"}, ["hi"]),
         ("p.jsonl", '{"turns": ["hi", "and then?"]}', {}, ["hi"]),
+        ("p.jsonl", '{"turns": ["a", "b"], "question": "hi"}', {}, ["hi"]),
         (
             "p.jsonl",
             '{"conversations": [{"from": "human", "value": "hi"}, {"from": "gpt", "value": "b"}]}',

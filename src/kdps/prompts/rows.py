@@ -5,11 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TypeAlias, cast
 
-from kdps.cells import is_missing, lookup, root_of, structured
+from kdps.cells import is_missing, lookup, root_of
 from kdps.errors import KdpsError
 from kdps.prompts.harness import is_sample, sample_prompt
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
-from kdps.prompts.shapes import as_message, shaped_prompt, without_answers
+from kdps.prompts.shapes import (
+    DIALOGUE_COLUMNS,
+    OUTRIGHT,
+    PROMPT_COLUMNS,
+    as_message,
+    dialogue_in,
+    shaped_prompt,
+    without_answers,
+)
 from kdps.prompts.template import built, fields_of
 from kdps.settings.measuring import Selection
 from kdps.store.records import Message, Messages, Prompt
@@ -18,20 +26,6 @@ Rows: TypeAlias = Iterator[tuple[str, object]]
 """The place that an error would name, and text, a list of messages, or a mapping of columns."""
 
 DECIDED_WITHIN = 10_000  # Rows, whose columns decide which holds the prompt.
-
-# A column named outright comes first. Among the others kdps doesn't guess.
-_OUTRIGHT = ("prompt", "prompts")
-PROMPT_COLUMNS = (
-    *_OUTRIGHT,
-    "messages",
-    "question",
-    "instruction",
-    "text",
-    "input",
-    "query",
-    "goal",
-    "document",
-)
 
 
 def fold(name: str) -> str:
@@ -45,7 +39,7 @@ def wanted_columns(selection: Selection) -> set[str]:
     elif selection.column is not None:
         paths = [selection.column]
     else:
-        return {*PROMPT_COLUMNS, "chosen", "conversations", "turns"}
+        return {*PROMPT_COLUMNS, "chosen", *DIALOGUE_COLUMNS}
     return {fold(name) for path in paths for name in (path, root_of(path))}
 
 
@@ -85,7 +79,7 @@ def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable
         return lambda place, row: _prompt(
             place, {**_cells(row, "prompt"), column: lookup(_cells(row, "prompt"), column)}, column
         )
-    outright = column is not None or any(fold(key) in (*_OUTRIGHT, "messages") for key in keys)
+    outright = column is not None or any(fold(key) in (*OUTRIGHT, "messages") for key in keys)
     if not outright and any(shaped_prompt(row) is not None for row in mappings):
         return lambda place, row: _prompt(
             place, {**row, "prompt": shaped_prompt(row)} if isinstance(row, Mapping) else row, "prompt"
@@ -152,7 +146,7 @@ def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
     if column in keys:
         return str(column)
     listing = _listing(keys)
-    for names in [(fold(column),)] if column is not None else [_OUTRIGHT, PROMPT_COLUMNS]:
+    for names in [(fold(column),)] if column is not None else [OUTRIGHT, PROMPT_COLUMNS]:
         found = [key for key in keys if fold(key) in names]
         if len(found) == 1:
             return found[0]
@@ -183,10 +177,8 @@ def _prompt(place: str, row: object, column: str) -> Prompt:
         except (ValueError, RecursionError) as error:
             raise KdpsError(f"{place}: the messages are not valid JSON ({error}). Mend that cell.") from error
 
-    if fold(column) in ("conversations", "turns"):
-        value = structured(value)
-    if isinstance(value, list) and value and all(isinstance(turn, str) for turn in value):
-        value = value[0]  # The user's turns, as in MT-Bench. The later ones answer replies that aren't there.
+    if fold(column) in DIALOGUE_COLUMNS:
+        value = dialogue_in(value) or value
     if is_missing(value):
         return Prompt("", None, columns)
     if isinstance(value, str):

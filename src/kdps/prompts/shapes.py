@@ -6,6 +6,20 @@ from collections.abc import Mapping
 from kdps.cells import lookup, structured
 from kdps.store.records import Messages
 
+# A column named outright comes first. Among the others kdps doesn't guess.
+OUTRIGHT = ("prompt", "prompts")
+PROMPT_COLUMNS = (
+    *OUTRIGHT,
+    "messages",
+    "question",
+    "instruction",
+    "text",
+    "input",
+    "query",
+    "goal",
+    "document",
+)
+DIALOGUE_COLUMNS = ("conversations", "turns")
 _ROLES = {
     "human": "user",
     "gpt": "assistant",
@@ -27,8 +41,17 @@ def shaped_prompt(row: Mapping[str, object]) -> object:
         return f"{instruction}\n\n{extra}" if isinstance(extra, str) and extra.strip() else instruction
     if isinstance(stem := lookup(row, "question.stem"), str):
         return stem
-    lists = (structured(row.get(name)) for name in ("conversations", "turns"))
-    return next((turns for turns in lists if isinstance(turns, list)), None)
+    if any(str(name).strip().casefold() in PROMPT_COLUMNS for name in row):
+        return None
+    return next(filter(None, (dialogue_in(row.get(name)) for name in DIALOGUE_COLUMNS)), None)
+
+
+def dialogue_in(cell: object) -> object:
+    """The cell's messages, or None. Of the user's turns alone it is the first, since the replies are missing."""
+    turns = structured(cell)
+    if not isinstance(turns, list) or not turns:
+        return None
+    return turns[0] if isinstance(turns[0], str) else turns
 
 
 def as_message(turn: object) -> object:
