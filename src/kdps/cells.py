@@ -62,3 +62,8 @@ def _step(value: object, key: int | str) -> object:
         return value[key] if -len(value) <= key < len(value) else None
     found = [_step(item, key) for item in value]
     return found if any(item is not None for item in found) else None
+
+
+def fold(name: str) -> str:
+    """A column's name as it is compared: without surrounding spaces or letter case."""
+    return name.strip().casefold()

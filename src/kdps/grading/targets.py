@@ -47,13 +47,15 @@ def lists_several(cell: object) -> bool:
 
 def right_choices(cell: object, choices: Sequence[Choice], reading: TargetReading) -> set[int]:
     """The places of the choices that the target names, when the column is read that way."""
+    right: set[int] = set()
     for answer in answers_in(cell):
-        if not _named(answer, choices, reading):
+        if not (named := _named(answer, choices, reading)):
             raise PromptError(
                 f"The target {answer!r} is not among the choices {[choice.text for choice in choices]}, read as "
                 f"{READINGS[reading]}. Give one of them, or another --target-as."
             )
-    return {at for answer in answers_in(cell) for at in _named(answer, choices, reading)}
+        right.update(named)
+    return right
 
 
 def choose_reading(rows: Iterable[tuple[object, Sequence[Choice]]], notify: Notify) -> TargetReading:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TypeAlias, cast
 
-from kdps.cells import is_missing, lookup, root_of
+from kdps.cells import fold, is_missing, lookup, root_of
 from kdps.errors import KdpsError
 from kdps.prompts.harness import is_sample, sample_prompt
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
@@ -26,10 +26,6 @@ Rows: TypeAlias = Iterator[tuple[str, object]]
 """The place that an error would name, and text, a list of messages, or a mapping of columns."""
 
 DECIDED_WITHIN = 10_000  # Rows, whose columns decide which holds the prompt.
-
-
-def fold(name: str) -> str:
-    return name.strip().casefold()
 
 
 def wanted_columns(selection: Selection) -> set[str]:

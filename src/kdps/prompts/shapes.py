@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from kdps.cells import lookup, structured
+from kdps.cells import fold, lookup, structured
 from kdps.store.records import Messages
 
 # A column named outright comes first. Among the others kdps doesn't guess.
@@ -41,7 +41,7 @@ def shaped_prompt(row: Mapping[str, object]) -> object:
         return f"{instruction}\n\n{extra}" if isinstance(extra, str) and extra.strip() else instruction
     if isinstance(stem := lookup(row, "question.stem"), str):
         return stem
-    if any(str(name).strip().casefold() in PROMPT_COLUMNS for name in row):
+    if any(fold(str(name)) in PROMPT_COLUMNS for name in row):
         return None
     return next(filter(None, (dialogue_in(row.get(name)) for name in DIALOGUE_COLUMNS)), None)
 

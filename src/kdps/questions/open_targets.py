@@ -1,7 +1,6 @@
 """A row's right answers as the target of a search among all responses. Right and wrong are decided on text."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from kdps.grading.rows import RowAnswers
 from kdps.models.engine import Engine
@@ -14,15 +13,16 @@ from kdps.search.tasks import Stages
 from kdps.store.records import Prompt
 
 
-def open_target(engine: Engine, rules: Rules, prompt: Prompt, row: RowAnswers) -> tuple[Target, set[Tokens]]:
-    """The target, and its usual spellings, which are scored before the search."""
+def open_target(
+    engine: Engine, rules: Rules, prompt: Prompt, row: RowAnswers, bare: Sequence[Tokens]
+) -> tuple[Target, set[Tokens]]:
+    """The target, and its usual spellings, which are scored before the search. `bare` ones have no ending."""
     if engine.labels is not None:
         spelled: set[Tokens] = {(at,) for at in row.right}
     else:
-        spell, stops = partial(engine.tokenization.spell, prompt), engine.settings.stop
-        spellings = [spell(text + stop) for text in row.targets for stop in stops]
-        spellings += [(*spell(text), token) for text in row.targets for token in engine.stop_tokens]
-        spellings += map(spell, row.targets)
+        stopped = (text + stop for text in row.targets for stop in engine.settings.stop)
+        spellings = [*bare, *(engine.tokenization.spell(prompt, text) for text in stopped)]
+        spellings += [(*tokens, stop) for tokens in bare for stop in engine.stop_tokens]
         spelled = {response for tokens in spellings if (response := _as_response(rules, tokens))}
     if row.rule is None:
         return Target(

@@ -187,6 +187,7 @@ class Question(ABC, Generic[R]):
 
     def hints(self, result: R) -> Iterator[Hint]:
         """The advice that this result calls for."""
+        again = f"--budget {self.settings.budget * 5} to redo only those"
         if result.best_key == NO_MATCH:
             yield Hint(
                 "best responses have no answer under --answer. Check the rule against them.", OVER_HALF
@@ -194,10 +195,9 @@ class Question(ABC, Generic[R]):
         if result.status == "exact" and result.margin_proven is False and result.budget is not None:
             yield Hint(
                 "margins are only lower bounds, since the target may have a likelier wording. "
-                f"Run again with --budget {self.settings.budget * 5} to redo only those."
+                f"Run again with {again}."
             )
         if result.status == "bounded" and result.budget is not None:
-            again = f"--budget {self.settings.budget * 5} to redo only those"
             if self.manifest.server == "vLLM" and result.nodes < result.budget:
                 yield Hint(
                     "searches needed tokens that the server's tables leave out. "

@@ -82,8 +82,9 @@ class Responses(Question[ResponsesResult]):
         row = self.row_answers(prompt)
         if row.rule:
             rules = answering(rules, engine, row.rule)
+        bare = [] if engine.labels else [engine.tokenization.spell(prompt, text) for text in row.targets]
         if settings.target is not None:
-            target, spelled = open_target(engine, rules, prompt, row)
+            target, spelled = open_target(engine, rules, prompt, row, bare)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
             leaders = Leaders(settings.eta, target)
@@ -127,8 +128,7 @@ class Responses(Question[ResponsesResult]):
                 )
             return result
 
-        texts = row.targets if target and engine.labels is None else ()
-        given = [Spelling("target", engine.tokenization.spell(prompt, text)) for text in texts]
+        given = [Spelling("target", tokens) for tokens in bare]
         return Plan(stages, length=settings.max_new_tokens, given=given)
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:

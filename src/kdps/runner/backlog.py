@@ -2,10 +2,10 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from kdps.escaping import counted
 from kdps.questions.question import Question
 from kdps.runner.observer import Observer
-from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 from kdps.store.writer import RunWriter
@@ -23,14 +22,6 @@ Finished: TypeAlias = tuple[int, Result, NDArray[np.float32] | None]
 """A prompt's index, its result and its embedding."""
 Step: TypeAlias = tuple[int, list[Finished]]
 """How many nodes a batch expanded, and what it finished."""
-
-
-class Runner(Protocol):
-    """Measures a backlog: in this process, or on Ray."""
-
-    manifest: Manifest
-
-    def measure(self, backlog: "Backlog", /) -> Generator[Step, None, None]: ...
 
 
 def redone(count: int) -> str:

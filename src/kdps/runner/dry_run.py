@@ -1,13 +1,12 @@
 """The first prompts as the model would see them, found without its weights."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kdps.errors import Notify, PromptError
 from kdps.runner.jobs import LocalRunner
-from kdps.runner.pipeline import settings_for
+from kdps.runner.pipeline import decided, settings_for
 from kdps.runner.spec import ModelSpec, RunSpec
 from kdps.store.prompt_table import PromptTable
 
@@ -33,11 +32,10 @@ def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator
     spec = RunSpec(
         **vars(model), created=datetime.now(UTC), prompt_count=len(prompts), prompt_digest="", resumable=False
     )
-    runner = LocalRunner(engine, spec.manifest_of(engine))
-    runner.manifest = replace(runner.manifest, settings=runner.question.decided(prompts, notify))
+    runner = LocalRunner(engine, decided(spec.manifest_of(engine), prompts, notify))
     for number, prompt in enumerate(prompts[:SHOWN]):
         try:
-            plan, tokens = runner.planned(runner.question, prompt)
+            plan, tokens = runner.planned(prompt)
         except PromptError as error:
             yield Preview(number, [], [], str(error))
         else:

@@ -5,14 +5,14 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from kdps.errors import PromptError
 from kdps.models.engine import Engine
 from kdps.models.interface import Tokens
-from kdps.questions.question import Plan, Question
+from kdps.questions.question import Plan
 from kdps.questions.registry import question_of
 from kdps.questions.results import response_rules
 from kdps.runner.backlog import Finished, Step, Work
 from kdps.search.scheduler import run_searches
 from kdps.search.tasks import Job
 from kdps.store.manifest import Manifest
-from kdps.store.records import Prompt, Result
+from kdps.store.records import Prompt
 
 _NAN = "The model gave NaN logits for this prompt. Try --dtype float32."
 
@@ -22,15 +22,12 @@ class LocalRunner:
 
     def __init__(self, engine: Engine, manifest: Manifest) -> None:
         self.engine, self.manifest = engine, manifest
+        self.question = question_of(manifest)
         self._rules = response_rules(engine)
 
-    @property
-    def question(self) -> Question[Result]:
-        return question_of(self.manifest)
-
-    def planned(self, question: Question[Result], prompt: Prompt) -> tuple[Plan, Tokens]:
+    def planned(self, prompt: Prompt) -> tuple[Plan, Tokens]:
         """The prompt's plan, and the tokens that it starts from."""
-        plan = question.plan(self.engine, self._rules, prompt)
+        plan = self.question.plan(self.engine, self._rules, prompt)
         checked = self.engine.encode(prompt, plan.length)
         return plan, plan.tokens or checked
 
@@ -39,15 +36,14 @@ class LocalRunner:
     ) -> Generator[Step, None, None]:
         """Yield a step after each batch. `blends` has, by index, tokens that stand in for a prompt's own."""
         finished: list[Finished] = []
-        question = self.question
 
         def planned() -> Iterator[tuple[tuple[int, Plan], Tokens]]:
             for index, prompt in work:
                 try:
-                    plan, tokens = self.planned(question, prompt)
+                    plan, tokens = self.planned(prompt)
                     yield (index, plan), (blends or {}).get(index, tokens)
                 except PromptError as error:
-                    finished.append((index, question.failure(str(error)), None))
+                    finished.append((index, self.question.failure(str(error)), None))
 
         steps = run_searches(
             self.engine.model,
@@ -59,7 +55,7 @@ class LocalRunner:
             finished += (
                 (
                     index,
-                    job.result or question.failure(_NAN),
+                    job.result or self.question.failure(_NAN),
                     None if job.failed else job.prompt.embedding,
                 )
                 for (index, _), job in jobs

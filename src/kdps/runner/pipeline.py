@@ -1,6 +1,6 @@
 """Measures the prompts that a run folder still lacks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from kdps.cells import lookup
 from kdps.errors import KdpsError, Notify
 from kdps.grading.choices import with_choice_columns
 from kdps.questions.registry import question_of
-from kdps.runner.backlog import Backlog, Runner
+from kdps.runner.backlog import Backlog, Step
 from kdps.runner.cluster.runtime import connected
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.observer import Observer
@@ -34,19 +34,21 @@ def measure_into(
     prompts = PromptTable.of(prompts)
     with ExitStack() as stack:
         writer, spec = stack.enter_context(_claimed(folder, prompts, model, observer, resumable))
-        runner: Runner
+        measure: Callable[[Backlog], Generator[Step, None, None]]
         if model.runtime.on_ray:
             stack.enter_context(connected(model.runtime))
-            from kdps.runner.cluster import driver
+            from kdps.runner.cluster.driver import Cluster
 
-            runner = driver.Cluster(spec, observer.notify)
+            cluster = Cluster(spec, observer.notify)
+            manifest = cluster.manifest = decided(cluster.manifest, prompts, observer.notify)
+            measure = cluster.measure
         else:
-            runner = LocalRunner(*spec.open(observer.notify))
-        decided = question_of(runner.manifest).decided(prompts, observer.notify)
-        runner.manifest = replace(runner.manifest, settings=decided)
-        writer.begin(_continuing(writer, runner.manifest), prompts)
-        backlog = Backlog(prompts, question_of(runner.manifest), writer, observer)
-        for nodes, finished in stack.enter_context(closing(runner.measure(backlog))):
+            engine, manifest = spec.open(observer.notify)
+            manifest = decided(manifest, prompts, observer.notify)
+            measure = LocalRunner(engine, manifest).measure
+        writer.begin(_continuing(writer, manifest), prompts)
+        backlog = Backlog(prompts, question_of(manifest), writer, observer)
+        for nodes, finished in stack.enter_context(closing(measure(backlog))):
             backlog.record(nodes, finished)
 
 
@@ -106,6 +108,11 @@ def _check_for_ray(model: object) -> None:
         )
     if find_spec("ray") is None:
         raise KdpsError("--workers and --ray-address need Ray. Install it with: pip install 'ray[data]'")
+
+
+def decided(manifest: Manifest, prompts: PromptTable, notify: Notify) -> Manifest:
+    """The manifest, with the settings that its question decides once for all the prompts."""
+    return replace(manifest, settings=question_of(manifest).decided(prompts, notify))
 
 
 def settings_for(prompts: PromptTable, settings: Settings, notify: Notify) -> Settings:

@@ -31,7 +31,7 @@ class Mixture:
         length, encoded, spellings = runner.engine.settings.max_new_tokens, [], set()
         for name, anchor in zip(NAMES, anchors, strict=False):
             try:
-                plan, tokens = runner.planned(runner.question, anchor)
+                plan, tokens = runner.planned(anchor)
             except PromptError as error:
                 raise KdpsError(f"Prompt {name}: {error}") from error
             encoded.append(tokens)

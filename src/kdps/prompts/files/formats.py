@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
+from kdps.cells import fold
 from kdps.errors import KdpsError
 from kdps.prompts.files.decoding import lines_of
 from kdps.prompts.limits import MOST_CHARACTERS, too_deep, too_long
-from kdps.prompts.rows import Rows, fold
+from kdps.prompts.rows import Rows
 
 _ONE_LIST = "It must hold one JSON list of prompts."
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
+from kdps.cells import fold
 from kdps.errors import KdpsError, Notify
-from kdps.prompts.rows import fold
 
 NumberedCells: TypeAlias = tuple[int, Sequence[object]]
 """The number of a line that isn't blank, and its cells."""
