@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 import kdps
-from kdps.grading.choices import Choice
-from kdps.grading.targets import choose_reading, open_answers
+from kdps.grading.choices import Choice, choices_of
+from kdps.grading.targets import choose_reading, open_answers, right_choices
+from kdps.settings.measuring import Settings
 
 WORDS, NUMBERS = ["red", "green", "blue"], ["9", "1", "2"]
 
@@ -52,3 +53,14 @@ def test_one_reading_serves_the_whole_column(cells, choices, expected):
 def test_two_readings_that_fit_are_refused():
     with pytest.raises(kdps.KdpsError, match="--target-as index0 or --target-as index1"):
         reading([1, 2], ["10", "20", "30"])
+
+
+def test_a_target_that_is_a_choice_is_not_taken_for_a_list():
+    choices = ["[2, 1]", "[1, 2]"]
+    assert reading(["[1, 2]"], choices) == "text"
+    assert right_choices("[1, 2]", list(map(Choice, choices)), "text") == {1}
+
+
+def test_a_broken_list_of_choices_is_not_split_at_its_commas():
+    with pytest.raises(kdps.KdpsError, match="not a valid list"):
+        choices_of(Settings(choices=("c",)), {"c": "[red, green]"})

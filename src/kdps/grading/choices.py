@@ -75,6 +75,8 @@ def _in_cell(cell: object) -> list[Choice]:
         )
         cell = [{"text": text, "label": label} for label, text in pairs]
     elif isinstance(cell, str):
+        if cell.lstrip().startswith("["):
+            raise PromptError(f"The choices {cell[:60]!r} are not a valid list. Put each in double quotes.")
         cell = [part.strip() for part in cell.split(",")]
     return [_choice(item) for item in cell] if isinstance(cell, list | tuple) else []
 

@@ -48,7 +48,8 @@ def lists_several(cell: object) -> bool:
 def right_choices(cell: object, choices: Sequence[Choice], reading: TargetReading) -> set[int]:
     """The places of the choices that the target names, when the column is read that way."""
     right: set[int] = set()
-    for answer in answers_in(cell):
+    is_a_choice = isinstance(cell, str) and any(choice.text == cell for choice in choices)
+    for answer in [str(cell).strip()] if is_a_choice else answers_in(cell):  # A choice may look like a list.
         if not (named := _named(answer, choices, reading)):
             raise PromptError(
                 f"The target {answer!r} is not among the choices {[choice.text for choice in choices]}, read as "
