@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from scipy.special import log_softmax
 
-from kdps.models.interface import OpenPrompt
-from kdps.models.local.children import choose_children
+from kdps.models.interface import OpenPrompt, Query
+from kdps.models.local.children import Answers
 from kdps.search.scheduler import run_searches
 
 
 class Toy:
     """Each prefix has its own random distribution. A higher `sharpness` makes them more peaked."""
 
-    def __init__(self, vocabulary=5, sharpness=1.5, seed=0, batch_size=64):
-        self.vocabulary, self.batch_size = vocabulary, batch_size
+    def __init__(self, vocabulary=5, sharpness=1.5, seed=0, batch_size=64, lookahead=0):
+        self.vocabulary, self.batch_size, self.lookahead = vocabulary, batch_size, lookahead
         self.asked, self.batches, self.open_prompts = [], [], set()
         self.logits = functools.cache(
             lambda tokens: (
@@ -38,10 +38,26 @@ class Toy:
         self.open_prompts.remove(prompt)
 
     def expand(self, queries, upcoming):
-        self.asked += [(query.prompt.tokens, query.prefix) for query in queries]
+        asked = [(q.prompt.tokens, q.prompt.prefixes.tokens(node)) for q in queries for node in q.nodes]
+        self.asked += asked
         self.batches.append({query.prompt.tokens for query in queries})
-        logits = np.stack([self.logits(query.prompt.tokens + query.prefix) for query in queries])
-        return choose_children(torch.tensor(logits).float(), [q.wanted for q in queries], torch.empty(0))[0]
+        logits = np.stack([self.logits(prompt + prefix) for prompt, prefix in asked])
+        return answering(queries, torch.tensor(logits).float())
+
+
+def answering(queries, logits):
+    """The pending answers to queries whose nodes have these rows of logits."""
+    answers = Answers(queries)
+    answers.add(np.arange(len(logits)), logits, logits[:, :1])
+    return answers.collect
+
+
+def query(prompt, prefix, wanted, numbers, floor=-np.inf):
+    """A query for one node. `numbers` is a count of top children, or the uniforms or given tokens."""
+    node, floors = prompt.prefixes.path(prefix)[-1:], np.array([floor])
+    if isinstance(numbers, int):
+        return Query(prompt, node, wanted, np.array([numbers]), floors)
+    return Query(prompt, node, wanted, np.array([len(numbers)]), floors, np.array(numbers))
 
 
 def search_all(model, prompts, start):

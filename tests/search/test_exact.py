@@ -1,9 +1,14 @@
+import heapq
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kdps.search import exact
 from kdps.search.exact import ExactSearch
+from kdps.search.leaders import Leaders
 from kdps.search.rules import Rules, StopStrings
 from toy import Toy, every_response, search_all, search_one, two
 
@@ -33,7 +38,8 @@ def test_exact_search_equals_brute_force(contest):
     if len(truth) > 1:
         assert search.certificate().status == "exact"
         assert search.certificate().gap == pytest.approx(truth[0][0] - truth[1][0], abs=1e-4)
-    assert search.nodes == len(toy.asked) == len(set(toy.asked))
+    assert search.nodes == len(toy.asked)
+    assert len(set(toy.asked)) == len(toy.asked) or toy.vocabulary > exact.FEWEST
 
 
 @given(contests())
@@ -81,14 +87,68 @@ def test_a_response_that_can_have_no_rival_is_exact_without_a_gap():
 
 @pytest.mark.parametrize("budget", [25, 10**6])
 def test_batch_size_and_neighbours_change_nothing(budget):
-    def outcomes(prompts, batch_size):
-        toy = Toy(8, 0.8, batch_size=batch_size)
+    def outcomes(prompts, batch_size, lookahead=0):
+        toy = Toy(8, 0.8, batch_size=batch_size, lookahead=lookahead)
         searches = search_all(toy, prompts, lambda prompt: ExactSearch(prompt, Rules(5), budget))
         assert not toy.open_prompts
         return [(two(s), s.certificate(), s.nodes) for s in searches], max(map(len, toy.batches))
 
     prompts = [(n,) for n in range(6)]
     (alone, fewest), (together, most) = outcomes(prompts, 1), outcomes(prompts, 500)
-    assert alone == together == outcomes(prompts[::-1], 9)[0][::-1]
+    assert alone == together == outcomes(prompts[::-1], 9)[0][::-1] == outcomes(prompts, 9, lookahead=1)[0]
     assert (fewest, most) == (1, 6)
     assert {certificate.status for _, certificate, _ in alone} == {"bounded" if budget == 25 else "exact"}
+
+
+@given(contests(), st.booleans())
+def test_a_node_that_gave_too_few_children_is_asked_again(contest, keyed):
+    toy, rules, truth = contest
+    if keyed:
+        rules = rules.with_answers(lambda tokens: str(tokens[0] == 2), None)
+        truth = [truth[0], *(pair for pair in truth if rules.key(pair[1]) != rules.key(truth[0][1]))]
+    with patch.multiple(exact, FEWEST=1, ROOT_CHILDREN=1, MORE=2):
+        search = search_one(toy, lambda prompt: ExactSearch(prompt, rules, 10**6, leaders=Leaders(eta=0.5)))
+    assert two(search) == [tokens for _, tokens in truth[:2]]
+    assert search.certificate().status == "exact"
+    assert len({response.tokens for response in search.leaders.near}) == len(search.leaders.near)
+
+
+@pytest.mark.parametrize(
+    ("vocabulary", "sharpness", "stop_tokens"), [(6, 1, ()), (300, 2, ()), (300, 1.5, (0,))]
+)
+def test_a_larger_budget_takes_the_same_steps_and_more_and_is_never_worse(vocabulary, sharpness, stop_tokens):
+    toy, rules = Toy(vocabulary, sharpness), Rules(9, min_length=5, stop_tokens=stop_tokens)
+    before, scores = set(), [-np.inf] * 2
+    for budget in 9, 20, 37, 70, 150, 151, 400, 620, 900:
+        toy.asked = []
+        leaders = search_one(toy, lambda prompt, budget=budget: ExactSearch(prompt, rules, budget)).leaders
+        assert before <= set(toy.asked)
+        assert scores[0] <= leaders.best.logprob
+        assert scores[1] <= leaders.runner_up.logprob
+        before, scores = set(toy.asked), [leaders.best.logprob, leaders.runner_up.logprob]
+
+
+def beam_search(toy, width, length):
+    beam = [(0.0, ())]
+    for _ in range(length):
+        grown = ((s + each, (*t, token)) for s, t in beam for token, each in enumerate(toy.logprobs((1, *t))))
+        beam = heapq.nlargest(width, grown)
+    return [score for score, _ in beam[:2]]
+
+
+def test_a_hopeless_budget_does_as_well_as_a_beam_of_half_its_cost():
+    leads = []
+    for seed in range(10):
+        toy = Toy(30, 1.5, seed)
+        search = search_one(toy, lambda prompt: ExactSearch(prompt, Rules(20), 2 * 16 * 20))
+        assert search.certificate().status == "bounded"
+        ours = np.array([search.leaders.best.logprob, search.leaders.runner_up.logprob])
+        leads.append(min(ours - beam_search(toy, 16, 20)))
+    assert np.median(leads) > -1e-4
+
+
+def test_a_stop_token_is_seen_however_low_it_ranks():
+    toy = Toy()
+    toy.logits = lambda tokens: np.append(-3.0, np.linspace(0, 1, 9000))
+    search = search_one(toy, lambda prompt: ExactSearch(prompt, Rules(6, stop_tokens=[0]), 6))
+    assert two(search) == [(0,), (9000, 0)]

@@ -51,10 +51,12 @@ def test_whole_draws_follow_the_samplers_distribution(sampler):
     expand = toy.expand
 
     def counting(queries, upcoming):
-        answers = expand(queries, upcoming)
+        answers = expand(queries, upcoming)()
         for query, children in zip(queries, answers, strict=True):
-            counts.update((*query.prefix, t) for t in children.tokens.tolist() if len(query.prefix) == 2)
-        return answers
+            prefixes = list(map(query.prompt.prefixes.tokens, query.nodes))
+            drawn = zip(children.rows.tolist(), children.tokens.tolist(), strict=True)
+            counts.update((*prefixes[row], token) for row, token in drawn if len(prefixes[row]) == 2)
+        return lambda: answers
 
     toy.expand = counting
     search = sample(toy, Rules(3), sampler, k, prune=False)

@@ -1,5 +1,7 @@
 """Choosing a device, and what it can hold."""
 
+from collections.abc import Callable
+
 import numpy as np
 import psutil
 import torch
@@ -41,3 +43,17 @@ def upload(array: NDArray[np.generic], device: torch.device) -> torch.Tensor:
     """Copy to the device without waiting for the work queued on it."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def download(tensor: torch.Tensor) -> Callable[[], NDArray[np.float32]]:
+    """Start to copy from the device. The result waits for that copy, and not for work that is queued later."""
+    if tensor.device.type != "cuda":
+        return lambda: tensor.cpu().numpy()
+    copy = tensor.to("cpu", non_blocking=True)
+    copied = torch.cuda.current_stream(tensor.device).record_event()
+
+    def wait() -> NDArray[np.float32]:
+        copied.synchronize()
+        return copy.numpy()
+
+    return wait

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from kdps.models.interface import Model, Tokens
+from kdps.models.interface import Model
+from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization
 from kdps.settings.measuring import Settings
 from kdps.store.manifest import Fingerprint

@@ -1,16 +1,14 @@
-"""What the search needs from a model. Token ids and numbers only."""
+"""What the search needs from a model: token ids and numbers, in arrays that cover many nodes at once."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kdps.arrays import Ints
-
-Tokens: TypeAlias = tuple[int, ...]
+from kdps.arrays import Floats, Ints
+from kdps.models.prefixes import Prefixes, Tokens
 
 
 @dataclass(eq=False)
@@ -18,11 +16,12 @@ class OpenPrompt:
     """A prompt that a model is working on. The model fills in `embedding` when it expands the root."""
 
     tokens: Tokens
+    prefixes: Prefixes = field(default_factory=Prefixes)
     embedding: NDArray[np.float32] | None = None
 
 
-Node: TypeAlias = tuple[OpenPrompt, Tokens]
-"""A prompt and a prefix of a response to it."""
+Nodes: TypeAlias = tuple[OpenPrompt, Ints]
+"""A prompt, and some of its `prefixes` by number."""
 
 
 @dataclass(frozen=True)
@@ -34,30 +33,30 @@ class Sampler:
     top_p: float = 1.0
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Top:
-    """Asks for at least the `count` most likely children."""
+    """Asks for at least a node's `count` likeliest children, as far as they reach its floor.
 
-    count: int
+    A model that sees the whole distribution adds the tokens in `also`, however low they rank.
+    """
+
+    also: Tokens = ()
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Draws:
-    """Asks for one drawn child for each of `uniforms`, which are integers in [0, 2³²).
+    """Asks for one drawn child for each of a node's `numbers`, which are uniform integers in [0, 2³²).
 
-    If every child is under the log-probability `floor`, it doesn't matter which are drawn.
+    If every child is under the node's floor, it doesn't matter which are drawn.
     """
 
     sampler: Sampler
-    uniforms: Ints
-    floor: float = -math.inf
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Given:
-    """Asks for these children. With a `sampler`, their log-probabilities are those of being drawn."""
+    """Asks for the tokens in a node's `numbers`. With a `sampler`, their scores are those of being drawn."""
 
-    tokens: Ints
     sampler: Sampler | None = None
 
 
@@ -66,23 +65,36 @@ Wanted: TypeAlias = Top | Draws | Given
 
 @dataclass(slots=True)
 class Query:
-    """A node to expand, and which of its children matter."""
+    """Distinct nodes of one prompt to expand, and which of their children matter.
+
+    `counts` and `floors`, which are log-probabilities of a next token, have an entry for each node. `numbers`
+    has `count` entries for each node in turn, unless the `Top` children are wanted.
+    """
 
     prompt: OpenPrompt
-    prefix: Tokens
+    nodes: Ints
     wanted: Wanted
+    counts: Ints
+    floors: Floats
+    numbers: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
 
 @dataclass(slots=True)
 class Children:
-    """Next tokens with their raw log-probabilities. `rest` bounds that of every token left out.
+    """The answer to a query: next tokens with their raw log-probabilities, node after node.
 
-    `rest` is NaN where the model's output was not a distribution.
+    `rows` says which of the query's nodes each token follows. For each node, `rest` bounds the log-probability
+    of every token left out. It is NaN where the model's output was not a distribution.
     """
 
+    rows: Ints
     tokens: Ints
     logprobs: NDArray[np.float32]
-    rest: float
+    rest: NDArray[np.float32]
+
+
+Pending: TypeAlias = Callable[[], list[Children]]
+"""Waits for the answers to a batch of queries."""
 
 
 class Model(Protocol):
@@ -92,14 +104,18 @@ class Model(Protocol):
     def batch_size(self) -> int:
         """How many tokens, of prompts and nodes together, keep the model busy."""
 
+    @property
+    def lookahead(self) -> int:
+        """How many batches it can run on its own while the caller prepares another."""
+
     def has_room(self, tokens: int) -> bool:
         """Whether prompts of that many tokens can join those under way without crowding them."""
 
     def open(self, tokens: Tokens) -> OpenPrompt:
         """Start work on a prompt."""
 
-    def expand(self, queries: Sequence[Query], upcoming: Iterable[Node]) -> list[Children]:
-        """Answer each query.
+    def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:
+        """Start to answer the queries.
 
         `upcoming` lists the nodes whose children may be asked for later, the most promising first. A model
         that keeps state reads it when it has to choose what to forget.

@@ -7,7 +7,7 @@ from datetime import datetime
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, Notify, PromptError
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization, decide_chat
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt

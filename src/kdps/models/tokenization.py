@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from kdps.errors import KdpsError, PromptError, first_line
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.settings.measuring import Settings
 from kdps.store.records import Messages, Prompt
 

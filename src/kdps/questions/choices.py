@@ -9,7 +9,8 @@ from kdps.errors import PromptError
 from kdps.grading.choices import Choice
 from kdps.grading.rules import NO_MATCH
 from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt, Tokens
+from kdps.models.interface import OpenPrompt
+from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import shared_length
 from kdps.questions.question import Hint, Plan, Question, Spelling
 from kdps.questions.results import race_result, with_margin

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from kdps.grading.rows import RowAnswers
 from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt, Tokens
+from kdps.models.interface import OpenPrompt
+from kdps.models.prefixes import Tokens
 from kdps.questions.results import response_text
 from kdps.search.leaders import Response, Target, logprob
 from kdps.search.rules import Rules

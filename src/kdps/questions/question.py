@@ -15,7 +15,8 @@ from kdps.grading.rows import RowAnswers, row_answers
 from kdps.grading.rules import NO_MATCH, misspelling_notice
 from kdps.grading.targets import READINGS, choose_reading, lists_several
 from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt, Tokens
+from kdps.models.interface import OpenPrompt
+from kdps.models.prefixes import Tokens
 from kdps.search.rules import Rules
 from kdps.search.tasks import Stages
 from kdps.settings.measuring import Settings

@@ -9,7 +9,8 @@ from typing import TypedDict
 from kdps.errors import Notify
 from kdps.escaping import quoted
 from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt, Sampler, Tokens
+from kdps.models.interface import OpenPrompt, Sampler
+from kdps.models.prefixes import Tokens
 from kdps.questions.error_bounds import BoundColumns, LocalColumns, PaperColumns, local_advice
 from kdps.questions.open_targets import open_target, other_spellings
 from kdps.questions.question import Hint, Plan, Question, Row, Spelling
@@ -102,7 +103,12 @@ class Responses(Question[ResponsesResult]):
             certificate = search.certificate()
             result = race_result(ResponsesResult, engine, leaders, certificate)
             unexplored = search.unexplored
-            if target and target.closed and engine.labels is None and logprob(target.right) < unexplored:
+            if (
+                target
+                and target.closed
+                and engine.labels is None
+                and logprob(target.right) < max(unexplored, leaders.floor)
+            ):
                 most = settings.budget // MARGIN_SHARE
                 if not (yield from other_spellings(engine, rules, opened, row.targets, target, most)):
                     unexplored = math.inf

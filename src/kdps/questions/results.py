@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kdps.grading.rules import Rule
 from kdps.models.engine import Engine
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import shared_length
 from kdps.search.leaders import Leaders, Target, logprob
 from kdps.search.rules import Rules, StopStrings

@@ -3,18 +3,23 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
+import numpy as np
+
+from kdps.arrays import Ints
 from kdps.cells import lookup
 from kdps.errors import KdpsError, PromptError
 from kdps.escaping import visible
 from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt, Tokens
+from kdps.models.interface import OpenPrompt
+from kdps.models.prefixes import ROOT, Tokens
 from kdps.questions.question import Hint, Plan, Question, Row, Span, Spelling
 from kdps.questions.results import race_result
 from kdps.search.exact import ExactSearch
+from kdps.search.forks import Forks
 from kdps.search.leaders import Leaders
-from kdps.search.rules import Rules
+from kdps.search.rules import Ending, Rules
 from kdps.search.tasks import Stages
 from kdps.settings.measuring import Settings
 from kdps.settings.reading import Thresholds
@@ -126,6 +131,15 @@ def _coloured(positions: list[Position], weakest: int) -> Iterator[Span]:
         yield " …", ""
 
 
+class _Race(NamedTuple):
+    """The best two continuations at one position."""
+
+    leaders: Leaders
+    certificate: Certificate
+    nodes: int = 1
+    skip: int = 0  # The leaders' first tokens, which are the response's up to that position.
+
+
 class _Tracer:
     """Follows one response. It keeps a few numbers for each position, and the leaders of the weakest alone."""
 
@@ -134,34 +148,25 @@ class _Tracer:
         self._positions: list[Position] = []
         self._nodes = self._spelled = 0
         self._low = self._high = math.inf
-        self._weakest: tuple[float, int, Leaders] = math.inf, 0, Leaders()
+        self._weakest: tuple[float, int, Leaders, int] = math.inf, 0, Leaders(), 0
 
     def stages(self, given: Tokens | None) -> Stages[Result]:
-        settings, response, ending = self._engine.settings, given or (), None
-        while not given and ending is None:
-            yield [search := self._search(response, 1)]
-            if search.leaders.best is None:
-                break
-            response = search.leaders.best.tokens
-            if settings.window == 1:
-                self._record(search, response)
-            verdict = self._rules.judge(response)
-            ending = None if verdict == "open" else verdict
-
+        settings = self._engine.settings
+        response, ending = (given, None) if given else (yield from self._greedy())
+        path = self._prompt.prefixes.path(response)
         width = max(8, SIDE_BY_SIDE // settings.window**3)
         for start in range(len(self._positions), len(response), width):
-            positions = range(start, min(start + width, len(response)))
-            yield (searches := [self._search(response[:at], settings.window) for at in positions])
-            for search in searches:
-                self._record(search, response)
+            nodes = path[start : min(start + width, len(response))]
+            for race in (yield from self._races(response, start, nodes, settings.window)):
+                self._record(race, response)
 
-        gap, position, leaders = self._weakest
+        gap, position, leaders, skip = self._weakest
         low, high = (None if end == math.inf else end for end in (self._low, self._high))
         certificate = Certificate(
             "exact" if low == high else "bounded", None if gap == math.inf else gap, low, high
         )
         return replace(
-            race_result(TraceResult, self._engine, leaders, certificate, skip=position),
+            race_result(TraceResult, self._engine, leaders, certificate, skip=skip),
             best_ending=ending,
             nodes=self._nodes,
             budget=settings.budget,
@@ -172,9 +177,38 @@ class _Tracer:
             trace=self._positions,
         )
 
-    def _search(self, start: Tokens, window: int) -> ExactSearch:
-        rules = self._rules.up_to(len(start) + window)
-        return ExactSearch(self._prompt, rules, self._engine.settings.budget, start=start)
+    def _greedy(self) -> Stages[tuple[Tokens, Ending | None]]:
+        """The greedy response and how it ends. With a window of one token, its races are recorded on the way."""
+        response: Tokens = ()
+        node = np.array([ROOT])
+        while True:
+            (race,) = yield from self._races(response, len(response), node, 1)
+            if race.leaders.best is None:
+                return response, None
+            response += race.leaders.best.tokens[-1:]
+            if self._engine.settings.window == 1:
+                self._record(race, response)
+            if (verdict := self._rules.judge(response)) != "open":
+                return response, None if verdict == "barred" else verdict
+            node = self._prompt.prefixes.children(node, np.array(response[-1:]))
+
+    def _races(self, response: Tokens, start: int, nodes: Ints, window: int) -> Stages[list[_Race]]:
+        """The races after `nodes`, which are the response's prefixes from the one of length `start` on.
+
+        Only a wider window, or a token that could stop the response too soon, needs a search.
+        """
+        if window == 1 and start >= self._rules.min_length:
+            yield [forks := Forks(self._prompt, nodes)]
+            return [_Race(*race) for race in forks.races]
+        budget = self._engine.settings.budget
+        searches = [
+            ExactSearch(self._prompt, self._rules.up_to(at + window), budget, start=response[:at])
+            for at in range(start, start + len(nodes))
+        ]
+        yield searches
+        return [
+            _Race(each.leaders, each.certificate(), each.nodes, at) for at, each in enumerate(searches, start)
+        ]
 
     def _piece(self, response: Tokens, at: int) -> str:
         """A token's text. A character that spans tokens belongs to the last of them."""
@@ -184,11 +218,9 @@ class _Tracer:
         self._spelled = at + 1
         return text
 
-    def _record(self, search: ExactSearch, response: Tokens) -> None:
-        at, decode, certificate = len(self._positions), self._engine.decode, search.certificate()
-        best, runner_up = (
-            decode(r.tokens[at:]) if r else None for r in (search.leaders.best, search.leaders.runner_up)
-        )
+    def _record(self, race: _Race, response: Tokens) -> None:
+        at, decode, (leaders, certificate, nodes, skip) = len(self._positions), self._engine.decode, race
+        best, runner_up = (decode(r.tokens[skip:]) if r else None for r in (leaders.best, leaders.runner_up))
         self._positions.append(
             Position(
                 text=self._piece(response, at),
@@ -198,8 +230,8 @@ class _Tracer:
                 runner_up=runner_up,
             )
         )
-        self._nodes += search.nodes
+        self._nodes += nodes
         self._low = min(self._low, math.inf if certificate.low is None else certificate.low)
         self._high = min(self._high, math.inf if certificate.high is None else certificate.high)
         if certificate.gap is not None and certificate.gap < self._weakest[0]:
-            self._weakest = certificate.gap, at, search.leaders
+            self._weakest = certificate.gap, at, leaders, skip

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 
 from kdps.errors import PromptError
 from kdps.models.engine import Engine
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.questions.question import Plan
 from kdps.questions.registry import question_of
 from kdps.questions.results import response_rules

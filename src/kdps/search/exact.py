@@ -1,15 +1,34 @@
-"""The exact method: consider every child above the floor, within a budget of nodes."""
+"""The exact method: consider every child above the floor, within a budget of nodes.
 
-from typing import Unpack
+A node may have thousands of children above the floor, of which few are ever expanded. So it first gives only its
+likeliest. The bound on the rest waits in the frontier like a branch, and in its turn the node is asked for more.
+
+The budget only says when to stop, and which branches can be forgotten because it will run out before their
+turn. So a larger budget takes the same steps and then further ones, and its responses are never worse.
+"""
+
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from kdps.models.interface import OpenPrompt, Top
-from kdps.search.best_first import FEWEST, Search, SearchOptions
-from kdps.search.frontier import Branches, highest
+from kdps.arrays import Ints
+from kdps.models.interface import Children, OpenPrompt, Query, Top
+from kdps.search.best_first import Search, SearchOptions
+from kdps.search.frontier import ITSELF, Branches, highest
 from kdps.search.rules import Rules
 
-SPARE = 64  # Children beyond those the budget can expand, for the ones that end and so cost no node.
+FEWEST = 64  # Children that a node gives at first.
+ROOT_CHILDREN = 4096  # A node gives its probability's share of this many, if that is more.
+MORE = 16  # A node that is asked again gives this many times as many.
+RIVALS = 4  # Children that suffice where they all are rivals.
+SPARE = 64  # Branches kept beyond the budget, for those that prove not worth a node.
+
+
+class _Partial(NamedTuple):
+    """An expanded node that has more children than the `tokens` that it gave."""
+
+    score: float
+    tokens: Ints
 
 
 class ExactSearch(Search):
@@ -17,44 +36,83 @@ class ExactSearch(Search):
         self, prompt: OpenPrompt, rules: Rules, budget: int, **options: Unpack[SearchOptions]
     ) -> None:
         self._budget = budget
+        self._wanted = Top(also=rules.stop_tokens)
+        self._partial: dict[int, _Partial] = {}
+        self._out_of_reach = np.full(1, -np.inf)  # By length, the last entry for all greater ones.
+        self._trim_at = budget + SPARE
         super().__init__(prompt, rules, **options)
 
     @property
     def _allowance(self) -> int:
         return self._budget - self.nodes
 
-    def _wanted(self, step: Branches) -> list[Top]:
-        # Probabilities sum to 1, so a node d nats above the floor has at most e^d children above it.
-        headroom = step.score - max(self._floor, self._out_of_reach)
-        most = min(self._allowance + SPARE, 2**30)
-        counts = np.clip(np.exp(np.minimum(headroom, 30)) + 2, FEWEST, most).astype(np.int64)
-        two_suffice = self.leaders.eta is None and self.leaders.target is None
-        return [
-            Top(FEWEST if two_suffice and self.rules.children_are_rivals(length) else count)
-            for length, count in zip(step.length.tolist(), counts.tolist(), strict=True)
-        ]
+    def _query(self, step: Branches, nodes: Ints) -> Query:
+        scores, lengths = step.score.copy(), self.prompt.prefixes.length[nodes]
+        counts = np.maximum(ROOT_CHILDREN * np.exp(scores), FEWEST).astype(np.int64)
+        if self.leaders.eta is None and self.leaders.target is None:
+            counts[self.rules.children_are_rivals(lengths)] = RIVALS
+        self._asked_again: list[tuple[int, Ints]] = []
+        for row in (step.token == ITSELF).nonzero()[0].tolist() if self.nodes else ():
+            scores[row], seen = self._partial.pop(nodes.item(row))
+            counts[row] = MORE * len(seen)
+            self._asked_again.append((row, seen))
+        self._scores = scores
+        return Query(self.prompt, nodes, self._wanted, counts, self._floor - scores - 1e-9)
+
+    def _grown(self, query: Query, children: Children) -> Branches:
+        rows, lengths = children.rows, self.prompt.prefixes.length[query.nodes] + 1
+        starts = rows.searchsorted(np.arange(len(query.nodes) + 1))
+        scores = self._scores[rows] + children.logprobs
+        for row, seen in self._asked_again:
+            own = slice(starts[row], starts[row + 1])
+            scores[own][np.isin(children.tokens[own], seen)] = -np.inf
+        found = self._settle(Branches.of(scores, query.nodes[rows], children.tokens, lengths[rows]))
+
+        rest = self._scores + children.rest
+        # A server gives fewer children than were asked for if its tables are short. Asking again wouldn't help.
+        has_more = (rest > self._floor) & (starts[1:] - starts[:-1] >= query.counts)
+        has_more &= rest >= self._out_of_reach.take(lengths, mode="clip")
+        self._leave_out(rest[~has_more])
+        (partial,) = has_more.nonzero()
+        for row in partial.tolist():
+            tokens = children.tokens[starts[row] : starts[row + 1]].copy()
+            self._partial[query.nodes.item(row)] = _Partial(self._scores.item(row), tokens)
+        if len(partial):
+            found += Branches.of(rest, query.nodes, np.full(len(rest), ITSELF), lengths)[partial]
+        return self._within_reach(found) if len(self._out_of_reach) > 1 else found
 
     def _worth_expanding(self, step: Branches) -> Branches:
         """The branches that aren't merely a less likely wording of the best answer."""
         best, settled = self.leaders.best, self.rules.settled
         if best is None or settled is None:
             return step
-        branches = zip(step.score.tolist(), step.parent.tolist(), step.token.tolist(), strict=True)
-        kept = [
-            score >= best.logprob or settled((*self._prefixes[at], token)) != best.key
-            for score, at, token in branches
-        ]
-        return step[np.array(kept, dtype=bool)]
+        kept = np.ones(len(step), dtype=bool)
+        for at in (step.score < best.logprob).nonzero()[0].tolist():
+            prefix, token = self.prompt.prefixes.tokens(step.parent.item(at)), step.token.item(at)
+            kept[at] = settled(prefix if token == ITSELF else (*prefix, token)) != best.key
+        return step.where(kept)
 
     def _trimmed(self, frontier: Branches) -> Branches:
-        """The branches that matter and that the budget can reach, and those of the dive under way."""
+        """The branches that matter, and that best-first order or a beam can reach within the budget."""
         frontier = super()._trimmed(frontier)
-        if len(frontier) <= 2 * (self._allowance + SPARE):
+        if len(frontier) <= self._trim_at:
             return frontier
-        kept = np.zeros(len(frontier), dtype=bool)
-        kept[highest(frontier.score, self._allowance + SPARE)] = True
-        self._out_of_reach = float(frontier.score[kept].min())
-        level = np.flatnonzero(frontier.length == self._dive_length + 1)
-        kept[level[highest(frontier.score[level], SPARE)]] = True
-        self._left_out = float(frontier.score[~kept].max(initial=self._left_out))
-        return frontier[kept]
+        lowest = frontier.score[highest(frontier.score, self._allowance + SPARE)].min()
+        for_beams = min(self._beams.most_of_a_length(self._budget), self._allowance)
+        lower = frontier.where(frontier.score < lowest)
+        reach = np.full(frontier.length.max() + 2, -np.inf)
+        for length in np.flatnonzero(np.bincount(lower.length) > for_beams).tolist():
+            scores = lower.score[lower.length == length]
+            reach[length] = scores[highest(scores, for_beams)].min(initial=lowest)
+        self._out_of_reach = np.maximum(reach, self._out_of_reach.take(np.arange(len(reach)), mode="clip"))
+        self._out_of_reach[-1] = -np.inf
+        frontier = self._within_reach(frontier)
+        waiting = frontier.parent[frontier.token == ITSELF].tolist()
+        self._partial = {node: self._partial[node] for node in waiting}
+        self._trim_at = 3 * len(frontier) // 2
+        return frontier
+
+    def _within_reach(self, branches: Branches) -> Branches:
+        kept = branches.score >= self._out_of_reach.take(branches.length, mode="clip")
+        self._leave_out(branches.score[~kept])
+        return branches.where(kept)

@@ -27,17 +27,15 @@ class LadderSearch(SampledSearch):
     def _floors(self, branches: Branches) -> Floats | float:
         if not self._prune:
             return self._floor
-        rung = np.searchsorted(
-            list(self.rungs), self._draws_at(branches.parent, branches.token)[0], side="right"
-        )
+        rung = np.searchsorted(list(self.rungs), self._deck.order[branches.draws], side="right")
         return np.array([leaders.floor for leaders in self.rungs.values()])[rung]
 
     @property
     def _floor(self) -> float:
         return self.rungs[min(self.rungs)].floor if self._prune else -np.inf
 
-    def _offer(self, response: Response, parent: int) -> None:
-        super()._offer(response, parent)
+    def _offer(self, response: Response, draws: int) -> None:
+        super()._offer(response, draws)
         for k, leaders in self.rungs.items():
             if self.drawn[-1].first < k:
                 leaders.offer(response)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.search.rules import Ending
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.arrays import Ints
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 
 Ending: TypeAlias = Literal["stop", "length"]
 Verdict: TypeAlias = Ending | Literal["open", "barred"]
@@ -43,8 +43,8 @@ class Rules:
         self.max_length = max_length
         self.key = key
         self.settled: Callable[[Tokens], str | None] | None = None
-        self._min_length = min_length
-        self._stop_tokens = frozenset(stop_tokens)
+        self.min_length = min_length
+        self.stop_tokens = tuple(sorted(stop_tokens))
         self._stop_strings = stop_strings
         suspects = [*stop_tokens, *(stop_strings.suspects if stop_strings else ())]
         self._suspect = np.zeros(max(suspects, default=0) + 2, dtype=bool)  # The last entry stays False.
@@ -56,13 +56,14 @@ class Rules:
 
     def judge(self, tokens: Tokens) -> Verdict:
         """What a prefix is, given that all its own prefixes are open."""
-        if tokens[-1] in self._stop_tokens or (self._stop_strings and self._stop_strings.completed(tokens)):
-            return "stop" if len(tokens) > self._min_length else "barred"
+        if tokens[-1] in self.stop_tokens or (self._stop_strings and self._stop_strings.completed(tokens)):
+            return "stop" if len(tokens) > self.min_length else "barred"
         return "length" if len(tokens) >= self.max_length else "open"
 
-    def children_are_rivals(self, length: int) -> bool:
-        """Whether every child of a prefix this long is a response, and a rival to each of the others."""
-        return self.key is None and length + 1 == self.max_length > self._min_length
+    def children_are_rivals(self, lengths: Ints) -> NDArray[np.bool_]:
+        """For prefixes this long, whether every child is a response, and a rival to each of the others."""
+        all_count = self.key is None and self.max_length > self.min_length
+        return np.logical_and(lengths == self.max_length - 1, all_count)
 
     def with_answers(
         self, key: Callable[[Tokens], str], settled: Callable[[Tokens], str | None] | None

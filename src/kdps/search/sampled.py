@@ -4,24 +4,20 @@ A draw is a pure function of seed, prompt, draw number and depth. So dropping a 
 no other draw, and the result is that of K full generations.
 """
 
-import hashlib
 import math
-from collections.abc import Sequence
 from typing import NamedTuple, Unpack
 
-import numpy as np
-
 from kdps.arrays import Floats, Ints
-from kdps.models.interface import Children, Draws, OpenPrompt, Sampler
+from kdps.models.interface import Children, Draws, OpenPrompt, Query, Sampler
 from kdps.search.best_first import Search, SearchOptions
+from kdps.search.dealing import Deck
 from kdps.search.frontier import Branches
 from kdps.search.leaders import Response
 from kdps.search.rules import Rules
 
 # Best-first order keeps every draw under way at once. Past this many nodes the floor has mostly settled, and
 # the search finishes its longest branches first, so that their keys and values can be freed.
-BEST_FIRST_NODES = 36_000
-ROOT = 0
+BEST_FIRST_NODES = 24_000
 
 
 class Drawn(NamedTuple):
@@ -32,6 +28,10 @@ class Drawn(NamedTuple):
 
 class SampledSearch(Search):
     """The search among K draws. `drawn` lists the responses that it came to: all, unless it may `prune`."""
+
+    # The best of the draws is often far from the top at first, so wide beams and steps only overshoot the floor.
+    widest_beam = 4
+    widest_step = 512
 
     def __init__(
         self,
@@ -44,12 +44,9 @@ class SampledSearch(Search):
         prune: bool = True,
         **options: Unpack[SearchOptions],
     ) -> None:
-        self._sampler = sampler
+        self._wanted = Draws(sampler)
         self._prune = prune
-        self._seed = int.from_bytes(hashlib.sha256(repr((seed, prompt.tokens)).encode()).digest())
-        self._uniforms: list[Ints] = []  # By depth, then draw.
-        self._place = np.full(k, ROOT, dtype=np.int64)  # The branch that each draw has reached.
-        self._order = np.arange(k)  # The draws, by place and then by number.
+        self._deck = Deck(k, seed, prompt.tokens)
         self.drawn: list[Drawn] = []
         super().__init__(prompt, rules, **options)
 
@@ -67,43 +64,21 @@ class SampledSearch(Search):
             return self._frontier.score
         return self._frontier.length + 1 / (2 - self._frontier.score)  # By length, then by score.
 
-    def _offer(self, response: Response, parent: int) -> None:
-        super()._offer(response, parent)
-        first, times = self._draws_at(np.int64(parent), np.int64(response.tokens[-1]))
-        self.drawn.append(Drawn(response, int(first), int(times)))
+    def _offer(self, response: Response, draws: int) -> None:
+        super()._offer(response, draws)
+        self.drawn.append(Drawn(response, self._deck.order.item(draws), self._deck.counts.item(draws)))
 
-    def _draws_at(self, parent: Ints | np.int64, token: Ints | np.int64) -> tuple[Ints, Ints]:
-        """The first draw that each branch holds, and how many it holds."""
-        starts, ends = self._spans(_places(parent, token))
-        return self._order[starts], ends - starts
+    def _query(self, step: Branches, nodes: Ints) -> Query:
+        counts, uniforms = self._deck.uniforms(step.draws, step.length)
+        floors = self._floors(step) - step.score - 1e-9
+        return Query(self.prompt, nodes, self._wanted, counts, floors, uniforms)
 
-    def _spans(self, places: Ints) -> tuple[Ints, Ints]:
-        starts, ends = (np.searchsorted(self._place, places, side, self._order) for side in ("left", "right"))
-        return starts, ends
-
-    def _wanted(self, step: Branches) -> list[Draws]:
-        starts, ends = self._spans(_places(step.parent, step.token) if self.nodes else np.array([ROOT]))
-        self._dealt = [self._order[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
-        floors = (self._floors(step) if self.nodes else -math.inf) - step.score - 1e-9
-        return [
-            Draws(self._sampler, self._uniforms_at(depth)[draws], floor)
-            for depth, draws, floor in zip(step.length.tolist(), self._dealt, floors.tolist(), strict=True)
-        ]
-
-    def _branches(self, answers: Sequence[Children]) -> Branches:
-        drawn = super()._branches(answers)
-        places = _places(drawn.parent, drawn.token)
-        self._place[np.concatenate(self._dealt)] = places
-        self._order = np.argsort(self._place, kind="stable")
-        return drawn[np.unique(places, return_index=True)[1]]
-
-    def _uniforms_at(self, depth: int) -> Ints:
-        while len(self._uniforms) <= depth:
-            stream = np.random.Philox([self._seed, len(self._uniforms)])
-            self._uniforms.append((stream.random_raw(len(self._place)) >> 32).astype(np.int64))
-        return self._uniforms[depth]
-
-
-def _places(parent: Ints | np.int64, token: Ints | np.int64) -> Ints:
-    """One number for each branch, never ROOT."""
-    return np.asarray((parent + 1) * 2**32 + token)
+    def _grown(self, query: Query, children: Children) -> Branches:
+        step = self._step
+        self._leave_out(step.score + children.rest)
+        distinct, draws = self._deck.deal(step.draws, children)
+        rows = children.rows[distinct]
+        scores = step.score[rows] + children.logprobs[distinct]
+        return self._settle(
+            Branches(scores, query.nodes[rows], children.tokens[distinct], step.length[rows] + 1, draws)
+        )

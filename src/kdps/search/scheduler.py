@@ -1,10 +1,12 @@
 """Fills a model's batches from many prompts: one search is too narrow to keep the matrix units busy."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
 
-from kdps.models.interface import Model, OpenPrompt, Tokens
+from kdps.models.interface import Model, OpenPrompt, Pending
+from kdps.models.prefixes import Tokens
 from kdps.search.tasks import Task
 
 Tag = TypeVar("Tag")
@@ -20,37 +22,48 @@ def run_searches(
     """After each batch, yield how many nodes it expanded and the tasks that it finished.
 
     Older tasks go first, and new prompts are admitted only into the room that they leave, so few large trees
-    are held at a time. `reserve` is how many tokens a task is known to need beyond its prompt.
+    are held at a time. `reserve` is how many tokens a task is known to need beyond its prompt. While a device
+    runs one batch, the next is made up of other tasks.
     """
     waiting = iter(prompts)
     ahead = next(waiting, None)
     active: dict[T, Tag] = {}
+    running: deque[tuple[list[T], Pending]] = deque()
     while active or ahead is not None:
+        busy = {task for tasks, _ in running for task in tasks}
         batch: list[T] = []
         size = 0
         for task in active:
-            if not batch or size + len(task.queries) <= model.batch_size:
+            if task not in busy and (size + (nodes := _nodes(task)) <= model.batch_size or not batch):
                 batch.append(task)
-                size += len(task.queries)
+                size += nodes
 
         promised = sum(map(reserve, active.values()))
-        while ahead is not None and len(batch) == len(active):
+        while ahead is not None and len(batch) + len(busy) == len(active):
             tag, tokens = ahead
             promised += len(tokens) + reserve(tag)
-            if batch and (size >= model.batch_size or not model.has_room(promised)):
+            if active and (size >= model.batch_size or not model.has_room(promised)):
                 break
             task = start(tag, model.open(tokens))
             active[task] = tag
             batch.append(task)
-            size += len(tokens) + len(task.queries) - 1
+            size += len(tokens) + _nodes(task) - 1
             ahead = next(waiting, None)
 
-        queries = [query for task in batch for query in task.queries]
-        answers = iter(model.expand(queries, chain.from_iterable(task.upcoming() for task in active)))
-        finished = []
-        for task in batch:
-            task.advance(list(islice(answers, len(task.queries))))
-            if not task.queries:
-                model.release(task.prompt)
-                finished.append((active.pop(task), task))
-        yield len(queries), finished
+        if batch:
+            queries = [query for task in batch for query in task.queries]
+            upcoming = chain.from_iterable(task.upcoming() for task in active)
+            running.append((batch, model.expand(queries, upcoming) if queries else list))
+        if len(running) > model.lookahead or not batch:
+            batch, pending = running.popleft()
+            answers, nodes, finished = iter(pending()), sum(map(_nodes, batch)), []
+            for task in batch:
+                task.advance(list(islice(answers, len(task.queries))))
+                if not task.queries:
+                    model.release(task.prompt)
+                    finished.append((active.pop(task), task))
+            yield nodes, finished
+
+
+def _nodes(task: Task) -> int:
+    return sum(len(query.nodes) for query in task.queries)

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from kdps.models.interface import Children, Given, Node, OpenPrompt, Query, Sampler, Tokens
+from kdps.models.interface import Children, Given, Nodes, OpenPrompt, Query, Sampler
+from kdps.models.prefixes import Tokens
 
 
 class Scoring:
@@ -21,19 +22,24 @@ class Scoring:
         for tokens in responses:
             for at, token in enumerate(tokens):
                 following[tokens[:at]].add(token)
-        self.queries = [
-            Query(prompt, prefix, Given(np.array(sorted(tokens)), sampler))
-            for prefix, tokens in following.items()
-        ]
-        self.nodes = len(self.queries)
+        self._prefixes = list(following)
+        self.nodes = len(following)
         self.logprobs: dict[Tokens, float] = {(): 0.0}  # Of the responses and all their prefixes.
+        self.queries: list[Query] = []
+        if following:
+            nodes = np.array([prompt.prefixes.path(prefix)[-1] for prefix in following])
+            counts = np.array([len(tokens) for tokens in following.values()])
+            given = np.array([token for tokens in following.values() for token in sorted(tokens)])
+            self.queries = [Query(prompt, nodes, Given(sampler), counts, np.full(len(nodes), -np.inf), given)]
 
     def advance(self, answers: Sequence[Children]) -> None:
-        for query, children in zip(self.queries, answers, strict=True):
-            self.failed |= math.isnan(children.rest)
-            for token, logprob in zip(children.tokens.tolist(), children.logprobs.tolist(), strict=True):
-                self.logprobs[*query.prefix, token] = self.logprobs[query.prefix] + logprob
+        for children in answers:
+            self.failed = math.isnan(children.rest.max())
+            columns = children.rows.tolist(), children.tokens.tolist(), children.logprobs.tolist()
+            for row, token, logprob in zip(*columns, strict=True):
+                prefix = self._prefixes[row]
+                self.logprobs[*prefix, token] = self.logprobs[prefix] + logprob
         self.queries = []
 
-    def upcoming(self) -> Iterator[Node]:
-        yield self.prompt, ()
+    def upcoming(self) -> Iterator[Nodes]:
+        return ((self.prompt, query.nodes) for query in self.queries)

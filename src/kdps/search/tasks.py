@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import chain, islice
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
-from kdps.models.interface import Children, Node, OpenPrompt, Query
+from kdps.models.interface import Children, Nodes, OpenPrompt, Query
 
 R = TypeVar("R")
 
@@ -18,7 +18,7 @@ class Task(Protocol):
 
     def advance(self, answers: Sequence[Children]) -> None: ...
 
-    def upcoming(self) -> Iterator[Node]:
+    def upcoming(self) -> Iterator[Nodes]:
         """The nodes whose keys and values it may still need, the likeliest first."""
 
 
@@ -51,5 +51,5 @@ class Job(Generic[R]):
             self.result = end.value
         self.queries = [query for task in self._tasks for query in task.queries]
 
-    def upcoming(self) -> Iterator[Node]:
+    def upcoming(self) -> Iterator[Nodes]:
         return chain.from_iterable(task.upcoming() for task in self._tasks)

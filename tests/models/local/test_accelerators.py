@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from kdps.models.interface import Draws, Query, Sampler, Top
+from kdps.models.interface import Draws, Sampler, Top
 from kdps.models.local.model import LocalModel
 from kdps.models.tree.network import Network
 from tiny import tiny_model
+from toy import query
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="no MPS device")
@@ -18,8 +19,9 @@ PROMPTS = ["the cat sat on the mat and then ran", "a hat", "x"]
 
 def mixed_batch(device):
     model = LocalModel(Network(tiny_model("mistral").to(device)), reach=99, slots=99, batch_size=99)
-    prompt, draws = model.open((5, 6, 7)), Draws(Sampler(0.8, 20, 0.9), np.arange(3))
-    return model, [Query(prompt, (), Top(5)), Query(prompt, (8,), Top(100)), Query(prompt, (9, 8), draws)]
+    prompt, draws = model.open((5, 6, 7)), Draws(Sampler(0.8, 20, 0.9))
+    asked = [((), Top((1,)), 5), ((8,), Top(), 100), ((9, 8), draws, np.arange(3))]
+    return model, [query(prompt, *each) for each in asked]
 
 
 def test_off_the_cpu_a_batch_needs_one_copy_to_the_host(monkeypatch):
@@ -27,14 +29,16 @@ def test_off_the_cpu_a_batch_needs_one_copy_to_the_host(monkeypatch):
     model, queries = mixed_batch("meta")
     copies = []
     monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: copies.append(1) or torch.zeros(tensor.shape))
-    assert len(model.expand(queries, ())) == 3
+    pending = model.expand(queries, ())
+    assert not copies
+    assert len(pending()) == 3
     assert len(copies) == 1
 
 
 @needs_cuda
-def test_cuda_synchronises_once_for_a_batch():
+def test_cuda_starts_a_batch_without_waiting_for_the_device():
     model, queries = mixed_batch("cuda")
-    model.expand(queries, ())
+    model.expand(queries, ())()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")
@@ -42,7 +46,7 @@ def test_cuda_synchronises_once_for_a_batch():
             model.expand(queries, ())
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    assert sum("called a synchronizing" in str(warning.message) for warning in caught) == 1
+    assert not any("called a synchronizing" in str(warning.message) for warning in caught)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from unittest.mock import patch
 
 import numpy as np
@@ -6,10 +7,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kdps.models.interface import Draws, Sampler, Top
+from kdps.models.interface import Draws, Given, OpenPrompt, Sampler, Top
+from kdps.models.local import children as choosing
 from kdps.models.local import sampling
-from kdps.models.local.children import choose_children
-from toy import sampler_distribution
+from toy import answering, query, sampler_distribution
+
+
+def choose(logits, *asked):
+    """Each row's children. A row asks with the arguments of `query` that follow the prefix."""
+    return answering([query(OpenPrompt((1,)), (), *each) for each in asked], logits)()
 
 
 def random_logits(seed, rows, vocabulary, spread):
@@ -19,16 +25,35 @@ def random_logits(seed, rows, vocabulary, spread):
 @given(
     st.integers(0, 999),
     st.sampled_from([3, 64, 1001, 50_257]),
-    st.lists(st.integers(1, 3000), min_size=1, max_size=5),
+    st.lists(st.tuples(st.integers(1, 3000), st.sampled_from([-np.inf, -9, -3])), min_size=1, max_size=5),
+    st.sampled_from([(), (0, 2), (1, 60_000)]),
+    st.booleans(),
 )
-def test_top_children_are_the_top_and_rest_bounds_the_others(seed, vocabulary, counts):
-    logits = random_logits(seed, len(counts), vocabulary, 3)
-    answers, _ = choose_children(logits, [Top(count) for count in counts], torch.empty(0))
-    for row, count, children in zip(logits.double().log_softmax(1).numpy(), counts, answers, strict=True):
-        assert len(set(children.tokens)) == len(children.tokens) >= min(count, vocabulary)
-        assert children.logprobs == pytest.approx(row[children.tokens], abs=1e-4)
-        others = np.delete(row, children.tokens).max(initial=-np.inf)
-        assert others - 1e-4 <= children.rest <= children.logprobs.min()
+def test_top_children_are_the_top_and_rest_bounds_the_others(seed, vocabulary, asked, also, as_a_gpu):
+    logits = random_logits(seed, len(asked), vocabulary, 3)
+    way = (lambda logprobs, count, _: choosing._exactly(logprobs, count)) if as_a_gpu else choosing._above
+    with patch.object(choosing, "_above", way):
+        answers = choose(logits, *[(Top(also), count, floor) for count, floor in asked])
+    for row, (count, floor), children in zip(
+        logits.double().log_softmax(1).numpy(), asked, answers, strict=True
+    ):
+        tokens, logprobs = (
+            each[children.logprobs > -np.inf] for each in (children.tokens, children.logprobs)
+        )
+        needed = [token for token in np.argsort(-row)[:count] if row[token] > floor + 1e-4]
+        assert len(set(tokens)) == len(tokens)
+        assert set(tokens) >= {*needed, *(token for token in also if token < vocabulary)}
+        assert logprobs == pytest.approx(row[tokens], abs=1e-4)
+        assert np.delete(row, tokens).max(initial=-np.inf) - 1e-4 <= children.rest[0]
+        assert children.rest[0] <= max(floor, np.sort(row)[-min(count, vocabulary)]) + 1e-4
+
+
+def test_rows_that_ask_for_different_things_get_what_they_would_alone():
+    logits, draws = random_logits(0, 5, 300, 2), Draws(Sampler(top_p=0.9))
+    asked = [(draws, [9, 2**31]), (Top(), 70), (Given(), [4, 7, 5]), (Top(), 2), (draws, [2**30])]
+    for row, each, children in zip(logits, asked, choose(logits, *asked), strict=True):
+        (alone,) = choose(row[None], each)
+        np.testing.assert_equal(astuple(children), astuple(alone))
 
 
 @given(
@@ -44,11 +69,11 @@ def test_top_children_are_the_top_and_rest_bounds_the_others(seed, vocabulary, c
 def test_a_draw_inverts_the_samplers_distribution_in_token_order(seed, shape, sampler):
     logits = random_logits(seed, 2, *shape)
     uniforms = np.concatenate([np.random.default_rng(seed).integers(2**32, size=200), [0, 2**32 - 1]])
-    (_, children), _ = choose_children(logits, [Draws(sampler, uniforms)] * 2, torch.empty(0))
+    _, children = choose(logits, *[(Draws(sampler), uniforms)] * 2)
     with patch.object(
         sampling, "_candidates", lambda logprobs, _: torch.arange(logprobs.numel())
     ):  # As a GPU.
-        (_, unskipped), _ = choose_children(logits, [Draws(sampler, uniforms)] * 2, torch.empty(0))
+        _, unskipped = choose(logits, *[(Draws(sampler), uniforms)] * 2)
     assert unskipped.tokens.tolist() == children.tokens.tolist()
     row = logits[1].double().log_softmax(0).numpy()
     probs = sampler_distribution(row, sampler)
@@ -57,7 +82,7 @@ def test_a_draw_inverts_the_samplers_distribution_in_token_order(seed, shape, sa
     assert (ends - probs[children.tokens] - slack <= uniforms / 2**32).all()
     assert (uniforms / 2**32 <= ends + slack).all()
     assert children.logprobs == pytest.approx(row[children.tokens], abs=1e-4)
-    assert children.rest == pytest.approx(np.delete(row, children.tokens).max(initial=-np.inf), abs=1e-4)
+    assert children.rest[0] == pytest.approx(np.delete(row, children.tokens).max(initial=-np.inf), abs=1e-4)
 
 
 def test_a_floor_changes_only_draws_that_cannot_reach_it():
@@ -65,20 +90,19 @@ def test_a_floor_changes_only_draws_that_cannot_reach_it():
     highest = logits.log_softmax(1).amax(1)
     floor = float(highest.quantile(0.5))
     plain, floored = (
-        choose_children(logits, [Draws(Sampler(0.7, None, 0.9), uniforms, each)] * 40, torch.empty(0))[0]
-        for each in (-np.inf, floor)
+        choose(logits, *[(Draws(Sampler(0.7, None, 0.9)), uniforms, each)] * 40) for each in (-np.inf, floor)
     )
     for best, expected, children in zip(highest, plain, floored, strict=True):
         if best >= floor:
             assert children.tokens.tolist() == expected.tokens.tolist()
         else:
-            assert max(children.rest, *children.logprobs) < floor
+            assert max(*children.rest, *children.logprobs) < floor
 
 
-@pytest.mark.parametrize("wanted", [Top(2), Top(5000), Draws(Sampler(top_p=0.9), np.arange(3))])
+@pytest.mark.parametrize("wanted", [(Top(), 2), (Top((3,)), 5000), (Draws(Sampler(top_p=0.9)), np.arange(3))])
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf])
 def test_a_broken_row_is_marked_and_harms_no_other(wanted, fault):
     logits = random_logits(0, 2, 1001, 1)
     logits[0, 7] = fault
-    answers, _ = choose_children(logits, [wanted, wanted], torch.empty(0))
-    assert [np.isnan(children.rest) for children in answers] == [True, False]
+    answers = choose(logits, wanted, wanted)
+    assert [np.isnan(children.rest[0]) for children in answers] == [True, False]

@@ -12,7 +12,7 @@ from kdps.models.local.model import LocalModel
 from kdps.models.tree.blocks import lay_out
 from kdps.models.tree.head import Head
 from kdps.models.tree.network import Network
-from kdps.models.tree.passes import Tree
+from kdps.models.tree.passes import Asked, Tree
 from kdps.search.exact import ExactSearch
 from kdps.search.rules import Rules
 from kdps.search.sampled import SampledSearch
@@ -45,7 +45,9 @@ def assert_same(searches, expected):
 def test_the_layout_shows_each_row_exactly_its_own_path(branches):
     slots = {}
     paths = [[slots.setdefault(tuple(b[: n + 1]), len(slots)) for n in range(len(b))] for b in branches]
-    groups, restore = lay_out([np.array(path, dtype=np.int32) for path in paths])
+    lengths = np.array([len(path) for path in paths])
+    padded = [path + [-1] * (lengths.max() - len(path)) for path in paths]
+    groups, restore = lay_out(np.array(padded, dtype=np.int32), lengths)
     seen = [
         sorted((-distance, slot) for distance, slot in zip(row, block_slots, strict=True) if distance >= 0)
         for group in groups
@@ -57,22 +59,32 @@ def test_the_layout_shows_each_row_exactly_its_own_path(branches):
 
 @settings(max_examples=40)
 @given(
-    st.lists(st.lists(st.tuples(sequences, sequences), min_size=1, max_size=8), min_size=1, max_size=3),
+    st.lists(
+        st.lists(
+            st.tuples(st.integers(0, 3), st.lists(sequences, min_size=1, max_size=5, unique=True)), max_size=4
+        ),
+        min_size=1,
+        max_size=3,
+    ),
     st.sampled_from([13, 20, 1000]),
     st.sampled_from([1, 5, 100]),
 )
 def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, batch_size):
     tree = Tree(Network(MODEL), slots)
-    for pairs in rounds:
-        nodes = [(OpenPrompt((9, *prompt)), prefix) for prompt, prefix in pairs]
+    prompts = [OpenPrompt(tokens) for tokens in [(9,), (9, 3, 4), (9, 3, 4), (9, 3, 5, 4, 4, 3, 3)]]
+    for queries in rounds:
+        asked, inputs = [], []
+        for at, prefixes in queries:
+            nodes = np.array([prompts[at].prefixes.path(prefix)[-1] for prefix in prefixes])
+            asked.append(Asked(prompts[at], nodes, len(inputs) + np.arange(len(nodes))))
+            inputs += [prompts[at].tokens + prefix for prefix in prefixes]
         with torch.inference_mode():
-            passes = [
-                done._replace(logits=done.logits.clone()) for done in tree.passes(nodes, (), batch_size)
-            ]
-        assert [node for done in passes for node in done.nodes] == list(range(len(nodes)))
-        for (prompt, prefix), logits in zip(nodes, torch.cat([done.logits for done in passes]), strict=True):
-            expected = plain_logprobs(MODEL, prompt.tokens + prefix)[-1]
-            torch.testing.assert_close(logits.double().log_softmax(0), expected, atol=2e-4, rtol=0)
+            passes = tree.passes(asked, (), batch_size)
+            found = [pair for done in passes for pair in zip(done.places, done.logits.double(), strict=True)]
+        assert sorted(place for place, _ in found) == list(range(len(inputs)))
+        for place, logits in found:
+            expected = plain_logprobs(MODEL, inputs[place])[-1]
+            torch.testing.assert_close(logits.log_softmax(0), expected, atol=2e-4, rtol=0)
 
 
 def test_each_node_and_each_shared_prompt_token_is_computed_once():

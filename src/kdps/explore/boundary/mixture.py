@@ -6,7 +6,7 @@ import numpy as np
 
 from kdps.arrays import Floats
 from kdps.errors import KdpsError, Notify, PromptError
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.runner.jobs import LocalRunner
 from kdps.store.records import Prompt
 

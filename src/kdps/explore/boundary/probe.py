@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.store.records import Result
 
 Weights: TypeAlias = tuple[float, ...]

@@ -7,7 +7,7 @@ from functools import cached_property
 from kdps.analysis.records.run import Run
 from kdps.explore.boundary.mixture import NAMES, Mixture
 from kdps.explore.boundary.probe import Point, Weights
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.runner.backlog import redone
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.observer import Observer

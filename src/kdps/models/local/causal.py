@@ -5,11 +5,11 @@ from datetime import datetime
 from kdps.errors import Notify
 from kdps.models.checkpoints.fingerprint import fingerprint
 from kdps.models.checkpoints.loaded import LoadedModel
-from kdps.models.interface import Tokens
 from kdps.models.language import LanguageEngine
 from kdps.models.local.checks import context_length, examine
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
+from kdps.models.prefixes import Tokens
 from kdps.models.tree.network import Network
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime

@@ -12,9 +12,10 @@ from transformers import PreTrainedConfig
 from kdps.errors import KdpsError, first_line
 from kdps.models.checkpoints.adapters import needs_own_forward
 from kdps.models.devices import is_out_of_memory
-from kdps.models.interface import Node, OpenPrompt, Tokens
+from kdps.models.interface import OpenPrompt
+from kdps.models.prefixes import Tokens
 from kdps.models.tree.network import Network, PlainNetwork
-from kdps.models.tree.passes import Tree
+from kdps.models.tree.passes import Asked, Tree
 
 UNLIMITED = 2**62
 BATCH_DEPENDENT = "its scores depend on the other prompts in a batch, so each sequence runs alone"
@@ -148,11 +149,18 @@ def _tree_error(network: Network, tree: Tree, sample: Tokens) -> float:
     branches = [(p, s, _plain(network, s)) for p, s in [(first, sample), (second, other), (first, sibling)]]
     errors = []
     for ends in range(third, 2 * third + 2), range(2 * third + 2, 3 * third + 1):
-        nodes: list[Node] = [(prompt, tokens[third:end]) for end in ends for prompt, tokens, _ in branches]
+        nodes = [
+            (prompt, prompt.prefixes.path(tokens[third:end])[-1:])
+            for end in ends
+            for prompt, tokens, _ in branches
+        ]
+        asked = [Asked(prompt, node, np.array([place])) for place, (prompt, node) in enumerate(nodes)]
         wanted = torch.stack([logprobs[end - 1] for end in ends for _, _, logprobs in branches])
         with torch.inference_mode():
-            for done in tree.passes(nodes, (), 4 * len(sample)):
-                errors.append(_error(done.logits.float().log_softmax(dim=-1).cpu(), wanted[done.nodes]))
+            for done in tree.passes(asked, (), 4 * len(sample)):
+                errors.append(
+                    _error(done.logits.float().log_softmax(dim=-1).cpu(), wanted[done.places.tolist()])
+                )
     return float(np.max(errors))
 
 

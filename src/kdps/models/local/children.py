@@ -1,110 +1,184 @@
 """From logits to the children that matter, in batched tensor operations and without sorting the vocabulary.
 
-Every shape is known on the host beforehand, so the device is never asked a question until the results are
-fetched in one copy.
+Off the CPU every shape is known on the host beforehand, so the device is never asked a question until a pass's
+results are fetched in one copy.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import pad
 
-from kdps.arrays import Ints
-from kdps.models.devices import upload
-from kdps.models.interface import Children, Draws, Given, Top, Wanted
+from kdps.arrays import Floats, Ints, owners, spans
+from kdps.models.devices import download, upload
+from kdps.models.interface import Children, Draws, Given, Query, Top, Wanted
 from kdps.models.local.sampling import draw, draw_chances
+from kdps.models.prefixes import ROOT
 
 # Logits handled at a time: on a CPU few enough to stay in cache, on a GPU enough to hide the launches.
 CPU_CHUNK = 2**21
 GPU_CHUNK = 2**24
+_COUNTS = 4 ** np.arange(1, 16)  # Counts of top children are rounded up to these, which leaves few shapes.
 
 
-def choose_children(logits: Tensor, wanted: Sequence[Wanted], extra: Tensor) -> tuple[list[Children], Tensor]:
-    """Answer each row of `logits`. `extra` comes to the host in the same copy, and is returned."""
-    chunks = list(_chunks(wanted, logits))
-    tables = []  # Each [rows, 2 × count + 1]: tokens, their log-probabilities, and the bound on the rest.
-    for rows, count in chunks:
-        logprobs = logits.index_select(0, upload(np.array(rows), logits.device)).float().log_softmax(dim=1)
-        tokens, values, rest = _answer(logprobs, [wanted[row] for row in rows], count)
-        tables.append(torch.cat([tokens.float(), values, rest], dim=1).flatten())  # Ids are exact to 2²⁴.
+class _Chosen(NamedTuple):
+    """Children on the device. `rows` says which row each one follows, and `rest` has an entry for each row."""
 
-    parts = [*tables, extra.to(logits.device, torch.float32).flatten()]
-    *fetched, extra_here = torch.cat(parts).cpu().split([len(part) for part in parts])
-    answers = {}
-    for (rows, count), flat in zip(chunks, fetched, strict=True):
-        table = flat.numpy().reshape(len(rows), -1)
-        ids, rests = table[:, :count].astype(np.int64), table[:, -1].tolist()
-        for at, row in enumerate(rows):
-            asked = None if isinstance(want := wanted[row], Top) else len(_numbers(want))  # Without padding.
-            answers[row] = Children(ids[at, :asked], table[at, count:-1][:asked], rests[at])
-    return [answers[row] for row in range(len(wanted))], extra_here.view(extra.shape)
+    rows: Ints
+    tokens: Tensor
+    logprobs: Tensor
+    rest: Tensor
 
 
-def _answer(logprobs: Tensor, wanted: Sequence[Wanted], count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Tokens and log-probabilities [rows, count], and the bound on the rest [rows, 1]."""
-    first = wanted[0]
-    if isinstance(first, Top):
-        values, tokens = _top(logprobs, count)
-        rest = values.amin(dim=1, keepdim=True)
-        return tokens, values, rest - torch.inf if count == logprobs.shape[1] else rest
-    padded = [np.resize(_numbers(want), count) for want in wanted if not isinstance(want, Top)]
-    tokens = upload(np.stack(padded), logprobs.device)
-    if isinstance(first, Draws):
-        tokens = draw(
-            logprobs, first.sampler, tokens, np.array([w.floor for w in wanted if isinstance(w, Draws)])
+class _Fetch(NamedTuple):
+    """A pass's results on their way to the host: tokens, log-probabilities, rests and the roots' hidden states."""
+
+    wait: Callable[[], NDArray[np.float32]]
+    parents: Ints  # The place of each child's node.
+    places: Ints
+    roots: Ints
+
+
+class Answers:
+    """The answers to a batch of queries, gathered pass by pass. A node's place counts through all the queries."""
+
+    def __init__(self, queries: Sequence[Query]) -> None:
+        self._queries = queries
+        sizes = np.array([len(query.nodes) for query in queries])
+        self.starts: Ints = np.append(0, sizes.cumsum())  # Each query's first place, and then the end.
+        self._kinds = list(dict.fromkeys(query.wanted for query in queries))
+        self._kind = np.repeat([self._kinds.index(query.wanted) for query in queries], sizes)
+        self._is_root = np.concatenate([query.nodes for query in queries]) == ROOT
+        self._counts = np.concatenate([query.counts for query in queries])
+        self._floors = np.concatenate([query.floors for query in queries])
+        self._numbers = np.concatenate([query.numbers for query in queries])
+        is_top = np.array([isinstance(kind, Top) for kind in self._kinds])[self._kind]
+        numbered = np.where(is_top, 0, self._counts)
+        self._first_number = numbered.cumsum() - numbered
+        self._rounded = np.where(is_top, _COUNTS.searchsorted(self._counts), 0)  # As a place in `_COUNTS`.
+        self._fetches: list[_Fetch] = []
+
+    def add(self, places: Ints, logits: Tensor, hidden: Tensor) -> None:
+        """Choose the children of the nodes at these places, from a row of logits each."""
+        device, chosen, answered = logits.device, [], []
+        for rows, wanted, count in self._chunks(places, logits):
+            logprobs = logits.index_select(0, upload(rows, device)).float()
+            torch.log_softmax(logprobs, dim=1, out=logprobs)
+            chosen.append(self._choose(logprobs, places[rows], wanted, count))
+            answered.append(places[rows])
+        roots = np.flatnonzero(self._is_root[places])
+        parts = [
+            *(each.tokens.float() for each in chosen),  # Ids are exact to 2²⁴.
+            *(each.logprobs for each in chosen),
+            *(each.rest for each in chosen),
+            hidden[upload(roots, hidden.device)].to(device, torch.float32).flatten(),
+        ]
+        parents = np.concatenate([own[each.rows] for own, each in zip(answered, chosen, strict=True)])
+        self._fetches.append(
+            _Fetch(download(torch.cat(parts)), parents, np.concatenate(answered), places[roots])
         )
-    values = logprobs.gather(1, tokens)
-    broken = values[:, :1].isnan()
-    if isinstance(first, Given) and first.sampler:
-        values = draw_chances(logprobs, first.sampler, tokens).log()
-    rest = logprobs.scatter_(1, tokens, -torch.inf).amax(dim=1, keepdim=True)
-    return tokens, values, rest.masked_fill_(broken, torch.nan)
 
+    def collect(self) -> list[Children]:
+        """Wait for the device, and give each query's children. Each prompt whose root was asked gets its embedding."""
+        rest, tokens, logprobs = np.empty(self.starts[-1], dtype=np.float32), [], []
+        for wait, parents, places, roots in self._fetches:
+            ends = np.cumsum([len(parents), len(parents), len(places)])
+            ids, values, rest[places], hidden = np.split(wait(), ends)
+            tokens.append(ids)
+            logprobs.append(values)
+            for at, query in enumerate(self.starts.searchsorted(roots, side="right") - 1):
+                self._queries[query].prompt.embedding = hidden.reshape(len(roots), -1)[at].copy()
 
-def _top(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Like `topk` on each row, but for a small count several times faster on a CPU.
+        parents = np.concatenate([fetch.parents for fetch in self._fetches])
+        order = parents.argsort(kind="stable")
+        parents, ids = parents[order], np.concatenate(tokens)[order].astype(np.int64)
+        values = np.concatenate(logprobs)[order]
+        bounds = zip(
+            pairwise(self.starts.tolist()), pairwise(parents.searchsorted(self.starts).tolist()), strict=True
+        )
+        return [
+            Children(parents[a:b] - start, ids[a:b], values[a:b], rest[start:end])
+            for (start, end), (a, b) in bounds
+        ]
 
-    The row is folded into columns. The top values all lie in the `count` columns with the highest maxima.
-    """
-    fold = min(64, 2 ** ((values.shape[1] // count).bit_length() // 2))
-    if fold < 4:
-        return values.topk(count, dim=1, sorted=False)
-    width = values.shape[1]
-    if width % fold:
-        values = pad(values, (0, -width % fold), value=-torch.inf)
-    folded = values.view(len(values), fold, -1)
-    columns = folded.amax(dim=1).topk(count, dim=1, sorted=False).indices
-    best, places = (
-        folded.gather(2, columns[:, None].expand(-1, fold, -1)).flatten(1).topk(count, sorted=False)
-    )
-    return best, places // count * folded.shape[2] + columns.gather(1, places % count)
+    def _chunks(self, places: Ints, logits: Tensor) -> Iterator[tuple[Ints, Wanted, int]]:
+        """Rows that ask alike and are handled together, with what they want and how many top children."""
+        elements = CPU_CHUNK if logits.device.type == "cpu" else GPU_CHUNK
+        size = max(1, elements // logits.shape[1])
+        groups = self._kind[places] * len(_COUNTS) + self._rounded[places]
+        for group in np.flatnonzero(np.bincount(groups)).tolist():
+            kind, rounded = divmod(group, len(_COUNTS))
+            rows = np.flatnonzero(groups == group)
+            for start in range(0, len(rows), size):
+                yield rows[start : start + size], self._kinds[kind], _COUNTS.item(rounded)
 
-
-def _numbers(wanted: Draws | Given) -> Ints:
-    return wanted.uniforms if isinstance(wanted, Draws) else wanted.tokens
-
-
-def _chunks(wanted: Sequence[Wanted], logits: Tensor) -> Iterator[tuple[list[int], int]]:
-    """Rows that ask alike and are handled together, with the number of children that each of them gets."""
-    vocabulary = logits.shape[1]
-    alike: dict[tuple[int, object], list[int]] = defaultdict(list)
-    for row, want in enumerate(wanted):
-        if isinstance(want, Top):
-            alike[min(_round_up(want.count), vocabulary), Top].append(row)
+    def _choose(self, logprobs: Tensor, places: Ints, wanted: Wanted, count: int) -> _Chosen:
+        broken, floors = logprobs[:, 0].isnan(), self._floors[places]
+        if isinstance(wanted, Top):
+            chosen = _top(logprobs, wanted, count, floors)
         else:
-            alike[_round_up(len(_numbers(want))), (type(want), want.sampler)].append(row)
-    elements = CPU_CHUNK if logits.device.type == "cpu" else GPU_CHUNK
-    for (count, _), rows in alike.items():
-        size = max(1, elements // max(vocabulary, count))
-        for start in range(0, len(rows), size):
-            yield rows[start : start + size], count
+            counts = self._counts[places]
+            numbers = self._numbers[spans(self._first_number[places], counts)]
+            chosen = _numbered(logprobs, wanted, owners(counts), numbers, floors)
+        chosen.rest.masked_fill_(broken, torch.nan)
+        return chosen
 
 
-def _round_up(count: int) -> int:
-    """The count rounded up to 8, 32, 128 and so on, which leaves few shapes. A large one changes little."""
-    if count > 2048:
-        return -(-count // 2048) * 2048
-    return max(8, 1 << ((count - 1).bit_length() | 1))
+def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints, floors: Floats) -> _Chosen:
+    """One child for each of the numbers, in the row beside it."""
+    device, flat = logprobs.device, logprobs.view(-1)
+    if isinstance(wanted, Draws):
+        tokens = draw(logprobs, wanted.sampler, rows, numbers, floors)
+    else:
+        tokens = upload(numbers, device)
+    entries = upload(rows * logprobs.shape[1], device) + tokens
+    if isinstance(wanted, Given) and wanted.sampler:
+        values = draw_chances(logprobs, wanted.sampler).view(-1).index_select(0, entries).log()
+    else:
+        values = flat.index_select(0, entries)
+    flat.index_fill_(0, entries, -torch.inf)
+    return _Chosen(rows, tokens, values, logprobs.amax(dim=1))
+
+
+def _top(logprobs: Tensor, wanted: Top, count: int, floors: Floats) -> _Chosen:
+    """The tokens that are always wanted, and the top `count` of the others."""
+    height, vocabulary = logprobs.shape
+    always = upload(np.array([t for t in wanted.also if t < vocabulary], dtype=np.int64), logprobs.device)
+    values = logprobs.index_select(1, always).flatten()
+    logprobs.index_fill_(1, always, -torch.inf)
+    top = _above(logprobs, count, floors) if logprobs.device.type == "cpu" else _exactly(logprobs, count)
+    return _Chosen(
+        np.concatenate([top.rows, np.arange(height).repeat(len(always))]),
+        torch.cat([top.tokens, always.repeat(height)]),
+        torch.cat([top.logprobs, values]),
+        top.rest,
+    )
+
+
+def _exactly(logprobs: Tensor, count: int) -> _Chosen:
+    """Each row's top `count` tokens."""
+    height, vocabulary = logprobs.shape
+    values, tokens = logprobs.topk(min(count, vocabulary), dim=1, sorted=False)
+    rest = values.amin(dim=1) if count < vocabulary else values.new_full((height,), -torch.inf)
+    return _Chosen(np.arange(height).repeat(values.shape[1]), tokens.flatten(), values.flatten(), rest)
+
+
+def _above(logprobs: Tensor, count: int, floors: Floats) -> _Chosen:
+    """Each row's tokens from its floor up, or the top `count` and a few more. Several times faster than `topk`.
+
+    The row is folded into columns. At least `count` tokens reach the `count`-th highest of the columns' maxima.
+    """
+    table, vocabulary = logprobs.numpy(), logprobs.shape[1]
+    cuts = np.nextafter(floors.astype(np.float32), np.float32(-np.inf))
+    if count < vocabulary:
+        fold = max(1, vocabulary // (8 * count))
+        maxima = logprobs[:, : vocabulary // fold * fold].unflatten(1, (fold, -1)).amax(dim=1).numpy()
+        maxima.partition(-count, axis=1)
+        cuts = np.maximum(cuts, maxima[:, -count])
+    entries = np.flatnonzero(table >= np.maximum(cuts, np.finfo(np.float32).min)[:, None])
+    rows = entries // vocabulary
+    return _Chosen(rows, *map(torch.from_numpy, (entries - rows * vocabulary, table.take(entries), cuts)))

@@ -15,10 +15,10 @@ from transformers.models.auto.modeling_auto import (
 from kdps.errors import KdpsError, PromptError
 from kdps.models.checkpoints.fingerprint import fingerprint
 from kdps.models.checkpoints.loaded import LoadedModel
-from kdps.models.interface import Tokens
 from kdps.models.local.checks import context_length, depends_on_batch, rounding_error
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
+from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization, plain_text
 from kdps.models.tree.network import evaluating
 from kdps.settings.measuring import Settings

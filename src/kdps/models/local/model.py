@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
 import torch
 
+from kdps.arrays import Ints
 from kdps.errors import KdpsError
-from kdps.models.devices import is_out_of_memory, upload
-from kdps.models.interface import Children, Given, Node, OpenPrompt, Query, Tokens, Top
-from kdps.models.local.checks import ceiling_for
-from kdps.models.local.children import choose_children
+from kdps.models.devices import is_out_of_memory
+from kdps.models.interface import Children, Given, Nodes, OpenPrompt, Pending, Query, Top
+from kdps.models.local.checks import LIKELY, ceiling_for
+from kdps.models.local.children import Answers
+from kdps.models.prefixes import ROOT, Tokens
 from kdps.models.tree.network import Network, PlainNetwork
-from kdps.models.tree.passes import Pass, Tree, plain_passes
+from kdps.models.tree.passes import Asked, Pass, Tree, plain_passes
 
 
 class LocalModel:
@@ -24,8 +27,9 @@ class LocalModel:
     ) -> None:
         self._isolated = isolated
         self.batch_size = batch_size
+        self.lookahead = 1 if network.device.type == "cuda" else 0
         self.reach = min(reach, slots)
-        self.tree = Tree(cast(Network, network), slots)  # Never run without a reach.
+        self.tree = Tree(cast(Network, network), slots if reach else 0)  # Never run without a reach.
         self._network = network
 
     def has_room(self, tokens: int) -> bool:
@@ -38,13 +42,13 @@ class LocalModel:
             return False
         blends, ceiling = self.tree.blends, ceiling_for(self._network.dtype)
         try:
-            (plain,) = self.expand([Query(OpenPrompt(tokens), (), Top(1))], ())
+            plain = self._after(tokens)
             with_faint_token = (tokens[0], blends.token(tokens[:1], [1.0], 1e-30), *tokens[1:])
-            (faded,) = self.expand([Query(OpenPrompt(with_faint_token), (), Given(plain.tokens))], ())
+            faded = self._after(with_faint_token, plain.tokens)
             blends.fading = bool(np.abs(faded.logprobs - plain.logprobs).max() <= ceiling)
         except (RuntimeError, IndexError, TypeError):  # The model's own code wants whole positions.
             blends.fading = False
-        self.tree.pool.keep((), 0)
+        self.tree.pool.clear()
         return blends.fading
 
     def open(self, tokens: Tokens) -> OpenPrompt:
@@ -53,11 +57,31 @@ class LocalModel:
     def release(self, prompt: OpenPrompt) -> None:
         self.tree.pool.release(prompt)
 
-    def expand(self, queries: Sequence[Query], upcoming: Iterable[Node]) -> list[Children]:
+    def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:
+        started = self._start(queries, upcoming, self.reach)
+
+        def collect() -> list[Children]:
+            answers = started.collect()
+            # A NaN spreads through masked attention to other prompts. Plain passes tell whose it really is.
+            suspects = [at for at, children in enumerate(answers) if math.isnan(children.rest.max())]
+            if suspects and self.reach:
+                self.tree.pool.clear()
+                again = self._start([queries[at] for at in suspects], (), reach=0).collect()
+                for at, children in zip(suspects, again, strict=True):
+                    answers[at] = children
+            return answers
+
+        return collect
+
+    def _start(self, queries: Sequence[Query], upcoming: Iterable[Nodes], reach: int) -> Answers:
+        """Queue the passes for the queries, in smaller batches if memory runs out."""
         while True:
+            answers = Answers(queries)
             try:
                 with torch.inference_mode(), self.tree.blends.understood():
-                    return self._expand(queries, upcoming)
+                    for done in self._passes(queries, answers.starts, upcoming, reach):
+                        answers.add(*done)
+                return answers
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
@@ -67,36 +91,28 @@ class LocalModel:
                         "Lower --memory, or use a smaller --dtype or another --device."
                     ) from error
                 self.batch_size //= 2
-                self.tree.pool.keep((), 0)  # The failed pass left slots half written.
+                self.tree.pool.clear()  # The failed pass left slots half written.
 
-    def _expand(self, queries: Sequence[Query], upcoming: Iterable[Node]) -> list[Children]:
-        answers: dict[int, Children] = {}
+    def _passes(
+        self, queries: Sequence[Query], starts: Ints, upcoming: Iterable[Nodes], reach: int
+    ) -> Iterator[Pass]:
+        near, far = [], []
+        for query, (start, end) in zip(queries, pairwise(starts.tolist()), strict=True):
+            asked = Asked(query.prompt, query.nodes, np.arange(start, end))
+            fits = query.prompt.prefixes.length[query.nodes] <= reach - len(query.prompt.tokens)
+            if fits.all():
+                near.append(asked)
+            else:
+                near += [asked.part(fits)] if fits.any() else []
+                far.append(asked.part(~fits))
+        yield from self.tree.passes(near, upcoming, self.batch_size)
+        yield from plain_passes(self._network, far, 1 if self._isolated else self.batch_size)
 
-        def answer(places: list[int], passes: Iterator[Pass]) -> None:
-            for done in passes:
-                asked = [places[node] for node in done.nodes]
-                answers.update(zip(asked, _children([queries[at] for at in asked], done), strict=True))
-
-        nodes = [(query.prompt, query.prefix) for query in queries]
-        near = [at for at, (prompt, prefix) in enumerate(nodes) if len(prompt.tokens + prefix) <= self.reach]
-        answer(near, self.tree.passes([nodes[at] for at in near], upcoming, self.batch_size))
-        # A NaN spreads through masked attention to other prompts. Plain passes tell whose it really is.
-        others = [at for at in range(len(nodes)) if at not in answers or math.isnan(answers[at].rest)]
-        if any(at in answers for at in others):
-            self.tree.pool.keep((), 0)
-        answer(
-            others,
-            plain_passes(
-                self._network, [nodes[at] for at in others], 1 if self._isolated else self.batch_size
-            ),
-        )
-        return [answers[at] for at in range(len(queries))]
-
-
-def _children(queries: Sequence[Query], done: Pass) -> list[Children]:
-    roots = [at for at, query in enumerate(queries) if not query.prefix]
-    hidden = done.hidden[upload(np.array(roots, dtype=np.int64), done.hidden.device)]
-    answers, embeddings = choose_children(done.logits, [query.wanted for query in queries], hidden)
-    for at, embedding in zip(roots, embeddings.numpy(), strict=True):
-        queries[at].prompt.embedding = embedding.copy()
-    return answers
+    def _after(self, prompt: Tokens, given: Ints | None = None) -> Children:
+        """The given next tokens of a prompt, or else its likeliest ones."""
+        root, no_floor = np.array([ROOT]), np.array([-np.inf])
+        if given is None:
+            query = Query(OpenPrompt(prompt), root, Top(), np.array([LIKELY]), no_floor)
+        else:
+            query = Query(OpenPrompt(prompt), root, Given(), np.array([len(given)]), no_floor, given)
+        return self.expand([query], ())()[0]

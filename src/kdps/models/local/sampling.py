@@ -6,45 +6,46 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kdps.arrays import Floats
+from kdps.arrays import Floats, Ints
+from kdps.models.devices import upload
 from kdps.models.interface import Sampler
 
 DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
 DIGITS = 2**DIGIT_BITS
 
 
-def draw(logprobs: Tensor, sampler: Sampler, uniforms: Tensor, floors: Floats) -> Tensor:
-    """The tokens [rows, draws] for integer `uniforms` [rows, draws] in [0, 2³²).
+def draw(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints, floors: Floats) -> Tensor:
+    """A token for each of the integer `uniforms` in [0, 2³²), from the row of `logprobs` beside it.
 
-    A CPU draws nothing for a row that is all under its floor, as about half are, and gives its best token.
+    A CPU draws nothing for a row that is all under its floor, as about half are, and gives token 0.
     """
     if logprobs.device.type != "cpu":
-        return _invert(logprobs, sampler, uniforms)
-    best = torch.from_numpy(logprobs.numpy().argmax(axis=1))[:, None]
-    rows = torch.from_numpy(np.flatnonzero(~(logprobs.gather(1, best).numpy()[:, 0] < floors)))
-    if len(rows) == len(logprobs):
-        return _invert(logprobs, sampler, uniforms)
-    tokens = best.repeat(1, uniforms.shape[1])
-    if len(rows):
-        tokens[rows] = _invert(logprobs.index_select(0, rows), sampler, uniforms[rows])
-    return tokens
+        return _invert(logprobs, sampler, rows, uniforms)
+    matters = ~(logprobs.amax(dim=1).numpy() < floors)
+    if matters.all():
+        return _invert(logprobs, sampler, rows, uniforms)
+    tokens, draws = np.zeros_like(rows), matters[rows]
+    if matters.any():
+        fewer = logprobs.index_select(0, torch.from_numpy(np.flatnonzero(matters)))
+        tokens[draws] = _invert(fewer, sampler, matters.cumsum()[rows[draws]] - 1, uniforms[draws]).numpy()
+    return torch.from_numpy(tokens)
 
 
-def _invert(logprobs: Tensor, sampler: Sampler, uniforms: Tensor) -> Tensor:
+def _invert(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints) -> Tensor:
     places, starts, probs = _support(logprobs, sampler)
     # Whole numbers add up exactly in any order, so a token of no weight can't be drawn on any device.
     totals = torch.cat([starts[:1], (probs * 2**30).round_().long()]).cumsum(dim=0)
-    before = totals[starts, None]
-    targets = before[:-1] + uniforms * before.diff(dim=0) // 2**32
+    before, row = totals[starts], upload(rows, logprobs.device)
+    targets = before[row] + (upload(uniforms, logprobs.device) * before.diff()[row] >> 32)
     drawn = torch.searchsorted(totals, targets, right=True) - 1
     return places[drawn.clamp_(max=len(places) - 1)] % logprobs.shape[1]  # The clamp is for rows of NaN.
 
 
-def draw_chances(logprobs: Tensor, sampler: Sampler, tokens: Tensor) -> Tensor:
-    """The chance that a draw is each of `tokens` [rows, count]."""
+def draw_chances(logprobs: Tensor, sampler: Sampler) -> Tensor:
+    """For each row and token, the chance that a draw is that token."""
     places, _, probs = _support(logprobs, sampler)
     table = logprobs.new_zeros(logprobs.numel()).index_copy_(0, places, probs).view_as(logprobs)
-    return table.gather(1, tokens) / table.sum(dim=1, keepdim=True)
+    return table / table.sum(dim=1, keepdim=True)
 
 
 def _support(logprobs: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor, Tensor]:

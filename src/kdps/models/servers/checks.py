@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kdps.errors import KdpsError
-from kdps.models.interface import Sampler, Tokens
+from kdps.models.interface import Sampler
+from kdps.models.prefixes import Tokens
 from kdps.models.servers.interface import Server, Table
 from kdps.models.servers.remote import RemoteModel
 

@@ -4,7 +4,8 @@ import math
 from typing import Protocol, Required, TypeAlias, TypedDict
 
 from kdps.arrays import Ints
-from kdps.models.interface import Sampler, Tokens
+from kdps.models.interface import Sampler
+from kdps.models.prefixes import Tokens
 
 Table: TypeAlias = dict[int, float]
 """The likeliest next tokens with their log-probabilities, the best first. Empty if the server gave none."""

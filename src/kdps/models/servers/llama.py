@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from kdps.arrays import Ints
-from kdps.models.interface import Sampler, Tokens
+from kdps.models.interface import Sampler
+from kdps.models.prefixes import Tokens
 from kdps.models.servers.connection import Connection
 from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, best_first
 

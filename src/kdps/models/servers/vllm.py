@@ -5,7 +5,8 @@ from bisect import bisect_left
 from typing import Any
 
 from kdps.arrays import Ints
-from kdps.models.interface import Sampler, Tokens
+from kdps.models.interface import Sampler
+from kdps.models.prefixes import Tokens
 from kdps.models.servers.connection import Connection, RejectionError
 from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, best_first
 

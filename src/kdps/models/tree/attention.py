@@ -4,14 +4,13 @@ A pass is one flat sequence of rows with explicit positions. Every layer first w
 to their slots and then attends, so a row's ancestors may be in the same pass.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from kdps.arrays import Ints
 from kdps.models.devices import upload
 from kdps.models.tree.blocks import lay_out
 
@@ -28,11 +27,13 @@ class TreeAttention:
     def slot_bytes(self) -> int:
         return sum(keys[0].nbytes + values[0].nbytes for keys, values in self.layers)
 
-    def begin(self, paths: Sequence[NDArray[np.int32]], presence: NDArray[np.float32] | None = None) -> None:
+    def begin(
+        self, paths: NDArray[np.int32], lengths: Ints, presence: NDArray[np.float32] | None = None
+    ) -> None:
         """Prepare a pass. Each row is the last slot of its path. `presence` weighs each slot for later rows."""
         self._presence = presence
-        self._own = np.array([path[-1] for path in paths], dtype=np.int64)
-        self._groups, self._restore = lay_out(paths)
+        self._own = paths[np.arange(len(paths)), lengths - 1].astype(np.int64)
+        self._groups, self._restore = lay_out(paths, lengths)
         self._layer = 0
         self._plans: dict[object, tuple[Tensor, Tensor, list[tuple[Tensor, Tensor, Tensor]]]] = {}
 

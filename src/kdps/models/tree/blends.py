@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from kdps.arrays import Floats
-from kdps.models.interface import Tokens
+from kdps.models.prefixes import Tokens
 from kdps.models.tree.network import replaced
 
 PARTS = 3

@@ -6,7 +6,6 @@ rows' paths once, and a mask gives each row its own part. Blocks of similar size
 to one shape and needs one attention call.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,13 +24,13 @@ class Group:
     distance: NDArray[np.int32]  # [blocks, height, width]: from a row back to a slot on its path, else −1
 
 
-def lay_out(paths: Sequence[NDArray[np.int32]]) -> tuple[list[Group], Ints]:
-    """Group the rows, and say where each row comes in the groups' flattened and joined `rows`."""
-    order = np.array(sorted(range(len(paths)), key=lambda row: paths[row].tobytes()))
-    lengths = np.array([len(paths[row]) for row in order])
-    table = np.full((len(paths), lengths.max()), -1, dtype=np.int32)
-    for at, row in enumerate(order.tolist()):
-        table[at, : lengths[at]] = paths[row]
+def lay_out(paths: NDArray[np.int32], lengths: Ints) -> tuple[list[Group], Ints]:
+    """Group the rows, and say where each row comes in the groups' flattened and joined `rows`.
+
+    `paths` [rows, longest] is padded with −1.
+    """
+    order = np.argsort(paths.view(f"V{paths[0].nbytes}")[:, 0])
+    table, lengths = paths[order], lengths[order]
     shared = np.zeros_like(lengths)  # With the row before. In depth-first order, the rest of a path is new.
     shared[1:] = ((table[1:] == table[:-1]) & (table[1:] >= 0)).sum(axis=1)
 

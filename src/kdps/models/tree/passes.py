@@ -9,42 +9,49 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from kdps.arrays import Ints
 from kdps.models.devices import upload
-from kdps.models.interface import Node
+from kdps.models.interface import Nodes, OpenPrompt
 from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.blends import Blends
 from kdps.models.tree.network import Network, PlainNetwork
-from kdps.models.tree.pool import Pool
+from kdps.models.tree.pool import NONE, Placed, Pool
 
 SLACK = 2048  # Slots that may fill with dead branches before the first sweep.
 
 
-class Pass(NamedTuple):
-    """The nodes that a forward pass answers, each with a row of logits that the next pass overwrites."""
+class Asked(NamedTuple):
+    """Nodes whose logits are needed, each with its place in the batch."""
 
-    nodes: list[int]
+    prompt: OpenPrompt
+    nodes: Ints
+    places: Ints
+
+    def part(self, which: slice | NDArray[np.bool_]) -> "Asked":
+        return Asked(self.prompt, self.nodes[which], self.places[which])
+
+
+class Pass(NamedTuple):
+    """The places that a forward pass answers, each with a row of logits that the next pass overwrites."""
+
+    places: Ints
     logits: Tensor
     hidden: Tensor
 
 
-class _Row(NamedTuple):
-    token: int
-    path: NDArray[np.int32]
-    node: int | None  # None for a token that is only context.
-
-
-def plain_passes(network: PlainNetwork, nodes: Sequence[Node], batch_size: int) -> Iterator[Pass]:
+def plain_passes(network: PlainNetwork, asked: Sequence[Asked], batch_size: int) -> Iterator[Pass]:
     """Passes without a cache or padding, which are right for any causal model. Equal lengths go together."""
     by_length = defaultdict(list)
-    for at, (prompt, prefix) in enumerate(nodes):
-        by_length[len(prompt.tokens) + len(prefix)].append(at)
+    for prompt, nodes, places in asked:
+        for node, place in zip(nodes.tolist(), places.tolist(), strict=True):
+            by_length[len(prompt.tokens) + prompt.prefixes.length.item(node)].append((prompt, node, place))
     for length, alike in by_length.items():
         size = max(1, batch_size // length)
         for start in range(0, len(alike), size):
             chosen = alike[start : start + size]
-            tokens = np.array([nodes[at][0].tokens + nodes[at][1] for at in chosen])
+            tokens = np.array([prompt.tokens + prompt.prefixes.tokens(node) for prompt, node, _ in chosen])
             logits, hidden = network.plain(upload(tokens, network.device))
-            yield Pass(chosen, logits[:, 0], hidden[:, 0])
+            yield Pass(np.array([place for _, _, place in chosen]), logits[:, 0], hidden[:, 0])
 
 
 class Tree:
@@ -62,48 +69,57 @@ class Tree:
         self._network = network
         self._sweep_at = SLACK
 
-    def passes(self, nodes: Sequence[Node], upcoming: Iterable[Node], batch_size: int) -> Iterator[Pass]:
+    def passes(self, asked: Sequence[Asked], upcoming: Iterable[Nodes], batch_size: int) -> Iterator[Pass]:
         pool = self.pool
         if pool.used > min(self._sweep_at, pool.capacity * 7 // 8):
-            pool.keep(chain(nodes, upcoming), pool.capacity * 3 // 4)
+            pool.keep(chain((each[:2] for each in asked), upcoming), pool.capacity * 3 // 4)
             self._sweep_at = pool.used * 5 // 4 + SLACK
 
-        rows: list[_Row] = []
-        for at, (prompt, prefix) in enumerate(nodes):
-            tokens = prompt.tokens + prefix
-            path = pool.find(prompt, prefix)
-            if len(tokens) - len(path) > pool.capacity - pool.used:
-                yield from self._run(rows, batch_size)
-                rows = []
-                pool.keep(nodes[at:], pool.capacity - (len(tokens) - len(path)))
-                path = pool.find(prompt, prefix)
-            first = min(len(path), len(tokens) - 1)  # A node that is held must still run, for its logits.
-            for token in tokens[len(path) :]:
-                pool.extend(path, token)
-            slots = np.array(path, dtype=np.int32)
-            rows += (_Row(tokens[end], slots[: end + 1], None) for end in range(first, len(tokens) - 1))
-            rows.append(_Row(tokens[-1], slots, at))
-        yield from self._run(rows, batch_size)
+        waiting, ready = list(reversed(asked)), []
+        while waiting:
+            first = waiting.pop()
+            if placed := pool.place(first.prompt, first.nodes):
+                ready.append((placed, first.places))
+                continue
+            yield from self._run(ready, batch_size)
+            ready, used = [], pool.used
+            pool.keep((each[:2] for each in [first, *reversed(waiting)]), pool.capacity // 2)
+            if pool.used < used:
+                waiting.append(first)
+            elif half := len(first.nodes) // 2:
+                waiting += first.part(slice(half, None)), first.part(slice(half))
+            else:  # One node always fits in an empty pool.
+                pool.clear()
+                waiting.append(first)
+        yield from self._run(ready, batch_size)
 
-    def _run(self, rows: Sequence[_Row], batch_size: int) -> Iterator[Pass]:
-        count, device = -(-len(rows) // batch_size), self._network.device
-        for part in range(count):
-            batch = rows[len(rows) * part // count : len(rows) * (part + 1) // count]
-            answered = {at: row.node for at, row in enumerate(batch) if row.node is not None}
-            inputs = [row.token for row in batch], list(answered)
-            tokens, places = (upload(np.array(values, dtype=np.int64), device) for values in inputs)
-            positions = upload(self._begin(batch), device)
-            logits, hidden = self._network.tree(tokens, positions, places, self.attention)
-            self.rows_computed += len(batch)
-            if answered:
-                yield Pass(list(answered.values()), logits, hidden)
+    def _run(self, ready: Sequence[tuple[Placed, Ints]], batch_size: int) -> Iterator[Pass]:
+        if not ready:
+            return
+        slots = np.concatenate([placed.slots for placed, _ in ready])
+        places, start = np.full(len(slots), NONE), 0  # NONE for a row that is only context.
+        for placed, own in ready:
+            places[placed.asked + start] = own
+            start += len(placed.slots)
 
-    def _begin(self, rows: Sequence[_Row]) -> NDArray[np.int64 | np.float32]:
+        count, device = -(-len(slots) // batch_size), self._network.device
+        for rows, answers in zip(np.array_split(slots, count), np.array_split(places, count), strict=True):
+            answered = np.flatnonzero(answers != NONE)
+            inputs = self.pool.token[rows], self._begin(rows), answered
+            tokens, positions, chosen = (upload(values, device) for values in inputs)
+            logits, hidden = self._network.tree(tokens, positions, chosen, self.attention)
+            self.rows_computed += len(rows)
+            if len(answered):
+                yield Pass(answers[answered], logits, hidden)
+
+    def _begin(self, slots: Ints) -> NDArray[np.int64 | np.float32]:
         """Prepare the attention, and give each row's position."""
-        paths = [row.path for row in rows]
+        paths, positions = self.pool.paths(slots), self.pool.position[slots]
         if not self.blends.fading:
-            self.attention.begin(paths)
-            return np.array([len(path) - 1 for path in paths], dtype=np.int64)
-        self._presence[[path[-1] for path in paths]] = [self.blends.presence(row.token) for row in rows]
-        self.attention.begin(paths, self._presence)
-        return np.array([self._presence[path[:-1]].sum() for path in paths], dtype=np.float32)
+            self.attention.begin(paths, positions + 1)
+            return positions
+        self._presence[slots] = list(map(self.blends.presence, self.pool.token[slots].tolist()))
+        self.attention.begin(paths, positions + 1, self._presence)
+        earlier = np.arange(paths.shape[1]) < positions[:, None]
+        faded: NDArray[np.float32] = self._presence[paths].sum(axis=1, where=earlier)
+        return faded

@@ -4,71 +4,147 @@ The slots form one trie over all prompts and responses, so a prefix is stored on
 pool is a cache: whatever it has dropped is computed again when a descendant needs it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from kdps.models.interface import Node, OpenPrompt, Tokens
+import numpy as np
+from numpy.typing import NDArray
 
-NO_PARENT = -1
+from kdps.arrays import Ints
+from kdps.models.interface import Nodes, OpenPrompt
+from kdps.models.prefixes import ROOT, Tokens
+
+NONE = -1  # No slot. As an index it reads an array's last entry, which is kept spare for that.
+
+
+class Placed(NamedTuple):
+    """The slots to compute, ancestors first, and where the nodes that were asked for are among them."""
+
+    slots: Ints
+    asked: Ints
 
 
 class Pool:
+    """`token` and `position` go by slot."""
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._slots: dict[tuple[int, int], int] = {}  # (the parent's slot, a token) to the token's slot
-        self._freed: list[int] = []
-        self._prompts: dict[OpenPrompt, list[int]] = {}  # Saves walking a whole prompt for each node.
-        self._latest: tuple[OpenPrompt | None, Tokens, list[int]] = (
-            None,
-            (),
-            [],
-        )  # Saves walking a long response.
+        self.token = np.empty(capacity, dtype=np.int64)
+        self.position = np.empty(capacity, dtype=np.int64)
+        self._parent = np.empty(capacity, dtype=np.int32)
+        self._touched = 0  # No slot from this one on has been used, so its memory is not yet taken.
+        self._freed = np.empty(0, dtype=np.int64)
+        self._prompt_slots: dict[tuple[int, int], int] = {}  # By the parent's slot and the token.
+        self._node_slots: dict[OpenPrompt, Ints] = {}
 
     @property
     def used(self) -> int:
-        return len(self._slots)
+        return self._touched - len(self._freed)
 
-    def find(self, prompt: OpenPrompt, prefix: Tokens) -> list[int]:
-        """The slots of the prompt and then the prefix, as far as they are held."""
-        latest_prompt, latest_prefix, path = self._latest
-        if latest_prompt is not prompt or latest_prefix != prefix[: len(latest_prefix)]:
-            path = self._prompts.setdefault(prompt, [])
-            self._walk(path, prompt.tokens[len(path) :])
-            path = path.copy()
-        if len(path) >= len(prompt.tokens):
-            self._walk(path, prefix[len(path) - len(prompt.tokens) :])
-            self._latest = prompt, prefix, path
-        return path.copy()
+    def place(self, prompt: OpenPrompt, nodes: Ints) -> Placed | None:
+        """Give a slot to each of the nodes and of their ancestors that lacks one. None if they don't fit.
 
-    def extend(self, path: list[int], token: int) -> None:
-        """Give the token that follows `path` a slot, and append that to `path`."""
-        slot = self._freed.pop() if self._freed else len(self._slots)
-        self._slots[path[-1] if path else NO_PARENT, token] = slot
-        path.append(slot)
+        A node that has its slot must still be computed, for its logits.
+        """
+        prefixes, held = prompt.prefixes, self._slots_of(prompt)
+        last, unread = (NONE, ()) if held[ROOT] != NONE else self._follow(prompt.tokens)
+        if last != NONE and not unread:
+            held[ROOT] = last
+        rows, above = np.sort(nodes), prefixes.parent[nodes]
+        while len(above := above[held[above] == NONE]) and len(above := np.setdiff1d(above, rows)):
+            rows, above = np.union1d(rows, above), prefixes.parent[above]
+        fresh = rows[held[rows] == NONE][1 if unread else 0 :]  # The root's slot is the prompt's last.
+        if self.used + len(unread) + len(fresh) > self.capacity:
+            return None
 
-    def keep(self, nodes: Iterable[Node], limit: int) -> None:
+        context = self._read(last, unread, len(prompt.tokens)) if unread else rows[:0]
+        if unread:
+            context, held[ROOT] = context[:-1], context[-1]
+        held[fresh] = slots = self._take(len(fresh))
+        self._parent[slots] = held[prefixes.parent[fresh]]
+        self.token[slots] = prefixes.token[fresh]
+        self.position[slots] = prefixes.length[fresh] + (len(prompt.tokens) - 1)
+        return Placed(np.concatenate([context, held[rows]]), rows.searchsorted(nodes) + len(context))
+
+    def paths(self, slots: Ints) -> NDArray[np.int32]:
+        """For each slot, the slots from its prompt's first token to itself, padded with NONE."""
+        positions = self.position[slots].astype(np.int32)
+        longest = int(positions.max()) + 1
+        backwards = np.empty((len(slots), longest), dtype=np.int32)
+        backwards[:, 0] = slots
+        for distance, ancestor in self._ancestors(longest):
+            count = min(distance, longest - distance)
+            backwards[:, distance : distance + count] = ancestor.take(backwards[:, :count])
+        # Past a path's end the distance is negative, and reads the padding.
+        return np.take_along_axis(backwards, positions[:, None] - np.arange(longest, dtype=np.int32), axis=1)
+
+    def keep(self, wanted: Iterable[Nodes], limit: int) -> None:
         """Keep the paths of the first nodes, as many as fit in `limit` slots, and free all other slots."""
-        kept: set[int] = set()
-        for node in nodes:
-            path = self.find(*node)
-            shared = len(path)
-            while shared and path[shared - 1] not in kept:
-                shared -= 1
-            kept.update(path[shared : shared + limit - len(kept)])
-            if len(kept) == limit:
-                break
-        self._freed += (slot for slot in self._slots.values() if slot not in kept)
-        self._freed.sort(reverse=True)  # Low slots go first, so that high ones' memory is never touched.
-        self._slots = {key: slot for key, slot in self._slots.items() if slot in kept}
-        self._prompts.clear()
-        self._latest = None, (), []
+        ends = np.concatenate([[NONE], *(self._nearest(prompt, nodes) for prompt, nodes in wanted)])
+        rank = np.full(self._touched + 1, len(ends))  # Of the first node that needs the slot.
+        np.minimum.at(rank, ends, np.arange(len(ends)))
+        for _, ancestor in self._ancestors(int(self.position[ends[ends != NONE]].max(initial=0)) + 1):
+            np.minimum.at(rank, ancestor, rank.copy())
+        needed = np.flatnonzero(rank[:-1] < len(ends))
+        if len(needed) > limit:
+            needed = needed[np.lexsort([self.position[needed], rank[needed]])[:limit]]
+
+        kept = np.zeros(self._touched + 1, dtype=bool)
+        kept[needed] = True
+        self._freed = np.flatnonzero(~kept[:-1])
+        self._prompt_slots = {key: slot for key, slot in self._prompt_slots.items() if kept[slot]}
+        for held in self._node_slots.values():
+            held[~kept[held]] = NONE
+
+    def clear(self) -> None:
+        self.keep((), 0)
 
     def release(self, prompt: OpenPrompt) -> None:
-        self._prompts.pop(prompt, None)
+        self._node_slots.pop(prompt, None)
 
-    def _walk(self, path: list[int], tokens: Tokens) -> None:
-        slot = path[-1] if path else NO_PARENT
-        for token in tokens:
-            child = self._slots.get((slot, token))
-            if child is None:
-                return
-            path.append(slot := child)
+    def _slots_of(self, prompt: OpenPrompt) -> Ints:
+        """The slot of each of the prompt's nodes."""
+        held = self._node_slots.get(prompt, self._freed[:0])
+        if lacking := len(prompt.prefixes.parent) - len(held):
+            held = self._node_slots[prompt] = np.concatenate([held, np.full(lacking, NONE)])
+        return held
+
+    def _follow(self, tokens: Tokens) -> tuple[int, Tokens]:
+        """The slot of the last of a prompt's tokens that is held, and the tokens after it."""
+        slot = NONE
+        for at, token in enumerate(tokens):
+            if (child := self._prompt_slots.get((slot, token))) is None:
+                return slot, tokens[at:]
+            slot = child
+        return slot, ()
+
+    def _read(self, parent: int, tokens: Tokens, length: int) -> Ints:
+        """Give slots to the last tokens of a prompt of that length."""
+        slots = self._take(len(tokens))
+        self._parent[slots] = parents = [parent, *slots[:-1].tolist()]
+        self.token[slots], self.position[slots] = tokens, np.arange(length - len(tokens), length)
+        self._prompt_slots.update(zip(zip(parents, tokens, strict=True), slots.tolist(), strict=True))
+        return slots
+
+    def _take(self, count: int) -> Ints:
+        """Free slots, the lowest first."""
+        slots, self._freed = self._freed[:count], self._freed[count:]
+        if untouched := count - len(slots):
+            self._touched += untouched
+            slots = np.concatenate([slots, np.arange(self._touched - untouched, self._touched)])
+        return slots
+
+    def _nearest(self, prompt: OpenPrompt, nodes: Ints) -> Ints:
+        """The slot that the prompt is held up to, and each node's own or else its parent's."""
+        held = self._slots_of(prompt)
+        root = held[ROOT] if held[ROOT] != NONE else self._follow(prompt.tokens)[0]
+        return np.append(
+            root, np.where(held[nodes] != NONE, held[nodes], held[prompt.prefixes.parent[nodes]])
+        )
+
+    def _ancestors(self, longest: int) -> Iterator[tuple[int, NDArray[np.int32]]]:
+        """The distances 1, 2, 4 and so on under `longest`, each with every slot's ancestor that far back."""
+        distance, ancestor = 1, np.append(self._parent[: self._touched], np.int32(NONE))
+        while distance < longest:
+            yield distance, ancestor
+            distance, ancestor = 2 * distance, ancestor.take(ancestor)

@@ -1,0 +1,55 @@
+"""The prefixes of one prompt's responses, as a tree of numbered nodes."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from kdps.arrays import Ints
+
+Tokens: TypeAlias = tuple[int, ...]
+
+ROOT = 0
+"""The empty prefix, which counts as its own parent."""
+
+
+class Prefixes:
+    """Gives each prefix one number, higher than its parent's. `parent`, `token` and `length` go by that number."""
+
+    def __init__(self) -> None:
+        self._numbers = {-1: ROOT}  # By parent and token, as one integer.
+        self.parent: Ints = np.zeros(16, dtype=np.int64)
+        self.token: Ints = self.parent.copy()
+        self.length: Ints = self.parent.copy()
+
+    def children(self, parents: Ints, tokens: Ints) -> Ints:
+        """The node that each token leads to from its parent."""
+        numbers = self._numbers
+        keys = (parents << 32 | tokens).tolist()
+        nodes = np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
+        self._record(nodes, parents, tokens, self.length[parents] + 1)
+        return nodes
+
+    def path(self, tokens: Tokens) -> Ints:
+        """The root, and then the node after each of the tokens."""
+        numbers, path = self._numbers, [ROOT]
+        for token in tokens:
+            path.append(numbers.setdefault(path[-1] << 32 | token, len(numbers)))
+        nodes = np.array(path, dtype=np.int64)
+        self._record(nodes[1:], nodes[:-1], np.array(tokens, dtype=np.int64), np.arange(1, len(nodes)))
+        return nodes
+
+    def tokens(self, node: int) -> Tokens:
+        """The prefix that a node stands for."""
+        backwards = []
+        while node != ROOT:
+            backwards.append(self.token.item(node))
+            node = self.parent.item(node)
+        return tuple(reversed(backwards))
+
+    def _record(self, nodes: Ints, parents: Ints, tokens: Ints, lengths: Ints) -> None:
+        if (size := len(self._numbers)) > len(self.parent):
+            room = np.zeros(size, dtype=np.int64)
+            self.parent, self.token, self.length = (
+                np.concatenate([each, room]) for each in (self.parent, self.token, self.length)
+            )
+        self.parent[nodes], self.token[nodes], self.length[nodes] = parents, tokens, lengths

@@ -1,0 +1,52 @@
+"""When a search leaves best-first order for a beam, which reaches whole responses early.
+
+A beam takes the best branches of one length, then of the next, until none is left. The first has width 1, and
+its number of steps is the depth. Each further one is four times as wide, and starts once the search has spent
+its width times the depth in nodes, which is about what it will cost. The budget plays no part in this.
+"""
+
+import math
+
+from kdps.arrays import Ints
+from kdps.search.frontier import Branches, highest
+
+WIDENING = 4
+
+
+class Beams:
+    """The beams of one search, up to the `widest`."""
+
+    def __init__(self, widest: float) -> None:
+        self._widest = widest
+        self._width = 1  # Of the beam under way, or else of the next.
+        self._length = -1  # Of the branches that it took last.
+        self._depth = 1
+
+    @property
+    def next_start(self) -> float:
+        """The nodes spent from which on `choose` gives the steps of the next beam."""
+        return self._start_of(self._width)
+
+    def choose(self, frontier: Branches, nodes: int) -> Ints | None:
+        """The places in the frontier of a beam's next step, or None if no beam is due after that many nodes."""
+        while nodes >= self.next_start:
+            ahead = frontier.length[frontier.length > self._length]
+            if len(ahead):
+                self._length = ahead.min()
+                self._depth += self._width == 1
+                (level,) = (frontier.length == self._length).nonzero()
+                return level[highest(frontier.score[level], self._width)]
+            self._width, self._length = WIDENING * self._width, -1
+        return None
+
+    def most_of_a_length(self, budget: int) -> int:
+        """The most branches of any one length that beams can still take within a budget of nodes."""
+        width, total = self._width, 0
+        while self._start_of(width) < budget:
+            width, total = WIDENING * width, total + width
+        return total
+
+    def _start_of(self, width: int) -> float:
+        if width > self._widest:
+            return math.inf
+        return 0 if width == 1 else width * self._depth

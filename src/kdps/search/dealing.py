@@ -1,0 +1,51 @@
+"""Which of a prompt's draws each branch holds, and their random numbers."""
+
+import hashlib
+
+import numpy as np
+
+from kdps.arrays import Ints, spans
+from kdps.models.interface import Children
+from kdps.models.prefixes import Tokens
+
+
+class Deck:
+    """Draws in an `order` in which those of a branch lie together, the lowest number first.
+
+    A branch is known by where its draws start, and `counts` has their number in that place. The root starts at 0.
+    """
+
+    def __init__(self, k: int, seed: int, prompt: Tokens) -> None:
+        self._seed = int.from_bytes(hashlib.sha256(repr((seed, prompt)).encode()).digest())
+        self._uniforms = np.empty((0, k), dtype=np.uint32)  # By depth, then draw.
+        self._depth = 0  # The rows that are filled in.
+        self.order = np.arange(k)
+        self.counts = np.full(k, k)
+
+    def uniforms(self, starts: Ints, depths: Ints) -> tuple[Ints, Ints]:
+        """How many draws each branch holds, and the random numbers for their next tokens."""
+        while self._depth <= depths.max():
+            if self._depth == len(self._uniforms):
+                self._uniforms = np.resize(self._uniforms, (2 * self._depth or 1, len(self.order)))
+            stream = np.random.Philox([self._seed, self._depth])
+            self._uniforms[self._depth] = stream.random_raw(len(self.order)) >> 32
+            self._depth += 1
+        counts = self.counts[starts]
+        draws = self.order[spans(starts, counts)]
+        return counts, self._uniforms[depths.repeat(counts), draws].astype(np.int64)
+
+    def deal(self, starts: Ints, children: Children) -> tuple[Ints, Ints]:
+        """Deal the branches' draws among the children that they drew.
+
+        Returns one entry of `children` for each distinct child, and where its draws start.
+        """
+        places = spans(starts, self.counts[starts])
+        keys = children.rows << 32 | children.tokens
+        by_child = keys.argsort(kind="stable")
+        keys, self.order[places] = keys[by_child], self.order[places[by_child]]
+        is_edge = np.ones(len(keys) + 1, dtype=bool)
+        is_edge[1:-1] = keys[1:] != keys[:-1]
+        (edges,) = is_edge.nonzero()
+        firsts = places[edges[:-1]]
+        self.counts[firsts] = edges[1:] - edges[:-1]
+        return by_child[edges[:-1]], firsts
