@@ -38,6 +38,13 @@ def clock(device: torch.device) -> float:
     return time.perf_counter()
 
 
+def timed(function: Callable[[], T]) -> tuple[float, T]:
+    """The seconds that a call takes, and its result, which must be on the host."""
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
 def matrix_rate(device: torch.device, dtype: torch.dtype = torch.float32) -> float:
     """FLOPs a second of one large square product."""
     size = 2048 if device.type == "cpu" else 8192

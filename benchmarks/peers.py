@@ -45,19 +45,23 @@ def generate_with(model: Any) -> Peer:
     return peer
 
 
+def ctranslate2_generator(name: str, device: str, folder: str) -> Any:
+    """The model in CTranslate2, converted into `folder`."""
+    import ctranslate2
+
+    ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
+    return ctranslate2.Generator(
+        folder, device, compute_type="float32", intra_threads=torch.get_num_threads()
+    )
+
+
 def _generate(name: str, device: str, _folder: str) -> Peer:
     return generate_with(AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device))
 
 
 def _ctranslate2(name: str, device: str, folder: str) -> Peer:
     """The prompt is computed once, as a static prompt, which is faster than `num_hypotheses`."""
-    import ctranslate2
-
-    ctranslate2.converters.TransformersConverter(name).convert(folder, quantization="float32", force=True)
-    generator = ctranslate2.Generator(
-        folder, device, compute_type="float32", intra_threads=torch.get_num_threads()
-    )
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    generator, tokenizer = ctranslate2_generator(name, device, folder), AutoTokenizer.from_pretrained(name)
 
     def peer(prompt: list[int], draws: int, length: int) -> list[float]:
         *start, last = tokenizer.convert_ids_to_tokens(prompt)

@@ -44,7 +44,7 @@ def main(
     inputs = torch.randint(model.config.vocab_size, (prompts, PROMPT_TOKENS)).tolist()
     network = Network(model)
     findings = examine(network, tuple(inputs[0]))
-    slots, batch_size = choose_sizes(network, findings.slot_bytes, Runtime())
+    slots, batch_size, _ = choose_sizes(network, findings.slot_bytes, Runtime())
     local = LocalModel(network, reach=findings.reach, slots=slots, batch_size=batch_size)
     rate = statistics.median(matrix_rate(where, precision) for _ in range(9))
     print(

@@ -1,5 +1,6 @@
 """Times one kdps run, from the first prompt to the last stored result."""
 
+import math
 import statistics
 import tempfile
 import time
@@ -7,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from unittest.mock import patch
 
 import numpy as np
@@ -15,18 +16,28 @@ import torch
 
 from benchmarks.machine import matrix_rate, peak_gigabytes, useful_flops
 from kdps.analysis.records.run import Run
-from kdps.models.checkpoints.loading import load_model, quiet
 from kdps.models.interface import Children
+from kdps.models.local.causal import CausalModel
+from kdps.models.opening import check_model
 from kdps.runner.pipeline import measure_into
 from kdps.runner.spec import ModelSpec
 from kdps.search.best_first import Search
 from kdps.settings.measuring import Settings
 from kdps.settings.request import Request
 from kdps.settings.runtime import Runtime
-from kdps.store.records import Prompt
+from kdps.store.records import Prompt, Result
 
 # Seconds. A shared machine's rate drifts, so it is sampled all through a run, off the clock.
 RATE_EVERY = 2.0
+
+
+Pair: TypeAlias = tuple[float, float]
+"""The log-probabilities of a prompt's two best responses."""
+
+
+def pair_of(result: Result) -> Pair:
+    best, runner_up = (-math.inf if s is None else s for s in (result.best_logprob, result.runner_up_logprob))
+    return best, runner_up
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Timing:
     flops: float
     rate: float
     gigabytes: float
+    scores: list[Pair]
 
     @property
     def share(self) -> float:
@@ -76,8 +88,11 @@ class _Stopwatch:
 def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
     request = Request("measure", {"chat": False, "dtype": "float32", **options})
     settings, runtime = request.get(Settings), request.get(Runtime)
-    with quiet():
-        model = load_model(name, settings.dtype, runtime, print)
+    checked = check_model(name, None, settings.dtype, runtime, print)
+    if not isinstance(checked, CausalModel):
+        raise SystemExit(f"{name} is not a causal language model.")
+    checked.prepare(runtime)
+    model = checked.loaded.model
     watch, needed = _Stopwatch(model), 0
     scores: dict[Search, list[float]] = defaultdict(list)
     advance = Search.advance
@@ -90,8 +105,8 @@ def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
             needed += int((np.array(scores.pop(search)) >= search.leaders.floor).sum())
 
     with tempfile.TemporaryDirectory() as folder, patch.object(Search, "advance", counting):
-        spec = ModelSpec(model=model, tokenizer=None, settings=settings, runtime=runtime)
-        measure_into(Path(folder), [Prompt(p) for p in prompts], spec, watch)
+        spec = ModelSpec(model=checked, tokenizer=None, settings=settings, runtime=runtime)
+        measure_into(Path(folder), [Prompt(p) for p in prompts], spec, watch, resumable=False)
         seconds = time.perf_counter() - watch.start
         results = Run(Path(folder)).results
     if failed := [result for result in results if result.error]:
@@ -107,6 +122,7 @@ def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
         flops=useful_flops(model, watch.tokens, nodes),
         rate=statistics.median(watch.rates),
         gigabytes=peak_gigabytes(),
+        scores=list(map(pair_of, results)),
     )
 
 

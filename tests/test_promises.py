@@ -37,7 +37,7 @@ BOUNDARIES = {
 def interface():
     """Each function's arguments, the positional ones with their places, and each command's flags."""
     found = {"kdps": kdps.__all__}
-    for name in kdps.__all__:
+    for name in [*kdps.__all__, "open"]:
         if inspect.isfunction(function := getattr(kdps, name)):
             parameters = inspect.signature(function).parameters.values()
             found[f"kdps.{name}"] = [

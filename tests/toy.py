@@ -48,7 +48,7 @@ class Toy:
 def answering(queries, logits):
     """The pending answers to queries whose nodes have these rows of logits."""
     answers = Answers(queries)
-    answers.add(np.arange(len(logits)), logits, logits[:, :1])
+    answers.add(np.arange(len(logits)), logits.clone(), logits[:, :1])
     return answers.collect
 
 

@@ -11,6 +11,8 @@ from kdps.api.boundaries import boundary
 from kdps.api.comparing import compare
 from kdps.api.drawing import map
 from kdps.api.measuring import converge, measure, trace
+from kdps.api.opening import OpenModel
+from kdps.api.opening import open as open  # Public, but `from kdps import *` mustn't hide Python's own.
 from kdps.api.reading import export, load, show
 from kdps.errors import KdpsError
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "KdpsError",
+    "OpenModel",
     "Run",
     "boundary",
     "compare",

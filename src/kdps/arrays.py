@@ -12,7 +12,8 @@ Floats: TypeAlias = NDArray[np.float64]
 def spans(starts: Ints, counts: Ints) -> Ints:
     """`counts[i]` consecutive numbers from `starts[i]` on, for each i in turn."""
     ends = counts.cumsum()
-    return (starts - ends + counts).repeat(counts) + np.arange(ends[-1] if len(ends) else 0)
+    offsets: Ints = (starts - ends + counts).repeat(counts)
+    return offsets + np.arange(len(offsets))
 
 
 def owners(counts: Ints) -> Ints:

@@ -97,11 +97,13 @@ def test_the_summary_names_the_option_that_helps(measure, capsys):
     assert "drew no rival" in hints(method="sample", k=1)
 
 
-def test_reading_a_run_does_not_load_torch(measure):
+def test_reading_and_comparing_small_runs_loads_no_slow_library(measure):
     run = measure(["a"])
     script = (
         "import sys, kdps, kdps.cli.app; assert not {'numpy', 'pyarrow'} & set(sys.modules);"
         "kdps.show(sys.argv[1]); kdps.export(sys.argv[1]); import kdps.runner.pipeline;"
-        "assert callable(kdps.measure) and kdps.Run and not {'torch', 'transformers'} & set(sys.modules)"
+        "kdps.compare([sys.argv[1]] * 2); import kdps.report.comparison;"
+        "slow = {'torch', 'transformers', 'matplotlib', 'sklearn', 'scipy.stats', 'umap'};"
+        "assert callable(kdps.measure) and kdps.Run and not slow & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, run.path], check=False).returncode == 0

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kdps.models.tokenization import Tokenization
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 from tiny import BOS, sentencepiece_tokenizer, tiny_tokenizer
@@ -26,7 +27,7 @@ WORDS = st.lists(st.sampled_from(["the", "cat", "other", "é", "yes", "7"]), min
 
 
 def tokenization(tokenizer, **settings):
-    return Tokenization(tokenizer, Settings(**settings), datetime(2020, 2, 3))
+    return Tokenization(Vocabulary(tokenizer), Settings(**settings), datetime(2020, 2, 3))
 
 
 @pytest.mark.parametrize("kind", TOKENIZERS)

@@ -8,6 +8,7 @@ from transformers import PreTrainedTokenizerFast
 
 from kdps.errors import PromptError
 from kdps.models.tokenization import Tokenization
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 from tiny import BOS, END_OF_TURN, EOS, TEMPLATE, VOCABULARY, tiny_tokenizer
@@ -16,7 +17,7 @@ CHAT = tiny_tokenizer(TEMPLATE)
 
 
 def text(tokenizer=CHAT, **settings):
-    return Tokenization(tokenizer, Settings(**settings), datetime(2020, 2, 3))
+    return Tokenization(Vocabulary(tokenizer), Settings(**settings), datetime(2020, 2, 3))
 
 
 def rendered(prompt, tokenizer=CHAT, **settings):

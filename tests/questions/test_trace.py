@@ -73,3 +73,23 @@ def test_a_trace_is_shown_exported_and_mapped(cli, model_folder, tmp_path):
         "measure", tmp_path / "p.txt", "--model", model_folder, "--max-new-tokens", 9, "--out", run
     )
     assert (code, "`kdps trace`" in errors) == (2, True)
+
+
+def test_a_given_response_is_one_pass_and_a_greedy_one_takes_a_pass_for_each_token(tokenizer):
+    model, passes = tiny_model(), []
+    opened = kdps.open(model, tokenizer=tokenizer)
+    model.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
+    kdps.trace([{"prompt": "x", "said": "0123456789" * 5}], opened, response="said", progress=False)
+    assert len(passes) == 1
+    (record,) = kdps.trace(["x"], opened, max_new_tokens=12, progress=False)
+    assert len(passes) - 1 == record["nodes"] == len(record["response_tokens"])
+
+
+def test_a_greedy_response_passes_over_a_stop_that_comes_too_soon(trace, tokenizer):
+    model = tiny_model("gpt2")
+    model.transformer.ln_f.bias.data = 9 * model.lm_head.weight.data[EOS]
+    (record,) = trace(["x"], model, min_new_tokens=2, max_new_tokens=9)
+    top = plain_logprobs(model, [*tokenizer.encode("x"), *record["response_tokens"]])[-4:-1].topk(3)
+    assert top.indices[:, 0].tolist() == [EOS] * 3
+    assert record["response_tokens"] == [*top.indices[:2, 1].tolist(), EOS]
+    assert record["trace"][0]["gap"] == pytest.approx(float(top.values[0, 1] - top.values[0, 2]), abs=1e-3)

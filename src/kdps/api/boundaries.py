@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Unpack
 
 from kdps.api.drawing import draw_boundary
 from kdps.api.measuring import model_spec
-from kdps.models.sources import ModelSource, StrPath, TokenizerSource
+from kdps.api.opening import AnyModel, request_for
+from kdps.models.sources import StrPath, TokenizerSource
 from kdps.settings.exploring import Grid
 from kdps.settings.keywords import BoundaryOptions
-from kdps.settings.request import Request
 from kdps.settings.view import Pictures, View
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def boundary(
     prompts: str | Sequence[str],
-    model: ModelSource,
+    model: AnyModel,
     *,
     out: StrPath,
     tokenizer: TokenizerSource = None,
@@ -40,8 +40,8 @@ def boundary(
     from kdps.explore.boundary.search import find_boundary
     from kdps.report.progress import ProgressBar
 
-    request = Request("boundary", options)
-    spec, view, pictures = model_spec(request, model, tokenizer), request.get(View), request.get(Pictures)
+    request, source = request_for("boundary", model, tokenizer, options)
+    spec, view, pictures = model_spec(request, source, tokenizer), request.get(View), request.get(Pictures)
     texts = [prompts] if isinstance(prompts, str) else list(prompts)
     with ProgressBar(shown=progress) as bar:
         find_boundary(Path(out), texts, request.get(Grid), spec, bar)

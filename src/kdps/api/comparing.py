@@ -36,7 +36,6 @@ def compare(
     from kdps.analysis.comparison.outcome import Comparison
     from kdps.analysis.surface.placement import Placer
     from kdps.models.embedder import embed
-    from kdps.report.folders import write_comparison
     from kdps.report.progress import notify
 
     request = Request("compare", options)
@@ -50,5 +49,9 @@ def compare(
     if not found.common:
         notify("No prompt has a gap in every run, so there are no maps. Measure the same prompts in each.")
     prompts = found.prompt_table()
-    figures = {} if out is None else write_comparison(found, prompts, Path(out), pictures.format)
+    figures = {}
+    if out is not None:
+        from kdps.report.folders import write_comparison
+
+        figures = write_comparison(found, prompts, Path(out), pictures.format)
     return {**found.summary, "prompts": prompts, "figures": figures}

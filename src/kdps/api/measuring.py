@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from kdps.api.opening import AnyModel, request_for
 from kdps.errors import Notify
 from kdps.models.sources import ModelSource, StrPath, TokenizerSource
 from kdps.settings.exploring import Accuracy
@@ -21,13 +22,14 @@ from kdps.settings.view import Pictures
 if TYPE_CHECKING:
     from kdps.analysis.records.run import Run
     from kdps.api.results import ConvergenceResult
+    from kdps.models.engine import CheckedModel
     from kdps.runner.spec import ModelSpec
     from kdps.store.prompt_table import PromptTable
 
 
 def measure(
     prompts: StrPath | Iterable[object],
-    model: ModelSource,
+    model: AnyModel,
     *,
     out: StrPath | None = None,
     tokenizer: TokenizerSource = None,
@@ -38,18 +40,19 @@ def measure(
 
     Args:
         prompts: A file, a corpus, or a list whose items are text, lists of chat messages, or dicts of columns.
-        model: A Hub name, a folder, or a loaded transformers model, which is left as it was found.
+        model: A Hub name, a folder, the result of `kdps.open`, or a loaded transformers model, which is left as
+            it was found.
         out: The run folder, which is resumed if it exists. Without it the run lasts as long as the result.
         tokenizer: A tokenizer or its name, if it is not the one saved with the model.
         progress: Whether to show progress on standard error.
         **options: The options of `kdps measure`, such as `method="sample"` or `max_new_tokens=4`.
     """
-    return _run(Request("measure", options), prompts, model, out, tokenizer, progress)
+    return _run(*request_for("measure", model, tokenizer, options), prompts, out, tokenizer, progress)
 
 
 def trace(
     prompts: StrPath | Iterable[object],
-    model: ModelSource,
+    model: AnyModel,
     *,
     out: StrPath | None = None,
     tokenizer: TokenizerSource = None,
@@ -60,12 +63,12 @@ def trace(
 
     The arguments are those of `measure`, and `options` those of `kdps trace`, such as `window=3`.
     """
-    return _run(Request("trace", options), prompts, model, out, tokenizer, progress)
+    return _run(*request_for("trace", model, tokenizer, options), prompts, out, tokenizer, progress)
 
 
 def converge(
     prompts: StrPath | Iterable[object],
-    model: ModelSource,
+    model: AnyModel,
     *,
     out: StrPath,
     tokenizer: TokenizerSource = None,
@@ -86,11 +89,11 @@ def converge(
     from kdps.report.folders import write_convergence
     from kdps.report.progress import ProgressBar
 
-    request = Request("converge", options)
+    request, source = request_for("converge", model, tokenizer, options)
     accuracy, pictures = request.get(Accuracy), request.get(Pictures)
     with ProgressBar(shown=progress) as bar:
         rows = read_for(request, prompts, bar.notify)
-        runs = measure_ladders(Path(out), rows, model_spec(request, model, tokenizer), accuracy.repeats, bar)
+        runs = measure_ladders(Path(out), rows, model_spec(request, source, tokenizer), accuracy.repeats, bar)
     found = Convergence(*runs, accuracy)
     tables = found.tables()
     return {
@@ -114,7 +117,7 @@ def read_for(request: Request, prompts: StrPath | Iterable[object], notify: Noti
     return rows
 
 
-def model_spec(request: Request, model: ModelSource, tokenizer: TokenizerSource) -> ModelSpec:
+def model_spec(request: Request, model: ModelSource | CheckedModel, tokenizer: TokenizerSource) -> ModelSpec:
     from kdps.runner.spec import ModelSpec
 
     return ModelSpec(
@@ -124,8 +127,8 @@ def model_spec(request: Request, model: ModelSource, tokenizer: TokenizerSource)
 
 def _run(
     request: Request,
+    model: ModelSource | CheckedModel,
     prompts: StrPath | Iterable[object],
-    model: ModelSource,
     out: StrPath | None,
     tokenizer: TokenizerSource,
     progress: bool,

@@ -1,5 +1,7 @@
 """The `kdps` program."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -29,6 +31,7 @@ for command in measure, show, export, map, boundary, compare, trace, converge:
 
 def main() -> None:
     """Exit codes: 0 done, 1 some prompts failed or a gate tripped, 2 bad usage or input, 130 interrupted."""
+    atexit.register(gc.freeze)  # Else Python ends by walking the libraries' objects, which takes seconds.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that lack a prompt's letters.
     try:

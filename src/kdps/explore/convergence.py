@@ -22,12 +22,8 @@ def measure_ladders(
     check_owned(folder, REFERENCE, "converge")
     settings, runtime = model.settings, model.runtime
     observer.notify(f"There are {repeats + 1} runs to make: the exact reference, then each repeat.")
-    if runtime.server is None and not runtime.on_ray:  # Load it once for all the runs.
-        from kdps.models.checkpoints.loaded import load
-
-        model = replace(
-            model, model=load(model.model, model.tokenizer, settings.dtype, runtime, observer.notify)
-        )
+    if not runtime.on_ray:  # Load and check it once for all the runs.
+        model = replace(model, model=model.checked(observer.notify))
     exact = replace(settings, method="exact").without_unused()[0]
     ladder = (*(k for k in LADDER if k < settings.k), settings.k)
     sampled = replace(settings, method="sample", eta=None, ladder=ladder).without_unused()[0]

@@ -57,3 +57,18 @@ def download(tensor: torch.Tensor) -> Callable[[], NDArray[np.float32]]:
         return copy.numpy()
 
     return wait
+
+
+def reserve(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """A large empty tensor. On a CPU it is NumPy's, which asks for huge pages: those are faster to touch first."""
+    if device.type != "cpu":
+        return torch.empty(shape, dtype=dtype, device=device)
+    return torch.from_numpy(np.empty(shape, dtype=f"i{dtype.itemsize}")).view(dtype)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep the memory of a pass's activations, which it would give back and fault in again at each layer.
+
+    It keeps twice the largest block of under 32 MiB that was ever freed. Elsewhere this does nothing.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)

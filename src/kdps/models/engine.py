@@ -1,12 +1,15 @@
-"""What the questions need from a model, wherever it runs. `opening.open_engine` makes one."""
+"""What the questions need from a model, wherever it runs. `opening.check_model` opens one."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from datetime import datetime
+from typing import Protocol, runtime_checkable
 
+from kdps.errors import Notify
 from kdps.models.interface import Model
 from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization
 from kdps.settings.measuring import Settings
+from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 
@@ -39,3 +42,16 @@ class Engine(Protocol):
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
         """What tells this model from another. Without `weights`, they are spared hashing."""
+
+
+@runtime_checkable
+class CheckedModel(Protocol):
+    """A model that is loaded and checked, and so gives the engine for any run at little cost."""
+
+    name: str
+
+    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
+        """The engine for one run. `today` is the date that its chat template prints."""
+
+    def prepare(self, runtime: Runtime) -> None:
+        """Do now what only many runs repay."""

@@ -9,6 +9,7 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization, decide_chat
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 
@@ -20,25 +21,29 @@ SAMPLE_TOKENS = 30
 
 
 class LanguageEngine:
-    """A tokenizer under a run's settings, and the limits of its model. `configs` declare the stop tokens."""
+    """A tokenizer under a run's settings, and the limits of its model, which knows `size` tokens.
+
+    `configs` declare the stop tokens.
+    """
 
     labels: list[str] | None = None
     isolated = False
 
     def __init__(
         self,
-        tokenizer: PreTrainedTokenizerBase,
+        vocabulary: Vocabulary,
         settings: Settings,
         *,
-        vocabulary: int,
+        size: int,
         context: int,
         configs: Iterable[PreTrainedConfig | None],
         today: datetime,
         notify: Notify,
     ) -> None:
-        self._tokenizer, self._vocabulary, self._context = tokenizer, vocabulary, context
+        self._tokenizer = tokenizer = vocabulary.tokenizer
+        self._size, self._context = size, context
         self.settings = replace(settings, chat=decide_chat(tokenizer, settings))
-        self.tokenization = Tokenization(tokenizer, self.settings, today)
+        self.tokenization = Tokenization(vocabulary, self.settings, today)
         self._notify, self._told_of_system = notify, False
         self.stop_tokens = frozenset(self.tokenization.end_tokens()) | _declared_stops(configs)
         if settings.max_new_tokens > context and not settings.response:
@@ -60,19 +65,20 @@ class LanguageEngine:
                 f"The prompt's {len(tokens):,} tokens and {length:,} new ones don't fit "
                 f"the model's context of {self._context:,}. Shorten it, or lower --max-new-tokens."
             )
-        if max(tokens) >= self._vocabulary:
+        if max(tokens) >= self._size:
             raise PromptError(f"The model has no token {max(tokens)}. Check that the tokenizer is its own.")
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenization.decode(tokens)
 
-    def _sample(self) -> Tokens:
-        """Ordinary text to check the model on."""
-        tokens = [t for t in self._tokenizer.encode(SAMPLE) if t < self._vocabulary]
-        if len(set(tokens)) < 3:  # A toy vocabulary.
-            tokens = [(at * at + at // 2) % self._vocabulary for at in range(SAMPLE_TOKENS)]
-        return tuple((tokens * SAMPLE_TOKENS)[: min(SAMPLE_TOKENS, self._context)])
+
+def sample_text(tokenizer: PreTrainedTokenizerBase, size: int, context: int) -> Tokens:
+    """Ordinary text to check a model on, which knows `size` tokens."""
+    tokens = [t for t in tokenizer.encode(SAMPLE) if t < size]
+    if len(set(tokens)) < 3:  # A toy vocabulary.
+        tokens = [(at * at + at // 2) % size for at in range(SAMPLE_TOKENS)]
+    return tuple((tokens * SAMPLE_TOKENS)[: min(SAMPLE_TOKENS, context)])
 
 
 def _declared_stops(configs: Iterable[PreTrainedConfig | None]) -> set[int]:

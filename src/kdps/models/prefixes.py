@@ -13,27 +13,28 @@ ROOT = 0
 
 
 class Prefixes:
-    """Gives each prefix one number, higher than its parent's. `parent`, `token` and `length` go by that number."""
+    """Gives each node a number, higher than its parent's. `parent`, `token` and `length` go by that number."""
 
     def __init__(self) -> None:
-        self._numbers = {-1: ROOT}  # By parent and token, as one integer.
+        self._count = 1
+        self._spelled: dict[tuple[int, int], int] = {}  # The nodes of `path`, by parent and token.
         self.parent: Ints = np.zeros(16, dtype=np.int64)
         self.token: Ints = self.parent.copy()
         self.length: Ints = self.parent.copy()
 
-    def children(self, parents: Ints, tokens: Ints) -> Ints:
-        """The node that each token leads to from its parent."""
-        numbers = self._numbers
-        keys = (parents << 32 | tokens).tolist()
-        nodes = np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
+    def grow(self, parents: Ints, tokens: Ints) -> Ints:
+        """A new node for each token after its parent."""
+        self._count += len(tokens)
+        nodes = np.arange(self._count - len(tokens), self._count)
         self._record(nodes, parents, tokens, self.length[parents] + 1)
         return nodes
 
     def path(self, tokens: Tokens) -> Ints:
-        """The root, and then the node after each of the tokens."""
-        numbers, path = self._numbers, [ROOT]
+        """The root, and then the node after each of the tokens. Paths that begin alike share those nodes."""
+        path = [ROOT]
         for token in tokens:
-            path.append(numbers.setdefault(path[-1] << 32 | token, len(numbers)))
+            path.append(self._spelled.setdefault((path[-1], token), self._count))
+            self._count += path[-1] == self._count
         nodes = np.array(path, dtype=np.int64)
         self._record(nodes[1:], nodes[:-1], np.array(tokens, dtype=np.int64), np.arange(1, len(nodes)))
         return nodes
@@ -47,8 +48,8 @@ class Prefixes:
         return tuple(reversed(backwards))
 
     def _record(self, nodes: Ints, parents: Ints, tokens: Ints, lengths: Ints) -> None:
-        if (size := len(self._numbers)) > len(self.parent):
-            room = np.zeros(size, dtype=np.int64)
+        if self._count > len(self.parent):
+            room = np.zeros(self._count, dtype=np.int64)
             self.parent, self.token, self.length = (
                 np.concatenate([each, room]) for each in (self.parent, self.token, self.length)
             )

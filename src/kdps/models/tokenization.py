@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kdps.errors import KdpsError, PromptError, first_line
 from kdps.models.prefixes import Tokens
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.store.records import Messages, Prompt
 
@@ -54,14 +54,12 @@ class Tokenization:
     `today` is the date that chat templates print, so that a run resumed tomorrow has the same prompts.
     """
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings, today: datetime) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, vocabulary: Vocabulary, settings: Settings, today: datetime) -> None:
+        self.vocabulary, self._tokenizer = vocabulary, vocabulary.tokenizer
+        self._encode, self.decode = vocabulary.encode, vocabulary.decode
         self._settings = settings
-        template = tokenizer.get_chat_template() if settings.chat else ""
+        template = self._tokenizer.get_chat_template() if settings.chat else ""
         self._template = _DATE.sub(lambda call: json.dumps(today.strftime(call[2])), template)
-        # Decoded alone, a response would lose its leading space under SentencePiece.
-        self._anchor = self._encode("a")
-        self._anchor_length = len(self._decode(self._anchor))
         self._start = self._start_tokens()
 
     def encode(self, prompt: Prompt) -> Tokens:
@@ -96,7 +94,7 @@ class Tokenization:
             placed = self.place(prompt, [response])
             if placed.prompt == self.encode(prompt):
                 return placed.responses[0]
-        return self.encode_more(
+        return self.vocabulary.encode_more(
             self._separator(self._rendered(prompt) + self._settings.prefill, response) + response
         )
 
@@ -111,43 +109,11 @@ class Tokenization:
     @property
     def start_text(self) -> str:
         """What the tokenizer puts before a prompt that has no chat template."""
-        return "" if self._settings.chat else self._decode(self._start)
-
-    @cached_property
-    def pieces(self) -> list[str]:
-        """Each token's text."""
-        return [self.decode([token]) for token in range(len(self._tokenizer))]
-
-    @cached_property
-    def tokens_by_initial(self) -> dict[str, list[int]]:
-        """The tokens by their first character that isn't white space."""
-        tokens = defaultdict(list)
-        for token, piece in enumerate(self.pieces):
-            tokens[piece.lstrip()[:1]].append(token)
-        return dict(tokens)
-
-    def encode_more(self, text: str) -> Tokens:
-        """The tokens of text that continues other text, without the space that SentencePiece would put first."""
-        joined = self._encode("a" + text)
-        fits = joined[: len(self._anchor)] == self._anchor
-        return tuple(joined[len(self._anchor) :] if fits else self._encode(text))
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return self._decode([*self._anchor, *tokens])[self._anchor_length :]
+        return "" if self._settings.chat else self.vocabulary.decode_alone(self._start)
 
     def completes_stop(self, tokens: Tokens) -> bool:
         text = self.decode(tokens)
         return any(stop in text for stop in self._settings.stop)
-
-    def stop_suspects(self) -> list[int]:
-        """Every token that could complete a stop string: it holds one, ends one, or is part of a character."""
-        stops = self._settings.stop
-        ends = tuple(stop[at:] for stop in stops for at in range(1, len(stop)))
-        return [
-            token
-            for token, piece in enumerate(self.pieces)
-            if piece.startswith(ends) or "\ufffd" in piece or any(stop in piece for stop in stops)
-        ]
 
     def end_tokens(self) -> list[int]:
         """The tokens that end a reply: in a chat the template's special one, and then the tokenizer's EOS."""
@@ -226,14 +192,6 @@ class Tokenization:
         """What the tokenizer puts before any text, such as BOS. An EOS that it appends would end the prompt."""
         bare, full = self._encode(_MARK), list(self._tokenizer.encode(_MARK))
         return next((full[:at] for at in range(len(full)) if full[at : at + len(bare)] == bare), [])
-
-    def _encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
-
-    def _decode(self, tokens: Sequence[int]) -> str:
-        return str(
-            self._tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
-        )
 
 
 def plain_text(prompt: Prompt) -> str:

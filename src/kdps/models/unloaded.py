@@ -10,6 +10,7 @@ from kdps.models.language import LanguageEngine
 from kdps.models.local.checks import UNLIMITED, context_length
 from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import plain_text
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Fingerprint
@@ -31,9 +32,9 @@ class UnloadedEngine(LanguageEngine):
             self.labels, settings = list(configs[-1].id2label.values()), replace(settings, chat=False)
         context = context_length(configs[-1]) if configs else UNLIMITED
         super().__init__(
-            tokenizer,
+            Vocabulary(tokenizer),
             settings,
-            vocabulary=UNLIMITED,
+            size=UNLIMITED,
             context=context,
             configs=configs,
             today=datetime.now(UTC),

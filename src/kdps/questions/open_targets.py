@@ -59,7 +59,11 @@ def other_spellings(
 
 def _keeping_to(texts: Sequence[str], engine: Engine, prefix: Tokens) -> set[int]:
     """The next tokens after which the response is, or can still become, one of the texts."""
-    written, stops, pieces = engine.decode(prefix).lstrip(), engine.settings.stop, engine.tokenization.pieces
+    written, stops, pieces = (
+        engine.decode(prefix).lstrip(),
+        engine.settings.stop,
+        engine.tokenization.vocabulary.pieces,
+    )
 
     def fits(whole: str) -> bool:
         rests = (whole.removeprefix(text) for text in texts if whole.startswith(text))
@@ -67,7 +71,9 @@ def _keeping_to(texts: Sequence[str], engine: Engine, prefix: Tokens) -> set[int
 
     initials = {text[len(written) :].lstrip()[:1] for text in texts} | {"", *"".join(stops)}
     candidates = (
-        token for initial in initials for token in engine.tokenization.tokens_by_initial.get(initial, ())
+        token
+        for initial in initials
+        for token in engine.tokenization.vocabulary.tokens_by_initial.get(initial, ())
     )
     return {token for token in candidates if fits((written + pieces[token]).lstrip())} | engine.stop_tokens
 

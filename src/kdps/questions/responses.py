@@ -101,7 +101,7 @@ class Responses(Question[ResponsesResult]):
             yield [search := self._search(opened, rules, sampler, leaders)]
 
             certificate = search.certificate()
-            result = race_result(ResponsesResult, engine, leaders, certificate)
+            result = race_result(ResponsesResult, engine, search.leaders, certificate)
             unexplored = search.unexplored
             if (
                 target

@@ -16,7 +16,8 @@ def response_rules(engine: Engine) -> Rules:
     """When a response ends under the engine's settings."""
     settings, strings = engine.settings, None
     if settings.stop:
-        strings = StopStrings(engine.tokenization.stop_suspects(), engine.tokenization.completes_stop)
+        suspects = engine.tokenization.vocabulary.stop_suspects(settings.stop)
+        strings = StopStrings(suspects, engine.tokenization.completes_stop)
     return Rules(
         settings.max_new_tokens,
         min_length=settings.min_new_tokens,

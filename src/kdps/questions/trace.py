@@ -190,7 +190,7 @@ class _Tracer:
                 self._record(race, response)
             if (verdict := self._rules.judge(response)) != "open":
                 return response, None if verdict == "barred" else verdict
-            node = self._prompt.prefixes.children(node, np.array(response[-1:]))
+            node = self._prompt.prefixes.grow(node, np.array(response[-1:]))
 
     def _races(self, response: Tokens, start: int, nodes: Ints, window: int) -> Stages[list[_Race]]:
         """The races after `nodes`, which are the response's prefixes from the one of length `start` on.

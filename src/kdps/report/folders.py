@@ -9,12 +9,13 @@ from kdps.analysis.boundary.outcome import Boundary
 from kdps.analysis.comparison.outcome import Comparison, PromptRow
 from kdps.analysis.convergence import Convergence, Tables
 from kdps.analysis.surface.heights import Surface
-from kdps.report.comparison import measure_table, trend_figure
+from kdps.report.comparison import measure_table
 from kdps.report.convergence import convergence_figures
 from kdps.report.figures import save_figures
 from kdps.report.maps import map_figure
 from kdps.report.page.build import REPORT, write_report
 from kdps.report.page.panels import boundary_panel, comparison_panels, map_panel
+from kdps.report.trend import trend_figure
 from kdps.store.export import write_csv
 from kdps.store.files import claim
 

@@ -1,29 +1,33 @@
 """All that a process needs to open a run's engine."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 from kdps.errors import Notify
-from kdps.models.engine import Engine
+from kdps.models.engine import CheckedModel, Engine
 from kdps.models.sources import ModelSource, TokenizerSource
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Manifest
-
-if TYPE_CHECKING:
-    from kdps.models.checkpoints.loaded import LoadedModel
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     """A model as the user gave it, with the options that it runs under."""
 
-    model: "ModelSource | LoadedModel"
+    model: "ModelSource | CheckedModel"
     tokenizer: TokenizerSource
     settings: Settings
     runtime: Runtime
+
+    def checked(self, notify: Notify) -> CheckedModel:
+        # Slow to import, so whatever can be refused without it has been.
+        from kdps.models.opening import check_model
+
+        return check_model(self.model, self.tokenizer, self.settings.dtype, self.runtime, notify)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +40,7 @@ class RunSpec(ModelSpec):
     resumable: bool  # A run that isn't is spared hashing the weights.
 
     def open(self, notify: Notify) -> tuple[Engine, Manifest]:
-        # Slow to import, so whatever can be refused without it has been.
-        from kdps.models.opening import open_engine
-
-        engine = open_engine(self.model, self.tokenizer, self.settings, self.runtime, self.created, notify)
+        engine = self.checked(notify).engine(self.settings, self.runtime, self.created, notify)
         return engine, self.manifest_of(engine)
 
     def manifest_of(self, engine: Engine) -> Manifest:
@@ -57,5 +58,10 @@ class RunSpec(ModelSpec):
             tolerance=engine.tolerance,
             device=engine.device,
             created=self.created.isoformat(),
-            versions={name: version(name) for name in ("kdps", "torch", "transformers")},
+            versions=_versions(),
         )
+
+
+@cache
+def _versions() -> Mapping[str, str]:
+    return {name: version(name) for name in ("kdps", "torch", "transformers")}

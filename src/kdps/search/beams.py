@@ -30,12 +30,13 @@ class Beams:
     def choose(self, frontier: Branches, nodes: int) -> Ints | None:
         """The places in the frontier of a beam's next step, or None if no beam is due after that many nodes."""
         while nodes >= self.next_start:
-            ahead = frontier.length[frontier.length > self._length]
-            if len(ahead):
-                self._length = ahead.min()
-                self._depth += self._width == 1
-                (level,) = (frontier.length == self._length).nonzero()
-                return level[highest(frontier.score[level], self._width)]
+            lengths = frontier.length
+            for length in range(max(self._length + 1, lengths.min()), lengths.max() + 1):
+                level: Ints = (lengths == length).nonzero()[0]
+                if len(level):
+                    self._length = length
+                    self._depth += self._width == 1
+                    return level[highest(frontier.score[level], self._width)]
             self._width, self._length = WIDENING * self._width, -1
         return None
 

@@ -24,9 +24,6 @@ from kdps.search.leaders import Leaders, Response, logprob
 from kdps.search.rules import Rules
 from kdps.theory.certificate import Certificate, certify
 
-MAX_WIDTH = 1024
-GROWTH = 4  # A step adds one node for this many expanded. Wider steps overshoot the final floor more.
-
 
 class SearchOptions(TypedDict, total=False):
     """The keywords that every search takes. `Search` says what they mean."""
@@ -44,7 +41,8 @@ class Search(ABC):
     """
 
     widest_beam = math.inf
-    widest_step = MAX_WIDTH
+    widest_step = 1024
+    growth = 4  # A best-first step adds one node for this many expanded. Wider steps overshoot the final floor more.
 
     def __init__(
         self,
@@ -65,8 +63,8 @@ class Search(ABC):
         self._beams = Beams(self.widest_beam)
         self._left_out = -math.inf  # The best score that is neither expanded nor in the frontier.
         first = prompt.prefixes.path(start)[-1:]
-        self._step = Branches.of(np.zeros(1), first, np.array([ITSELF]), np.array([len(start)]))
-        self._frontier = self._step[first[:0]]
+        self._step = Branches.of(np.zeros(1), first, ITSELF, len(start))
+        self._frontier = self._step[np.arange(0)]
         self.queries = [self._query(self._step, first)]
 
     def advance(self, answers: Sequence[Children]) -> None:
@@ -83,8 +81,9 @@ class Search(ABC):
 
         step = self._step = self._next_step()
         if len(step):
-            nodes, is_new = step.parent.copy(), step.token != ITSELF
-            nodes[is_new] = self.prompt.prefixes.children(step.parent[is_new], step.token[is_new])
+            nodes, tokens = step.parent, step.token
+            is_new = tokens != ITSELF
+            nodes[is_new] = self.prompt.prefixes.grow(nodes[is_new], tokens[is_new])
             self.queries = [self._query(step, nodes)]
 
     @property
@@ -151,13 +150,14 @@ class Search(ABC):
         for at in doubtful[(-found.score[doubtful]).argsort()] if len(doubtful) else ():
             if (score := found.score.item(at)) < self._floor:
                 break
-            tokens = (*self.prompt.prefixes.tokens(found.parent.item(at)), found.token.item(at))
+            parent, token, draws = found.at(at)
+            tokens = (*self.prompt.prefixes.tokens(parent), token)
             verdict = self.rules.judge(tokens)
             if verdict == "open":
                 is_open[at] = True
             elif verdict != "barred":
                 key = self.rules.key(tokens) if self.rules.key else None
-                self._offer(Response(tokens, score, verdict, key), found.draws.item(at))
+                self._offer(Response(tokens, score, verdict, key), draws)
         return found.where(is_open)
 
     def _next_step(self) -> Branches:
@@ -165,7 +165,9 @@ class Search(ABC):
         while len(frontier := self._frontier) and self._allowance:
             chosen = self._beams.choose(frontier, self.nodes)
             if chosen is None:
-                width = min(2 + self.nodes // GROWTH, self.widest_step, self._beams.next_start - self.nodes)
+                width = min(
+                    2 + self.nodes // self.growth, self.widest_step, self._beams.next_start - self.nodes
+                )
                 chosen = highest(self._priority(), int(width))
             if len(chosen) > self._allowance:
                 chosen = chosen[highest(frontier.score[chosen], self._allowance)]
@@ -174,4 +176,4 @@ class Search(ABC):
             self._frontier = frontier.where(stays)
             if len(step := self._worth_expanding(frontier[chosen])):
                 return step
-        return self._frontier[self._frontier.parent[:0]]
+        return self._frontier[np.arange(0)]

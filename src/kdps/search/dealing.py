@@ -17,7 +17,7 @@ class Deck:
 
     def __init__(self, k: int, seed: int, prompt: Tokens) -> None:
         self._seed = int.from_bytes(hashlib.sha256(repr((seed, prompt)).encode()).digest())
-        self._uniforms = np.empty((0, k), dtype=np.uint32)  # By depth, then draw.
+        self._uniforms = np.empty((2, k), dtype=np.uint32)  # By depth, then draw.
         self._depth = 0  # The rows that are filled in.
         self.order = np.arange(k)
         self.counts = np.full(k, k)
@@ -26,7 +26,7 @@ class Deck:
         """How many draws each branch holds, and the random numbers for their next tokens."""
         while self._depth <= depths.max():
             if self._depth == len(self._uniforms):
-                self._uniforms = np.resize(self._uniforms, (2 * self._depth or 1, len(self.order)))
+                self._uniforms = np.vstack([self._uniforms, np.empty_like(self._uniforms)])
             stream = np.random.Philox([self._seed, self._depth])
             self._uniforms[self._depth] = stream.random_raw(len(self.order)) >> 32
             self._depth += 1

@@ -78,7 +78,7 @@ class ExactSearch(Search):
             tokens = children.tokens[starts[row] : starts[row + 1]].copy()
             self._partial[query.nodes.item(row)] = _Partial(self._scores.item(row), tokens)
         if len(partial):
-            found += Branches.of(rest, query.nodes, np.full(len(rest), ITSELF), lengths)[partial]
+            found += Branches.of(rest, query.nodes, ITSELF, lengths)[partial]
         return self._within_reach(found) if len(self._out_of_reach) > 1 else found
 
     def _worth_expanding(self, step: Branches) -> Branches:
@@ -88,7 +88,8 @@ class ExactSearch(Search):
             return step
         kept = np.ones(len(step), dtype=bool)
         for at in (step.score < best.logprob).nonzero()[0].tolist():
-            prefix, token = self.prompt.prefixes.tokens(step.parent.item(at)), step.token.item(at)
+            parent, token, _ = step.at(at)
+            prefix = self.prompt.prefixes.tokens(parent)
             kept[at] = settled(prefix if token == ITSELF else (*prefix, token)) != best.key
         return step.where(kept)
 
@@ -100,9 +101,9 @@ class ExactSearch(Search):
         lowest = frontier.score[highest(frontier.score, self._allowance + SPARE)].min()
         for_beams = min(self._beams.most_of_a_length(self._budget), self._allowance)
         lower = frontier.where(frontier.score < lowest)
-        reach = np.full(frontier.length.max() + 2, -np.inf)
-        for length in np.flatnonzero(np.bincount(lower.length) > for_beams).tolist():
-            scores = lower.score[lower.length == length]
+        lengths, reach = lower.length, np.full(frontier.length.max() + 2, -np.inf)
+        for length in np.flatnonzero(np.bincount(lengths) > for_beams).tolist():
+            scores = lower.score[lengths == length]
             reach[length] = scores[highest(scores, for_beams)].min(initial=lowest)
         self._out_of_reach = np.maximum(reach, self._out_of_reach.take(np.arange(len(reach)), mode="clip"))
         self._out_of_reach[-1] = -np.inf

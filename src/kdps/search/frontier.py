@@ -19,38 +19,52 @@ class Branches:
     """
 
     score: Floats
-    parent: Ints
-    token: Ints
-    length: Ints
-    draws: Ints
+    _columns: NDArray[np.int32]  # [branches, 4], since whole rows are the fastest to move.
 
     @staticmethod
-    def of(score: Floats, parent: Ints, token: Ints, length: Ints) -> "Branches":
-        """Branches without draws."""
-        return Branches(score, parent, token, length, np.zeros(len(score), dtype=np.int64))
+    def of(
+        score: Floats, parent: Ints, token: Ints | int, length: Ints | int, draws: Ints | int = 0
+    ) -> "Branches":
+        columns = np.empty((len(score), 4), dtype=np.int32)
+        columns[:, 0], columns[:, 1], columns[:, 2], columns[:, 3] = parent, token, length, draws
+        return Branches(score, columns)
+
+    @property
+    def parent(self) -> Ints:
+        return self._columns[:, 0].astype(np.int64)
+
+    @property
+    def token(self) -> Ints:
+        return self._columns[:, 1].astype(np.int64)
+
+    @property
+    def length(self) -> Ints:
+        return self._columns[:, 2].astype(np.int64)
+
+    @property
+    def draws(self) -> Ints:
+        return self._columns[:, 3].astype(np.int64)
 
     def __len__(self) -> int:
         return len(self.score)
 
     def __getitem__(self, which: Ints) -> "Branches":
-        return Branches(
-            self.score[which], self.parent[which], self.token[which], self.length[which], self.draws[which]
-        )
-
-    def where(self, kept: NDArray[np.bool_]) -> "Branches":
-        (which,) = kept.nonzero()
-        return self if len(which) == len(kept) else self[which]
+        return Branches(self.score.take(which), self._columns.take(which, axis=0))
 
     def __add__(self, other: "Branches") -> "Branches":
         if not len(other):
             return self
         return Branches(
-            np.concatenate([self.score, other.score]),
-            np.concatenate([self.parent, other.parent]),
-            np.concatenate([self.token, other.token]),
-            np.concatenate([self.length, other.length]),
-            np.concatenate([self.draws, other.draws]),
+            np.concatenate([self.score, other.score]), np.concatenate([self._columns, other._columns])
         )
+
+    def where(self, kept: NDArray[np.bool_]) -> "Branches":
+        return self if kept.all() else self[kept.nonzero()[0]]
+
+    def at(self, place: int) -> tuple[int, int, int]:
+        """One branch's parent, token and draws."""
+        parent, token, _, draws = self._columns[place].tolist()
+        return parent, token, draws
 
 
 def highest(values: Floats, count: int) -> Ints:

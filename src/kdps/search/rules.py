@@ -63,7 +63,8 @@ class Rules:
     def children_are_rivals(self, lengths: Ints) -> NDArray[np.bool_]:
         """For prefixes this long, whether every child is a response, and a rival to each of the others."""
         all_count = self.key is None and self.max_length > self.min_length
-        return np.logical_and(lengths == self.max_length - 1, all_count)
+        rivals: NDArray[np.bool_] = (lengths == self.max_length - 1) & all_count
+        return rivals
 
     def with_answers(
         self, key: Callable[[Tokens], str], settled: Callable[[Tokens], str | None] | None

@@ -30,8 +30,9 @@ class SampledSearch(Search):
     """The search among K draws. `drawn` lists the responses that it came to: all, unless it may `prune`."""
 
     # The best of the draws is often far from the top at first, so wide beams and steps only overshoot the floor.
-    widest_beam = 4
+    widest_beam = 16
     widest_step = 512
+    growth = 8
 
     def __init__(
         self,
@@ -80,5 +81,5 @@ class SampledSearch(Search):
         rows = children.rows[distinct]
         scores = step.score[rows] + children.logprobs[distinct]
         return self._settle(
-            Branches(scores, query.nodes[rows], children.tokens[distinct], step.length[rows] + 1, draws)
+            Branches.of(scores, query.nodes[rows], children.tokens[distinct], step.length[rows] + 1, draws)
         )

@@ -182,3 +182,15 @@ class ExportOptions(TypedDict, total=False):
     delta: float
     lambda_: float
     format: Literal["jsonl", "csv", "parquet"] | None
+
+
+class OpenOptions(TypedDict, total=False):
+    """The keywords of `kdps.open`."""
+
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
+    device: object
+    revision: str | None
+    trust_remote_code: bool
+    batch_size: int | None
+    memory: float | None
+    server: str | None

@@ -16,6 +16,7 @@ TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 
 ASKING: tuple[Command, ...] = ("measure", "trace", "converge", "boundary")
 OVER_A_CORPUS: tuple[Command, ...] = ("measure", "trace", "converge")
+OPENING: tuple[Command, ...] = (*ASKING, "open")
 SAMPLING: tuple[Command, ...] = ("measure", "converge")
 
 SAMPLER_OPTIONS = ("k", "top_p", "top_k", "temperature", "seed", "all_samples")
@@ -180,7 +181,7 @@ class Settings(OptionGroup):
 
     dtype: Dtype = option(
         "auto",
-        ASKING,
+        OPENING,
         "auto is float32 wherever the model fits.",
         panel="Model",
         resume="same_if_given",

@@ -26,7 +26,9 @@ from kdps.errors import KdpsError
 
 T = TypeVar("T")
 
-Command: TypeAlias = Literal["measure", "trace", "converge", "boundary", "map", "compare", "show", "export"]
+Command: TypeAlias = Literal[
+    "measure", "trace", "converge", "boundary", "map", "compare", "show", "export", "open"
+]
 
 Resume: TypeAlias = Literal["same", "same_if_given", "larger", "any"]
 """The values with which a stored run may be continued. With `same_if_given`, the default on either side fits any."""

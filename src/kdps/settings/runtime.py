@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kdps.settings.measuring import ASKING, OVER_A_CORPUS
+from kdps.settings.measuring import OPENING, OVER_A_CORPUS
 from kdps.settings.options import OptionGroup, option
 from kdps.settings.parsing import parse_device
 
@@ -16,29 +16,29 @@ class Runtime(OptionGroup):
 
     device: str = option(
         "auto",
-        ASKING,
+        OPENING,
         "auto, cpu, cuda, cuda:N or mps.",
         panel="Model",
         needs="local_model",
         parse=parse_device,
     )
     revision: str | None = option(
-        None, ASKING, "A branch, tag or commit of a model on the Hub.", panel="Model"
+        None, OPENING, "A branch, tag or commit of a model on the Hub.", panel="Model"
     )
     trust_remote_code: bool = option(
-        False, ASKING, "Run the Python code that a model ships with.", panel="Model"
+        False, OPENING, "Run the Python code that a model ships with.", panel="Model"
     )
     batch_size: int | None = option(
         None,
-        ASKING,
+        OPENING,
         "Most tokens in one forward pass, or requests to a --server at a time.",
         panel="Model",
         least=1,
     )
     memory: float | None = option(
         None,
-        ASKING,
-        "Gigabytes for cached keys and values.",
+        OPENING,
+        "Gigabytes for cached keys and values, and for packed weights.",
         panel="Model",
         needs="local_model",
         least=1e-9,
@@ -62,7 +62,7 @@ class Runtime(OptionGroup):
     )
     server: str | None = option(
         None,
-        ASKING,
+        OPENING,
         "The URL of a vLLM or llama.cpp server that runs the model. A key goes in KDPS_API_KEY.",
         panel="Scaling",
     )

@@ -1,5 +1,6 @@
 """`run.json`: what a run is, and whether a command may continue it."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -16,6 +17,11 @@ MANIFEST = "run.json"
 
 Fingerprint: TypeAlias = Mapping[str, object]
 """Digests of the parts of a model that decide its scores, by the name of the part."""
+
+
+def digest_of(value: object) -> str:
+    """The digest of one part of a fingerprint."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 @dataclass(frozen=True, kw_only=True)

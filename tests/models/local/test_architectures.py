@@ -1,12 +1,14 @@
 """One check for every architecture, and the guards that choose between the tree and the fallback."""
 
 import copy
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 
 from kdps import KdpsError
+from kdps.models.tree import attention
 from kdps.models.tree.attention import TreeAttention
 from tiny import ARCHITECTURES, EOS, NO_TREE, plain_logprobs, plain_score, tiny_model
 from toy import every_response
@@ -27,7 +29,10 @@ def test_scores_equal_a_plain_forward_pass(kind, measure, tokenizer, capsys):
     run = measure(PROMPTS, model, max_new_tokens=4, budget=150)
     assert capsys.readouterr().err.count("plain forward passes") == (kind in NO_TREE)
     assert_scores_are_plain(run, model, tokenizer)
-    assert_scores_are_plain(measure(PROMPTS, model, method="sample", k=20, temperature=3), model, tokenizer)
+    with patch.object(attention, "suits", lambda *_: False):  # As for long prompts, and on a GPU.
+        sampled = measure(PROMPTS, model, method="sample", k=20, temperature=3)
+    assert not capsys.readouterr().err or kind in NO_TREE
+    assert_scores_are_plain(sampled, model, tokenizer)
 
     with torch.no_grad():
         states = model.base_model(torch.tensor([tokenizer.encode(PROMPTS[1])])).last_hidden_state

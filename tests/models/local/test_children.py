@@ -70,9 +70,11 @@ def test_a_draw_inverts_the_samplers_distribution_in_token_order(seed, shape, sa
     logits = random_logits(seed, 2, *shape)
     uniforms = np.concatenate([np.random.default_rng(seed).integers(2**32, size=200), [0, 2**32 - 1]])
     _, children = choose(logits, *[(Draws(sampler), uniforms)] * 2)
-    with patch.object(
-        sampling, "_candidates", lambda logprobs, _: torch.arange(logprobs.numel())
-    ):  # As a GPU.
+    with patch.multiple(  # As a GPU.
+        sampling,
+        _candidates=lambda logprobs, *_: torch.arange(logprobs.numel()),
+        _edges_by_sorting=lambda probs, rows, _, top_p: sampling._edges_by_digits(probs, rows, 2, top_p),
+    ):
         _, unskipped = choose(logits, *[(Draws(sampler), uniforms)] * 2)
     assert unskipped.tokens.tolist() == children.tokens.tolist()
     row = logits[1].double().log_softmax(0).numpy()

@@ -1,5 +1,7 @@
 """Tree attention and its pool, against plain forward passes."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from kdps.errors import KdpsError
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.local.model import LocalModel
+from kdps.models.tree import attention
 from kdps.models.tree.blocks import lay_out
 from kdps.models.tree.head import Head
 from kdps.models.tree.network import Network
@@ -68,8 +71,9 @@ def test_the_layout_shows_each_row_exactly_its_own_path(branches):
     ),
     st.sampled_from([13, 20, 1000]),
     st.sampled_from([1, 5, 100]),
+    st.booleans(),
 )
-def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, batch_size):
+def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, batch_size, sparse):
     tree = Tree(Network(MODEL), slots)
     prompts = [OpenPrompt(tokens) for tokens in [(9,), (9, 3, 4), (9, 3, 4), (9, 3, 5, 4, 4, 3, 3)]]
     for queries in rounds:
@@ -78,7 +82,7 @@ def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, ba
             nodes = np.array([prompts[at].prefixes.path(prefix)[-1] for prefix in prefixes])
             asked.append(Asked(prompts[at], nodes, len(inputs) + np.arange(len(nodes))))
             inputs += [prompts[at].tokens + prefix for prefix in prefixes]
-        with torch.inference_mode():
+        with torch.inference_mode(), patch.object(attention, "suits", lambda *_: sparse):
             passes = tree.passes(asked, (), batch_size)
             found = [pair for done in passes for pair in zip(done.places, done.logits.double(), strict=True)]
         assert sorted(place for place, _ in found) == list(range(len(inputs)))
@@ -129,6 +133,12 @@ def test_running_out_of_memory_is_answered_with_a_smaller_batch():
     assert model.batch_size <= 16
     with pytest.raises(KdpsError, match=r"Out of memory.*--memory"):
         exact(limited(most_rows=0))
+
+
+def test_a_batch_that_is_started_before_the_last_is_collected_changes_no_result():
+    overlapping = local(slots=40, batch_size=16)
+    overlapping.lookahead = 1
+    assert_same(exact(overlapping), exact(local()))
 
 
 @pytest.mark.parametrize("rows", [0, 1, 9])

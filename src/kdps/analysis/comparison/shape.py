@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import minimum_spanning_tree
-from sklearn.neighbors import NearestNeighbors
 
 from kdps.analysis.comparison.summary import Change
 from kdps.arrays import Floats
@@ -25,6 +24,8 @@ SHUFFLES = 100
 
 def neighbours_of(embeddings: NDArray[np.float32]) -> Neighbours:
     """Each prompt's neighbours [prompts, NEIGHBOURS], the nearest first."""
+    from sklearn.neighbors import NearestNeighbors  # It takes seconds to load, and few prompts have no shape.
+
     found: Neighbours = (
         NearestNeighbors(n_neighbors=NEIGHBOURS).fit(embeddings).kneighbors(return_distance=False)
     )

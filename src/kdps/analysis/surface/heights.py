@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from kdps.analysis.records.columns import stratum_of
 from kdps.analysis.records.run import Run
 from kdps.analysis.surface.placement import Placer
-from kdps.analysis.surface.terrain import cell_means, interpolate
 from kdps.analysis.surface.trust import Trust, trust_of
 from kdps.arrays import Floats
 from kdps.errors import KdpsError
@@ -90,6 +89,8 @@ class Landscape(TypedDict):
 def landscape(points: Floats, heights: Floats, view: View) -> Landscape:
     """The fields of a surface that follow from its heights."""
     points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
+    from kdps.analysis.surface.terrain import cell_means, interpolate  # It loads much of SciPy.
+
     terrain = interpolate(points, heights, view.interpolation)
     return {"terrain": terrain, "cells": cell_means(points, heights), "trust": trust_of(points, heights)}
 

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
-from scipy.stats import rankdata
 
 NEIGHBOURS = 10
 SHUFFLES = 999
@@ -40,6 +38,10 @@ def trust_of(points: NDArray[np.float64], heights: NDArray[np.float64]) -> Trust
     heights = heights[first]
     if len(points) < FEWEST or np.ptp(heights) == 0:
         return None
+    # These take seconds to load, which a comparison without pictures is spared.
+    from scipy.spatial import KDTree
+    from scipy.stats import rankdata
+
     neighbours = KDTree(points).query(points, k=NEIGHBOURS + 1)[1][:, 1:]
     ranks = rankdata(heights)
 

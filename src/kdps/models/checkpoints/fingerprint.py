@@ -3,47 +3,60 @@
 import hashlib
 import json
 from collections.abc import Collection
+from functools import cached_property
 
 import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel
 
-from kdps.store.manifest import Fingerprint
+from kdps.models.vocabulary import Vocabulary
+from kdps.store.manifest import Fingerprint, digest_of
 
 _INCIDENTAL = ("transformers_version", "dtype", "use_cache", "architectures", "quantization_config")
 _PIECE = 2**26  # Bytes brought to the host at a time.
 
 
-def fingerprint(
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    stop_tokens: Collection[int],
-    *,
-    chat: bool,
-    weights: bool,
-) -> Fingerprint:
-    """The digests of a local model. An adapter's weights are among the model's, and `adapter` says which are active."""
-    config = json.loads(model.config.get_text_config(decoder=True).to_json_string(use_diff=False))
-    layers = [m for m in model.modules() if hasattr(m, "base_layer") and hasattr(m, "active_adapters")]
-    adapters = [(m.active_adapters, m.disable_adapters, getattr(m, "scaling", None)) for m in layers]
-    return {
-        "weights": _weights(model) if weights else None,
-        "adapter": _digest(adapters) if adapters else None,
-        **text_fingerprint(tokenizer, stop_tokens, chat=chat),
-        "configuration": {k: v for k, v in config.items() if k not in _INCIDENTAL and not k.startswith("_")},
-    }
+class Identity:
+    """Gives a local model's fingerprint. The weights are hashed once, so they must not change meanwhile."""
+
+    def __init__(self, model: PreTrainedModel, vocabulary: Vocabulary) -> None:
+        self._model, self._vocabulary = model, vocabulary
+
+    def fingerprint(self, stop_tokens: Collection[int], *, chat: bool, weights: bool) -> Fingerprint:
+        """The model's digests. An adapter's weights are among the model's, and `adapter` says which are active."""
+        return {
+            "weights": self._weights if weights else None,
+            "adapter": self._adapter,
+            **text_fingerprint(self._vocabulary, stop_tokens, chat=chat),
+            "configuration": self._configuration,
+        }
+
+    @cached_property
+    def _weights(self) -> str:
+        return _digest_of_weights(self._model)
+
+    @cached_property
+    def _adapter(self) -> str | None:
+        layers = [
+            m for m in self._model.modules() if "base_layer" in m._modules and hasattr(m, "active_adapters")
+        ]
+        adapters = [(m.active_adapters, m.disable_adapters, getattr(m, "scaling", None)) for m in layers]
+        return digest_of(adapters) if adapters else None
+
+    @cached_property
+    def _configuration(self) -> dict[str, object]:
+        config = json.loads(self._model.config.get_text_config(decoder=True).to_json_string(use_diff=False))
+        return {k: v for k, v in config.items() if k not in _INCIDENTAL and not k.startswith("_")}
 
 
-def text_fingerprint(
-    tokenizer: PreTrainedTokenizerBase, stop_tokens: Collection[int], *, chat: bool
-) -> Fingerprint:
+def text_fingerprint(vocabulary: Vocabulary, stop_tokens: Collection[int], *, chat: bool) -> Fingerprint:
     return {
-        "vocabulary": _digest(tokenizer.get_vocab()),
-        "chat_template": _digest(tokenizer.chat_template) if chat else None,
+        "vocabulary": vocabulary.digest,
+        "chat_template": digest_of(vocabulary.tokenizer.chat_template) if chat else None,
         "stop_tokens": sorted(stop_tokens),
     }
 
 
-def _weights(model: PreTrainedModel) -> str:
+def _digest_of_weights(model: PreTrainedModel) -> str:
     """The digest of every byte of the weights, since unlearning or editing may change very few."""
     sha = hashlib.sha256()
     for name, value in sorted(model.state_dict().items()):
@@ -55,7 +68,3 @@ def _weights(model: PreTrainedModel) -> str:
             for piece in tensor.detach().contiguous().view(-1).view(torch.uint8).split(_PIECE):
                 sha.update(piece.cpu().numpy().data)
     return sha.hexdigest()
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

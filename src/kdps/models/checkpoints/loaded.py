@@ -20,6 +20,12 @@ class LoadedModel:
     name: str
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
+    borrowed: bool  # Whether it is the user's object, whose weights may change between runs.
+
+    @property
+    def build(self) -> object:
+        """What the checks at load depend on, and a user may change in a borrowed model."""
+        return self.model.dtype, self.model.device, [type(module) for module in self.model.modules()]
 
     @property
     def dtype(self) -> Dtype:
@@ -27,15 +33,13 @@ class LoadedModel:
 
 
 def load(
-    model: "ModelSource | LoadedModel",
+    model: ModelSource,
     tokenizer: TokenizerSource,
     dtype: str,
     runtime: Runtime,
     notify: Notify,
 ) -> LoadedModel:
     """Load whichever of the two is given by name. A loaded model is used where and as it is."""
-    if isinstance(model, LoadedModel):
-        return model
     with quiet():
         if isinstance(model, str | os.PathLike):
             source = os.fspath(model)
@@ -55,7 +59,7 @@ def load(
                     "This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=."
                 )
             tokenizer = load_tokenizer(os.fspath(tokenizer), runtime)
-    return LoadedModel(name, network, tokenizer)
+    return LoadedModel(name, network, tokenizer, borrowed=network is model)
 
 
 def is_classifier(model: PreTrainedModel) -> bool:

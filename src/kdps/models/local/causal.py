@@ -1,21 +1,60 @@
 """A causal language model, ready for a run."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from kdps.errors import Notify
-from kdps.models.checkpoints.fingerprint import fingerprint
+from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
-from kdps.models.language import LanguageEngine
+from kdps.models.checkpoints.loading import quiet
+from kdps.models.engine import Engine
+from kdps.models.language import LanguageEngine, sample_text
 from kdps.models.local.checks import context_length, examine
 from kdps.models.local.model import LocalModel
-from kdps.models.local.sizing import choose_sizes
+from kdps.models.local.sizing import Sizes, choose_sizes
 from kdps.models.prefixes import Tokens
 from kdps.models.tree.network import Network
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 from kdps.theory.certificate import tolerance
+
+
+class CausalModel:
+    """A causal language model in this process, with what was found out about it."""
+
+    def __init__(self, loaded: LoadedModel) -> None:
+        self.name, self.loaded, self.vocabulary = loaded.name, loaded, Vocabulary(loaded.tokenizer)
+        self._build: object = None
+        self._read()
+
+    @property
+    def size(self) -> int:
+        """How many tokens it knows."""
+        return int(self.loaded.model.get_input_embeddings().weight.shape[0])
+
+    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
+        with quiet():
+            if self.loaded.borrowed:
+                self._read()
+            return CausalEngine(self, replace(settings, dtype=self.loaded.dtype), runtime, today, notify)
+
+    def prepare(self, runtime: Runtime) -> None:
+        if not self.loaded.borrowed and self.sizes(runtime).packs:
+            self.network.pack()
+
+    def sizes(self, runtime: Runtime) -> Sizes:
+        return choose_sizes(self.network, self.findings.slot_bytes, runtime, self.network.packed_bytes)
+
+    def _read(self) -> None:
+        """Take the weights as they are now, and check the model if its build is new."""
+        model = self.loaded.model
+        self.network, self.identity = Network(model), Identity(model, self.vocabulary)
+        if (build := self.loaded.build) != self._build:
+            sample = sample_text(self.loaded.tokenizer, self.size, context_length(self.network.config))
+            self.findings, self._build = examine(self.network, sample), build
 
 
 class CausalEngine(LanguageEngine):
@@ -24,26 +63,30 @@ class CausalEngine(LanguageEngine):
     server: str | None = None
 
     def __init__(
-        self, loaded: LoadedModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
+        self, checked: CausalModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
     ) -> None:
-        model = loaded.model
-        self.name, self.device = loaded.name, str(model.device)
-        self._network = network = Network(model)
+        model, network = checked.loaded.model, checked.network
+        self.name, self.device = checked.name, str(model.device)
         super().__init__(
-            loaded.tokenizer,
+            checked.vocabulary,
             settings,
-            vocabulary=model.get_input_embeddings().weight.shape[0],
+            size=checked.size,
             context=context_length(network.config),
-            configs=[getattr(model, "generation_config", None), model.config.get_text_config(decoder=True)],
+            configs=[getattr(model, "generation_config", None), network.config],
             today=today,
             notify=notify,
         )
-        self._findings = examine(network, self._sample())
+        self._findings, self._identity = checked.findings, checked.identity
         self.tolerance = tolerance(self._findings.token_error, settings.compared_tokens)
-        slots, batch_size = choose_sizes(network, self._findings.slot_bytes, runtime)
         self.isolated = self._findings.isolated
+        sizes = checked.sizes(runtime)
         self.model = LocalModel(
-            network, reach=self._findings.reach, slots=slots, batch_size=batch_size, isolated=self.isolated
+            network,
+            reach=self._findings.reach,
+            slots=sizes.slots,
+            batch_size=sizes.batch_size,
+            isolated=self.isolated,
+            pack=network.pack if sizes.packs else None,
         )
         self._told_of_fallback = False
 
@@ -60,10 +103,4 @@ class CausalEngine(LanguageEngine):
         return tokens
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
-        return fingerprint(
-            self._network.model,
-            self._tokenizer,
-            self.stop_tokens,
-            chat=bool(self.settings.chat),
-            weights=weights,
-        )
+        return self._identity.fingerprint(self.stop_tokens, chat=bool(self.settings.chat), weights=weights)

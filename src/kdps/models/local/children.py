@@ -22,6 +22,7 @@ from kdps.models.prefixes import ROOT
 # Logits handled at a time: on a CPU few enough to stay in cache, on a GPU enough to hide the launches.
 CPU_CHUNK = 2**21
 GPU_CHUNK = 2**24
+LEAST_COLUMNS = 64  # Of a folded row. Fewer can't fill a CPU's vectors.
 _COUNTS = 4 ** np.arange(1, 16)  # Counts of top children are rounded up to these, which leaves few shapes.
 
 
@@ -63,10 +64,14 @@ class Answers:
         self._fetches: list[_Fetch] = []
 
     def add(self, places: Ints, logits: Tensor, hidden: Tensor) -> None:
-        """Choose the children of the nodes at these places, from a row of logits each."""
+        """Choose the children of the nodes at these places, from a row of logits each, which this overwrites."""
         device, chosen, answered = logits.device, [], []
         for rows, wanted, count in self._chunks(places, logits):
-            logprobs = logits.index_select(0, upload(rows, device)).float()
+            is_slice = rows[-1] - rows[0] < len(rows)
+            logprobs = (
+                logits[rows[0] : rows[-1] + 1] if is_slice else logits.index_select(0, upload(rows, device))
+            )
+            logprobs = logprobs.float().contiguous()
             torch.log_softmax(logprobs, dim=1, out=logprobs)
             chosen.append(self._choose(logprobs, places[rows], wanted, count))
             answered.append(places[rows])
@@ -87,8 +92,8 @@ class Answers:
         rest, tokens, logprobs = np.empty(self.starts[-1], dtype=np.float32), [], []
         for wait, parents, places, roots in self._fetches:
             ends = np.cumsum([len(parents), len(parents), len(places)])
-            ids, values, rest[places], hidden = np.split(wait(), ends)
-            tokens.append(ids)
+            floats, values, rest[places], hidden = np.split(wait(), ends)
+            tokens.append(floats)
             logprobs.append(values)
             for at, query in enumerate(self.starts.searchsorted(roots, side="right") - 1):
                 self._queries[query].prompt.embedding = hidden.reshape(len(roots), -1)[at].copy()
@@ -175,10 +180,16 @@ def _above(logprobs: Tensor, count: int, floors: Floats) -> _Chosen:
     table, vocabulary = logprobs.numpy(), logprobs.shape[1]
     cuts = np.nextafter(floors.astype(np.float32), np.float32(-np.inf))
     if count < vocabulary:
-        fold = max(1, vocabulary // (8 * count))
-        maxima = logprobs[:, : vocabulary // fold * fold].unflatten(1, (fold, -1)).amax(dim=1).numpy()
+        fold = max(1, min(vocabulary // (8 * count), vocabulary // LEAST_COLUMNS))
+        folded = logprobs[:, : vocabulary // fold * fold].unflatten(1, (fold, -1))
+        maxima = folded.amax(dim=1).numpy() if fold > 1 else table
+        reaching = np.bitwise_count(np.packbits(maxima >= cuts[:, None], axis=1)).sum(
+            axis=1
+        )  # A quick count.
+        (crowded,) = (reaching >= count).nonzero()
+        maxima = maxima[crowded]
         maxima.partition(-count, axis=1)
-        cuts = np.maximum(cuts, maxima[:, -count])
+        cuts[crowded] = maxima[:, -count]
     entries = np.flatnonzero(table >= np.maximum(cuts, np.finfo(np.float32).min)[:, None])
     rows = entries // vocabulary
     return _Chosen(rows, *map(torch.from_numpy, (entries - rows * vocabulary, table.take(entries), cuts)))

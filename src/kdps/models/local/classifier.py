@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime
 
 import torch
 from torch import Tensor
@@ -12,20 +13,25 @@ from transformers.models.auto.modeling_auto import (
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
 )
 
-from kdps.errors import KdpsError, PromptError
-from kdps.models.checkpoints.fingerprint import fingerprint
+from kdps.errors import KdpsError, Notify, PromptError
+from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
+from kdps.models.checkpoints.loading import quiet
+from kdps.models.engine import Engine
 from kdps.models.local.checks import context_length, depends_on_batch, rounding_error
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
 from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization, plain_text
 from kdps.models.tree.network import evaluating
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 from kdps.theory.certificate import tolerance
+
+SAMPLES = ("It was fine.", "The ferry closed a year later.", "Nobody knows why, and few people ask.")
 
 
 class ClassifierNetwork:
@@ -50,38 +56,59 @@ class ClassifierNetwork:
         return torch.cat([output.logits for output in outputs]).float()[:, None], hidden[:, None]
 
 
+class Classifier:
+    """A sequence classifier in this process, with what was found out about it."""
+
+    def __init__(self, loaded: LoadedModel) -> None:
+        config = loaded.model.config
+        if config.num_labels < 2 or config.problem_type not in (None, "single_label_classification"):
+            raise KdpsError(
+                "This model doesn't choose one label among several. Give a single-label classifier."
+            )
+        self.name, self.loaded, self._vocabulary = loaded.name, loaded, Vocabulary(loaded.tokenizer)
+        self._build: object = None
+        self._read()
+
+    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
+        if self.loaded.borrowed:
+            with quiet():
+                self._read()
+        return ClassifierEngine(self, replace(settings, dtype=self.loaded.dtype), runtime)
+
+    def prepare(self, runtime: Runtime) -> None:
+        """Do nothing: whole prompts make full batches, which gain little from packed weights."""
+
+    def _read(self) -> None:
+        """Take the weights as they are now, and check the model if its build is new."""
+        model, tokenizer = self.loaded.model, self.loaded.tokenizer
+        self.network, self.identity = ClassifierNetwork(model), Identity(model, self._vocabulary)
+        if (build := self.loaded.build) != self._build:
+            samples = [tuple(tokenizer.encode(text, verbose=False)) for text in SAMPLES]
+            self.token_error = max(rounding_error(self.network, sample) for sample in samples)
+            self.isolated, self._build = depends_on_batch(self.network, samples[-1]), build
+
+
 class ClassifierEngine:
     """The engine of a sequence classifier in this process."""
 
     server: str | None = None
     stop_tokens: frozenset[int] = frozenset()
 
-    def __init__(self, loaded: LoadedModel, settings: Settings, runtime: Runtime) -> None:
-        model, tokenizer = loaded.model, loaded.tokenizer
-        self.name, self.device = loaded.name, str(model.device)
-        if model.config.num_labels < 2 or model.config.problem_type not in (
-            None,
-            "single_label_classification",
-        ):
-            raise KdpsError(
-                "This model doesn't choose one label among several. Give a single-label classifier."
-            )
+    def __init__(self, checked: Classifier, settings: Settings, runtime: Runtime) -> None:
+        model, tokenizer = checked.loaded.model, checked.loaded.tokenizer
+        self.name, self.device = checked.name, str(model.device)
         for_text = (each for each in settings.given() if each.needs == "text")
         if unusable := [each.flag for each in for_text if getattr(settings, each.name)]:
             raise KdpsError(f"A classifier answers with a label, so leave out {', '.join(unusable)}.")
-        self._tokenizer, self._network = tokenizer, ClassifierNetwork(model)
+        self._tokenizer, self._identity = tokenizer, checked.identity
         self._context = min(context_length(model.config), tokenizer.model_max_length)
         self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
         self.labels: list[str] | None = self._labels
         self.settings = replace(settings, chat=False, max_new_tokens=1)
-        samples = ["It was fine.", "The ferry closed a year later.", "Nobody knows why, and few people ask."]
-        self.tolerance = tolerance(
-            max(rounding_error(self._network, self.encode(Prompt(s), 1)) for s in samples), 4
-        )
-        batch_size = choose_sizes(self._network, 0, runtime)[1]
-        self.isolated = depends_on_batch(self._network, self.encode(Prompt(samples[-1]), 1))
+        self.tolerance, self.isolated = tolerance(checked.token_error, 4), checked.isolated
+        batch_size = choose_sizes(checked.network, 0, runtime).batch_size
         self.model = LocalModel(
-            self._network, reach=0, slots=0, batch_size=batch_size, isolated=self.isolated
+            checked.network, reach=0, slots=0, batch_size=batch_size, isolated=self.isolated
         )
 
     @property
@@ -100,4 +127,4 @@ class ClassifierEngine:
         return "".join(self._labels[token] for token in tokens)
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
-        return fingerprint(self._network.model, self._tokenizer, (), chat=False, weights=weights)
+        return self._identity.fingerprint((), chat=False, weights=weights)

@@ -1,7 +1,7 @@
 """A transformers model in this process, behind the search's interface."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import cast
 
@@ -18,14 +18,26 @@ from kdps.models.prefixes import ROOT, Tokens
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import Asked, Pass, Tree, plain_passes
 
+PACK_AT = 5  # The batch. Packing takes about as long as ten passes of a few rows.
+
 
 class LocalModel:
-    """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly."""
+    """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly.
+
+    It calls `pack` once a run has shown that it is long enough to repay that.
+    """
 
     def __init__(
-        self, network: PlainNetwork, *, reach: int, slots: int, batch_size: int, isolated: bool = False
+        self,
+        network: PlainNetwork,
+        *,
+        reach: int,
+        slots: int,
+        batch_size: int,
+        isolated: bool = False,
+        pack: Callable[[], None] | None = None,
     ) -> None:
-        self._isolated = isolated
+        self._isolated, self._pack, self._batches = isolated, pack, 0
         self.batch_size = batch_size
         self.lookahead = 1 if network.device.type == "cuda" else 0
         self.reach = min(reach, slots)
@@ -58,6 +70,9 @@ class LocalModel:
         self.tree.pool.release(prompt)
 
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:
+        self._batches += 1
+        if self._pack and self._batches == PACK_AT:
+            self._pack()
         started = self._start(queries, upcoming, self.reach)
 
         def collect() -> list[Children]:

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
-from kdps.arrays import Floats, Ints
+from kdps.arrays import Floats, Ints, owners
 from kdps.models.devices import upload
 from kdps.models.interface import Sampler
 
+COLUMNS = 2048  # That a long row is folded into.
 DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
 DIGITS = 2**DIGIT_BITS
 
@@ -19,10 +22,7 @@ def draw(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints, floors:
 
     A CPU draws nothing for a row that is all under its floor, as about half are, and gives token 0.
     """
-    if logprobs.device.type != "cpu":
-        return _invert(logprobs, sampler, rows, uniforms)
-    matters = ~(logprobs.amax(dim=1).numpy() < floors)
-    if matters.all():
+    if not logprobs.is_cpu or (matters := ~(logprobs.amax(dim=1).numpy() < floors)).all():
         return _invert(logprobs, sampler, rows, uniforms)
     tokens, draws = np.zeros_like(rows), matters[rows]
     if matters.any():
@@ -34,7 +34,7 @@ def draw(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints, floors:
 def _invert(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints) -> Tensor:
     places, starts, probs = _support(logprobs, sampler)
     # Whole numbers add up exactly in any order, so a token of no weight can't be drawn on any device.
-    totals = torch.cat([starts[:1], (probs * 2**30).round_().long()]).cumsum(dim=0)
+    totals = pad((probs * 2**30).round_().long().cumsum(dim=0), (1, 0))
     before, row = totals[starts], upload(rows, logprobs.device)
     targets = before[row] + (upload(uniforms, logprobs.device) * before.diff()[row] >> 32)
     drawn = torch.searchsorted(totals, targets, right=True) - 1
@@ -61,25 +61,55 @@ def _support(logprobs: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor, Tensor
     starts = torch.searchsorted(places, torch.arange(count + 1, device=places.device) * vocabulary)
     probs = logprobs.flatten().index_select(0, places).exp_().nan_to_num_()
     if sampler.top_p < 1:
-        rows = torch.repeat_interleave(starts.diff(), output_size=len(places))
-        probs *= probs >= _nucleus_edge(probs, rows, count, sampler.top_p).index_select(0, rows)
+        rows = torch.from_numpy(owners(starts.diff().numpy())) if probs.is_cpu else places // vocabulary
+        if probs.is_cpu:
+            edges = _edges_by_sorting(probs, rows, starts, sampler.top_p)
+        else:
+            edges = _edges_by_digits(probs, rows, count, sampler.top_p)
+        probs *= probs >= edges.index_select(0, rows)
     return places, starts, probs
 
 
 def _candidates(logprobs: Tensor, top_p: float) -> Tensor:
     """Places in the flattened rows of all the tokens that might be drawn.
 
-    Tokens under (1 − top_p) / vocabulary can't be in the nucleus, and most are under it. A CPU skips them. A
-    GPU takes them along, because counting them would stall its queue.
+    A CPU skips most tokens outside the nucleus. A GPU takes them along, because counting would stall its queue.
     """
-    if logprobs.device.type != "cpu":
+    if not logprobs.is_cpu:
         return torch.arange(logprobs.numel(), device=logprobs.device)
-    cut = math.log((1 - top_p) / logprobs.shape[1]) - 1e-3 if top_p < 1 else -math.inf
-    return torch.from_numpy(np.flatnonzero(~(logprobs.numpy() <= cut)))
+    cuts = _under_the_nucleus(logprobs, top_p) if top_p < 1 else np.full(len(logprobs), -np.inf, np.float32)
+    return torch.from_numpy(np.flatnonzero(~(logprobs.numpy() <= cuts[:, None])))
 
 
-def _nucleus_edge(probs: Tensor, rows: Tensor, count: int, top_p: float) -> Tensor:
-    """For each row, the highest probability whose tokens, with all likelier ones, hold `top_p`.
+def _under_the_nucleus(logprobs: Tensor, top_p: float) -> NDArray[np.float32]:
+    """For each row, a log-probability that is cheap to find, and that the whole nucleus exceeds.
+
+    All tokens under (1 − top_p) / vocabulary hold too little to be in it. And once the likeliest tokens of a
+    folded row's columns hold `top_p`, no less likely one is in it.
+    """
+    height, vocabulary = logprobs.shape
+    cuts = np.full(height, math.log((1 - top_p) / vocabulary), dtype=np.float32)
+    if (fold := vocabulary // COLUMNS) > 1:
+        maxima = logprobs[:, : fold * COLUMNS].unflatten(1, (fold, -1)).amax(dim=1).numpy()
+        ordered = np.sort(maxima, axis=1)[:, ::-1]
+        too_few = (np.exp(ordered).cumsum(axis=1) < top_p + 1e-3).sum(axis=1)
+        (rows,) = (too_few < COLUMNS).nonzero()
+        cuts[rows] = np.maximum(cuts[rows], ordered[rows, too_few[rows]])
+    return cuts - np.float32(1e-3)
+
+
+def _edges_by_sorting(probs: Tensor, rows: Tensor, starts: Tensor, top_p: float) -> Tensor:
+    """For each row, the highest probability whose tokens, with all likelier ones, hold `top_p`."""
+    keys = ((rows << 32) - probs.view(torch.int32)).numpy()  # By row, then the likeliest first.
+    keys.sort()
+    ordered = torch.from_numpy((-keys).astype(np.int32)).view(torch.float32)
+    totals = pad(ordered.cumsum(dim=0, dtype=torch.float64), (1, 0))
+    edges = torch.searchsorted(totals, totals[starts[:-1]] + top_p)
+    return ordered[edges.minimum(starts[1:]) - 1]
+
+
+def _edges_by_digits(probs: Tensor, rows: Tensor, count: int, top_p: float) -> Tensor:
+    """The same as `_edges_by_sorting`, for a GPU, whose rows hold the whole vocabulary.
 
     Floats order as their bits do, so the edge is found digit by digit, each from one histogram.
     """

@@ -9,7 +9,8 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 from kdps.errors import KdpsError, Notify
 from kdps.models.checkpoints.fingerprint import text_fingerprint
 from kdps.models.checkpoints.loading import load_configs, load_tokenizer, quiet
-from kdps.models.language import SAMPLE, LanguageEngine
+from kdps.models.engine import Engine
+from kdps.models.language import SAMPLE, LanguageEngine, sample_text
 from kdps.models.servers.checks import examine
 from kdps.models.servers.connection import Connection, RejectionError
 from kdps.models.servers.interface import ModelCard, Server
@@ -17,6 +18,7 @@ from kdps.models.servers.llama import LlamaServer
 from kdps.models.servers.remote import RemoteModel
 from kdps.models.servers.vllm import VllmServer
 from kdps.models.sources import TokenizerSource
+from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Fingerprint
@@ -25,53 +27,67 @@ from kdps.theory.certificate import tolerance
 _WHOSE = "Give the Hub name or folder of the served model's own tokenizer, as --model or --tokenizer."
 
 
-class ServedEngine(LanguageEngine):
-    """The engine of a model behind a server.
+class ServedModel:
+    """A model behind a server, with what was found out about it.
 
     `model` chooses among those that the server lists, and names the tokenizer unless that is given.
     """
 
     def __init__(
-        self,
-        model: str,
-        given_tokenizer: TokenizerSource,
-        settings: Settings,
-        runtime: Runtime,
-        today: datetime,
-        notify: Notify,
+        self, model: str, given_tokenizer: TokenizerSource, runtime: Runtime, notify: Notify
     ) -> None:
-        connection = Connection(runtime.server or "")
+        self._connection = connection = Connection(runtime.server or "")
         with connection.reading():
             card = _card(connection, model)
-        tokenizer, configs = _tokenizer(model if given_tokenizer is None else given_tokenizer, runtime)
+        tokenizer, self.configs = _tokenizer(model if given_tokenizer is None else given_tokenizer, runtime)
         sample = tuple(tokenizer.encode(SAMPLE, add_special_tokens=False))
-        server: Server
+        self.name, self.vocabulary = card["id"], Vocabulary(tokenizer)
+        self.server: Server
         with connection.reading():
             if card["owned_by"] == "llamacpp":
-                server = LlamaServer(connection, card, letter=sample[-1])
+                self.server = LlamaServer(connection, card, letter=sample[-1])
             else:
-                sizes = [getattr(config, "vocab_size", 0) for config in configs]  # Often padded.
-                server = VllmServer(connection, card, max([len(tokenizer), *sizes]))
-            _check_tokenizer(server, sample, notify)
+                sizes = [getattr(config, "vocab_size", 0) for config in self.configs]  # Often padded.
+                self.server = VllmServer(connection, card, max([len(tokenizer), *sizes]))
+            _check_tokenizer(self.server, sample, notify)
+            text = sample_text(tokenizer, self.server.vocabulary, self.server.context)
+            self.findings = examine(self.server, self.remote(runtime), text)
+
+    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
+        return ServedEngine(self, replace(settings, dtype="auto"), runtime, today, notify)
+
+    def prepare(self, runtime: Runtime) -> None:
+        """Do nothing: the server is ready."""
+
+    def remote(self, runtime: Runtime) -> RemoteModel:
+        return RemoteModel(self.server, self._connection, runtime.batch_size or self.server.requests)
+
+
+class ServedEngine(LanguageEngine):
+    """The engine of a model behind a server."""
+
+    device = "server"
+
+    def __init__(
+        self, checked: ServedModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
+    ) -> None:
         super().__init__(
-            tokenizer,
-            replace(settings, dtype="auto"),
-            vocabulary=server.vocabulary,
-            context=server.context,
-            configs=configs,
+            checked.vocabulary,
+            settings,
+            size=checked.server.vocabulary,
+            context=checked.server.context,
+            configs=checked.configs,
             today=today,
             notify=notify,
         )
-        self.name, self.device = card["id"], "server"
-        self.server: str | None = server.kind
-        self.model = remote = RemoteModel(server, connection, runtime.batch_size or server.requests)
-        with connection.reading():
-            self._findings = examine(server, remote, self._sample())
-        self.tolerance = tolerance(self._findings.token_error, settings.compared_tokens)
+        self.name, self.model = checked.name, checked.remote(runtime)
+        self.server: str | None = checked.server.kind
+        self._scores = checked.findings.scores
+        self.tolerance = tolerance(checked.findings.token_error, settings.compared_tokens)
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
-        text = text_fingerprint(self._tokenizer, self.stop_tokens, chat=bool(self.settings.chat))
-        return {"server": self.server, **text, "scores": self._findings.scores}
+        text = text_fingerprint(self.tokenization.vocabulary, self.stop_tokens, chat=bool(self.settings.chat))
+        return {"server": self.server, **text, "scores": self._scores}
 
 
 def _card(connection: Connection, name: str) -> ModelCard:

@@ -5,7 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from kdps.models.devices import reserve
+from kdps.models.tree.packing import Product, packed
+
 TILE = 256  # Tokens.
+PACKED_TILE = 2048
 
 
 class Head:
@@ -23,6 +27,11 @@ class Head:
             self._weight = layer.weight.detach().float()
             self._bias = None if layer.bias is None else layer.bias.detach().float()
         self._logits = torch.empty(0)
+        self._packed: list[Product] = []
+
+    def pack(self, weight: Tensor) -> None:
+        """Use packed copies of the layer's weight, in parts whose logits stay in the cache."""
+        self._packed = [packed(part, None) for part in weight.split(PACKED_TILE)]
 
     def __call__(self, hidden: Tensor) -> Tensor:
         if self._weight is None:
@@ -30,8 +39,13 @@ class Head:
         rows = hidden.to(self._weight.device, torch.float32).flatten(0, -2)
         if rows.device.type == "cpu":  # Fresh memory of this size costs a third as much as the product.
             if len(self._logits) < len(rows) or not self._logits.numel():
-                self._logits = rows.new_empty(2 * len(rows), len(self._weight))
-            logits = _tiled_product(rows, self._weight, self._logits[: len(rows)])
+                self._logits = reserve((2 * len(rows), len(self._weight)), rows.dtype, rows.device)
+            logits = self._logits[: len(rows)]
+            if self._packed:
+                for product, part in zip(self._packed, logits.split(PACKED_TILE, dim=1), strict=True):
+                    part.copy_(product(rows))
+            else:
+                _tiled_product(rows, self._weight, logits)
         else:
             logits = rows @ self._weight.T
         if self._bias is not None:
@@ -39,16 +53,15 @@ class Head:
         return logits.view(*hidden.shape[:-1], len(self._weight))
 
 
-def _tiled_product(rows: Tensor, weight: Tensor, out: Tensor) -> Tensor:
-    """rows @ weight.T, with each CPU thread on tiles of the vocabulary that stay in its cache.
+def _tiled_product(rows: Tensor, weight: Tensor, out: Tensor) -> None:
+    """Write rows @ weight.T to `out`, with each CPU thread on tiles of the vocabulary that stay in its cache.
 
     That is a tenth faster than one product for a full batch, and twice as fast for a few rows.
     """
     tiles = 4 * torch.get_num_threads()
     for part, logits in zip(weight.split(tiles * TILE), out.split(tiles * TILE, dim=1), strict=True):
         if len(part) < tiles * TILE:
-            logits.copy_(rows @ part.T)
+            torch.mm(rows, part.T, out=logits)
         else:
             products = torch.bmm(rows.expand(tiles, -1, -1), part.unflatten(0, (tiles, TILE)).mT)
             logits.unflatten(1, (tiles, TILE)).copy_(products.transpose(0, 1))
-    return out

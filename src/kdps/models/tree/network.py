@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Protocol
+from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
 
+from kdps.models.devices import keep_freed_memory
 from kdps.models.tree.attention import TreeAttention
+from kdps.models.tree.fusing import fused
 from kdps.models.tree.head import Head
+from kdps.models.tree.packing import Product, packable_weight, packed
 
 _TREE = "kdps_tree"
 _attention: ContextVar[TreeAttention] = ContextVar("attention")
@@ -42,6 +45,29 @@ class Network:
         )
         self._head = model.get_output_embeddings()
         self._project = Head(self._head)
+        self._packable = {m: weight for m in self._modules if (weight := packable_weight(m)) is not None}
+        self._packed: dict[torch.nn.Module, Product] | None = None
+
+    @property
+    def packed_bytes(self) -> int:
+        """The memory that `pack` takes."""
+        return sum(weight.nbytes for weight in self._packable.values())
+
+    def pack(self) -> None:
+        """From now on, run large layers on packed copies of their weights, and fuse the small steps between them.
+
+        Later changes to those weights go unseen.
+        """
+        if self._packed is not None or not self._packable:
+            return
+        self._packed = {module: faster for module in self._modules if (faster := fused(module))}
+        keep_freed_memory()
+        with torch.inference_mode():
+            for layer, weight in self._packable.items():
+                if layer is self._head:
+                    self._project.pack(weight)
+                else:
+                    self._packed[layer] = packed(weight, cast(Tensor | None, layer.bias))
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [sequences, last, size] of unpadded sequences [sequences, length]."""
@@ -82,6 +108,8 @@ class Network:
             if implementation is not None:
                 for config in self._configs:
                     undo.enter_context(replaced(config, "_attn_implementation_internal", implementation))
+            for layer, product in (self._packed or {}).items():
+                undo.enter_context(replaced(layer, "forward", product))
             undo.enter_context(replaced(self._head, "forward", head))
             yield
 

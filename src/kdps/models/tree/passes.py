@@ -17,7 +17,8 @@ from kdps.models.tree.blends import Blends
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.pool import NONE, Placed, Pool
 
-SLACK = 2048  # Slots that may fill with dead branches before the first sweep.
+SLACK = 2**26  # Bytes that may fill with dead branches between sweeps,
+LEAST_SLACK = 2048  # and at least this many slots.
 
 
 class Asked(NamedTuple):
@@ -67,13 +68,14 @@ class Tree:
         self.blends = Blends(network.model)
         self._presence = np.ones(capacity, dtype=np.float32)  # By slot.
         self._network = network
-        self._sweep_at = SLACK
+        self._kept = 0  # Slots in use after the last sweep.
 
     def passes(self, asked: Sequence[Asked], upcoming: Iterable[Nodes], batch_size: int) -> Iterator[Pass]:
         pool = self.pool
-        if pool.used > min(self._sweep_at, pool.capacity * 7 // 8):
+        slack = max(SLACK // (self.attention.slot_bytes or 1), LEAST_SLACK)
+        if pool.used > min(self._kept * 9 // 8 + slack, pool.capacity * 7 // 8):
             pool.keep(chain((each[:2] for each in asked), upcoming), pool.capacity * 3 // 4)
-            self._sweep_at = pool.used * 5 // 4 + SLACK
+            self._kept = pool.used
 
         waiting, ready = list(reversed(asked)), []
         while waiting:

@@ -68,15 +68,16 @@ class Pool:
 
     def paths(self, slots: Ints) -> NDArray[np.int32]:
         """For each slot, the slots from its prompt's first token to itself, padded with NONE."""
-        positions = self.position[slots].astype(np.int32)
+        positions = self.position[slots]
         longest = int(positions.max()) + 1
-        backwards = np.empty((len(slots), longest), dtype=np.int32)
-        backwards[:, 0] = slots
+        backwards = np.empty((longest, len(slots)), dtype=np.int32)  # By distance, then row.
+        backwards[0] = slots
         for distance, ancestor in self._ancestors(longest):
             count = min(distance, longest - distance)
-            backwards[:, distance : distance + count] = ancestor.take(backwards[:, :count])
-        # Past a path's end the distance is negative, and reads the padding.
-        return np.take_along_axis(backwards, positions[:, None] - np.arange(longest, dtype=np.int32), axis=1)
+            backwards[distance : distance + count] = ancestor.take(backwards[:count])
+        # Past a path's end the distance is negative, and so reads the padding.
+        firsts = positions * len(slots) + np.arange(len(slots))
+        return backwards.take(firsts[:, None] - np.arange(longest) * len(slots))
 
     def keep(self, wanted: Iterable[Nodes], limit: int) -> None:
         """Keep the paths of the first nodes, as many as fit in `limit` slots, and free all other slots."""

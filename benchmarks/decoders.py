@@ -1,0 +1,82 @@
+"""The peers' beam search and greedy decoding."""
+
+import tempfile
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.peers import ctranslate2_generator
+from benchmarks.timing import Pair
+
+
+class Decoder(Protocol):
+    def beam(self, prompt: list[int], width: int, length: int) -> Pair:
+        """The two best responses of a beam that ranks by log-probability alone."""
+
+    def greedy(self, prompts: Sequence[list[int]], length: int) -> list[list[int]]:
+        """The greedy responses, in one batch."""
+
+
+class Generate:
+    def __init__(self, name: str, device: str) -> None:
+        self._model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
+        self._tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
+        self._tokenizer.pad_token = self._tokenizer.eos_token
+
+    def beam(self, prompt: list[int], width: int, length: int) -> Pair:
+        output = self._model.generate(
+            **self._batch([prompt]),
+            do_sample=False,
+            num_beams=width,
+            num_return_sequences=2,
+            length_penalty=0.0,
+            max_new_tokens=length,
+            output_scores=True,
+            return_dict_in_generate=True,
+        )
+        best, runner_up = output.sequences_scores.tolist()
+        return best, runner_up
+
+    def greedy(self, prompts: Sequence[list[int]], length: int) -> list[list[int]]:
+        output = self._model.generate(**self._batch(prompts), do_sample=False, max_new_tokens=length)
+        return list(output[:, max(map(len, prompts)) :].tolist())
+
+    def _batch(self, prompts: Sequence[list[int]]) -> dict[str, torch.Tensor]:
+        return dict(
+            self._tokenizer.pad({"input_ids": list(prompts)}, return_tensors="pt").to(self._model.device)
+        )
+
+
+class CTranslate2:
+    def __init__(self, name: str, device: str) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            self._generator = ctranslate2_generator(name, device, folder)
+        self._spell = AutoTokenizer.from_pretrained(name).convert_ids_to_tokens
+
+    def beam(self, prompt: list[int], width: int, length: int) -> Pair:
+        (result,) = self._generator.generate_batch(
+            [self._spell(prompt)],
+            beam_size=width,
+            num_hypotheses=2,
+            length_penalty=0,
+            max_length=length,
+            include_prompt_in_result=False,
+            return_scores=True,
+        )
+        best, runner_up = result.scores
+        return best, runner_up
+
+    def greedy(self, prompts: Sequence[list[int]], length: int) -> list[list[int]]:
+        results = self._generator.generate_batch(
+            list(map(self._spell, prompts)), max_length=length, include_prompt_in_result=False
+        )
+        return [result.sequences_ids[0] for result in results]
+
+
+def decoders(name: str, device: str) -> dict[str, Decoder]:
+    found: dict[str, Decoder] = {"generate": Generate(name, device)}
+    if device != "mps":
+        found["CTranslate2"] = CTranslate2(name, device)
+    return found

@@ -1,0 +1,68 @@
+"""Calls whose passes hold only a few rows: a greedy trace, and one token after one prompt."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import kdps
+from benchmarks.decoders import decoders
+from benchmarks.machine import clock, timed
+from kdps.models.checkpoints.loading import quiet
+
+TRACED_TOKENS = 48
+
+
+def trace_against_greedy(name: str, device: str, prompts: Sequence[str]) -> str:
+    """`kdps.trace` on a chat model beside each peer's greedy decoding of the same batch."""
+    with quiet():
+        model, peers = kdps.open(name, device=device, dtype="float32"), decoders(name, device)
+        render = partial(AutoTokenizer.from_pretrained(name).apply_chat_template, add_generation_prompt=True)
+        inputs = [render([{"role": "user", "content": prompt}])["input_ids"] for prompt in prompts]
+
+        def trace(length: int) -> list[list[int]]:
+            run = kdps.trace(prompts, model, max_new_tokens=length, progress=False)
+            return [record["response_tokens"] or [] for record in run]
+
+        ways = {"kdps": trace} | {each: partial(peer.greedy, inputs) for each, peer in peers.items()}
+        starts = [way(2) for way in ways.values()]
+        if any(start != starts[0] for start in starts):
+            raise SystemExit(f"The peers don't begin the same responses: {starts}")
+        seconds = _medians({each: partial(way, TRACED_TOKENS) for each, way in ways.items()}, repeats=3)
+    own = seconds.pop("kdps")
+    others = ", ".join(f"{each} {s:.1f} s ({s / own:.2f}×)" for each, s in seconds.items())
+    return f"trace, {name}, {len(prompts)} prompts, {TRACED_TOKENS} tokens: {own:.1f} s. {others}."
+
+
+def one_token(name: str, device: str, prompt: str) -> str:
+    """A whole call of `kdps.measure` beside a forward pass of the prompt that gives only the last logits."""
+    with quiet():
+        plain = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
+        tokens = torch.tensor([AutoTokenizer.from_pretrained(name).encode(prompt)], device=device)
+    opened = {
+        "by name": kdps.open(name, device=device, dtype="float32"),
+        "from a loaded model": kdps.open(plain),
+    }
+
+    def forward() -> None:
+        with torch.inference_mode():
+            plain(tokens, logits_to_keep=1)
+        clock(plain.device)
+
+    def gap(model: kdps.OpenModel) -> float | None:
+        return kdps.measure([prompt], model, max_new_tokens=1, chat=False, progress=False)[0]["gap"]
+
+    seconds = _medians(
+        {"forward": forward, **{how: partial(gap, each) for how, each in opened.items()}}, repeats=21
+    )
+    unit = seconds.pop("forward")
+    passes = ", ".join(f"{s / unit:.2f} opened {how}" for how, s in seconds.items())
+    return f"One prompt, one token, in forward passes of {1000 * unit:.0f} ms: {passes}."
+
+
+def _medians(calls: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    """Each call's median seconds. They take turns, since the machine's speed drifts."""
+    rounds = [{name: timed(call)[0] for name, call in calls.items()} for _ in range(repeats)]
+    return {name: statistics.median(each[name] for each in rounds) for name in calls}

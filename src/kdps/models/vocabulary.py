@@ -1,0 +1,70 @@
+"""A tokenizer's tokens as text. Nothing here depends on a run's settings, so an opened model finds it out once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from kdps.models.prefixes import Tokens
+from kdps.store.manifest import digest_of
+
+if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
+    from transformers import PreTrainedTokenizerBase
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.tokenizer = tokenizer
+        # Decoded alone, a response would lose its leading space under SentencePiece.
+        self._anchor = self.encode("a")
+        self._anchor_length = len(self.decode_alone(self._anchor))
+        self._suspects: dict[tuple[str, ...], list[int]] = {}
+
+    def encode(self, text: str) -> list[int]:
+        """The tokens of a text, without BOS or EOS."""
+        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def encode_more(self, text: str) -> Tokens:
+        """The tokens of text that continues other text, without the space that SentencePiece would put first."""
+        joined = self.encode("a" + text)
+        fits = joined[: len(self._anchor)] == self._anchor
+        return tuple(joined[len(self._anchor) :] if fits else self.encode(text))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """The text of tokens that continue other text."""
+        return self.decode_alone([*self._anchor, *tokens])[self._anchor_length :]
+
+    def decode_alone(self, tokens: Sequence[int]) -> str:
+        return str(
+            self.tokenizer.decode(tokens, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+        )
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """Each token's text."""
+        return [self.decode([token]) for token in range(len(self.tokenizer))]
+
+    @cached_property
+    def tokens_by_initial(self) -> dict[str, list[int]]:
+        """The tokens by their first character that isn't white space."""
+        tokens = defaultdict(list)
+        for token, piece in enumerate(self.pieces):
+            tokens[piece.lstrip()[:1]].append(token)
+        return dict(tokens)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.tokenizer.get_vocab())
+
+    def stop_suspects(self, stops: tuple[str, ...]) -> list[int]:
+        """Every token that could complete a stop string: it holds one, ends one, or is part of a character."""
+        if stops not in self._suspects:
+            ends = tuple(stop[at:] for stop in stops for at in range(1, len(stop)))
+            self._suspects[stops] = [
+                token
+                for token, piece in enumerate(self.pieces)
+                if piece.startswith(ends) or "\ufffd" in piece or any(stop in piece for stop in stops)
+            ]
+        return self._suspects[stops]

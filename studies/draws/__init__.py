@@ -1,0 +1,1 @@
+"""How far K draws stay from the best responses known."""
