@@ -31,7 +31,7 @@ class SampledSearch(Search):
 
     # The best of the draws is often far from the top at first, so wide beams and steps only overshoot the floor.
     widest_beam = 16
-    widest_step = 512
+    widest_step = 576  # Over half a CPU's batch, so that its pool holds one large tree at a time.
     growth = 8
 
     def __init__(

@@ -10,7 +10,7 @@ import torch
 
 from kdps.arrays import Ints
 from kdps.errors import KdpsError
-from kdps.models.devices import is_out_of_memory
+from kdps.models.devices import is_out_of_memory, keep_freed_memory
 from kdps.models.interface import Children, Given, Nodes, OpenPrompt, Pending, Query, Top
 from kdps.models.local.checks import LIKELY, ceiling_for
 from kdps.models.local.children import Answers
@@ -43,6 +43,7 @@ class LocalModel:
         self.reach = min(reach, slots)
         self.tree = Tree(cast(Network, network), slots if reach else 0)  # Never run without a reach.
         self._network = network
+        keep_freed_memory()
 
     def has_room(self, tokens: int) -> bool:
         pool = self.tree.pool

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
 
-from kdps.models.devices import keep_freed_memory
 from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.fusing import fused
 from kdps.models.tree.head import Head
@@ -61,7 +60,6 @@ class Network:
         if self._packed is not None or not self._packable:
             return
         self._packed = {module: faster for module in self._modules if (faster := fused(module))}
-        keep_freed_memory()
         with torch.inference_mode():
             for layer, weight in self._packable.items():
                 if layer is self._head:
