@@ -31,7 +31,7 @@ def main(
     model: str = "HuggingFaceTB/SmolLM2-135M",
     out: Path = Path("runs/draws"),
     max_new_tokens: int = 32,
-    limit: int = 12,
+    limit: int = 18,
     k: int = 2500,
     large_limit: Annotated[int, typer.Option(help="How many of the prompts go on to --large-k.")] = 2,
     large_k: int = 20_000,

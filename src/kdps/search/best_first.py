@@ -41,8 +41,9 @@ class Search(ABC):
     """
 
     widest_beam = math.inf
+    # A best-first step adds one node for every `growth` expanded. Wider steps overshoot the final floor more.
+    growth = 4
     widest_step = 1024
-    growth = 4  # A best-first step adds one node for this many expanded. Wider steps overshoot the final floor more.
 
     def __init__(
         self,

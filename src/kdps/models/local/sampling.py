@@ -61,10 +61,11 @@ def _support(logprobs: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor, Tensor
     starts = torch.searchsorted(places, torch.arange(count + 1, device=places.device) * vocabulary)
     probs = logprobs.flatten().index_select(0, places).exp_().nan_to_num_()
     if sampler.top_p < 1:
-        rows = torch.from_numpy(owners(starts.diff().numpy())) if probs.is_cpu else places // vocabulary
         if probs.is_cpu:
+            rows = torch.from_numpy(owners(starts.diff().numpy()))
             edges = _edges_by_sorting(probs, rows, starts, sampler.top_p)
         else:
+            rows = places // vocabulary
             edges = _edges_by_digits(probs, rows, count, sampler.top_p)
         probs *= probs >= edges.index_select(0, rows)
     return places, starts, probs
