@@ -83,4 +83,4 @@ def test_every_token_that_completes_a_stop_string_is_a_suspect(stop, start, cut)
     prefix = CHAT.encode(start + stop)[1:][: -1 - cut % 2]
     if not stopping.completes_stop(prefix):
         completing = {t for t in range(VOCABULARY) if stop in CHAT.decode([*prefix, t])}
-        assert completing <= set(stopping.stop_suspects())
+        assert completing <= set(stopping.vocabulary.stop_suspects((stop,)))

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kdps.errors import KdpsError
 from kdps.models.interface import Draws, Given, OpenPrompt, Sampler, Top
 from kdps.models.local import children as choosing
 from kdps.models.local import sampling
@@ -108,3 +109,8 @@ def test_a_broken_row_is_marked_and_harms_no_other(wanted, fault):
     logits[0, 7] = fault
     answers = choose(logits, wanted, wanted)
     assert [np.isnan(children.rest[0]) for children in answers] == [True, False]
+
+
+def test_a_given_token_past_the_vocabulary_is_refused_and_not_read_from_the_next_row():
+    with pytest.raises(KdpsError, match="no token 300"):
+        choose(random_logits(0, 2, 300, 2), (Given(), [300]), (Given(), [1]))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kdps.arrays import Floats, Ints, owners, spans
+from kdps.errors import KdpsError
 from kdps.models.devices import download, upload
 from kdps.models.interface import Children, Draws, Given, Query, Top, Wanted
 from kdps.models.local.sampling import draw, draw_chances
@@ -138,8 +139,10 @@ def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints
     device, flat = logprobs.device, logprobs.view(-1)
     if isinstance(wanted, Draws):
         tokens = draw(logprobs, wanted.sampler, rows, numbers, floors)
-    else:
+    elif numbers.max() < logprobs.shape[1]:
         tokens = upload(numbers, device)
+    else:
+        raise KdpsError(f"The model has no token {numbers.max()}. Check that the tokenizer is its own.")
     entries = upload(rows * logprobs.shape[1], device) + tokens
     if isinstance(wanted, Given) and wanted.sampler:
         values = draw_chances(logprobs, wanted.sampler).view(-1).index_select(0, entries).log()
