@@ -100,6 +100,8 @@ def test_closing_frees_the_model_and_keeps_its_runs(tokenizer):
     assert len(gaps(run)) == 2
     with pytest.raises(kdps.KdpsError, match="is closed"):
         kdps.measure(PROMPTS, opened)
+    with pytest.raises(kdps.KdpsError, match="is closed"), opened:
+        pass
 
 
 def test_options_that_were_settled_at_opening_cannot_change(model_folder):
@@ -112,6 +114,10 @@ def test_options_that_were_settled_at_opening_cannot_change(model_folder):
         kdps.measure(PROMPTS, opened, workers=2)
     with pytest.raises(kdps.KdpsError, match="open has no option 'budget'"):
         kdps.open(model_folder, budget=3)
+    with pytest.raises(kdps.KdpsError, match="tokenizer must be"):
+        kdps.open(model_folder, tokenizer=3)
+    with pytest.raises(kdps.KdpsError, match="as text"):
+        kdps.open(model_folder, dtype=torch.float32)
 
 
 def test_importing_everything_leaves_pythons_own_open_alone():

@@ -30,6 +30,7 @@ class OpenModel:
         return f"<kdps.OpenModel of {self._name}{'' if self._checked else ', closed'}>"
 
     def __enter__(self) -> Self:
+        self._opened()
         return self
 
     def __exit__(self, *_error: object) -> None:
@@ -38,6 +39,11 @@ class OpenModel:
     def close(self) -> None:
         """Let go of the model and its caches. Runs that were made with it stay readable."""
         self._checked = None
+
+    def _opened(self) -> CheckedModel:
+        if self._checked is None:
+            raise KdpsError(f"{self._name} is closed. Ask it inside its `with` block, or open it again.")
+        return self._checked
 
 
 AnyModel: TypeAlias = "ModelSource | OpenModel"
@@ -57,7 +63,9 @@ def open(
     from kdps.report.progress import notify
 
     if isinstance(model, OpenModel):
-        raise KdpsError("This model was opened already. Use it as it is, or open it again by its name.")
+        raise KdpsError(
+            "This is what kdps.open returns. To open it again, give its name or the loaded model."
+        )
     request = Request("open", options)
     runtime = request.get(Runtime)
     checked = check_model(model, tokenizer, request.get(Settings).dtype, runtime, notify)
@@ -71,14 +79,13 @@ def request_for(
     """A call's request and its model. An opened model brings the options that it was opened with."""
     if not isinstance(model, OpenModel):
         return Request(command, keywords), model
-    if model._checked is None:
-        raise KdpsError(f"{model._name} is closed. Ask it inside its `with` block, or open it again.")
+    checked = model._opened()
     fixed = {name: each.default for name, each in options_of("open").items() if name not in PER_CALL}
     fixed |= {"tokenizer": None}
     for name, value in {**keywords, "tokenizer": tokenizer}.items():
         if name in fixed and value not in (fixed[name], model._options.get(name)):
             raise KdpsError(
-                f"The model is already open, so {name} can't change. Give it to kdps.open instead."
+                f"The model is already open, so a call takes no {name}. Give it to kdps.open instead."
             )
     given = {name: value for name, value in keywords.items() if name not in fixed}
-    return Request(command, {**model._options, **given}), model._checked
+    return Request(command, {**model._options, **given}), checked

@@ -2,6 +2,8 @@
 
 import os
 
+from transformers import PreTrainedTokenizerBase
+
 from kdps.errors import KdpsError, Notify
 from kdps.models.checkpoints.loaded import is_classifier, load
 from kdps.models.checkpoints.loading import quiet
@@ -23,6 +25,11 @@ def check_model(
     """The model, loaded and checked, unless it is that already."""
     if isinstance(model, CheckedModel):
         return model
+    if not (tokenizer is None or isinstance(tokenizer, str | os.PathLike | PreTrainedTokenizerBase)):
+        kind = type(tokenizer).__name__
+        raise KdpsError(
+            f"The tokenizer must be a name, a folder or a transformers tokenizer, not of type {kind}."
+        )
     if runtime.server is not None:
         if not isinstance(model, str | os.PathLike):
             raise KdpsError("The server has its own model. Pass that model's name, or leave out server.")

@@ -286,5 +286,5 @@ def _note(search: Search, certificate: Certificate, settings: Settings) -> str |
     return (
         "No rival was found within the budget."
         if leaders.best
-        else "No response was found within the budget."
+        else "No response was found within the budget. Each of its tokens takes a node, so raise --budget."
     )

@@ -124,7 +124,11 @@ def settings_for(prompts: PromptTable, settings: Settings, notify: Notify) -> Se
     settings = with_choice_columns(settings, present, (prompt.columns for prompt in prompts), notify)
     for name in settings.columns:
         if name not in present and all(lookup(prompt.columns, name) is None for prompt in prompts):
-            remedy = f"Their other columns are {present}" if present else "Give a .csv or .jsonl file with it"
+            remedy = (
+                f"Their other columns are {present}"
+                if present
+                else "Give a .csv or .jsonl file with it, or in Python dicts"
+            )
             if name == settings.choices_column:
                 remedy += ", or give two or more --choices as A,B"
             raise KdpsError(f"The prompts have no column {name!r}. {remedy}.")

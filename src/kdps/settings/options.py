@@ -157,7 +157,8 @@ class OptionGroup:
 
 def check_choice(flag: str, value: object, allowed: Sequence[str]) -> None:
     if value not in allowed:
-        raise KdpsError(f"{flag} must be one of {', '.join(allowed)}, not {value!r}.")
+        as_text = "" if isinstance(value, str) else ". Give it as text"
+        raise KdpsError(f"{flag} must be one of {', '.join(allowed)}, not {value!r}{as_text}.")
 
 
 def written(value: object) -> str:

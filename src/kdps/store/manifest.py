@@ -87,7 +87,8 @@ class Manifest:
             stored, given = getattr(self.settings, name), getattr(settings, name)
             if not declared.may_resume(stored, given):
                 cause = f"{declared.flag} {written(stored)}, not {written(given)}"
-                raise _refusal(folder, cause, "Give the same setting")
+                remedy = "Give that or more" if declared.resume == "larger" else "Give the same setting"
+                raise _refusal(folder, cause, remedy)
         if prompt_digest != self.prompt_digest:
             raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
 
