@@ -2,8 +2,6 @@
 
 import os
 
-from transformers import PreTrainedTokenizerBase
-
 from kdps.errors import KdpsError, Notify
 from kdps.models.checkpoints.loaded import is_classifier, load
 from kdps.models.checkpoints.loading import quiet
@@ -25,7 +23,7 @@ def check_model(
     """The model, loaded and checked, unless it is that already."""
     if isinstance(model, CheckedModel):
         return model
-    if not (tokenizer is None or isinstance(tokenizer, str | os.PathLike | PreTrainedTokenizerBase)):
+    if not (tokenizer is None or isinstance(tokenizer, str | os.PathLike) or hasattr(tokenizer, "get_vocab")):
         kind = type(tokenizer).__name__
         raise KdpsError(
             f"The tokenizer must be a name, a folder or a transformers tokenizer, not of type {kind}."
