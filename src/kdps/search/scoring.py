@@ -19,18 +19,22 @@ class Scoring:
         self.prompt = prompt
         self.failed = False
         following: dict[Tokens, set[int]] = defaultdict(set)
+        nodes: dict[Tokens, int] = {}
         for tokens in responses:
-            for at, token in enumerate(tokens):
+            for at, (node, token) in enumerate(
+                zip(prompt.prefixes.path(tokens[:-1]).tolist(), tokens, strict=False)
+            ):
                 following[tokens[:at]].add(token)
+                nodes[tokens[:at]] = node
         self._prefixes = list(following)
         self.nodes = len(following)
         self.logprobs: dict[Tokens, float] = {(): 0.0}  # Of the responses and all their prefixes.
         self.queries: list[Query] = []
         if following:
-            nodes = np.array([prompt.prefixes.path(prefix)[-1] for prefix in following])
             counts = np.array([len(tokens) for tokens in following.values()])
             given = np.array([token for tokens in following.values() for token in sorted(tokens)])
-            self.queries = [Query(prompt, nodes, Given(sampler), counts, np.full(len(nodes), -np.inf), given)]
+            floors = np.full(len(nodes), -np.inf)
+            self.queries = [Query(prompt, np.array([*nodes.values()]), Given(sampler), counts, floors, given)]
 
     def advance(self, answers: Sequence[Children]) -> None:
         for children in answers:
