@@ -17,12 +17,14 @@ from kdps.arrays import Floats, Ints, owners, spans
 from kdps.errors import KdpsError
 from kdps.models.devices import download, upload
 from kdps.models.interface import Children, Draws, Given, Query, Top, Wanted
+from kdps.models.local.folding import folded
 from kdps.models.local.sampling import draw, draw_chances
 from kdps.models.prefixes import ROOT
 
 # Logits handled at a time: on a CPU few enough to stay in cache, on a GPU enough to hide the launches.
 CPU_CHUNK = 2**21
 GPU_CHUNK = 2**24
+GPU_CHUNKS = 8  # The most in a pass of rows that ask alike.
 LEAST_COLUMNS = 64  # Of a folded row. Fewer can't fill a CPU's vectors.
 _COUNTS = 4 ** np.arange(1, 16)  # Counts of top children are rounded up to these, which leaves few shapes.
 
@@ -113,7 +115,7 @@ class Answers:
 
     def _chunks(self, places: Ints, logits: Tensor) -> Iterator[tuple[Ints, Wanted, int]]:
         """Rows that ask alike and are handled together, with what they want and how many top children."""
-        elements = CPU_CHUNK if logits.device.type == "cpu" else GPU_CHUNK
+        elements = CPU_CHUNK if logits.is_cpu else max(GPU_CHUNK, logits.numel() // GPU_CHUNKS)
         size = max(1, elements // logits.shape[1])
         groups = self._kind[places] * len(_COUNTS) + self._rounded[places]
         for group in np.flatnonzero(np.bincount(groups)).tolist():
@@ -168,9 +170,21 @@ def _top(logprobs: Tensor, wanted: Top, count: int, floors: Floats) -> _Chosen:
 
 
 def _exactly(logprobs: Tensor, count: int) -> _Chosen:
-    """Each row's top `count` tokens."""
+    """Each row's top `count` tokens. They lie in the `count` columns of the folded row with the highest maxima."""
     height, vocabulary = logprobs.shape
-    values, tokens = logprobs.topk(min(count, vocabulary), dim=1, sorted=False)
+    if vocabulary < 16 * count:
+        values, tokens = logprobs.topk(min(count, vocabulary), dim=1, sorted=False)
+    else:
+        columns, every = (
+            2 ** ((vocabulary * count).bit_length() // 2),
+            torch.arange(vocabulary, device=logprobs.device),
+        )
+        best = folded(logprobs, columns).amax(dim=1).topk(count, dim=1, sorted=False).indices
+        whole = vocabulary // columns * columns
+        tokens = (every[:whole:columns, None] + best[:, None]).flatten(1)
+        tokens = torch.cat([tokens, every[whole:].expand(height, -1)], dim=1)
+        values, places = logprobs.gather(1, tokens).topk(count, dim=1, sorted=False)
+        tokens = tokens.gather(1, places)
     rest = values.amin(dim=1) if count < vocabulary else values.new_full((height,), -torch.inf)
     return _Chosen(np.arange(height).repeat(values.shape[1]), tokens.flatten(), values.flatten(), rest)
 
@@ -184,11 +198,8 @@ def _above(logprobs: Tensor, count: int, floors: Floats) -> _Chosen:
     cuts = np.nextafter(floors.astype(np.float32), np.float32(-np.inf))
     if count < vocabulary:
         fold = max(1, min(vocabulary // (8 * count), vocabulary // LEAST_COLUMNS))
-        folded = logprobs[:, : vocabulary // fold * fold].unflatten(1, (fold, -1))
-        maxima = folded.amax(dim=1).numpy() if fold > 1 else table
-        reaching = np.bitwise_count(np.packbits(maxima >= cuts[:, None], axis=1)).sum(
-            axis=1
-        )  # A quick count.
+        maxima = folded(logprobs, vocabulary // fold).amax(dim=1).numpy() if fold > 1 else table
+        reaching = np.bitwise_count(np.packbits(maxima >= cuts[:, None], axis=1)).sum(axis=1)
         (crowded,) = (reaching >= count).nonzero()
         maxima = maxima[crowded]
         maxima.partition(-count, axis=1)

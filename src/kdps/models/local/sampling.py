@@ -11,7 +11,9 @@ from torch.nn.functional import pad
 from kdps.arrays import Floats, Ints, owners
 from kdps.models.devices import upload
 from kdps.models.interface import Sampler
+from kdps.models.local.folding import folded
 
+UNIT = 2**30  # Probabilities are counted in whole parts of this, which add up exactly in any order.
 COLUMNS = 2048  # That a long row is folded into.
 DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
 DIGITS = 2**DIGIT_BITS
@@ -33,8 +35,7 @@ def draw(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints, floors:
 
 def _invert(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints) -> Tensor:
     places, starts, probs = _support(logprobs, sampler)
-    # Whole numbers add up exactly in any order, so a token of no weight can't be drawn on any device.
-    totals = pad((probs * 2**30).round_().long().cumsum(dim=0), (1, 0))
+    totals = pad((probs * UNIT).round_().long().cumsum(dim=0), (1, 0))
     before, row = totals[starts], upload(rows, logprobs.device)
     targets = before[row] + (upload(uniforms, logprobs.device) * before.diff()[row] >> 32)
     drawn = torch.searchsorted(totals, targets, right=True) - 1
@@ -48,15 +49,19 @@ def draw_chances(logprobs: Tensor, sampler: Sampler) -> Tensor:
     return table / table.sum(dim=1, keepdim=True)
 
 
-def _support(logprobs: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor, Tensor]:
-    """Places in the flattened rows, where each row's places start, and their weights under the sampler."""
-    count, vocabulary = logprobs.shape
+def _tempered(logprobs: Tensor, sampler: Sampler) -> Tensor:
+    """The log-probabilities after temperature and top-k."""
     if sampler.temperature != 1:
         logprobs = (logprobs / sampler.temperature).log_softmax(dim=1)
-    if sampler.top_k is not None and sampler.top_k < vocabulary:
+    if sampler.top_k is not None and sampler.top_k < logprobs.shape[1]:
         lowest = logprobs.topk(sampler.top_k).values[:, -1:]
         logprobs = logprobs.masked_fill(logprobs < lowest, -torch.inf).log_softmax(dim=1)
+    return logprobs
 
+
+def _support(logprobs: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor, Tensor]:
+    """Places in the flattened rows, where each row's places start, and their weights under the sampler."""
+    (count, vocabulary), logprobs = logprobs.shape, _tempered(logprobs, sampler)
     places = _candidates(logprobs, sampler.top_p)
     starts = torch.searchsorted(places, torch.arange(count + 1, device=places.device) * vocabulary)
     probs = logprobs.flatten().index_select(0, places).exp_().nan_to_num_()
@@ -90,8 +95,8 @@ def _under_the_nucleus(logprobs: Tensor, top_p: float) -> NDArray[np.float32]:
     """
     height, vocabulary = logprobs.shape
     cuts = np.full(height, math.log((1 - top_p) / vocabulary), dtype=np.float32)
-    if (fold := vocabulary // COLUMNS) > 1:
-        maxima = logprobs[:, : fold * COLUMNS].unflatten(1, (fold, -1)).amax(dim=1).numpy()
+    if vocabulary >= 2 * COLUMNS:
+        maxima = folded(logprobs, COLUMNS).amax(dim=1).numpy()
         ordered = np.sort(maxima, axis=1)[:, ::-1]
         too_few = (np.exp(ordered).cumsum(axis=1) < top_p + 1e-3).sum(axis=1)
         (rows,) = (too_few < COLUMNS).nonzero()

@@ -1,4 +1,4 @@
-"""Two modules that most models copy from Llama, with fewer passes over memory. That saves a CPU about 5%."""
+"""Two modules that most models copy from Llama, with fewer passes over memory."""
 
 from functools import partial
 
