@@ -1,11 +1,13 @@
 """Choosing a device, and what it can hold."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import psutil
 import torch
 from numpy.typing import NDArray
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kdps.errors import KdpsError, first_line
 
@@ -31,6 +33,14 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "mps":
         return min(available, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
     return available
+
+
+def without_cudnn_attention(device: torch.device) -> AbstractContextManager[object]:
+    """Keep out the attention back end that plans anew for every shape, since few passes have the same."""
+    if device.type != "cuda":
+        return nullcontext()
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(others)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

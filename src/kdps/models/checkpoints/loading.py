@@ -136,7 +136,8 @@ def check_supported(config: PreTrainedConfig) -> None:
 def _widest_dtype(parameters: int, device: torch.device) -> str:
     if 4 * parameters <= WEIGHT_SHARE * free_bytes(device):
         return "float32"
-    return "float16" if device.type == "cuda" and not torch.cuda.is_bf16_supported() else "bfloat16"
+    emulated = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    return "float16" if emulated else "bfloat16"
 
 
 @contextmanager

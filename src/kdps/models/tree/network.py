@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
 
+from kdps.models.devices import without_cudnn_attention
 from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.fusing import fused
 from kdps.models.tree.head import Head
@@ -95,7 +96,11 @@ class Network:
             seen.append(hidden[:, rows])
             return self._project(seen[-1])
 
-        with torch.inference_mode(), self._borrowed(head, implementation):
+        with (
+            torch.inference_mode(),
+            without_cudnn_attention(self.device),
+            self._borrowed(head, implementation),
+        ):
             logits = self.model(**inputs, use_cache=False, return_dict=True).logits
         return logits, seen[-1]
 
