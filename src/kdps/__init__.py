@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from kdps.api.boundaries import boundary
 from kdps.api.comparing import compare
 from kdps.api.drawing import map
-from kdps.api.measuring import converge, measure, trace
+from kdps.api.measuring import answers, converge, measure, trace
 from kdps.api.opening import OpenModel
 from kdps.api.opening import open as open  # Public, but `from kdps import *` mustn't hide Python's own.
 from kdps.api.reading import export, load, show
@@ -23,6 +23,7 @@ __all__ = [
     "KdpsError",
     "OpenModel",
     "Run",
+    "answers",
     "boundary",
     "compare",
     "converge",

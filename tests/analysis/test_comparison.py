@@ -100,7 +100,7 @@ def test_traces_give_the_token_where_they_part_and_the_first_models_gap_there(me
                 plain_logprobs(models[0], tokenizer.encode(before["prompt"]) + old[:part])[-1].topk(2).values
             )
             assert record[f"{name}: part_gap"] == pytest.approx(float(top[0] - top[1]), abs=1e-3)
-    with pytest.raises(kdps.KdpsError, match="A trace can't be compared"):
+    with pytest.raises(kdps.KdpsError, match="trace` can't be compared"):
         kdps.compare([runs[0], measure(["a"])])
 
 

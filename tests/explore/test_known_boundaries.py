@@ -17,7 +17,7 @@ CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(0.75)]])
 class Formula:
     """A model whose responses' scores are functions of the place in the plane."""
 
-    tolerance = 1e-5
+    tolerance, odds_width = 1e-5, None
 
     def __init__(self, scores):
         self.scores, self.results = scores, []

@@ -149,6 +149,10 @@ def test_a_classifier_is_recognised_and_its_labels_are_the_responses(kind, token
         assert [record["best"], record["runner_up"]] == [labels[at] for at in top.indices.tolist()]
         assert record["gap"] == pytest.approx(float(top.values[0] - top.values[1]), abs=1e-4)
         assert record["margin"] == pytest.approx(float(logits[2] - logits[:2].max()), abs=1e-4)
+    (odds,) = kdps.answers(rows[-1:], tmp_path / "m", target="label", temperature=2, progress=False)
+    assert (odds["p_right"], odds["cut_off"]) == pytest.approx(
+        (float((logits / 2).softmax(0)[2]), 0), abs=1e-4
+    )
     assert "3 labels" in kdps.map(run, projection="pca", value="margin").axes[0].get_title("left")
 
 

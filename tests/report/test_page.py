@@ -182,3 +182,25 @@ def test_a_run_in_a_notebook(measure):
     assert "&lt;b&gt;<span>$</span>x" in run._repr_html_()
     assert run.to_pandas()["status"].tolist() == ["exact", "error"]
     assert kdps.map(run)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_prompts_answers_are_bars_with_both_intervals(visit, tokenizer, tmp_path):
+    def rule(text, row):
+        return AWKWARD[len(text) % 2]
+
+    options = {"answer": rule, "max_new_tokens": 4, "width": 0.2, "progress": False}
+    run = kdps.answers(["the cat", "x", ""], tiny_model(), tokenizer=tokenizer, **options)
+    kdps.map(run, tmp_path, kind="heatmap", projection="pca")
+    page = visit(tmp_path)
+    page.locator("#rows tr", has_text="the cat").click()
+    for bar, each in zip(page.locator(".odds").all(), run[0]["answers"], strict=True):
+        expect(bar.locator(".name")).to_have_text(f'"{each["answer"]}"')
+        track = bar.locator(".track").bounding_box()
+        for part, ends in [
+            ("share", (0, each["p"])),
+            ("likely", (each["low"], each["high"])),
+            ("proven", (each["proven_low"], each["proven_high"])),
+        ]:
+            box = bar.locator(f".{part}").bounding_box()
+            drawn = [(box["x"] + side - track["x"]) / track["width"] for side in (0, box["width"])]
+            assert drawn == pytest.approx(ends, abs=0.01)

@@ -25,6 +25,7 @@ class Summary:
         self.epsilon = listing.epsilon_for(run.manifest.settings)
         self.missing = run.manifest.prompt_count - len(run)
         self.statuses: Counter[str] = Counter()
+        self.standings: Counter[str] = Counter()
         self.best_proven = 0  # Of the bounded.
         self.failed: list[Result] = []
         self.strata: Counter[str | None] = Counter()
@@ -49,6 +50,8 @@ class Summary:
     def _count(self, result: Result) -> Result:
         self.statuses[result.status] += 1
         self.best_proven += result.status == "bounded" and bool(result.gap_low)
+        if standing := self._question.standing(result):
+            self.standings[standing] += 1
         if result.status != "error":
             self._hints.update(self._question.hints(result))
         elif len(self.failed) < FAILURES_KEPT:

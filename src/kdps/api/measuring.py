@@ -13,7 +13,7 @@ from kdps.api.opening import AnyModel, request_for
 from kdps.errors import Notify
 from kdps.models.sources import ModelSource, StrPath, TokenizerSource
 from kdps.settings.exploring import Accuracy
-from kdps.settings.keywords import ConvergeOptions, MeasureOptions, TraceOptions
+from kdps.settings.keywords import AnswersOptions, ConvergeOptions, MeasureOptions, TraceOptions
 from kdps.settings.measuring import Selection, Settings
 from kdps.settings.request import Request
 from kdps.settings.runtime import Runtime
@@ -48,6 +48,22 @@ def measure(
         **options: The options of `kdps measure`, such as `method="sample"` or `max_new_tokens=4`.
     """
     return _run(*request_for("measure", model, tokenizer, options), prompts, out, tokenizer, progress)
+
+
+def answers(
+    prompts: StrPath | Iterable[object],
+    model: AnyModel,
+    *,
+    out: StrPath | None = None,
+    tokenizer: TokenizerSource = None,
+    progress: bool = True,
+    **options: Unpack[AnswersOptions],
+) -> Run:
+    """Find how likely each answer to each prompt is, with a proven interval and a statistical one.
+
+    The arguments are those of `measure`, and `options` those of `kdps answers`, such as `answer="last-number"`.
+    """
+    return _run(*request_for("answers", model, tokenizer, options), prompts, out, tokenizer, progress)
 
 
 def trace(

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from kdps.cli.answers import answers
 from kdps.cli.boundary import boundary
 from kdps.cli.compare import compare
 from kdps.cli.converge import converge
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in measure, show, export, map, boundary, compare, trace, converge:
+for command in answers, measure, show, export, map, boundary, compare, trace, converge:
     app.command()(command)
 
 

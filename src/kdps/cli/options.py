@@ -13,7 +13,9 @@ from kdps.settings.request import options_of
 
 Function: TypeAlias = Callable[..., None]
 
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by kdps measure or trace.")]
+RunFolder = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A folder written by kdps answers, measure or trace.")
+]
 Prompts = Annotated[
     str,
     typer.Argument(

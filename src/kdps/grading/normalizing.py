@@ -21,6 +21,7 @@ _SILENT = re.compile(
 )
 _HYPHEN = re.compile(r"(?<=[^\W\d]{2})-(?=[^\W\d]{2})")
 _SPACED_SIGN = re.compile(r" ?([-+*/=<>^,()\[\]{}]) ?")
+_NOT_OF_THE_STEM = re.compile(r"[\W_0]+")
 
 
 @lru_cache(maxsize=2**14)
@@ -38,6 +39,15 @@ def normalized(text: str) -> str:
     core = _HYPHEN.sub("", _SILENT.sub("", core))
     core = _NUMBER_IN_TEXT.sub(lambda match: _decimal(match[0]), core)
     return _SPACED_SIGN.sub(r"\1", core) or text  # Mere punctuation is an answer of its own.
+
+
+def stem(text: str) -> str:
+    """The letters and digits that `normalized` never drops, folded.
+
+    A text's stem is that of its answer, and begins the stem of every longer text.
+    """
+    folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return _NOT_OF_THE_STEM.sub("", folded)
 
 
 def last_number(text: str) -> str | None:

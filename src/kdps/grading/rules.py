@@ -11,7 +11,7 @@ from functools import partial
 
 from kdps.cells import lookup
 from kdps.errors import KdpsError, first_line
-from kdps.grading.normalizing import last_number, normalized
+from kdps.grading.normalizing import last_number, normalized, stem
 from kdps.settings.answer_rule import NAMED_RULES, NamedFunction
 
 NO_MATCH = "(no match)"
@@ -25,11 +25,14 @@ class Rule:
 
     `answer` gives a text's answer, or None if it has none. `is_settled` tells whether every continuation of a
     text has that same answer. It may say no where it can't tell, and a rule that never can has none.
+    A text can be continued only to answers whose `stem` begins with its own. `only` lists all answers, if known.
     """
 
     answer: Callable[[str], str | None]
     is_settled: Callable[[str], bool] | None = None
-    is_yes_or_no: bool = False
+    is_yes_or_no: bool = False  # Whether targets are yes or no too.
+    stem: Callable[[str], str] | None = None
+    only: tuple[str, ...] = ()
 
     def key(self, text: str) -> str:
         """The name under which the text's answer is stored. Texts without an answer share one."""
@@ -50,7 +53,7 @@ def rule_for(name: str, row: Mapping[str, object], choices: Sequence[str], targe
     if isinstance(name, NamedFunction):
         return Rule(partial(_call, name, row))
     if name == "normalized":
-        return Rule(normalized)
+        return Rule(normalized, stem=stem)
     if name == "last-number":
         return Rule(last_number)
     if name == "first-mention":
@@ -109,7 +112,10 @@ def _contains(pattern: re.Pattern[str], *, can_settle: bool) -> Rule:
     def is_settled(text: str) -> bool:
         return (match := pattern.search(text)) is not None and _is_past(match)
 
-    return Rule(lambda text: "yes" if pattern.search(text) else "no", is_settled if can_settle else None)
+    def answer(text: str) -> str:
+        return "yes" if pattern.search(text) else "no"
+
+    return Rule(answer, is_settled if can_settle else None, only=("yes", "no"))
 
 
 def _first_match(pattern: re.Pattern[str], text: str) -> str | None:

@@ -55,9 +55,7 @@ class Draws:
 
 @dataclass(frozen=True)
 class Given:
-    """Asks for the tokens in a node's `numbers`. With a `sampler`, their scores are those of being drawn."""
-
-    sampler: Sampler | None = None
+    """Asks for the tokens in a node's `numbers`."""
 
 
 Wanted: TypeAlias = Top | Draws | Given
@@ -68,7 +66,8 @@ class Query:
     """Distinct nodes of one prompt to expand, and which of their children matter.
 
     `counts` and `floors`, which are log-probabilities of a next token, have an entry for each node. `numbers`
-    has `count` entries for each node in turn, unless the `Top` children are wanted.
+    has `count` entries for each node in turn, unless the `Top` children are wanted. A model that sees the
+    whole distribution can answer `under` a sampler, as if the sampler's distribution were its own.
     """
 
     prompt: OpenPrompt
@@ -77,11 +76,12 @@ class Query:
     counts: Ints
     floors: Floats
     numbers: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    under: Sampler | None = None
 
 
 @dataclass(slots=True)
 class Children:
-    """The answer to a query: next tokens with their raw log-probabilities, node after node.
+    """The answer to a query: next tokens with their log-probabilities, node after node.
 
     `rows` says which of the query's nodes each token follows. For each node, `rest` bounds the log-probability
     of every token left out. It is NaN where the model's output was not a distribution.

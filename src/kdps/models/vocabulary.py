@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -53,6 +54,12 @@ class Vocabulary:
         for token, piece in enumerate(self.pieces):
             tokens[piece.lstrip()[:1]].append(token)
         return dict(tokens)
+
+    @cached_property
+    def byte_tokens(self) -> frozenset[int]:
+        """SentencePiece's tokens for single bytes. One that is no part of a character garbles all beside it."""
+        names = self.tokenizer.get_vocab().items()
+        return frozenset(token for name, token in names if re.fullmatch("<0x[0-9A-F]{2}>", name))
 
     @cached_property
     def digest(self) -> str:

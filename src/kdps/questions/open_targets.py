@@ -21,9 +21,7 @@ def open_target(
     if engine.labels is not None:
         spelled: set[Tokens] = {(at,) for at in row.right}
     else:
-        stopped = (text + stop for text in row.targets for stop in engine.settings.stop)
-        spellings = [*bare, *(engine.tokenization.spell(prompt, text) for text in stopped)]
-        spellings += [(*tokens, stop) for tokens in bare for stop in engine.stop_tokens]
+        spellings = usual_spellings(engine, prompt, row.targets, bare)
         spelled = {response for tokens in spellings if (response := _as_response(rules, tokens))}
     if row.rule is None:
         return Target(
@@ -31,6 +29,15 @@ def open_target(
         ), spelled
     keys = set(map(row.rule.target_key, row.targets))
     return Target(lambda response: response.key in keys, closed=False), spelled
+
+
+def usual_spellings(
+    engine: Engine, prompt: Prompt, texts: Sequence[str], bare: Sequence[Tokens]
+) -> list[Tokens]:
+    """The texts' `bare` tokens, and those with each way to stop."""
+    stopped = (text + stop for text in texts for stop in engine.settings.stop)
+    spellings = [*bare, *(engine.tokenization.spell(prompt, text) for text in stopped)]
+    return spellings + [(*tokens, stop) for tokens in bare for stop in engine.stop_tokens]
 
 
 def other_spellings(

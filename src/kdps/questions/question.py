@@ -75,6 +75,7 @@ class Question(ABC, Generic[R]):
     # The stored fields that `is_due` and `is_outdated` read.
     due_fields: Collection[str] = ("index", "status", "error", "budget", "margin_proven", "edition")
     length_option = "--max-new-tokens"  # The one that makes a search shorter.
+    winner = "best response"
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.settings = manifest, manifest.settings
@@ -159,6 +160,10 @@ class Question(ABC, Generic[R]):
     def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[str]:
         """Sentences about the whole run, for `kdps show`."""
         return ()
+
+    def standing(self, result: R) -> str | None:
+        """How far the result is known, as `kdps show` counts it, if not by its status."""
+        return None
 
     def legend(self) -> Sequence[Span]:
         """What the styles in `rows` mean."""

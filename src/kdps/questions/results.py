@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from kdps.grading.rules import Rule
+from kdps.grading.stops import before_stop, certain_part
 from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import shared_length
@@ -30,11 +31,7 @@ def answering(rules: Rules, engine: Engine, rule: Rule) -> Rules:
     """The rules with responses keyed by their answers."""
 
     def settled(tokens: Tokens) -> str | None:
-        text = engine.decode(tokens).rstrip("\ufffd")
-        begun = (stop[:length] for stop in engine.settings.stop for length in range(1, len(stop)))
-        text = min(
-            (text.removesuffix(part) for part in begun), key=len, default=text
-        )  # It may yet be cut off.
+        text = certain_part(engine.decode(tokens), engine.settings.stop)
         return rule.key(text) if rule.is_settled and rule.is_settled(text) else None
 
     return rules.with_answers(
@@ -45,7 +42,7 @@ def answering(rules: Rules, engine: Engine, rule: Rule) -> Rules:
 def response_text(engine: Engine, tokens: Tokens) -> str:
     """A response's text: without its stop token, and cut before the first stop string."""
     text = engine.decode(tokens[:-1] if tokens[-1] in engine.stop_tokens else tokens)
-    return min((text.partition(stop)[0] for stop in engine.settings.stop), key=len, default=text)
+    return before_stop(text, engine.settings.stop)
 
 
 def race_result(

@@ -166,7 +166,7 @@ def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str
             0
         ]
     }
-    if (unproven := np.array([result.status != "exact" for result in boundary.results])).any():
+    if (unproven := np.array([not result.is_proven for result in boundary.results])).any():
         keys["unproven"] = axes.plot(xs[unproven], np.nan_to_num(gaps[unproven]), "x", color=INK)[0]
     for epsilon in (epsilon for epsilon in epsilons if math.sqrt(epsilon) < top):
         keys["isohypses, labelled with Φ"] = axes.axhline(math.sqrt(epsilon), color=INK, lw=0.5, ls=":")

@@ -26,6 +26,8 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
     counts = [f"{exact:,} proven exact"]
     if bounded:
         counts.append(f"{bounded:,} bounded ({summary.best_proven:,} with the best response proven)")
+    if summary.standings:
+        counts = [f"{count:,} {standing}" for standing, count in summary.standings.most_common()]
     if failed:
         counts.append(f"{failed:,} failed")
     if summary.missing:
@@ -45,7 +47,7 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         )
     if summary.correct:
         right, total = summary.correct[True], summary.correct.total()
-        yield f"The best response is the target for {right:,} of {total:,} ({right / total:.1%})."
+        yield f"The {run.question.winner} is the target for {right:,} of {total:,} ({right / total:.1%})."
     yield from run.question.findings(run.scan(), thresholds)
     if summary.nearest:
         yield Text("\nNearest the boundary", "bold")

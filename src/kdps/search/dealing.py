@@ -9,6 +9,11 @@ from kdps.models.interface import Children
 from kdps.models.prefixes import Tokens
 
 
+def seed_for(seed: int, prompt: Tokens) -> int:
+    """The seed of one prompt's draws, which no other prompt shares."""
+    return int.from_bytes(hashlib.sha256(repr((seed, prompt)).encode()).digest())
+
+
 class Deck:
     """Draws in an `order` in which those of a branch lie together, the lowest number first.
 
@@ -16,7 +21,7 @@ class Deck:
     """
 
     def __init__(self, k: int, seed: int, prompt: Tokens) -> None:
-        self._seed = int.from_bytes(hashlib.sha256(repr((seed, prompt)).encode()).digest())
+        self._seed = seed_for(seed, prompt)
         self._uniforms = np.empty((2, k), dtype=np.uint32)  # By depth, then draw.
         self._depth = 0  # The rows that are filled in.
         self.order = np.arange(k)

@@ -34,7 +34,9 @@ class Scoring:
             counts = np.array([len(tokens) for tokens in following.values()])
             given = np.array([token for tokens in following.values() for token in sorted(tokens)])
             floors = np.full(len(nodes), -np.inf)
-            self.queries = [Query(prompt, np.array([*nodes.values()]), Given(sampler), counts, floors, given)]
+            self.queries = [
+                Query(prompt, np.array([*nodes.values()]), Given(), counts, floors, given, sampler)
+            ]
 
     def advance(self, answers: Sequence[Children]) -> None:
         for children in answers:

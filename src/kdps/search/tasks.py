@@ -1,8 +1,11 @@
 """Work on one prompt that the scheduler can batch with other prompts' work."""
 
+import math
 from collections.abc import Generator, Iterator, Sequence
 from itertools import chain, islice
 from typing import Generic, Protocol, TypeAlias, TypeVar
+
+import numpy as np
 
 from kdps.models.interface import Children, Nodes, OpenPrompt, Query
 
@@ -24,6 +27,23 @@ class Task(Protocol):
 
 Stages: TypeAlias = Generator[Sequence[Task], None, R]
 """Yields tasks to run side by side, goes on when all are finished, and returns a result."""
+
+
+class Step:
+    """One query as a task, which then has its `children`. Later ones may need the children of the nodes `kept`."""
+
+    children: Children
+
+    def __init__(self, query: Query, kept: Sequence[int] = ()) -> None:
+        self.prompt, self.queries, self.failed, self._kept = query.prompt, [query], False, kept
+
+    def advance(self, answers: Sequence[Children]) -> None:
+        (self.children,), self.queries = answers, []
+        self.failed = math.isnan(self.children.rest.max())
+
+    def upcoming(self) -> Iterator[Nodes]:
+        yield from ((self.prompt, query.nodes) for query in self.queries)
+        yield self.prompt, np.array(self._kept, dtype=np.int64)
 
 
 class Job(Generic[R]):

@@ -46,15 +46,23 @@ class MeasureOptions(TypedDict, total=False):
     same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
 
 
-class TraceOptions(TypedDict, total=False):
-    """The keywords of `kdps.trace`."""
+class AnswersOptions(TypedDict, total=False):
+    """The keywords of `kdps.answers`."""
 
     budget: int
+    width: float
+    confidence: float
+    threshold: float | None
+    top_p: float
+    top_k: int | None
+    temperature: float
+    seed: int
     max_new_tokens: int
-    min_new_tokens: int
     stop: str | Collection[str] | None
-    window: int
-    response: str | None
+    choices: str | Sequence[str | float] | None
+    answer: str | Callable[[str, Mapping[str, Any]], object] | None
+    target: str | None
+    target_as: Literal["auto", "text", "letter", "index0", "index1"]
     chat: bool | None
     system: str | None
     prefill: str
@@ -73,6 +81,40 @@ class TraceOptions(TypedDict, total=False):
     workers: int | None
     ray_address: str | None
     server: str | None
+    same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
+
+
+class TraceOptions(TypedDict, total=False):
+    """The keywords of `kdps.trace`."""
+
+    budget: int
+    max_new_tokens: int
+    min_new_tokens: int
+    stop: str | Collection[str] | None
+    answer: str | Callable[[str, Mapping[str, Any]], object] | None
+    target: str | None
+    window: int
+    response: str | None
+    probe: int
+    chat: bool | None
+    system: str | None
+    prefill: str
+    chat_options: Mapping[str, object] | None
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
+    column: str | None
+    template: str | None
+    encoding: str | None
+    limit: int | None
+    max_chars: int | None
+    device: object
+    revision: str | None
+    trust_remote_code: bool
+    batch_size: int | None
+    memory: float | None
+    workers: int | None
+    ray_address: str | None
+    server: str | None
+    same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
 
 
 class ConvergeOptions(TypedDict, total=False):
@@ -125,6 +167,13 @@ class BoundaryOptions(TypedDict, total=False):
     epsilon: float | None
     format: Literal["png", "pdf", "svg"] | Sequence[Literal["png", "pdf", "svg"]]
     budget: int
+    odds: bool
+    width: float
+    confidence: float
+    top_p: float
+    top_k: int | None
+    temperature: float
+    seed: int
     max_new_tokens: int
     min_new_tokens: int
     stop: str | Collection[str] | None

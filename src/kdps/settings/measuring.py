@@ -14,17 +14,22 @@ Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "float64"]
 
 TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 
-ASKING: tuple[Command, ...] = ("measure", "trace", "converge", "boundary")
-OVER_A_CORPUS: tuple[Command, ...] = ("measure", "trace", "converge")
+ASKING: tuple[Command, ...] = ("measure", "answers", "trace", "converge", "boundary")
+OVER_A_CORPUS: tuple[Command, ...] = ("measure", "answers", "trace", "converge")
 OPENING: tuple[Command, ...] = (*ASKING, "open")
 SAMPLING: tuple[Command, ...] = ("measure", "converge")
+WITH_ODDS: tuple[Command, ...] = ("answers", "boundary")
+WITH_A_SAMPLER: tuple[Command, ...] = (*SAMPLING, *WITH_ODDS)
 
+ODDS_OPTIONS = ("top_p", "top_k", "temperature", "seed", "width", "confidence")
 SAMPLER_OPTIONS = ("k", "top_p", "top_k", "temperature", "seed", "all_samples")
 MAX_K = 10_000_000
 _CONFLICTS = {
     "choices": ("method", "eta", "stop"),
     "eta": ("method", "decide"),
     "decide": ("all_samples", "target"),
+    "window": ("answer",),
+    "odds": ("min_new_tokens",),
 }
 
 
@@ -47,8 +52,9 @@ class Settings(OptionGroup):
     budget: int = option(
         20_000,
         ASKING,
-        "Most nodes that the exact method expands for a prompt.",
+        "Most nodes, each a next-token distribution, that a prompt may take.",
         panel="Search",
+        defaults={"answers": 100_000},
         resume="larger",
         least=1,
     )
@@ -71,6 +77,40 @@ class Settings(OptionGroup):
         most=100,
     )
 
+    odds: bool = option(
+        False,
+        ["boundary"],
+        "Race the answers' total probabilities, as `kdps answers` does, and not their best responses.",
+        panel="Search",
+        defaults={"answers": True},
+    )
+    width: float = option(
+        0.05,
+        WITH_ODDS,
+        "Go on until every answer's interval is this narrow.",
+        panel="Search",
+        resume="any",
+        least=1e-9,
+        most=1,
+    )
+    confidence: float = option(
+        0.95,
+        WITH_ODDS,
+        "The chance that all of a prompt's statistical intervals hold.",
+        panel="Search",
+        least=1e-9,
+        most=1,
+    )
+    threshold: float | None = option(
+        None,
+        ["answers"],
+        "Stop as soon as the probability of being right is known to be above or below this.",
+        panel="Search",
+        resume="any",
+        least=1e-9,
+        most=1,
+    )
+
     k: int = option(
         2500,
         SAMPLING,
@@ -82,13 +122,26 @@ class Settings(OptionGroup):
         typed_as=Flag("-k"),
     )
     top_p: float = option(
-        0.9, SAMPLING, "Draw from the best tokens that hold this share.", panel="Sampling", least=1e-9, most=1
+        0.9,
+        WITH_A_SAMPLER,
+        "Draw from the best tokens that hold this share.",
+        panel="Sampling",
+        defaults={"answers": 1.0},
+        least=1e-9,
+        most=1,
     )
-    top_k: int | None = option(None, SAMPLING, "Draw from this many best tokens.", panel="Sampling", least=1)
+    top_k: int | None = option(
+        None, WITH_A_SAMPLER, "Draw from this many best tokens.", panel="Sampling", least=1
+    )
     temperature: float = option(
-        1.0, SAMPLING, "Changes the draws, never their scores.", panel="Sampling", least=1e-6, most=1e6
+        1.0,
+        WITH_A_SAMPLER,
+        "Divides the logits that tokens are drawn from.",
+        panel="Sampling",
+        least=1e-6,
+        most=1e6,
     )
-    seed: int = option(0, SAMPLING, "The same seed gives the same draws.", panel="Sampling")
+    seed: int = option(0, WITH_A_SAMPLER, "The same seed gives the same draws.", panel="Sampling")
     all_samples: bool = option(
         False, SAMPLING, "Finish every draw, even those that can't matter.", panel="Sampling"
     )
@@ -99,11 +152,16 @@ class Settings(OptionGroup):
         ASKING,
         "A response ends after this many tokens.",
         panel="Responses",
-        defaults={"trace": 256, "boundary": 2},
+        defaults={"answers": 32, "trace": 256, "boundary": 2},
         least=1,
     )
     min_new_tokens: int = option(
-        0, ASKING, "Leave out responses that stop sooner.", panel="Responses", needs="text", least=0
+        0,
+        ["measure", "trace", "converge", "boundary"],
+        "Leave out responses that stop sooner.",
+        panel="Responses",
+        needs="text",
+        least=0,
     )
     stop: tuple[str, ...] = option(
         (),
@@ -116,7 +174,7 @@ class Settings(OptionGroup):
     )
     choices: tuple[str, ...] = option(
         (),
-        ["measure", "boundary"],
+        ["measure", "answers", "boundary"],
         "The only responses: A,B or a JSON list; a column that lists them; or a column for each.",
         panel="Responses",
         needs="text",
@@ -125,21 +183,22 @@ class Settings(OptionGroup):
     )
     answer: str | None = option(
         None,
-        ["measure", "converge", "boundary"],
+        ASKING,
         "The rule that turns a response into its answer: normalized, last-number, first-mention, json:FIELD, "
         "contains:REGEX, contains-target, file.py:function, or a regular expression.",
         panel="Responses",
+        defaults={"answers": "normalized"},
         load=load_answer,
         parse=check_answer,
         formerly="same_answer",
         typed_as=Flag(metavar="RULE"),
     )
     target: str | None = option(
-        None, ["measure"], "The column with the right answer, for a signed margin.", panel="Responses"
+        None, ["measure", "answers", "trace"], "The column with the right answer.", panel="Responses"
     )
     target_as: TargetReading = option(
         "auto",
-        ["measure"],
+        ["measure", "answers"],
         "How targets name choices: by text, by letter, or by number from 0 or from 1.",
         panel="Responses",
         resume="same_if_given",
@@ -153,6 +212,13 @@ class Settings(OptionGroup):
     )
     response: str | None = option(
         None, ["trace"], "The column with the response to follow. Else the greedy one.", panel="Trace"
+    )
+    probe: int = option(
+        8,
+        ["trace"],
+        "With --answer, follow the rival token to its own answer at this many of the closest positions.",
+        panel="Trace",
+        least=0,
     )
 
     chat: bool | None = option(
@@ -190,6 +256,8 @@ class Settings(OptionGroup):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.odds and self.answer is None:
+            object.__setattr__(self, "answer", "normalized")
         given = {each.name: each.flag for each in self.given()}
         if self.answer == "first-mention":  # The choices are then only looked for in open responses.
             if not self.choices and self.target is None:
@@ -201,6 +269,14 @@ class Settings(OptionGroup):
             raise KdpsError(
                 "--answer contains-target looks for the row's right answer. Give --target COLUMN."
             )
+        if self.odds:
+            self._check_odds()
+        if (
+            self.level == "token"
+            and self.answer is None
+            and (idle := given.get("target") or given.get("probe"))
+        ):
+            raise KdpsError(f"{idle} is about the traced response's answer. Give --answer RULE too.")
         if "method" in given:
             given["method"] += f" {self.method}"
         for name, others in _CONFLICTS.items():
@@ -215,11 +291,28 @@ class Settings(OptionGroup):
                 "so no response is possible. Lower the first or raise the second."
             )
 
+    def _check_odds(self) -> None:
+        if self.confidence == 1:
+            raise KdpsError(
+                "No draws give --confidence 1. Give less, such as 0.99. The proven intervals are certain."
+            )
+        if self.threshold is not None and self.target is None:
+            raise KdpsError("--threshold is about the probability of being right. Give --target COLUMN too.")
+        if self.scores_choices and (self.temperature, self.top_p, self.top_k) != (1, 1, None):
+            raise KdpsError(
+                "--choices are scored with the model's own probabilities. Leave out --temperature, --top-p and "
+                "--top-k, or read open responses with --answer first-mention."
+            )
+
     @property
     def command(self) -> Command:
-        """The command that makes a single run at this `level`."""
-        levels = self.options()["level"].defaults
-        return next((command for command, level in levels.items() if level == self.level), "measure")
+        """The command that makes a single run with these settings."""
+        return "answers" if self.odds else "trace" if self.level == "token" else "measure"
+
+    @property
+    def scores_choices(self) -> bool:
+        """Whether the choices are the only responses, and not names to look for in open ones."""
+        return bool(self.choices) and self.answer != "first-mention"
 
     @property
     def compared_tokens(self) -> int:
@@ -250,7 +343,9 @@ class Settings(OptionGroup):
     def without_unused(self) -> tuple["Settings", list[str]]:
         """These settings with the other method's options at their defaults, and the flags that changed."""
         unused: tuple[str, ...] = ("budget",)
-        if self.method == "exact":  # The local bound is about a sampler, though it draws nothing.
+        if self.odds:
+            unused = ()
+        elif self.method == "exact":  # The local bound is about a sampler, though it draws nothing.
             unused = SAMPLER_OPTIONS if self.eta is None else ("seed", "all_samples")
         kept = {name: value for name, value in asdict(self).items() if name not in unused}
         return Settings(**kept), [each.flag for each in self.given() if each.name in unused]

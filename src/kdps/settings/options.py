@@ -27,7 +27,7 @@ from kdps.errors import KdpsError
 T = TypeVar("T")
 
 Command: TypeAlias = Literal[
-    "measure", "trace", "converge", "boundary", "map", "compare", "show", "export", "open"
+    "measure", "answers", "trace", "converge", "boundary", "map", "compare", "show", "export", "open"
 ]
 
 Resume: TypeAlias = Literal["same", "same_if_given", "larger", "any"]

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from kdps.errors import KdpsError
 from kdps.settings.exploring import Accuracy, Comparing, Grid
-from kdps.settings.measuring import Selection, Settings
+from kdps.settings.measuring import ODDS_OPTIONS, Selection, Settings
 from kdps.settings.options import Command, Need, Option, OptionGroup
 from kdps.settings.reading import Export, Listing
 from kdps.settings.runtime import Runtime
@@ -53,6 +53,8 @@ class Request:
             raise KdpsError(
                 f"{command} has no option {unknown[0]!r}. Its options are {', '.join(sorted(options))}."
             )
+        if command == "boundary":
+            self._imply_odds()
         self._served = keywords.get("server") is not None
         for name, value in keywords.items():
             lack = _LACKING_IN_A_SERVER.get(options[name].needs)
@@ -61,9 +63,18 @@ class Request:
                     f"A server {lack}, so {options[name].flag} can't apply. Leave out it or --server."
                 )
 
+    def _imply_odds(self) -> None:
+        """With `odds`, take the sampler of `kdps answers`. Without it, refuse its options."""
+        options = options_of("answers")
+        if self._keywords.get("odds"):
+            self.imply({"top_p": options["top_p"].defaults["answers"]})
+        elif idle := [options[name].flag for name in ODDS_OPTIONS if name in self._keywords]:
+            raise KdpsError(f"{idle[0]} is about the answers' total probabilities. Give --odds too.")
+
     def imply(self, values: Mapping[str, object]) -> None:
         """Take these values for the command's options that were not given."""
-        for name in values.keys() & options_of(self._command).keys():
+        unused = {"target"} if self._command == "trace" and "answer" not in self._keywords else set()
+        for name in (values.keys() - unused) & options_of(self._command).keys():
             self._keywords.setdefault(name, values[name])
 
     def get(self, group: type[G]) -> G:

@@ -83,5 +83,10 @@ class Result:
 
     edition: int = 0  # `EDITION` when it was stored. It is not exported.
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether the race that decides the prompt's answer is proven."""
+        return self.status == "exact"
+
 
 R = TypeVar("R", bound=Result)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from types import UnionType
-from typing import Literal, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ _SCALARS: dict[object, pa.DataType] = {int: pa.int64(), float: pa.float64(), boo
 
 def _arrow_type(hint: object) -> pa.DataType:
     """The Arrow type for a field's annotation. Every Arrow type allows null."""
-    if get_origin(hint) is UnionType:
+    if get_origin(hint) in (Union, UnionType):
         return _arrow_type(get_args(hint)[0])
     if get_origin(hint) is list:
         return pa.list_(_arrow_type(get_args(hint)[0]))

@@ -101,7 +101,7 @@ class Boundary:
             "resolution": resolution,
             "grid": math.prod(resolution),
             "evaluations": len({spot.result for spot in [*piece.spots, *piece.anchors.values()]}),
-            "unproven": sum(result.status == "bounded" for result in self.results),
+            "unproven": sum(not (result.is_proven or result.error) for result in self.results),
             "failed": sum(result.status == "error" for result in self.results),
             "tolerance": self.run.manifest.tolerance,
             "regions": len(patches),

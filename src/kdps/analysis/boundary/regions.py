@@ -42,7 +42,7 @@ class Regions:
         labels = [firsts.setdefault(answer(result), (len(firsts), wording(result)))[0] for result in results]
         self.names = [name for _, name in firsts.values()]
         self.labels = np.array(labels)[source]
-        self.unproven = np.array([result.status != "exact" for result in results])[source]
+        self.unproven = np.array([not result.is_proven for result in results])[source]
         gaps = np.array([result.gap for result in results], dtype=float)
         gaps = np.nan_to_num(gaps, nan=np.nan_to_num(gaps).max() or 1).clip(1e-9)
         between = griddata(np.transpose(cells), gaps, tuple(np.indices(source.shape)))

@@ -45,9 +45,10 @@ class Comparison:
         self.runs, self.epsilon, self._placer = runs, placer.view.epsilon or 0.0, placer
         self._by = by = options.by
         first = runs[0]
-        if len({run.manifest.settings.level for run in runs}) > 1:
+        if len(commands := sorted({run.manifest.settings.command for run in runs})) > 1:
             raise KdpsError(
-                "A trace can't be compared with a run of whole responses. Make all with one command."
+                f"A run of `kdps {commands[-1]}` can't be compared with one of `kdps {commands[0]}`. "
+                "Make all with one command."
             )
         self.of_traces = isinstance(first.question, Trace)
         columns = first.prompts.column_names

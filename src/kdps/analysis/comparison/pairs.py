@@ -8,7 +8,8 @@ from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from kdps.analysis.records.run import Run
-from kdps.questions.trace import Position, TraceResult
+from kdps.questions.odds_result import OddsResult
+from kdps.questions.trace_result import Position, TraceResult
 from kdps.settings.measuring import Settings
 from kdps.settings.options import written
 from kdps.store.manifest import Manifest
@@ -58,7 +59,7 @@ def differences(first: Manifest, other: Manifest) -> Iterator[str]:
         yield f"the model runs on {other.server or 'kdps'}, not on {first.server or 'kdps'}"
         old["dtype"] = new["dtype"]  # A server doesn't tell its own.
     for name in old:
-        if old[name] != new[name] and Settings.options()[name].resume != "larger":
+        if old[name] != new[name] and Settings.options()[name].resume not in ("larger", "any"):
             yield f"{Settings.options()[name].flag} is {written(new[name])}, not {written(old[name])}"
     templates = first.fingerprint["chat_template"], other.fingerprint["chat_template"]
     if None not in templates and templates[0] != templates[1]:
@@ -70,6 +71,8 @@ def differences(first: Manifest, other: Manifest) -> Iterator[str]:
 def answer_text(result: Result | None) -> str | None:
     if result is None:
         return None
+    if isinstance(result, OddsResult):
+        return result.best_key
     return result.response if isinstance(result, TraceResult) else result.best
 
 
@@ -89,7 +92,7 @@ def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> t
         return _judge_traces(before, after, first, other)
     if not (_is_clear(before, first) and _is_clear(after, other)):
         return "undecided", None
-    if first.settings.answer and first.settings.answer == other.settings.answer:
+    if first.settings.odds or (first.settings.answer and first.settings.answer == other.settings.answer):
         same = before.best_key == after.best_key
     elif any(manifest.labels or manifest.settings.choices for manifest in (first, other)):
         same = before.best == after.best
@@ -99,7 +102,9 @@ def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> t
 
 
 def _is_clear(result: Result, manifest: Manifest) -> bool:
-    """Whether the best response is proven, and no tie."""
+    """Whether the best response is proven, or the leading answer at least likely, and no tie."""
+    if isinstance(result, OddsResult) and result.leader == "likely":
+        return result.gap is None or result.gap >= manifest.tolerance
     return result.gap_low is None or result.gap_low >= manifest.tolerance
 
 

@@ -2,8 +2,9 @@
 
 from typing import Literal, TypedDict
 
+from kdps.questions.odds_result import AnswerOdds
 from kdps.questions.responses import KeyShare, Rung
-from kdps.questions.trace import Position
+from kdps.questions.trace_result import Position
 
 
 class Record(TypedDict, total=False):
@@ -39,8 +40,21 @@ class Record(TypedDict, total=False):
     stratum: Literal["well", "isohypse", "barrier", "undecided"] | None
     x: float | None
     y: float | None
-    choice_mass: float | None
+    answers: list[AnswerOdds] | None
+    leader: Literal["proven", "likely", "open"] | None
+    no_answer: float | None
+    cut_off: float | None
+    unassigned: float | None
+    other_high: float | None
+    entropy: float | None
+    width: float | None
+    draws: int | None
+    p_right: float | None
+    p_right_low: float | None
+    p_right_high: float | None
     choice_logprobs: list[float] | None
+    above_threshold: bool | None
+    choice_mass: float | None
     best_count: int | None
     key_shares: list[KeyShare] | None
     r_k: float | None
@@ -60,4 +74,11 @@ class Record(TypedDict, total=False):
     response_tokens: list[int] | None
     position: int | None
     trace: list[Position] | None
+    answer: str | None
+    answer_gap: float | None
+    answer_position: int | None
+    rival_answer: str | None
+    rival_response: str | None
+    rival_cut_off: bool | None
+    probed: int | None
     level: str

@@ -38,11 +38,11 @@ def search_line(probe: Probe, prompts: Sequence[str], resolution: int, alignment
 
 def _crossings(probe: Probe, found: dict[float, Result]) -> list[Crossing]:
     """The places where the answer changes. Those that it measures join `found`, a batch for all open brackets."""
-    close = max(CLOSE, probe.tolerance)
+    close = max(CLOSE, probe.tolerance, probe.odds_width or 0.0)
     crossings: list[Crossing] = []
     brackets = [(low, high) for low, high in pairwise(found) if answer(found[low]) != answer(found[high])]
     while brackets:
-        roots = _roots(probe, found, brackets, close)
+        roots = _secant_roots(found, brackets) if probe.odds_width else _roots(probe, found, brackets, close)
         results, narrower = probe.measure([(1 - t, t) for t in roots]), []
         for (low, high), t, result in zip(brackets, roots, results, strict=True):
             before, after = found[low], found[high]
@@ -53,7 +53,7 @@ def _crossings(probe: Probe, found: dict[float, Result]) -> list[Crossing]:
             )
             found.setdefault(t, result)
             if solved or high - low < NARROWEST:
-                proven = solved and all(each.status == "exact" for each in (before, result, after))
+                proven = solved and all(each.is_proven for each in (before, result, after))
                 crossings.append(
                     Crossing(t=t, gap=result.gap, before=wording(before), after=wording(after), proven=proven)
                 )
@@ -61,6 +61,15 @@ def _crossings(probe: Probe, found: dict[float, Result]) -> list[Crossing]:
                 narrower += [(a, b) for a, b in ((low, t), (t, high)) if answer(found[a]) != answer(found[b])]
         brackets = narrower
     return sorted(crossings, key=lambda crossing: crossing["t"])
+
+
+def _secant_roots(found: dict[float, Result], brackets: list[tuple[float, float]]) -> list[float]:
+    """Where the gaps of each bracket's ends would vanish on a straight line, though never close to an end."""
+    roots = []
+    for low, high in brackets:
+        before, after = found[low].gap or 1.0, found[high].gap or 1.0
+        roots.append(low + (high - low) * min(max(before / (before + after), 0.1), 0.9))
+    return roots
 
 
 def _roots(
@@ -95,7 +104,7 @@ def _edits(probe: Probe, prompts: Sequence[str]) -> list[WordEdit]:
             "after": wording(after),
             "before_gap": before.gap,
             "after_gap": after.gap,
-            "proven": before.status == after.status == "exact",
+            "proven": before.is_proven and after.is_proven,
         }
         for (first, before), (second, after) in pairwise(steps)
         if answer(before) != answer(after) and not (before.error or after.error)

@@ -65,7 +65,8 @@ def search_plane(
     results = probe.measure([tuple(weights) for weights in np.eye(3).tolist()])
     anchors = {n: Spot(r.index, x, y) for n, r, (x, y) in zip("ABC", results, corners.tolist(), strict=True)}
     axes = [Axis("x", xs.tolist()), Axis("y", ys.tolist())]
-    return Slice("plane", list(prompts), axes, spots, anchors, alignment, _leads(probe, measured))
+    leads = _leads(probe, measured) if probe.odds_width is None else []
+    return Slice("plane", list(prompts), axes, spots, anchors, alignment, leads)
 
 
 def _leads(

@@ -15,6 +15,8 @@ class Probe(Protocol):
     """Measures the points that a search chooses."""
 
     tolerance: float
+    # Where answers race by their total probabilities: how well those are known. Single responses then decide nothing.
+    odds_width: float | None
 
     def measure(self, points: Sequence[Point]) -> list[Result]: ...
 

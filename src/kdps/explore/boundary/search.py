@@ -29,7 +29,8 @@ def find_boundary(
     _check(texts, grid, model)
     resolution = _resolution(texts, grid)
     axes = slot_axes(texts[0], grid.slots, resolution) if len(texts) == 1 else []
-    request = json.dumps([resolution, axes, model.settings.budget])
+    effort = [model.settings.budget, *([model.settings.width] if model.settings.odds else [])]
+    request = json.dumps([resolution, axes, *effort])
     check_owned(folder, POINTS, "boundary")
     anchors = read_prompts(texts, Selection(), observer.notify)
     with prepared(folder / POINTS, anchors, model, observer) as (writer, runner):

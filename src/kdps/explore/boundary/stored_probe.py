@@ -28,6 +28,8 @@ class StoredProbe:
         observer: Observer,
     ) -> None:
         self.tolerance = runner.manifest.tolerance
+        settings = runner.manifest.settings
+        self.odds_width = settings.width if settings.odds else None
         self._writer, self._runner, self._anchors, self._observer = writer, runner, anchors, observer
         self._prompts: list[Prompt] = []
         self._results: dict[int, Result] = {}

@@ -30,7 +30,7 @@ def search_template(probe: Probe, template: str, axes: list[Axis]) -> Slice:
             "gap": None,
             "before": wording(before),
             "after": wording(after),
-            "proven": before.status == after.status == "exact",
+            "proven": before.is_proven and after.is_proven,
             "between": [first, second],
         }
         for (((start, first),), before), (((end, second),), after) in steps

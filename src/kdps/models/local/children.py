@@ -16,7 +16,7 @@ from torch import Tensor
 from kdps.arrays import Floats, Ints, owners, spans
 from kdps.errors import KdpsError
 from kdps.models.devices import download, upload
-from kdps.models.interface import Children, Draws, Given, Query, Top, Wanted
+from kdps.models.interface import Children, Draws, Given, Query, Sampler, Top, Wanted
 from kdps.models.local.folding import folded
 from kdps.models.local.sampling import draw, draw_chances
 from kdps.models.prefixes import ROOT
@@ -54,13 +54,14 @@ class Answers:
         self._queries = queries
         sizes = np.array([len(query.nodes) for query in queries])
         self.starts: Ints = np.append(0, sizes.cumsum())  # Each query's first place, and then the end.
-        self._kinds = list(dict.fromkeys(query.wanted for query in queries))
-        self._kind = np.repeat([self._kinds.index(query.wanted) for query in queries], sizes)
+        kinds = [(query.wanted, query.under) for query in queries]
+        self._kinds = list(dict.fromkeys(kinds))
+        self._kind = np.repeat([self._kinds.index(kind) for kind in kinds], sizes)
         self._is_root = np.concatenate([query.nodes for query in queries]) == ROOT
         self._counts = np.concatenate([query.counts for query in queries])
         self._floors = np.concatenate([query.floors for query in queries])
         self._numbers = np.concatenate([query.numbers for query in queries])
-        is_top = np.array([isinstance(kind, Top) for kind in self._kinds])[self._kind]
+        is_top = np.array([isinstance(kind, Top) for kind, _ in self._kinds])[self._kind]
         numbered = np.where(is_top, 0, self._counts)
         self._first_number = numbered.cumsum() - numbered
         self._rounded = np.where(is_top, _COUNTS.searchsorted(self._counts), 0)  # As a place in `_COUNTS`.
@@ -69,14 +70,17 @@ class Answers:
     def add(self, places: Ints, logits: Tensor, hidden: Tensor) -> None:
         """Choose the children of the nodes at these places, from a row of logits each, which this overwrites."""
         device, chosen, answered = logits.device, [], []
-        for rows, wanted, count in self._chunks(places, logits):
+        for rows, (wanted, under), count in self._chunks(places, logits):
             is_slice = rows[-1] - rows[0] < len(rows)
             logprobs = (
                 logits[rows[0] : rows[-1] + 1] if is_slice else logits.index_select(0, upload(rows, device))
             )
             logprobs = logprobs.float().contiguous()
             torch.log_softmax(logprobs, dim=1, out=logprobs)
+            broken = logprobs[:, 0].isnan()
+            logprobs = draw_chances(logprobs, under).log_() if under else logprobs
             chosen.append(self._choose(logprobs, places[rows], wanted, count))
+            chosen[-1].rest.masked_fill_(broken, torch.nan)
             answered.append(places[rows])
         roots = np.flatnonzero(self._is_root[places])
         parts = [
@@ -113,7 +117,9 @@ class Answers:
             for (start, end), (a, b) in bounds
         ]
 
-    def _chunks(self, places: Ints, logits: Tensor) -> Iterator[tuple[Ints, Wanted, int]]:
+    def _chunks(
+        self, places: Ints, logits: Tensor
+    ) -> Iterator[tuple[Ints, tuple[Wanted, Sampler | None], int]]:
         """Rows that ask alike and are handled together, with what they want and how many top children."""
         elements = CPU_CHUNK if logits.is_cpu else max(GPU_CHUNK, logits.numel() // GPU_CHUNKS)
         size = max(1, elements // logits.shape[1])
@@ -125,15 +131,11 @@ class Answers:
                 yield rows[start : start + size], self._kinds[kind], _COUNTS.item(rounded)
 
     def _choose(self, logprobs: Tensor, places: Ints, wanted: Wanted, count: int) -> _Chosen:
-        broken, floors = logprobs[:, 0].isnan(), self._floors[places]
+        floors, counts = self._floors[places], self._counts[places]
         if isinstance(wanted, Top):
-            chosen = _top(logprobs, wanted, count, floors)
-        else:
-            counts = self._counts[places]
-            numbers = self._numbers[spans(self._first_number[places], counts)]
-            chosen = _numbered(logprobs, wanted, owners(counts), numbers, floors)
-        chosen.rest.masked_fill_(broken, torch.nan)
-        return chosen
+            return _top(logprobs, wanted, count, floors)
+        numbers = self._numbers[spans(self._first_number[places], counts)]
+        return _numbered(logprobs, wanted, owners(counts), numbers, floors)
 
 
 def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints, floors: Floats) -> _Chosen:
@@ -146,10 +148,7 @@ def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints
     else:
         raise KdpsError(f"The model has no token {numbers.max()}. Check that the tokenizer is its own.")
     entries = upload(rows * logprobs.shape[1], device) + tokens
-    if isinstance(wanted, Given) and wanted.sampler:
-        values = draw_chances(logprobs, wanted.sampler).view(-1).index_select(0, entries).log()
-    else:
-        values = flat.index_select(0, entries)
+    values = flat.index_select(0, entries)
     flat.index_fill_(0, entries, -torch.inf)
     return _Chosen(rows, tokens, values, logprobs.amax(dim=1))
 

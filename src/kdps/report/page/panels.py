@@ -18,7 +18,10 @@ from kdps.analysis.surface.heights import Surface, ceiling
 from kdps.analysis.surface.terrain import AXIS
 from kdps.arrays import Floats
 from kdps.escaping import quoted, visible
-from kdps.questions.trace import TraceResult
+from kdps.questions.odds_result import OddsResult
+from kdps.questions.odds_text import percent, right_text, worth_showing
+from kdps.questions.trace import change_of_answer, named
+from kdps.questions.trace_result import TraceResult
 from kdps.report import boundary as picture
 from kdps.report import boundary_text, comparison, maps
 from kdps.settings.measuring import SAMPLER_OPTIONS
@@ -27,6 +30,7 @@ from kdps.store.records import Result
 
 LONGEST_PROMPT = 2000
 LONGEST_CELL = 200
+MOST_BARS = 6
 _TILES: Final = ("paired", "changed", "unchanged", "undecided")
 
 
@@ -42,7 +46,8 @@ def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None =
         [np.column_stack([surface.points, surface.heights]), np.full((len(failed), 3), np.nan)]
     )
     gaps = [result.gap for result in results if result.gap is not None]
-    tiles = {"prompts": f"{len(results):,}", "proven": f"{sum(r.status == 'exact' for r in results):,}"}
+    proven = "leader proven" if run.manifest.settings.odds else "proven"
+    tiles = {"prompts": f"{len(results):,}", proven: f"{sum(r.is_proven for r in results):,}"}
     if failed:
         tiles["failed"] = f"{len(failed):,}"
     tiles["median gap, nats"] = f"{np.median(gaps):.3f}" if gaps else "none"
@@ -173,6 +178,9 @@ def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float |
     points["note"] = [visible(result.error or result.note or "") for result in results]
     points["prompt"] = [_lines(run.prompts[result.index].text) for result in results]
     points["lead_in"] = [_lines(_lead_in(result)) for result in results]
+    points["answer"] = [visible(_traced_answer(result)) for result in results]
+    if run.manifest.settings.odds:
+        points["odds"] = [_odds(result) for result in results]
     return {
         "model": visible(run.manifest.model),
         "method": run.question.describe(),
@@ -181,6 +189,43 @@ def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float |
         "settings": _settings(run),
         "points": points,
     }
+
+
+def _odds(result: Result) -> Panel | None:
+    """A prompt's likeliest answers as bars, and where the rest of its probability is."""
+    if not isinstance(result, OddsResult) or result.answers is None:
+        return None
+    shown, others = worth_showing(result, MOST_BARS)
+    bars = [
+        {
+            "answer": visible(each["answer"], LONGEST_CELL),
+            "example": visible(each["example"] or "", LONGEST_CELL),
+            "p": percent(each["p"]) if each["p"] is not None else "not found",
+            "title": f"{_range(each['low'], each['high'])}; proven {_range(each['proven_low'], each['proven_high'])}",
+            "marks": _numbers(
+                [each["p"] or 0, each["low"], each["high"], each["proven_low"], each["proven_high"]], 4
+            ),
+        }
+        for each in shown
+    ]
+    masses = {
+        "other answers": others,
+        "no answer": result.no_answer,
+        "not explored": result.unassigned,
+        "cut off by the token limit": result.cut_off,
+    }
+    rest = "; ".join(f"{name} {percent(mass)}" for name, mass in masses.items() if mass)
+    return {"bars": bars, "rest": rest, "leader": result.leader, "right": right_text(result)}
+
+
+def _range(low: float, high: float) -> str:
+    return f"{percent(low)} to {percent(high)}"
+
+
+def _traced_answer(result: Result) -> str:
+    if not isinstance(result, TraceResult) or result.probed is None:
+        return ""
+    return f"{named(result.answer)}. A change: {change_of_answer(result)}"
 
 
 def _lead_in(result: Result) -> str:
@@ -193,7 +238,8 @@ def _lead_in(result: Result) -> str:
 def _settings(run: Run) -> list[tuple[str, str]]:
     manifest, settings = run.manifest, run.manifest.settings
     options = options_of(settings.command)
-    names = set(options) - ({"budget"} if settings.method == "sample" else set(SAMPLER_OPTIONS))
+    unused = ["budget"] if settings.method == "sample" else [] if settings.odds else SAMPLER_OPTIONS
+    names = set(options) - set(unused)
     given = {
         options[n].flag: v for n, v in asdict(settings).items() if n in names and v not in (None, "", (), {})
     }

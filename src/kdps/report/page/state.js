@@ -73,7 +73,7 @@ function classes({ cells, numbers }) {
 // The matching points by colour, as [name, colour, places].
 function grouped() {
   const { points, columns } = state.panel;
-  const column = { status: { cells: points.status }, best: { cells: points.best } }[state.colour] ?? columns[state.colour];
+  const column = { status: { cells: points.status }, best: { cells: points.odds ? points.best_key : points.best } }[state.colour] ?? columns[state.colour];
   const sides = Object.keys(SIDES);
   const { list, of } = column ? classes(column) : { list: Object.entries(SIDES), of: (at) => sides.indexOf(side(at)) };
   const groups = list.map(([name, colour]) => [name, colour, []]);

@@ -9,13 +9,16 @@ function tableColumns() {
   const others = columns.map(({ name, cells, numbers }) => ({ ...text(name, cells), key: (at) => (numbers ?? cells)[at] }));
   const leading = others.splice(0, state.panel.leading ?? 0);
   const margins = points.margin.some((margin) => margin !== null);
+  const rivals = points.odds
+    ? [text("Answer", points.best_key), text("Second", points.runner_up_key), text("Leader", points.odds.map((odds) => odds?.leader ?? null))]
+    : [text("Best", points.best), text("Runner-up", points.runner_up)];
   return [
     text("#", points.index),
     { ...text("Gap", points.gap), cell: (at) => [gapText(at) + (points.status[at] === "bounded" ? " ◇" : "")] },
     { ...text("Side"), key: side, cell: (at) => [dot(SIDES[side(at)]), side(at)] },
     ...(margins ? [{ ...text("Margin", points.margin), cell: (at) => [points.margin[at]?.toFixed(4) ?? ""] }] : []),
     text("Prompt", points.prompt, "prompt"),
-    ...(leading.length ? leading : [text("Best", points.best), text("Runner-up", points.runner_up)]),
+    ...(leading.length ? leading : rivals),
     ...others,
   ];
 }
@@ -67,6 +70,21 @@ function response(at, which) {
   return element("div", { className: `text response ${which}` }, ...parts);
 }
 
+// Each answer's probability as a bar, over its statistical interval and its proven one.
+function oddsBars({ bars, rest }) {
+  const span = (className, from, to) => element("span", { className, style: `left: ${100 * from}%; width: ${100 * (to - from)}%` });
+  const rows = bars.map(({ answer, example, p, title, marks: [share, low, high, provenLow, provenHigh] }) => element(
+    "div",
+    { className: "odds" },
+    element("div", { className: "bar" }, element("span", { className: "name", title: example }, `"${answer}"`), element("b", {}, p)),
+    element("div", { className: "track" }, span("proven", provenLow, provenHigh), span("share", 0, share), span("likely", low, high)),
+    element("div", { className: "quiet" }, title),
+  ));
+  const key = (className, name) => element("span", {}, element("span", { className: `key ${className}` }), name);
+  const legend = element("div", { className: "quiet keys" }, key("share", "estimate"), key("likely", "statistical interval"), key("proven", "proven interval"));
+  return element("div", {}, legend, ...rows, element("p", { className: "quiet" }, rest));
+}
+
 function drawDetail(at) {
   if (at === null) return $("detail").replaceChildren(element("p", { className: "quiet" }, "Nothing matches the search."));
   const { points, columns } = state.panel;
@@ -74,14 +92,18 @@ function drawDetail(at) {
   const interval = low === null ? "" : `${low.toFixed(4)} to ${high?.toFixed(4) ?? "no upper limit"}, ${points.status[at] === "exact" ? "exact" : "unproven"}`;
   const fork = (points.position[at] ?? 0) + points.fork[at] + 1;
   const cellRows = columns.map(({ name, cells }) => [name, cells[at]]);
+  const odds = points.odds?.[at];
   const rows = [
     ["Prompt", points.prompt[at]],
     ...cellRows.splice(0, state.panel.leading ?? 0),
+    ["Answer", points.answer[at]],
     ["Response up to its weakest point", points.lead_in[at]],
-    ["Best response", points.best[at] !== null && response(at, "best")],
-    ["Runner-up", points.runner_up[at] !== null && response(at, "runner_up")],
+    [`Answers, with the leader ${odds?.leader}`, odds && oddsBars(odds)],
+    ["Probability of being right", odds?.right],
+    [odds ? "Example of the leader" : "Best response", points.best[at] !== null && response(at, "best")],
+    [odds ? "Example of the second" : "Runner-up", points.runner_up[at] !== null && response(at, "runner_up")],
     ["They part at", points.fork[at] !== null && `token ${fork}: "${points.fork_best[at]}" or "${points.fork_runner_up[at]}"`],
-    ["Answers", points.runner_up_key[at] !== null && `"${points.best_key[at]}" or "${points.runner_up_key[at]}"`],
+    ["Answers", !odds && points.runner_up_key[at] !== null && `"${points.best_key[at]}" or "${points.runner_up_key[at]}"`],
     ["Interval of the true gap", interval],
     ["Margin of the target", points.margin[at]?.toFixed(4)],
     ["Note", points.note[at]],

@@ -1,0 +1,180 @@
+"""The total probability of each answer, under the user's sampler."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import TypedDict
+
+from kdps.grading.rows import RowAnswers
+from kdps.grading.rules import Rule
+from kdps.models.engine import Engine
+from kdps.models.interface import OpenPrompt, Sampler
+from kdps.models.prefixes import Tokens
+from kdps.questions.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
+from kdps.questions.odds_result import OddsResult, odds_result
+from kdps.questions.odds_text import odds_findings, odds_rows
+from kdps.questions.open_targets import usual_spellings
+from kdps.questions.question import OVER_HALF, Hint, Plan, Question, Row, Spelling
+from kdps.search.odds.estimates import Estimates
+from kdps.search.odds.reading import Closed, Reader
+from kdps.search.odds.search import Goal, OddsSearch
+from kdps.search.odds.tally import Tally
+from kdps.search.rules import Rules
+from kdps.search.tasks import Stages
+from kdps.settings.measuring import Settings
+from kdps.settings.reading import Thresholds
+from kdps.store.records import Prompt, Result
+
+MUCH_CUT_OFF = 0.1
+_STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
+
+
+class ThresholdColumn(TypedDict):
+    above_threshold: bool | None
+
+
+class Answers(Question[OddsResult]):
+    """How likely is each answer, and how close is the race?"""
+
+    result_type = OddsResult
+    due_fields = (*Question.due_fields, "width", "p_right_low", "p_right_high")
+    winner = "likeliest answer"
+
+    @staticmethod
+    def applies(settings: Settings) -> bool:
+        return settings.odds
+
+    def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
+        settings, row = self.settings, self.row_answers(prompt)
+        rule = row.rule or Rule(str)
+        right = {rule.target_key(target) for target in row.targets}
+        if settings.scores_choices:
+            return self._closed_plan(ClosedSet(engine, prompt, row.choices), row, rule, right)
+        bare: list[Tokens] = []
+        spellings: list[Tokens] = [(at,) for at in row.right]
+        if engine.labels is None:
+            bare = [engine.tokenization.spell(prompt, text) for text in row.targets]
+            spellings = usual_spellings(engine, prompt, row.targets, bare)
+        sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
+        goal = Goal(
+            width=settings.width,
+            confidence=settings.confidence,
+            budget=settings.budget,
+            right=right,
+            threshold=settings.threshold,
+        )
+
+        def stages(opened: OpenPrompt) -> Stages[Result]:
+            reader, remote = _reader(engine, rule), engine.server is not None
+            search = OddsSearch(opened, reader, goal, sampler, settings.seed, remote=remote)
+            estimates = yield from search.run(spellings)
+            result = odds_result(search.tally, estimates, right, self.manifest.tolerance)
+            return replace(result, nodes=search.nodes, budget=settings.budget if search.ran_out else None)
+
+        return Plan(stages, settings.max_new_tokens, given=[Spelling("target", tokens) for tokens in bare])
+
+    def is_due(self, stored: OddsResult) -> bool:
+        """Whether it failed, or this run asks more than it gives and has the budget to go further."""
+        if stored.budget is not None:
+            return stored.budget < self.settings.budget
+        return stored.status == "error" or not self._is_enough(stored)
+
+    def columns(self) -> list[str]:
+        settings = self.settings
+        names = [
+            "answers",
+            "best_key",
+            "runner_up_key",
+            "leader",
+            "no_answer",
+            "cut_off",
+            "unassigned",
+            "other_high",
+        ]
+        names += "entropy", "width", "draws", "budget"
+        if settings.scores_choices:
+            names.append("choice_logprobs")
+        if settings.target is not None:
+            names += "p_right", "p_right_low", "p_right_high", *self._target_columns()
+        if settings.threshold is not None:
+            names.append("above_threshold")
+        return names
+
+    def derived(self, result: OddsResult, thresholds: Thresholds) -> ThresholdColumn:
+        return {"above_threshold": result.is_above(self.settings.threshold)}
+
+    def standing(self, result: OddsResult) -> str | None:
+        return _STANDINGS.get(result.leader or "")
+
+    def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[str]:
+        return odds_findings(results, self.settings)
+
+    def rows(self, result: OddsResult) -> Iterator[Row]:
+        return odds_rows(result)
+
+    def hints(self, result: OddsResult) -> Iterator[Hint]:
+        settings = self.settings
+        if (result.cut_off or 0) > MUCH_CUT_OFF:
+            yield Hint(
+                f"prompts have over {MUCH_CUT_OFF:.0%} of their probability cut off at the token limit, and judged by "
+                f"its text so far. Raise --max-new-tokens above {settings.max_new_tokens}, or end answers with --stop."
+            )
+        if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
+            yield LOW_MASS_HINT
+        elif not settings.scores_choices and (result.no_answer or 0) > OVER_HALF:
+            yield Hint("prompts mostly get no answer under --answer. Check the rule, and --max-new-tokens.")
+        if result.budget is not None:
+            yield Hint(
+                f"prompts ran out of budget. Run again with --budget {settings.budget * 5} to redo only those.",
+                0,
+            )
+
+    def _closed_plan(self, closed: ClosedSet, row: RowAnswers, rule: Rule, right: Collection[str]) -> Plan:
+        """The plan for given choices, whose raw probabilities are the odds."""
+
+        def conclude(logprobs: list[float], nodes: int) -> Result:
+            tally = Tally()
+            for tokens, (choice, logprob) in dict(
+                zip(closed.identities, zip(row.choices, logprobs, strict=True), strict=True)
+            ).items():
+                text = choice.text if choice.context is None else closed.names[tokens]
+                tally.prove(tokens, Closed(rule.answer(text), text), math.exp(logprob))
+            tally.prove((), Closed(None, ""), max(1 - sum(tally.proven.values()), 0.0))
+            estimates = Estimates(tally, rule.only, self.settings.width, self.settings.confidence)
+            result = odds_result(tally, estimates, right, self.manifest.tolerance)
+            return replace(result, nodes=nodes, choice_logprobs=logprobs)
+
+        return closed.plan(row.right, conclude)
+
+    def _is_enough(self, result: OddsResult) -> bool:
+        return (result.width or 0) <= self.settings.width or result.is_above(
+            self.settings.threshold
+        ) is not None
+
+    def _method(self) -> str:
+        settings = self.settings
+        sampler = {"temperature": settings.temperature, "top-p": settings.top_p, "top-k": settings.top_k}
+        changes = [
+            f"{name} {value:g}"
+            for name, value in sampler.items()
+            if value and (value != 1 or name == "top-k")
+        ]
+        return ", ".join(["total probability", *changes])
+
+    def _responses(self) -> str:
+        return "given choices" if self.settings.scores_choices else super()._responses()
+
+
+def _reader(engine: Engine, rule: Rule) -> Reader:
+    if engine.labels:
+        return Reader(replace(rule, stem=None), 1, engine.decode, engine.labels, are_labels=True)
+    vocabulary, settings = engine.tokenization.vocabulary, engine.settings
+    return Reader(
+        rule,
+        settings.max_new_tokens,
+        engine.decode,
+        vocabulary.pieces,
+        engine.stop_tokens,
+        settings.stop,
+        vocabulary.byte_tokens,
+    )
