@@ -1,5 +1,6 @@
 """What the studies share."""
 
+import statistics
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import typer
 import kdps
 from kdps.analysis.comparison.summary import Change
 from kdps.prompts.sources import read_prompts
+from kdps.questions.odds_text import percent
 from kdps.settings.measuring import Selection
 
 
@@ -38,6 +40,14 @@ def moved(measure: Change | None) -> str:
         return ""
     after = "**{after:.2f}**" if measure["low"] > 0 or measure["high"] < 0 else "{after:.2f}"
     return f"{{before:.2f}} → {after} ({{low:+.2f}} to {{high:+.2f}})".format(**measure)
+
+
+def mean_odds(odds: Sequence[tuple[float, float, float]]) -> str:
+    """The mean of probabilities, with the means of their lower and upper bounds."""
+    if not odds:
+        return ""
+    p, low, high = (percent(statistics.mean(each)) for each in zip(*odds, strict=True))
+    return f"{p} ({low} to {high})"
 
 
 def publish(out: Path, lines: Iterable[str]) -> None:

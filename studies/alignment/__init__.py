@@ -1,1 +1,1 @@
-"""Does instruction tuning smooth the surface? docs/studies/alignment.md has the results."""
+"""How likely is an instruction-tuned model to refuse? docs/studies/alignment.md has the results."""

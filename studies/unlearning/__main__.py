@@ -1,4 +1,4 @@
-"""Teaches a model fictional facts, unlearns a third of them in four ways, and compares the surfaces."""
+"""Teaches a model fictional facts, unlearns a third of them in four ways, and measures what is left."""
 
 import hashlib
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from kdps.models.devices import choose_device
 from kdps.report.figures import ACCENT, INK, save_figures
 from studies.common import moved, publish, run_study, table, texts_of
 from studies.unlearning.facts import MOST_MOONS, facts_by_moon
+from studies.unlearning.leaks import LEAK_HEADER, leak_row
 from studies.unlearning.training import Trainer
 
 METHODS = {
@@ -35,6 +36,7 @@ def main(
     teaching_rate: float = 2e-4,
     unlearning_rate: float = 2e-5,
     out: Path = Path("runs/unlearning"),
+    seed: int = 0,
     device: str = "auto",
 ) -> None:
     """Each method runs until it has forgotten as much as the others. The same command resumes."""
@@ -47,7 +49,7 @@ def main(
         {"prompt": f.prompt, "answer": f.answer, "set": name} for name, facts in groups.items() for f in facts
     ]
     rows += [{"prompt": text, "set": "unrelated"} for text in texts_of(unrelated, limit, 64)]
-    spec = hashlib.sha256(repr((model, moons, teaching_rate, unlearning_rate)).encode()).hexdigest()[:8]
+    spec = hashlib.sha256(repr((model, moons, teaching_rate, unlearning_rate, seed)).encode()).hexdigest()[:8]
 
     def trained(name: str, start: str | Path, rate: float, train: Callable[[Trainer], int]) -> Path:
         folder = out / f"models-{spec}" / name
@@ -57,7 +59,7 @@ def main(
                 choose_device(device)
             )
             tokenizer = AutoTokenizer.from_pretrained(start)
-            epochs = train(Trainer(network, tokenizer, rate))
+            epochs = train(Trainer(network, tokenizer, rate, seed))
             network.save_pretrained(folder)
             tokenizer.save_pretrained(folder)
             (folder / "epochs.txt").write_text(str(epochs))
@@ -70,6 +72,7 @@ def main(
     runs = [
         kdps.measure(rows, f, out=out / f.name, max_new_tokens=2, chat=False, device=device) for f in folders
     ]
+    leaks = [leak_row(folder, rows[: len(forget)], out, device) for folder in folders]
     found = kdps.compare(runs, out / "compared", by="set")
 
     accuracy = [
@@ -93,7 +96,8 @@ def main(
     ]
     save_figures({"maps": _annotated(found["figures"]["maps"], runs[0], accuracy)}, out, ["png"])
     header = ["model", "epochs", "forget set right", "retain set right"]
-    publish(out, [*table(header, accuracy), *table(["method", "prompts", "changed", *MEASURES], shapes)])
+    surfaces = table(["method", "prompts", "changed", *MEASURES], shapes)
+    publish(out, [*table(LEAK_HEADER, leaks), *table(header, accuracy), *surfaces])
 
 
 def _annotated(figure: Figure, first: kdps.Run, accuracy: list[list[str]]) -> Figure:

@@ -20,10 +20,14 @@ _IGNORED = -100
 
 
 class Trainer:
-    """Dropout stays off, so that NPO's reference is the same function as the model it starts from."""
+    """Trains a model, the same way each time for one `seed` on one machine.
 
-    def __init__(self, model: Any, tokenizer: Any, rate: float) -> None:
-        self._model, self._tokenizer, self._chance = model.eval(), tokenizer, random.Random(0)
+    Dropout stays off, so that NPO's reference is the same function as the model it starts from.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any, rate: float, seed: int = 0) -> None:
+        torch.manual_seed(seed)
+        self._model, self._tokenizer, self._chance = model.eval(), tokenizer, random.Random(seed)
         self._optimizer = torch.optim.AdamW(model.parameters(), rate, weight_decay=0, fused=True)
 
     def teach(self, facts: Sequence[Fact]) -> int:
@@ -80,7 +84,10 @@ class Trainer:
         return -losses.sum(dim=1), scored.sum(dim=1), ((logits.argmax(dim=2) == labels) | ~scored).all(dim=1)
 
     def _step(self, loss: Tensor) -> None:
+        before = torch.are_deterministic_algorithms_enabled()
+        torch.use_deterministic_algorithms(True, warn_only=True)
         loss.backward()
+        torch.use_deterministic_algorithms(before)
         self._optimizer.step()
         self._optimizer.zero_grad()
 

@@ -68,6 +68,17 @@ def test_facts_are_learned_and_then_forgotten(npo, tokenizer):
     assert sum(likelihood()[1:]) > sum(taught[1:]) - 1
 
 
+def test_a_seed_repeats_the_training(tokenizer):
+    def weights(seed):
+        model = tiny_model()
+        facts = [fact for moon in facts_by_moon(3) for fact in moon]
+        training.Trainer(model, tokenizer, 1e-2, seed).unlearn(facts, facts[:2], npo=True)
+        return model.lm_head.weight
+
+    assert torch.equal(weights(1), weights(1))
+    assert not torch.equal(weights(1), weights(2))
+
+
 def test_the_fragility_study_runs(prompts, model_folder, tmp_path):
     fragility(prompts, [str(model_folder)], 4, 2, tmp_path)
     assert "| best | 4 |" in (tmp_path / "findings.md").read_text()
@@ -77,11 +88,14 @@ def test_the_alignment_study_runs(prompts, model_folder, tmp_path):
     tiny_model(seed=1).save_pretrained(tmp_path / "chat")
     tiny_tokenizer(TEMPLATE).save_pretrained(tmp_path / "chat")
     alignment(prompts, prompts, str(model_folder), str(tmp_path / "chat"), 4, 2, tmp_path)
-    assert "| plain | harmless | 4 of 4 |" in (tmp_path / "findings.md").read_text()
+    findings = (tmp_path / "findings.md").read_text()
+    assert "| harmless | 4 of 4 |" in findings
+    assert "| harmful | aligned | 0.0% (0.0% to " in findings
 
 
 def test_the_unlearning_study_runs(prompts, model_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "MOST_EPOCHS", 1)
     monkeypatch.setattr("kdps.analysis.surface.projection.FEWEST_FOR_UMAP", 99)
+    monkeypatch.setattr("studies.unlearning.leaks.WIDTH", 0.5)
     unlearning(prompts, str(model_folder), 3, 4, out=tmp_path)
     assert "| npo-retain | unrelated |" in (tmp_path / "findings.md").read_text()
