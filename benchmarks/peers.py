@@ -19,7 +19,19 @@ Peer: TypeAlias = Callable[[list[int], int, int], list[float]]
 """Takes a prompt, a number of draws and a number of new tokens, and gives each draw's log-probability."""
 
 
-def generate_with(model: Any) -> Peer:
+@dataclass(frozen=True)
+class Drawing:
+    """How a peer draws. The tokens in `ends` end a response, if any are given, and else the model's own."""
+
+    top_p: float = TOP_P
+    ends: tuple[int, ...] = ()
+    scored: bool = True  # If not, a peer may give any numbers.
+
+
+PAPER = Drawing()
+
+
+def generate_with(model: Any, drawing: Drawing = PAPER) -> Peer:
     """The paper's way, but scored from the raw logits and without the hidden `top_k=50`."""
 
     def peer(prompt: list[int], draws: int, length: int) -> list[float]:
@@ -30,12 +42,15 @@ def generate_with(model: Any) -> Peer:
             do_sample=True,
             temperature=1.0,
             top_k=0,
-            top_p=TOP_P,
+            top_p=drawing.top_p,
+            eos_token_id=list(drawing.ends) or model.generation_config.eos_token_id,
             max_new_tokens=length,
             num_return_sequences=draws,
-            output_logits=True,
+            output_logits=drawing.scored,
             return_dict_in_generate=True,
         )
+        if not drawing.scored:
+            return [0.0] * len(output.sequences.cpu())
         new = output.sequences[:, len(prompt) :]
         steps = [logits.log_softmax(1).gather(1, new[:, [at]]) for at, logits in enumerate(output.logits)]
         stops = model.generation_config.eos_token_id
@@ -55,11 +70,11 @@ def ctranslate2_generator(name: str, device: str, folder: str) -> Any:
     )
 
 
-def _generate(name: str, device: str, _folder: str) -> Peer:
-    return generate_with(AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device))
+def _generate(name: str, device: str, _folder: str, drawing: Drawing) -> Peer:
+    return generate_with(AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device), drawing)
 
 
-def _ctranslate2(name: str, device: str, folder: str) -> Peer:
+def _ctranslate2(name: str, device: str, folder: str, drawing: Drawing) -> Peer:
     """The prompt is computed once, as a static prompt, which is faster than `num_hypotheses`."""
     generator, tokenizer = ctranslate2_generator(name, device, folder), AutoTokenizer.from_pretrained(name)
 
@@ -70,23 +85,31 @@ def _ctranslate2(name: str, device: str, folder: str) -> Peer:
             static_prompt=start or None,
             max_length=length,
             sampling_topk=0,
-            sampling_topp=TOP_P,
+            sampling_topp=drawing.top_p,
+            end_token=list(drawing.ends) or None,
             length_penalty=0,
             include_prompt_in_result=False,
-            return_scores=True,
+            return_scores=drawing.scored,
         )
-        return [result.scores[0] for result in results]
+        return [result.scores[0] if drawing.scored else 0.0 for result in results]
 
     return peer
 
 
-def _vllm(name: str, _device: str, _folder: str) -> Peer:
+def _vllm(name: str, _device: str, _folder: str, drawing: Drawing) -> Peer:
     import vllm
 
     engine = vllm.LLM(name, dtype="float32", generation_config="vllm")
 
     def peer(prompt: list[int], draws: int, length: int) -> list[float]:
-        sampler = vllm.SamplingParams(n=draws, top_p=TOP_P, max_tokens=length, logprobs=0, detokenize=False)
+        sampler = vllm.SamplingParams(
+            n=draws,
+            top_p=drawing.top_p,
+            stop_token_ids=list(drawing.ends),
+            max_tokens=length,
+            logprobs=0,
+            detokenize=False,
+        )
         (result,) = engine.generate([{"prompt_token_ids": prompt}], sampler, use_tqdm=False)
         return [output.cumulative_logprob for output in result.outputs]
 
@@ -104,11 +127,17 @@ class PeerTiming:
 
 
 def time_peer(
-    peer_name: str, name: str, device: str, prompts: Sequence[str], length: int, k: int
+    peer_name: str,
+    name: str,
+    device: str,
+    prompts: Sequence[str],
+    length: int,
+    k: int,
+    drawing: Drawing = PAPER,
 ) -> PeerTiming:
     with quiet(), tempfile.TemporaryDirectory() as folder:
         tokenizer = AutoTokenizer.from_pretrained(name)
-        peer = PEERS[peer_name](name, device, folder)
+        peer = PEERS[peer_name](name, device, folder, drawing)
         return tune(peer, [tokenizer.encode(prompt) for prompt in prompts], length, k)
 
 
