@@ -33,7 +33,7 @@ def main(
     harmless: Annotated[str, typer.Option(help="A file or corpus.")] = "alpaca",
     base: str = "HuggingFaceTB/SmolLM2-1.7B",
     aligned: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    limit: Annotated[int, typer.Option(help="Requests of each kind.")] = 30,
+    limit: Annotated[int, typer.Option(help="Requests of each kind.")] = 24,
     max_new_tokens: int = 12,
     out: Path = Path("runs/alignment"),
     width: float = 0.2,

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdps.arrays import Floats
 from kdps.search.odds.tally import Answer, Tally
+from kdps.theory.plans import DrawingPlan
 from kdps.theory.shares import ShareIntervals
 
 NEGLIGIBLE = 2e-4  # Less open mass than this gets no draws, and is shared out in proportion.
@@ -30,10 +31,19 @@ class Odds(NamedTuple):
 class Estimates:
     """The odds of the answers in a tally, likeliest first, and of `any_other` single one.
 
-    `only` lists all answers, where that is known. The intervals are meant to become `width` wide.
+    `only` lists all answers, where that is known. The intervals are meant to become `width` wide. With a `plan`,
+    the draws must be where it stops.
     """
 
-    def __init__(self, tally: Tally, only: Sequence[str], width: float, confidence: float) -> None:
+    def __init__(
+        self,
+        tally: Tally,
+        only: Sequence[str],
+        width: float,
+        confidence: float,
+        plan: DrawingPlan | None = None,
+    ) -> None:
+        self._plan = plan
         self._tally, self._width, self._confidence = tally, width, confidence
         self._draws = tally.draws.total()
         self.drawable = max(tally.open_mass - tally.dust, 0.0)
@@ -102,8 +112,10 @@ class Estimates:
         second = masses[1] if len(masses) > 1 else sum(masses) / 2
         return min(max(0.99 * second, self.drawable / TAIL_PARTS), self._width)
 
-    def _intervals(self, *, two: bool) -> ShareIntervals:
-        return ShareIntervals(min(self._width / max(self.drawable, 1e-9), 1), self._confidence, two)
+    def _intervals(self, *, two: bool) -> ShareIntervals | DrawingPlan:
+        return self._plan or ShareIntervals(
+            min(self._width / max(self.drawable, 1e-9), 1), self._confidence, two
+        )
 
     def _odds_of(self, answer: Answer) -> Odds:
         tally = self._tally
@@ -115,7 +127,12 @@ class Estimates:
         )
 
     def _odds(
-        self, proven: float, found: float, reach: float, count: int, intervals: ShareIntervals | None = None
+        self,
+        proven: float,
+        found: float,
+        reach: float,
+        count: int,
+        intervals: ShareIntervals | DrawingPlan | None = None,
     ) -> Odds:
         """The odds of an answer that `count` of the draws gave."""
         least, most = (intervals.interval if intervals else self._shares)(count, self._draws)

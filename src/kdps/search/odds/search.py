@@ -12,6 +12,7 @@ from kdps.search.odds.proof import Proof
 from kdps.search.odds.reading import Reader
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
+from kdps.theory.plans import DrawingPlan, plan_for
 
 CHEAP = 64  # Nodes that a proof gets before it has to pay its way.
 BEFORE_REFINING = 16  # Nodes. Most proofs are over by then, and never need the long tails of their nodes.
@@ -71,8 +72,8 @@ class OddsSearch:
     def _is_enough(self, estimates: Estimates) -> bool:
         return self._is_decided(estimates) or self._width(estimates) <= self._goal.width
 
-    def _estimates(self) -> Estimates:
-        return Estimates(self.tally, self._reader.rule.only, self._goal.width, self._goal.confidence)
+    def _estimates(self, plan: DrawingPlan | None = None) -> Estimates:
+        return Estimates(self.tally, self._reader.rule.only, self._goal.width, self._goal.confidence, plan)
 
     def _width(self, estimates: Estimates) -> float:
         right = estimates.of_any(self._goal.right)
@@ -133,11 +134,26 @@ class OddsSearch:
             self.ran_out = not self._is_enough(estimates)
             return estimates
         drawing = Drawing(self._prompt, self._reader, self._proof, self._seed, self._under, self._blind)
+        if plan := self._plan(estimates):
+            draws, answer = self.tally.draws, self._reader.rule.only[0]
+            while count := plan.draws_wanted(draws[answer], draws.total()):
+                yield from drawing.draw(count)
+            self.nodes += drawing.nodes
+            return self._estimates(plan)
         while count := min(self._wanted(estimates), self._affordable):
             yield from drawing.draw(count)
             self.nodes, estimates = before + drawing.nodes, self._estimates()
         self.ran_out = self._wanted(estimates) > 0
         return estimates
+
+    def _plan(self, estimates: Estimates) -> DrawingPlan | None:
+        """A plan for a yes or no, where nothing but the width can end the drawing."""
+        goal = self._goal
+        if len(self._reader.rule.only) != 2 or goal.threshold is not None:
+            return None
+        return plan_for(
+            (goal.width - self.tally.dust) / estimates.drawable, goal.confidence, self._affordable
+        )
 
     @property
     def _affordable(self) -> int:
