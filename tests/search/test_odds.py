@@ -149,3 +149,18 @@ def test_cut_off_is_the_mass_that_reaches_the_limit_unsettled():
     assert estimates.cut_off == pytest.approx(
         sum(math.exp(s) for s, tokens in responses if tokens[-1]), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("threshold", [None, 0.9])
+def test_an_answer_that_one_draw_met_in_the_long_tail_takes_no_place_in_the_race(threshold):
+    """Nearly every response has an answer of its own here, so a draw's share says nothing about its answer."""
+    for seed in range(12):
+        model, reader = Toy(len(PIECES), sharpness=0.7, seed=seed), reader_of("normalized", 6)
+        search, estimates = searched(model, reader, width=0.2, right={"zebra"}, threshold=threshold)
+        tally = search.tally
+        strays = [
+            answer for answer, draws in tally.draws.items() if draws == 1 and answer not in tally.proven
+        ]
+        assert strays
+        for answer in set(strays) & set(list(estimates.answers)[:2]):
+            assert estimates.answers[answer].p == pytest.approx(tally.found[answer])

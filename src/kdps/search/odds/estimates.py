@@ -1,5 +1,6 @@
 """From a tally to each answer's probability and its two intervals."""
 
+import heapq
 import math
 from collections.abc import Collection, Sequence
 from functools import cache, cached_property
@@ -13,7 +14,7 @@ from kdps.theory.plans import DrawingPlan
 from kdps.theory.shares import ShareIntervals
 
 NEGLIGIBLE = 2e-4  # Less open mass than this gets no draws, and is shared out in proportion.
-TAIL_PARTS = 40  # The most that the open mass must be divided into, for the answers that only a draw meets.
+TAIL_PARTS = 64  # The most that the open mass must be divided into, for the answers that only a draw meets.
 
 Leader: TypeAlias = Literal["proven", "likely", "open"]
 
@@ -50,6 +51,8 @@ class Estimates:
         self._shares = cache(self._intervals(two=len(only) == 2).interval)
         self.any_other = self._odds(0.0, 0.0, 0.0 if only else tally.widest_reach(), 0)
         found = {answer: self._odds_of(answer) for answer in dict.fromkeys([*tally.examples, *only])}
+        self._strays = set() if only else self._strays_among(found)
+        self._under_second = self._under_the_race(found)
         shared = self._adding_up(found)
         self.no_answer = shared.get(None)
         answers = ((answer, odds) for answer, odds in shared.items() if answer is not None)
@@ -85,7 +88,7 @@ class Estimates:
     @property
     def draws_to_add_up(self) -> int:
         """Enough draws that each can stand for its part of the open mass."""
-        return math.ceil(1.5 * self.drawable / max(self._tail_ceiling, 1e-9))
+        return math.ceil(1.5 * self.drawable / self._stray_ceiling)
 
     def of_any(self, answers: Collection[str]) -> Odds:
         """The odds that the answer is one of these. The interval holds on its own, not jointly with the others."""
@@ -103,14 +106,23 @@ class Estimates:
     def _all(self) -> list[Odds]:
         return [*self.answers.values(), *([self.no_answer] if self.no_answer else [])]
 
-    @cached_property
-    def _tail_ceiling(self) -> float:
-        """The most that an answer may get which only a draw has met. It is under the runner-up, unless that is tiny."""
-        masses = sorted(
-            (mass for answer, mass in self._tally.proven.items() if answer is not None), reverse=True
-        )
-        second = masses[1] if len(masses) > 1 else sum(masses) / 2
-        return min(max(0.99 * second, self.drawable / TAIL_PARTS), self._width)
+    @property
+    def _stray_ceiling(self) -> float:
+        """The most that a stray gets in the end. It is under the runner-up, unless that is lost in the open mass."""
+        return min(max(self._under_second, self.drawable / TAIL_PARTS), self._width)
+
+    def _strays_among(self, found: dict[Answer, Odds]) -> set[Answer]:
+        """The answers that one draw met in the long tail. That draw stands for many answers, not for its own."""
+        tally = self._tally
+        once = {answer for answer, mass in tally.found.items() if mass and tally.draws[answer] == 1} - {None}
+        racing = _best_two(found, doubted=once)
+        return {answer for answer in once if answer not in racing or answer not in tally.proven}
+
+    def _under_the_race(self, found: dict[Answer, Odds]) -> float:
+        """A probability just under the runner-up's."""
+        leaders = list(_best_two(found, doubted=self._strays).values())
+        second = leaders[1] if len(leaders) > 1 else sum(leaders) / 2
+        return min(0.99 * second, self._width) or self._width
 
     def _intervals(self, *, two: bool) -> ShareIntervals | DrawingPlan:
         return self._plan or ShareIntervals(
@@ -148,20 +160,29 @@ class Estimates:
     def _adding_up(self, found: dict[Answer, Odds]) -> dict[Answer, Odds]:
         """The odds, moved within their intervals until they add up to 1, as far as the draws allow.
 
-        A draw that lands in a long tail stands for many rare answers. So its answer may get more than it could
-        hold alone, and its intervals are widened to fit.
+        A stray takes what it can of the mass that its draw stands for, and its intervals are widened to fit.
         """
-        tally = self._tally
-        p, low, high = (np.array([odds[at] for odds in found.values()]) for at in range(3))
-        counts = np.array([tally.draws[answer] for answer in found], dtype=float)
-        is_tail = (counts == 1) & np.array([answer not in tally.proven for answer in found], dtype=bool)
-        is_tail &= p <= self._tail_ceiling
-        high = np.where(is_tail, self._tail_ceiling, high)
-        for weights in counts * is_tail, counts, p * (self.drawable < NEGLIGIBLE):
-            p = _filled(p, low, high, weights)
+        p, low, high, certain = (np.array([odds[at] for odds in found.values()]) for at in range(4))
+        counts = np.array([self._tally.draws[answer] for answer in found], dtype=float)
+        is_stray = np.array([answer in self._strays for answer in found], dtype=bool)
+        low = np.where(is_stray, certain, low)
+        has_drawn_enough = self._draws >= self.draws_to_add_up
+        ceiling = self._stray_ceiling if has_drawn_enough else self._under_second
+        high = np.where(is_stray, np.maximum(certain, ceiling), high)
+        p = _filled(np.minimum(p, high), low, high, counts * is_stray)
+        if p.sum() > 1 or has_drawn_enough or not is_stray.any():
+            p = _filled(p, low, high, counts * ~is_stray)
+        p = _filled(p, low, high, p * (self.drawable < NEGLIGIBLE))
         return {
             answer: _holding(odds, own) for (answer, odds), own in zip(found.items(), p.tolist(), strict=True)
         }
+
+
+def _best_two(found: dict[Answer, Odds], doubted: Collection[Answer]) -> dict[Answer, float]:
+    """The two likeliest answers, where those in doubt count only with their certain mass."""
+    masses = {answer: odds.proven_low if answer in doubted else odds.p for answer, odds in found.items()}
+    masses.pop(None, None)
+    return dict(heapq.nlargest(2, masses.items(), key=lambda item: item[1]))
 
 
 def _filled(p: Floats, low: Floats, high: Floats, weights: Floats) -> Floats:

@@ -19,6 +19,7 @@ BEFORE_REFINING = 16  # Nodes. Most proofs are over by then, and never need the 
 LIGHTEST = 1 / 5000  # Of the width. Lighter children are not listed.
 DECIDING_WIDTH = 0.2  # One that decides most thresholds.
 FEWEST_DRAWS = 8
+FEW_FOR_THE_SUM = 32  # Draws. If more are needed, the runner-up is probably still in the open mass.
 MOST_FOR_THE_SUM = 512  # Draws that no interval needs, but that share out the open mass.
 
 
@@ -99,8 +100,8 @@ class OddsSearch:
             self.nodes = len(proof.nodes)
             estimates = self._estimates()
             width = self._width(estimates)
-            is_clear = estimates.leader == "proven" or self.nodes >= CHEAP
-            if self._is_decided(estimates) or (width <= goal.width and is_clear):
+            is_clear = estimates.leader == "proven" and estimates.draws_to_add_up <= FEW_FOR_THE_SUM
+            if self._is_decided(estimates) or (width <= goal.width and (is_clear or self.nodes >= CHEAP)):
                 return
             if self.nodes >= max(1.5 * last_look[0], CHEAP / 2):
                 gain = (last_look[1] - width) / (self.nodes - last_look[0])
