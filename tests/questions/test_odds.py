@@ -166,6 +166,7 @@ def test_the_summary_gives_expected_accuracy_and_warns_of_the_token_limit(cli, m
     assert f"Expected accuracy: {right.mean():.1%}" in shown
     assert f"pass@10 {np.mean(1 - (1 - right) ** 10):.1%}" in shown
     assert "above 0.01 for 2" in shown
+    assert shown.count("), above 0.01") == 2
     assert "Raise --max-new-tokens above 2" in shown
     assert [record["above_threshold"] for record in records] == [True, True]
 
@@ -175,6 +176,8 @@ def test_the_summary_gives_expected_accuracy_and_warns_of_the_token_limit(cli, m
     [
         ({"threshold": 0.5}, "Give --target"),
         ({"confidence": 1}, "Give less"),
+        ({"temperature": 0}, "kdps trace"),
+        ({"answer": "contains:("}, "regular expression in --answer .* is broken"),
         ({"width": 0}, "--width must be above 0"),
         ({"choices": ["a", "b"], "temperature": 0.5}, "own probabilities"),
     ],
@@ -182,6 +185,21 @@ def test_the_summary_gives_expected_accuracy_and_warns_of_the_token_limit(cli, m
 def test_options_that_cannot_work_are_refused(options, message, answers):
     with pytest.raises(kdps.KdpsError, match=message):
         answers(["x"], **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "notice"),
+    [
+        (
+            {"answer": "contains:Paris", "target": "right"},
+            "'15' is \"no\". To look for each row's own target",
+        ),
+        ({"answer": "contain:Paris"}, "Did you mean contains:Paris?"),
+    ],
+)
+def test_a_rule_that_looks_mistaken_gets_a_notice(options, notice, answers, capsys):
+    answers([{"prompt": "x", "right": "15"}], width=0.5, progress=True, **options)
+    assert notice in " ".join(capsys.readouterr().err.split())
 
 
 def test_compare_goes_by_the_leading_answer(answers, measure, tmp_path):

@@ -204,3 +204,16 @@ def test_a_prompts_answers_are_bars_with_both_intervals(visit, tokenizer, tmp_pa
             box = bar.locator(f".{part}").bounding_box()
             drawn = [(box["x"] + side - track["x"]) / track["width"] for side in (0, box["width"])]
             assert drawn == pytest.approx(ends, abs=0.01)
+
+
+def test_the_report_of_answers_shows_how_likely_each_prompt_is_right(visit, tokenizer, tmp_path):
+    rows = [{"prompt": "the cat", "right": "yes"}, {"prompt": "x", "right": "no"}]
+    options = {"answer": "contains:[aeiou]", "target": "right", "threshold": 0.01, "max_new_tokens": 2}
+    run = kdps.answers(rows, tiny_model(), tokenizer=tokenizer, progress=False, **options)
+    kdps.map(run, tmp_path, kind="heatmap", projection="pca")
+    page = visit(tmp_path)
+    expect(page.locator("#tiles")).to_contain_text(f"{(run[0]['p_right'] + run[1]['p_right']) / 2:.1%}")
+    expect(page.locator("#findings")).to_contain_text("pass@10")
+    expect(page.locator("#rows tr", has_text="the cat")).to_contain_text(
+        f"{round(run[0]['p_right'], 4)}above 0.01"
+    )

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -15,6 +15,7 @@ from kdps.grading.normalizing import last_number, normalized, stem
 from kdps.settings.answer_rule import NAMED_RULES, NamedFunction
 
 NO_MATCH = "(no match)"
+_PREFIXES = ("contains", "json")
 # With these, more text can undo a match that doesn't reach the end.
 _LOOKS_FURTHER = re.compile(r"\$|\\[Zz]|\(\?[!=>]|[*+?}]\+")
 
@@ -30,7 +31,7 @@ class Rule:
 
     answer: Callable[[str], str | None]
     is_settled: Callable[[str], bool] | None = None
-    is_yes_or_no: bool = False  # Whether targets are yes or no too.
+    has_yes_or_no_targets: bool = False
     stem: Callable[[str], str] | None = None
     only: tuple[str, ...] = ()
 
@@ -40,7 +41,7 @@ class Rule:
 
     def target_key(self, target: str) -> str:
         """The answer that a target stands for. A target in which the rule finds none is that answer itself."""
-        if self.is_yes_or_no and (word := _YES_OR_NO.get(target.casefold())):
+        if self.has_yes_or_no_targets and (word := _YES_OR_NO.get(target.casefold())):
             return word
         return target if (answer := self.answer(target)) is None else answer
 
@@ -64,7 +65,8 @@ def rule_for(name: str, row: Mapping[str, object], choices: Sequence[str], targe
     if name.startswith("contains:"):
         pattern = name.removeprefix("contains:")
         return replace(
-            _contains(re.compile(pattern), can_settle=not _LOOKS_FURTHER.search(pattern)), is_yes_or_no=True
+            _contains(re.compile(pattern), can_settle=not _LOOKS_FURTHER.search(pattern)),
+            has_yes_or_no_targets=True,
         )
     if name.startswith("json:"):
         return Rule(partial(_json_field, name.removeprefix("json:")), _has_whole_object)
@@ -157,13 +159,32 @@ def _call(rule: NamedFunction, row: Mapping[str, object], text: str) -> str | No
     return None if answer is None else str(answer)
 
 
+def is_yes_or_no(name: str | None) -> bool:
+    return (name or "").startswith(("contains:", "contains-target"))
+
+
+def mistaken_targets_notice(name: str, targets: Iterable[str]) -> str | None:
+    """A notice, if `contains:` would turn targets that look like answers into a yes or no."""
+    if not name.startswith("contains:"):
+        return None
+    odd = next((target for target in targets if target.casefold() not in _YES_OR_NO), None)
+    return odd and (
+        f'Under --answer contains:, a target counts as "yes" if it holds a match, so {odd[:40]!r} is '
+        f'"{rule_for(name, {}, [], []).target_key(odd)}". '
+        "To look for each row's own target, give --answer contains-target."
+    )
+
+
 def misspelling_notice(name: str) -> str | None:
     """A notice, if the name will be read as a regular expression but looks meant as another rule."""
-    if name in NAMED_RULES or isinstance(name, NamedFunction) or not re.fullmatch(r"[\w./-]+", name):
+    start, colon, rest = name.partition(":")
+    is_known = name in NAMED_RULES or isinstance(name, NamedFunction) or (colon and start in _PREFIXES)
+    if is_known or not re.fullmatch(r"[\w./-]+", start):
         return None
-    meant = (
-        "file.py:function"
-        if name.endswith(".py")
-        else ", ".join(get_close_matches(name, [*NAMED_RULES, "json:FIELD", "contains:REGEX"]))
-    )
+    if colon:
+        meant = ", ".join(f"{prefix}:{rest}" for prefix in get_close_matches(start.lower(), _PREFIXES))
+    elif name.endswith(".py"):
+        meant = "file.py:function"
+    else:
+        meant = ", ".join(get_close_matches(name, [*NAMED_RULES, "json:FIELD", "contains:REGEX"]))
     return f"--answer {name} is read as a regular expression. Did you mean {meant}?" if meant else None

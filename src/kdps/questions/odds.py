@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypedDict
 
 from kdps.grading.rows import RowAnswers
-from kdps.grading.rules import Rule
+from kdps.grading.rules import Rule, is_yes_or_no
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import Tokens
@@ -110,14 +110,16 @@ class Answers(Question[OddsResult]):
         return odds_findings(results, self.settings)
 
     def rows(self, result: OddsResult) -> Iterator[Row]:
-        return odds_rows(result)
+        return odds_rows(result, self.settings.threshold)
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
         settings = self.settings
         if (result.cut_off or 0) > MUCH_CUT_OFF:
+            can_stop = not (settings.stop or is_yes_or_no(settings.answer))
             yield Hint(
-                f"prompts have over {MUCH_CUT_OFF:.0%} of their probability cut off at the token limit, and judged by "
-                f"its text so far. Raise --max-new-tokens above {settings.max_new_tokens}, or end answers with --stop."
+                f"prompts have over {MUCH_CUT_OFF:.0%} of their probability cut off at the token limit, and judged "
+                f"by its text so far. Raise --max-new-tokens above {settings.max_new_tokens}"
+                + (", or end answers with --stop." if can_stop else " if the answer may come later.")
             )
         if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
             yield LOW_MASS_HINT

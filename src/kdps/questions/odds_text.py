@@ -12,6 +12,7 @@ from kdps.settings.measuring import Settings
 
 ANSWERS_SHOWN = 4
 TRIES = (1, 10, 100)
+SIDES = {True: "above", False: "below", None: "too close to"}
 WORTH_TELLING = 0.005  # Of the probability.
 
 
@@ -34,7 +35,7 @@ def worth_showing(result: OddsResult, most: int) -> tuple[list[AnswerOdds], floa
     return shown, sum(each["p"] or 0 for each in answers if each not in shown)
 
 
-def odds_rows(result: OddsResult) -> Iterator[Row]:
+def odds_rows(result: OddsResult, threshold: float | None) -> Iterator[Row]:
     shown, others = worth_showing(result, ANSWERS_SHOWN)
     yield from map(_answer_row, shown)
     for p, meaning in [
@@ -46,16 +47,17 @@ def odds_rows(result: OddsResult) -> Iterator[Row]:
         if p and p >= WORTH_TELLING:
             yield Row(percent(p), meaning)
     yield Row("leader", result.leader or "open")
-    if right := right_text(result):
+    if right := right_text(result, threshold):
         yield Row("right", right)
 
 
-def right_text(result: OddsResult) -> str | None:
-    """The probability of being right, if there is a target."""
+def right_text(result: OddsResult, threshold: float | None) -> str | None:
+    """The probability of being right, if there is a target, and its side of the threshold."""
     if result.p_right_low is None or result.p_right_high is None:
         return None
     estimate = "not found" if result.p_right is None else percent(result.p_right)
-    return f"{estimate} {_interval(result.p_right_low, result.p_right_high)}"
+    text = f"{estimate} {_interval(result.p_right_low, result.p_right_high)}"
+    return text if threshold is None else f"{text}, {SIDES[result.is_above(threshold)]} {threshold:g}"
 
 
 def odds_findings(results: Iterable[OddsResult], settings: Settings) -> Iterator[str]:
@@ -103,7 +105,7 @@ def _answer_row(each: AnswerOdds) -> Row:
 def _mean(odds: np.typing.ArrayLike) -> str:
     """The mean of the estimates [prompts, 3], with the means of their lower and upper bounds."""
     p, low, high = np.asarray(odds).mean(axis=0)
-    return f"{percent(p)} {_interval(low, high)}"
+    return percent(p) if percent(low) == percent(high) else f"{percent(p)} {_interval(low, high)}"
 
 
 def _interval(low: float, high: float) -> str:

@@ -12,8 +12,8 @@ from kdps.errors import KdpsError, Notify, PromptError
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.choices import Choice, choices_of
 from kdps.grading.rows import RowAnswers, row_answers
-from kdps.grading.rules import NO_MATCH, misspelling_notice
-from kdps.grading.targets import READINGS, choose_reading, lists_several
+from kdps.grading.rules import NO_MATCH, misspelling_notice, mistaken_targets_notice
+from kdps.grading.targets import READINGS, answers_in, choose_reading, lists_several
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
@@ -125,6 +125,8 @@ class Question(ABC, Generic[R]):
                 raise KdpsError(
                     f"--target-as {reading} needs answers to count. Give --choices, or leave it out."
                 )
+            if notice := mistaken_targets_notice(self.settings.answer or "", _open_targets(prompts, target)):
+                notify(notice)
             if any(lists_several(lookup(prompt.columns, target)) for prompt in prompts):
                 notify(
                     f"Where a cell of {target!r} holds ; or |, each of its parts counts as a right answer too."
@@ -246,6 +248,12 @@ class Question(ABC, Generic[R]):
 
     def _target_columns(self) -> list[str]:
         return [] if self.settings.target is None else ["correct", "margin", "margin_proven"]
+
+
+def _open_targets(prompts: PromptTable, column: str) -> Iterator[str]:
+    for prompt in prompts:
+        with suppress(PromptError):  # That row fails later, with its reason.
+            yield from answers_in(lookup(prompt.columns, column))
 
 
 def _with_fork(response: str | None, shared: str | None, token: str | None, colour: str) -> list[Span]:

@@ -110,6 +110,8 @@ class Trace(Question[TraceResult]):
             side = "" if result.correct is None else ", right" if result.correct else ", wrong"
             yield Row("answer", named(result.answer) + side)
             yield Row("changes", change_of_answer(result))
+        if result.rival_response is not None:
+            yield Row("rival", quoted(result.rival_response, 2 * AROUND))
 
     def hints(self, result: TraceResult) -> Iterator[Hint]:
         if_cut = "so their weakest points may lie later. Raise --max-new-tokens."
@@ -132,7 +134,7 @@ def change_of_answer(result: TraceResult) -> str:
     if result.answer_position is None or result.trace is None:
         return f"none among the {result.probed:,} closest"
     place = f"token {result.answer_position + 1:,} ({quoted(result.trace[result.answer_position]['text'])})"
-    doubt = ", which is cut off by the token limit" if result.rival_cut_off else ""
+    doubt = " (in a response that the token limit cut off)" if result.rival_cut_off else ""
     return f"at {place}, gap {result.answer_gap:.4f}, to {named(result.rival_answer)}{doubt}"
 
 

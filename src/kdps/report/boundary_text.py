@@ -23,7 +23,8 @@ def caption(summary: BoundarySummary) -> str:
     if summary["alignment"] == "padded":
         text += " A shorter prompt was padded, and may answer otherwise alone."
     if summary["unproven"]:
-        text += f" {summary['unproven']:,} points are unproven: raise --budget."
+        remedy = "lower --width" if summary["odds"] else "raise --budget"
+        text += f" {summary['unproven']:,} points are unproven: {remedy}."
     if summary["failed"]:
         text += f" {summary['failed']:,} points failed: `kdps show` on the folder `points` says why."
     return text

@@ -78,7 +78,8 @@ def caption(surface: Surface) -> str:
     """How the map was made, and how far to trust it."""
     count, trust = len(surface.points), surface.trust
     made = f"{surface.projection.upper()} of {counted(count, 'prompt')}"
-    made += f", {unproven:,} unproven." if (unproven := (~surface.proven).sum()) else "."
+    doubt = "whose gap is an estimate" if surface.run.manifest.settings.odds else "unproven"
+    made += f", {unproven:,} {doubt}." if (unproven := (~surface.proven).sum()) else "."
     if surface.view.count_repeats:
         made += f" Repeats counted as in the paper's code, which puts {(surface.heights == 0).sum():,} at 0."
     if trust is None:

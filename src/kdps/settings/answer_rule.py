@@ -44,7 +44,10 @@ def check_answer(value: str | None) -> str | None:
     try:
         re.compile("" if value.startswith("json:") else value.removeprefix("contains:"))
     except re.error as error:
-        raise KdpsError(f"--answer (or --same-answer) must be {rules}: {error}.") from error
+        raise KdpsError(
+            f"The regular expression in --answer (or --same-answer) is broken: {error}. Put a \\ before a character "
+            "that is meant as itself."
+        ) from error
     return value
 
 

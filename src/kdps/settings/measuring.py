@@ -255,6 +255,10 @@ class Settings(OptionGroup):
     )
 
     def __post_init__(self) -> None:
+        if self.temperature == 0:
+            raise KdpsError(
+                "--temperature must be above 0. For greedy decoding, use `kdps trace` or --top-k 1."
+            )
         super().__post_init__()
         if self.odds and self.answer is None:
             object.__setattr__(self, "answer", "normalized")

@@ -32,6 +32,7 @@ class BoundarySummary(TypedDict):
 
     kind: Literal["line", "plane", "template"]
     model: str
+    odds: bool
     prompts: list[str]
     alignment: str | None
     resolution: list[int]
@@ -96,6 +97,7 @@ class Boundary:
         return {
             "kind": piece.kind,
             "model": self.run.manifest.model,
+            "odds": self.run.manifest.settings.odds,
             "prompts": piece.prompts,
             "alignment": piece.alignment,
             "resolution": resolution,

@@ -48,7 +48,7 @@ function openPanel(panel) {
   const { subject } = panel;
   document.title = `${subject} of ${panel.model}`;
   $("eyebrow").textContent = `kdps · ${subject}`;
-  for (const name of ["model", "method", "caption"]) $(name).textContent = panel[name];
+  for (const name of ["model", "method", "caption", "rivals"]) $(name).textContent = panel[name];
   $("tiles").replaceChildren(...pairs(panel.tiles));
   $("settings").replaceChildren(...pairs(panel.settings));
   $("findings-card").hidden = !panel.findings;

@@ -19,12 +19,13 @@ from kdps.analysis.surface.terrain import AXIS
 from kdps.arrays import Floats
 from kdps.escaping import quoted, visible
 from kdps.questions.odds_result import OddsResult
-from kdps.questions.odds_text import percent, right_text, worth_showing
+from kdps.questions.odds_text import SIDES, percent, right_text, worth_showing
 from kdps.questions.trace import change_of_answer, named
 from kdps.questions.trace_result import TraceResult
 from kdps.report import boundary as picture
 from kdps.report import boundary_text, comparison, maps
 from kdps.settings.measuring import SAMPLER_OPTIONS
+from kdps.settings.reading import Thresholds
 from kdps.settings.request import options_of
 from kdps.store.records import Result
 
@@ -52,6 +53,9 @@ def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None =
         tiles["failed"] = f"{len(failed):,}"
     tiles["median gap, nats"] = f"{np.median(gaps):.3f}" if gaps else "none"
     tiles["neighbour correlation"] = f"{surface.trust.correlation:.2f}" if surface.trust else "untested"
+    own = _rightness(run, results)
+    if p_right := [p for p in own.get("P(right)", ()) if isinstance(p, float)]:
+        tiles["expected accuracy"] = percent(float(np.mean(p_right)))
     return _panel(run, results, places, surface.epsilon) | {
         "name": visible(run.path.resolve().name),
         "kind": "map",
@@ -65,7 +69,8 @@ def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None =
             "y": _numbers(AXIS[::2]),
             "z": _numbers(surface.terrain[::2, ::2], 3),
         },
-        "columns": [*starmap(_column, (leading or {}).items()), *_input_columns(run, results)],
+        "findings": list(map(visible, run.question.findings(run.results, Thresholds()))) or None,
+        "columns": [*starmap(_column, {**(leading or {}), **own}.items()), *_input_columns(run, results)],
     }
 
 
@@ -180,10 +185,11 @@ def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float |
     points["lead_in"] = [_lines(_lead_in(result)) for result in results]
     points["answer"] = [visible(_traced_answer(result)) for result in results]
     if run.manifest.settings.odds:
-        points["odds"] = [_odds(result) for result in results]
+        points["odds"] = [_odds(result, run.manifest.settings.threshold) for result in results]
     return {
         "model": visible(run.manifest.model),
         "method": run.question.describe(),
+        "rivals": "likeliest answer" if run.manifest.settings.odds else "best whole response",
         "tolerance": run.manifest.tolerance,
         "epsilon": epsilon,
         "settings": _settings(run),
@@ -191,7 +197,7 @@ def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float |
     }
 
 
-def _odds(result: Result) -> Panel | None:
+def _odds(result: Result, threshold: float | None) -> Panel | None:
     """A prompt's likeliest answers as bars, and where the rest of its probability is."""
     if not isinstance(result, OddsResult) or result.answers is None:
         return None
@@ -215,7 +221,21 @@ def _odds(result: Result) -> Panel | None:
         "cut off by the token limit": result.cut_off,
     }
     rest = "; ".join(f"{name} {percent(mass)}" for name, mass in masses.items() if mass)
-    return {"bars": bars, "rest": rest, "leader": result.leader, "right": right_text(result)}
+    return {"bars": bars, "rest": rest, "leader": result.leader, "right": right_text(result, threshold)}
+
+
+def _rightness(run: Run, results: Sequence[Result]) -> dict[str, Sequence[object]]:
+    """The columns of a run of `answers` that has a target."""
+    settings = run.manifest.settings
+    if not settings.odds or settings.target is None:
+        return {}
+    found = [result if isinstance(result, OddsResult) and not result.error else None for result in results]
+    columns: dict[str, Sequence[object]] = {
+        "P(right)": [each and round(each.p_right or 0.0, 4) for each in found]
+    }
+    if (level := settings.threshold) is not None:
+        columns["Threshold"] = [each and f"{SIDES[each.is_above(level)]} {level:g}" for each in found]
+    return columns
 
 
 def _range(low: float, high: float) -> str:
