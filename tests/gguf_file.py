@@ -26,10 +26,15 @@ def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2"):
     writer.add_token_types([gguf.TokenType.CONTROL if at in special else gguf.TokenType.NORMAL for at in ids])
     writer.add_token_merges([" ".join(pair) for pair in merges])
     writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_add_bos_token(tokenizer.encode("") == [tokenizer.bos_token_id])
     writer.add_eos_token_id(tokenizer.eos_token_id)
+    if tokenizer.chat_template:
+        writer.add_chat_template(tokenizer.chat_template)
 
     renamed = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, tensor in model.state_dict().items():
+        if name == "lm_head.weight" and config.tie_word_embeddings:
+            continue
         weight = tensor.float().numpy()
         if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbouring pairs, not halves.
             halves = weight.reshape(-1, 2, config.head_dim // 2, config.hidden_size)

@@ -118,15 +118,20 @@ class StandIn(ThreadingHTTPServer):
                 else self.tokenizer.decode([token])
             )
 
-        table = {
-            name(t): max(scores[t], -9999.0) for t in [token, *np.argsort(-scores)[: request["logprobs"]]]
-        }
+        def table_of(scores, token):
+            listed = [token, *np.argsort(-scores)[: request["logprobs"]]]
+            return {name(t): max(scores[t], -9999.0) for t in listed}
+
+        table = table_of(scores, token)
         given = prompt if request["echo"] else ()
         echoed = [self.logprobs(prompt[:at])[t] if at else None for at, t in enumerate(given)]
+        echoed_tables = [
+            table_of(self.logprobs(prompt[:at]), t) if at else None for at, t in enumerate(given)
+        ]
         return {
             "tokens": [*map(name, given), name(token)],
             "token_logprobs": [*echoed, scores[token]],
-            "top_logprobs": [None] * len(given) + [table],
+            "top_logprobs": [*echoed_tables, table],
         }
 
 

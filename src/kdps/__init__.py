@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kdps.api.boundaries import boundary
 from kdps.api.comparing import compare
+from kdps.api.diffing import diff
 from kdps.api.drawing import map
 from kdps.api.measuring import answers, converge, measure, trace
 from kdps.api.opening import OpenModel
@@ -27,6 +28,7 @@ __all__ = [
     "boundary",
     "compare",
     "converge",
+    "diff",
     "export",
     "load",
     "map",

@@ -16,7 +16,7 @@ TRUSTED_FOR = 30  # Seconds, which spares the parts of one model a probe each.
 def hub_or_cache(name: str) -> Iterator[bool]:
     """A context for loading `name`. It gives whether the Hub is out of reach, so that only the cache is read."""
     before = constants.HF_HUB_OFFLINE
-    local = before or Path(name).is_dir()
+    local = before or Path(name).exists()
     constants.HF_HUB_OFFLINE = before if local else not _answers(time.monotonic() // TRUSTED_FOR)
     try:
         yield constants.HF_HUB_OFFLINE

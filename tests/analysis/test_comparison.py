@@ -58,6 +58,26 @@ def test_the_gate_cannot_pass_on_no_evidence(measure, cli):
     assert cli("compare", first.path, shorter.path, "--max-changed", 0.25)[0] == 0
 
 
+def test_the_same_answer_is_unchanged_at_a_tie_and_without_a_proof(measure, tokenizer):
+    flat, half = tiny_model(), tiny_model().bfloat16()
+    flat.lm_head.weight.data.zero_()
+    for run in (
+        measure(ROWS[:8], flat, max_new_tokens=1),
+        measure(ROWS[:8], method="sample", k=5),
+        kdps.trace(ROWS[:8], half, tokenizer=tokenizer, max_new_tokens=30, progress=False),
+    ):
+        assert any(record["gap_low"] < run.manifest.tolerance for record in run)
+        found = kdps.compare([run, run], max_changed=0)
+        assert (found["unchanged"], found["passed"]) == (8, True)
+
+
+def test_no_answer_on_both_sides_is_no_evidence(measure, cli):
+    run = measure(ROWS[:4], answer="never found", max_new_tokens=1)
+    code, printed, errors = cli("compare", run.path, run.path, "--json", "--max-changed", 1)
+    assert (code, json.loads(printed)["unchanged"], json.loads(printed)["unanswered"]) == (1, 0, 4)
+    assert "too few answers were read" in errors
+
+
 def test_a_tie_is_undecided(measure):
     flat = tiny_model()
     flat.lm_head.weight.data.zero_()

@@ -1,5 +1,6 @@
 """On a real local Ray."""
 
+import json
 import os
 import signal
 import subprocess
@@ -188,6 +189,22 @@ def test_a_cluster_resumes_a_run_and_outlives_a_deadly_prompt(command, tmp_path,
     records = list(kdps.load(tmp_path / "run"))
     assert "worker died" in records.pop(9)["error"]
     assert_same(records, measure(PROMPTS[:20], max_new_tokens=2))
+
+
+def test_diff_on_ray_gives_what_one_process_does(model_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_worker_niceness", "0")
+    rival = f"{model_folder},dtype=bfloat16"
+    (tmp_path / "p.txt").write_text("\n".join(PROMPTS[:12]))
+    flags = f"diff p.txt --model {model_folder} --against {rival} --max-new-tokens 8 --out out --workers 1"
+    with started(flags.split(), tmp_path) as driver:
+        output = driver.communicate(timeout=300)[0]
+    assert driver.returncode == 0, output
+    (found,) = json.loads((tmp_path / "out" / "summary.json").read_text())["comparisons"]
+    (alone,) = kdps.diff(PROMPTS[:12], model_folder, rival, max_new_tokens=8, progress=False)["comparisons"]
+    assert (found["differ"], found["kl"]["mean"]) == (
+        alone["differ"],
+        pytest.approx(alone["kl"]["mean"], rel=0.01),
+    )
 
 
 def _stop_once_any_is_done(bar, prompts, nodes):

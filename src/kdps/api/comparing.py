@@ -28,7 +28,7 @@ def compare(
         runs: Two or more runs of the same prompts.
         out: The folder for the pictures, the tables and report.html. Without it, nothing is drawn.
         **options: The options of `kdps compare`. With `max_changed`, `passed` is false if, in any run, a larger
-            share of prompts is not proven unchanged.
+            share of prompts is not unchanged.
 
     Returns:
         What `kdps compare --json` prints, with the table `prompts` and the `figures` by name.

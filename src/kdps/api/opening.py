@@ -23,11 +23,11 @@ class OpenModel:
     """What `kdps.open` returns. Every function takes it as its model, until it is closed."""
 
     def __init__(self, checked: CheckedModel, options: Mapping[str, object]) -> None:
-        self._name, self._options = checked.name, options
+        self.name, self._options = checked.name, options
         self._checked: CheckedModel | None = checked
 
     def __repr__(self) -> str:
-        return f"<kdps.OpenModel of {self._name}{'' if self._checked else ', closed'}>"
+        return f"<kdps.OpenModel of {self.name}{'' if self._checked else ', closed'}>"
 
     def __enter__(self) -> Self:
         self._opened()
@@ -42,7 +42,7 @@ class OpenModel:
 
     def _opened(self) -> CheckedModel:
         if self._checked is None:
-            raise KdpsError(f"{self._name} is closed. Ask it inside its `with` block, or open it again.")
+            raise KdpsError(f"{self.name} is closed. Ask it inside its `with` block, or open it again.")
         return self._checked
 
 

@@ -1,4 +1,4 @@
-"""The dicts that `boundary`, `compare` and `converge` return."""
+"""The dicts that `boundary`, `compare`, `diff` and `converge` return."""
 
 from matplotlib.figure import Figure
 
@@ -6,6 +6,7 @@ from kdps.analysis.boundary.outcome import BoundarySummary
 from kdps.analysis.comparison.outcome import PromptRow
 from kdps.analysis.comparison.summary import ComparisonSummary
 from kdps.analysis.convergence import Tables
+from kdps.analysis.diff.summary import DiffRow, DiffSummary
 
 
 class BoundaryResult(BoundarySummary):
@@ -15,6 +16,11 @@ class BoundaryResult(BoundarySummary):
 class ComparisonResult(ComparisonSummary):
     prompts: list[PromptRow]
     figures: dict[str, Figure]  # Empty without `out`.
+
+
+class DiffFindings(DiffSummary):
+    prompts: list[DiffRow]
+    figures: dict[str, Figure]  # Empty without `out`, or with one rival.
 
 
 class ConvergenceResult(Tables):

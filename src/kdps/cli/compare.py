@@ -7,6 +7,7 @@ import typer
 from kdps.api import comparing
 from kdps.cli.options import AsJson, with_options
 from kdps.cli.running import list_written, print_json
+from kdps.escaping import visible
 from kdps.settings.keywords import CompareOptions
 from kdps.settings.request import Request
 from kdps.settings.view import Pictures
@@ -27,6 +28,7 @@ def compare(
 
     Example: kdps compare runs/before runs/after --max-changed 0.05 --out runs/change
     """
+    from kdps.analysis.comparison.summary import objection
     from kdps.report.comparison import print_comparison
 
     found = comparing.compare(runs, out, **options)
@@ -37,6 +39,7 @@ def compare(
         if out and found["figures"]:
             list_written(out, found["figures"], Request("compare", options).get(Pictures).format)
     if found["passed"] is False:
-        share = max(each["gate_share"] for each in found["comparisons"])
-        print(f"The gate tripped: {share:.1%} of the prompts are not proven unchanged.", file=sys.stderr)
+        for each in found["comparisons"]:
+            if reason := objection(each, options.get("max_changed") or 0.0):
+                print(f"The gate tripped for {visible(each['run'])}: {reason}.", file=sys.stderr)
         raise typer.Exit(1)

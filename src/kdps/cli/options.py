@@ -66,10 +66,10 @@ def _parameter(declared: Option, command: Command) -> inspect.Parameter:
     option = typer.Option(
         f"--{name}/--no-{name}" if declared.type == bool | None else declared.flag,
         *(["--" + declared.formerly.replace("_", "-")] if declared.formerly else []),
-        help=declared.help,
+        help=declared.helps.get(command, declared.help),
         rich_help_panel=declared.panel,
         metavar=flag.metavar,
-        show_default=default not in (None, ""),
+        show_default=default not in (None, "") and command not in declared.helps,
     )
     annotation: object = Annotated[flag.type or declared.type, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 from kdps.errors import Notify
 from kdps.models.interface import Model
 from kdps.models.prefixes import Tokens
+from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import Tokenization
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
@@ -24,6 +25,7 @@ class Engine(Protocol):
     settings: Settings  # The run's, with whatever they left open decided.
     tolerance: float  # The most that rounding moves a gap, in nats.
     stop_tokens: frozenset[int]
+    weight_bytes: int | None  # The weights' size in their GGUF file, or else in memory, if that is known.
     isolated: bool  # Whether each sequence runs alone, because its scores would depend on the batch.
 
     @property
@@ -33,6 +35,10 @@ class Engine(Protocol):
     @property
     def tokenization(self) -> Tokenization:
         """The tokens of responses that are given as text. A classifier has none, and raises `KdpsError`."""
+
+    @property
+    def scorer(self) -> Scorer:
+        """Whole responses in one pass, for `kdps diff`. A classifier has none, and raises `KdpsError`."""
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         """The prompt's tokens. Raises `PromptError` if they don't fit with a response of that length."""

@@ -67,7 +67,8 @@ class Query:
 
     `counts` and `floors`, which are log-probabilities of a next token, have an entry for each node. `numbers`
     has `count` entries for each node in turn, unless the `Top` children are wanted. A model that sees the
-    whole distribution can answer `under` a sampler, as if the sampler's distribution were its own.
+    whole distribution can answer `under` a sampler, as if the sampler's distribution were its own. If the query
+    `embeds`, the prompt's embedding becomes that of its one node.
     """
 
     prompt: OpenPrompt
@@ -77,6 +78,7 @@ class Query:
     floors: Floats
     numbers: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     under: Sampler | None = None
+    embeds: bool = False
 
 
 @dataclass(slots=True)

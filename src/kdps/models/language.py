@@ -27,6 +27,7 @@ class LanguageEngine:
     """
 
     labels: list[str] | None = None
+    weight_bytes: int | None = None
     isolated = False
 
     def __init__(

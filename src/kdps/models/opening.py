@@ -1,6 +1,9 @@
 """Opens a local model, a classifier or a server as a `CheckedModel`."""
 
+import gc
 import os
+
+import torch
 
 from kdps.errors import KdpsError, Notify
 from kdps.models.checkpoints.loaded import is_classifier, load
@@ -37,3 +40,9 @@ def check_model(
         if is_classifier(loaded.model):
             return Classifier(loaded)
         return CausalModel(loaded)
+
+
+def release_memory() -> None:
+    """Give back the memory of the models that are no longer used."""
+    gc.collect()
+    torch.cuda.empty_cache()

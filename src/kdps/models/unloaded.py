@@ -9,6 +9,7 @@ from kdps.models.interface import Model
 from kdps.models.language import LanguageEngine
 from kdps.models.local.checks import UNLIMITED, context_length
 from kdps.models.prefixes import Tokens
+from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import plain_text
 from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
@@ -43,6 +44,10 @@ class UnloadedEngine(LanguageEngine):
 
     @property
     def model(self) -> Model:
+        raise TypeError("A dry run has no model.")
+
+    @property
+    def scorer(self) -> Scorer:
         raise TypeError("A dry run has no model.")
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:

@@ -62,6 +62,11 @@ class Vocabulary:
         return frozenset(token for name, token in names if re.fullmatch("<0x[0-9A-F]{2}>", name))
 
     @cached_property
+    def names(self) -> list[str | None]:
+        """Each token's name in the tokenizer's own list."""
+        return list(self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer)))))
+
+    @cached_property
     def digest(self) -> str:
         return digest_of(self.tokenizer.get_vocab())
 
@@ -75,3 +80,8 @@ class Vocabulary:
                 if piece.startswith(ends) or "\ufffd" in piece or any(stop in piece for stop in stops)
             ]
         return self._suspects[stops]
+
+
+def agree(first: Sequence[str | None], other: Sequence[str | None]) -> bool:
+    """Whether every id that two lists of tokens both have is the same token. One may have gained some at its end."""
+    return all(a == b for a, b in zip(first, other, strict=False))

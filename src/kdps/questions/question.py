@@ -26,6 +26,7 @@ from kdps.store.prompt_table import PromptTable
 from kdps.store.records import EDITION, Prompt, R, Result
 
 OVER_HALF = 0.5 + 1e-9
+NAN_LOGITS = "The model gave NaN logits for this prompt. Try --dtype float32."
 
 Span: TypeAlias = tuple[str, str]
 """Text that is safe to print, and its style in Rich's words, such as "bold red"."""

@@ -65,6 +65,8 @@ def count_line(numbers: Numbers) -> str:
         line += " Share changed: {value:.1%} ({low:.1%} to {high:.1%}).".format(**share)
     if numbers["failed"] or numbers["unpaired"]:
         line += " Left out: {failed:,} failed, {unpaired:,} not measured in both.".format(**numbers)
+    if numbers["unanswered"]:
+        line += " {unanswered:,} have no answer in either run.".format(**numbers)
     if numbers["unproven_gaps"]:
         line += " {unproven_gaps:,} gaps are estimates.".format(**numbers)
     return line

@@ -39,6 +39,13 @@ class ProgressBar:
     def notify(self, message: str) -> None:
         notify(message, self._console)
 
+    def announce(self, subject: str) -> None:
+        """Name what the next runs are about."""
+        self._end(finished=True)
+        self._total = self._before = self._done = 0
+        if self._shown:
+            self._console.print(Text(visible(subject), "bold"))
+
     def begin(self, total: int, done: int) -> None:
         """Each run of a command that makes several begins anew."""
         self._end(finished=True)

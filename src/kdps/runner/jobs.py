@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from kdps.errors import PromptError
 from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens
-from kdps.questions.question import Plan
+from kdps.questions.question import NAN_LOGITS, Plan
 from kdps.questions.registry import question_of
 from kdps.questions.results import response_rules
 from kdps.runner.backlog import Finished, Step, Work
@@ -13,8 +13,6 @@ from kdps.search.scheduler import run_searches
 from kdps.search.tasks import Job
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt
-
-_NAN = "The model gave NaN logits for this prompt. Try --dtype float32."
 
 
 class LocalRunner:
@@ -55,7 +53,7 @@ class LocalRunner:
             finished += (
                 (
                     index,
-                    job.result or self.question.failure(_NAN),
+                    job.result or self.question.failure(NAN_LOGITS),
                     None if job.failed else job.prompt.embedding,
                 )
                 for (index, _), job in jobs

@@ -26,14 +26,24 @@ from kdps.store.writer import RunWriter, open_run
 
 
 def measure_into(
-    folder: Path, prompts: Sequence[Prompt], model: ModelSpec, observer: Observer, *, resumable: bool = True
+    folder: Path,
+    prompts: Sequence[Prompt],
+    model: ModelSpec,
+    observer: Observer,
+    *,
+    resumable: bool = True,
+    follows: datetime | None = None,
 ) -> None:
-    """Start or resume the run in `folder`. One that isn't `resumable` is spared hashing the weights."""
+    """Start or resume the run in `folder`. One that isn't `resumable` is spared hashing the weights.
+
+    A run that `follows` the one made at that time gives chat templates the same date. It starts anew, where
+    others would refuse, if that run or its own model has been replaced.
+    """
     if model.runtime.on_ray:
         _check_for_ray(model.model)
     prompts = PromptTable.of(prompts)
     with ExitStack() as stack:
-        writer, spec = stack.enter_context(_claimed(folder, prompts, model, observer, resumable))
+        writer, spec = stack.enter_context(_claimed(folder, prompts, model, observer, resumable, follows))
         measure: Callable[[Backlog], Generator[Step, None, None]]
         if model.runtime.on_ray:
             stack.enter_context(connected(model.runtime))
@@ -46,6 +56,9 @@ def measure_into(
             engine, manifest = spec.open(observer.notify)
             manifest = decided(manifest, prompts, observer.notify)
             measure = LocalRunner(engine, manifest).measure
+        if follows and writer.manifest and (what := writer.manifest.other_part(manifest.fingerprint)):
+            observer.notify(f"{manifest.model} has changed in its {what}, so it is measured anew.")
+            writer.discard()
         writer.begin(_continuing(writer, manifest), prompts)
         backlog = Backlog(prompts, question_of(manifest), writer, observer)
         for nodes, finished in stack.enter_context(closing(measure(backlog))):
@@ -64,7 +77,12 @@ def prepared(
 
 @contextmanager
 def _claimed(
-    folder: Path, prompts: PromptTable, model: ModelSpec, observer: Observer, resumable: bool
+    folder: Path,
+    prompts: PromptTable,
+    model: ModelSpec,
+    observer: Observer,
+    resumable: bool,
+    follows: datetime | None = None,
 ) -> Iterator[tuple[RunWriter, RunSpec]]:
     """Lock the folder, unless it holds a run that these prompts and settings would not continue."""
     settings = settings_for(prompts, model.settings, observer.notify)
@@ -72,6 +90,8 @@ def _claimed(
     with open_run(folder) as writer:
         if isinstance(settings.answer, NamedFunction) and not list_parts(folder):
             writer.manifest = None  # Its function failed before any result, and this may be the mended one.
+        if follows and writer.manifest and writer.manifest.created != follows.isoformat():
+            writer.discard()
         old = writer.manifest
         if old:
             old.check_request(folder, settings, prompt_digest)
@@ -84,7 +104,9 @@ def _claimed(
             tokenizer=model.tokenizer,
             settings=settings,
             runtime=model.runtime,
-            created=datetime.fromisoformat(old.created) if old else datetime.now(UTC).replace(microsecond=0),
+            created=datetime.fromisoformat(old.created)
+            if old
+            else follows or datetime.now(UTC).replace(microsecond=0),
             prompt_count=len(prompts),
             prompt_digest=prompt_digest,
             resumable=resumable,

@@ -55,6 +55,7 @@ class RunSpec(ModelSpec):
             server=engine.server,
             start_text="" if engine.labels else engine.tokenization.start_text,
             isolated=engine.isolated,
+            weight_bytes=engine.weight_bytes,
             tolerance=engine.tolerance,
             device=engine.device,
             created=self.created.isoformat(),

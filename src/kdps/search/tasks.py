@@ -68,7 +68,7 @@ class Job(Generic[R]):
             while not self._tasks and not self.failed:
                 self._tasks = [task for task in next(self._stages) if task.queries]
         except StopIteration as end:
-            self.result = end.value
+            self.result = self.result or end.value  # Stages that have ended before give None.
         self.queries = [query for task in self._tasks for query in task.queries]
 
     def upcoming(self) -> Iterator[Nodes]:

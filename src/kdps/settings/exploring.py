@@ -1,4 +1,4 @@
-"""The options that `boundary`, `converge` and `compare` have of their own."""
+"""The options that `boundary`, `converge`, `compare` and `diff` have of their own."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -51,11 +51,43 @@ class Accuracy(Thresholds):
 class Comparing(OptionGroup):
     """How a comparison groups its prompts, and when it fails."""
 
-    by: str | None = option(None, ["compare"], "Also give every number for each value of this column.")
-    max_changed: float | None = option(
+    by: str | None = option(
+        None, ["compare", "diff"], "Also give every number for each value of this column."
+    )
+    max_differ: float | None = option(
         None,
-        ["compare"],
-        "Exit with 1 if a larger share of prompts is not proven unchanged.",
+        ["diff"],
+        "Exit with 1 if a larger share of the responses differ.",
+        panel="Gate",
         least=0,
         most=1,
     )
+    max_changed: float | None = option(
+        None,
+        ["compare", "diff"],
+        "Exit with 1 if a larger share of the answers change.",
+        panel="Gate",
+        least=0,
+        most=1,
+    )
+    max_broken: float | None = option(
+        None,
+        ["diff"],
+        "Exit with 1 if a larger share of all answers go from right to wrong.",
+        panel="Gate",
+        least=0,
+        most=1,
+    )
+    max_kl: float | None = option(
+        None,
+        ["diff"],
+        "Exit with 1 if the mean KL is above this, in nats a token.",
+        panel="Gate",
+        least=0,
+        most=1e6,
+    )
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """The limits that were given, by keyword."""
+        return {each.name: getattr(self, each.name) for each in self.given() if each.name != "by"}

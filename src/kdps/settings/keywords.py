@@ -84,6 +84,47 @@ class AnswersOptions(TypedDict, total=False):
     same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
 
 
+class DiffOptions(TypedDict, total=False):
+    """The keywords of `kdps.diff`."""
+
+    by: str | None
+    max_differ: float | None
+    max_changed: float | None
+    max_broken: float | None
+    max_kl: float | None
+    format: Literal["png", "pdf", "svg"] | Sequence[Literal["png", "pdf", "svg"]]
+    budget: int
+    width: float
+    confidence: float
+    top_p: float
+    top_k: int | None
+    temperature: float
+    seed: int
+    max_new_tokens: int
+    stop: str | Collection[str] | None
+    choices: str | Sequence[str | float] | None
+    answer: str | Callable[[str, Mapping[str, Any]], object] | None
+    target: str | None
+    target_as: Literal["auto", "text", "letter", "index0", "index1"]
+    chat: bool | None
+    system: str | None
+    prefill: str
+    chat_options: Mapping[str, object] | None
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
+    column: str | None
+    template: str | None
+    encoding: str | None
+    limit: int | None
+    max_chars: int | None
+    device: object
+    trust_remote_code: bool
+    batch_size: int | None
+    memory: float | None
+    workers: int | None
+    ray_address: str | None
+    same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
+
+
 class TraceOptions(TypedDict, total=False):
     """The keywords of `kdps.trace`."""
 

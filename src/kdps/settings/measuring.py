@@ -14,11 +14,14 @@ Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "float64"]
 
 TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 
-ASKING: tuple[Command, ...] = ("measure", "answers", "trace", "converge", "boundary")
-OVER_A_CORPUS: tuple[Command, ...] = ("measure", "answers", "trace", "converge")
+Role: TypeAlias = Literal["first", "rival"]
+
+ASKING: tuple[Command, ...] = ("measure", "answers", "diff", "trace", "converge", "boundary")
+OVER_A_CORPUS: tuple[Command, ...] = ("measure", "answers", "diff", "trace", "converge")
 OPENING: tuple[Command, ...] = (*ASKING, "open")
+WITH_ONE_MODEL: tuple[Command, ...] = tuple(command for command in OPENING if command != "diff")
 SAMPLING: tuple[Command, ...] = ("measure", "converge")
-WITH_ODDS: tuple[Command, ...] = ("answers", "boundary")
+WITH_ODDS: tuple[Command, ...] = ("answers", "diff", "boundary")
 WITH_A_SAMPLER: tuple[Command, ...] = (*SAMPLING, *WITH_ODDS)
 
 ODDS_OPTIONS = ("top_p", "top_k", "temperature", "seed", "width", "confidence")
@@ -54,7 +57,7 @@ class Settings(OptionGroup):
         ASKING,
         "Most nodes, each a next-token distribution, that a prompt may take.",
         panel="Search",
-        defaults={"answers": 100_000},
+        defaults={"answers": 100_000, "diff": 100_000},
         resume="larger",
         least=1,
     )
@@ -126,7 +129,7 @@ class Settings(OptionGroup):
         WITH_A_SAMPLER,
         "Draw from the best tokens that hold this share.",
         panel="Sampling",
-        defaults={"answers": 1.0},
+        defaults={"answers": 1.0, "diff": 1.0},
         least=1e-9,
         most=1,
     )
@@ -137,6 +140,7 @@ class Settings(OptionGroup):
         1.0,
         WITH_A_SAMPLER,
         "Divides the logits that tokens are drawn from.",
+        helps={"diff": "Also find how each answer's probability moved, when sampling at this temperature."},
         panel="Sampling",
         least=1e-6,
         most=1e6,
@@ -152,7 +156,7 @@ class Settings(OptionGroup):
         ASKING,
         "A response ends after this many tokens.",
         panel="Responses",
-        defaults={"answers": 32, "trace": 256, "boundary": 2},
+        defaults={"answers": 32, "diff": 256, "trace": 256, "boundary": 2},
         least=1,
     )
     min_new_tokens: int = option(
@@ -174,8 +178,11 @@ class Settings(OptionGroup):
     )
     choices: tuple[str, ...] = option(
         (),
-        ["measure", "answers", "boundary"],
+        ["measure", "answers", "diff", "boundary"],
         "The only responses: A,B or a JSON list; a column that lists them; or a column for each.",
+        helps={
+            "diff": "The answers to look for in a response: A,B or a JSON list, or the columns that hold them."
+        },
         panel="Responses",
         needs="text",
         parse=parse_choices,
@@ -187,18 +194,18 @@ class Settings(OptionGroup):
         "The rule that turns a response into its answer: normalized, last-number, first-mention, json:FIELD, "
         "contains:REGEX, contains-target, file.py:function, or a regular expression.",
         panel="Responses",
-        defaults={"answers": "normalized"},
+        defaults={"answers": "normalized", "diff": "normalized"},
         load=load_answer,
         parse=check_answer,
         formerly="same_answer",
         typed_as=Flag(metavar="RULE"),
     )
     target: str | None = option(
-        None, ["measure", "answers", "trace"], "The column with the right answer.", panel="Responses"
+        None, ["measure", "answers", "diff", "trace"], "The column with the right answer.", panel="Responses"
     )
     target_as: TargetReading = option(
         "auto",
-        ["measure", "answers"],
+        ["measure", "answers", "diff"],
         "How targets name choices: by text, by letter, or by number from 0 or from 1.",
         panel="Responses",
         resume="same_if_given",
@@ -220,6 +227,8 @@ class Settings(OptionGroup):
         panel="Trace",
         least=0,
     )
+
+    role: Role | None = option(None, [], "The model's part in `kdps diff`.")
 
     chat: bool | None = option(
         None,
@@ -311,6 +320,8 @@ class Settings(OptionGroup):
     @property
     def command(self) -> Command:
         """The command that makes a single run with these settings."""
+        if self.role:
+            return "diff"
         return "answers" if self.odds else "trace" if self.level == "token" else "measure"
 
     @property
@@ -321,7 +332,7 @@ class Settings(OptionGroup):
     @property
     def compared_tokens(self) -> int:
         """The length of the responses, or continuations, whose log-probabilities make a gap."""
-        return self.window if self.level == "token" else self.max_new_tokens
+        return self.window if self.level == "token" or self.role else self.max_new_tokens
 
     @property
     def choices_column(self) -> str | None:

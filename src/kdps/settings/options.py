@@ -27,7 +27,7 @@ from kdps.errors import KdpsError
 T = TypeVar("T")
 
 Command: TypeAlias = Literal[
-    "measure", "answers", "trace", "converge", "boundary", "map", "compare", "show", "export", "open"
+    "measure", "answers", "diff", "trace", "converge", "boundary", "map", "compare", "show", "export", "open"
 ]
 
 Resume: TypeAlias = Literal["same", "same_if_given", "larger", "any"]
@@ -63,6 +63,7 @@ class Details(TypedDict, total=False):
 
     panel: str
     defaults: Mapping[Command, object]
+    helps: Mapping[Command, str]
     resume: Resume
     needs: Need
     least: float
@@ -85,6 +86,7 @@ class Option:
     resume: Resume
     panel: str | None = None  # Of `--help`.
     defaults: Mapping[Command, object] = field(default_factory=dict)  # Where a command has its own.
+    helps: Mapping[Command, str] = field(default_factory=dict)
     needs: Need | None = None
     least: float | None = None
     most: float = math.inf

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kdps.settings.measuring import OPENING, OVER_A_CORPUS
+from kdps.settings.measuring import OPENING, OVER_A_CORPUS, WITH_ONE_MODEL
 from kdps.settings.options import OptionGroup, option
 from kdps.settings.parsing import parse_device
 
@@ -23,7 +23,7 @@ class Runtime(OptionGroup):
         parse=parse_device,
     )
     revision: str | None = option(
-        None, OPENING, "A branch, tag or commit of a model on the Hub.", panel="Model"
+        None, WITH_ONE_MODEL, "A branch, tag or commit of a model on the Hub.", panel="Model"
     )
     trust_remote_code: bool = option(
         False, OPENING, "Run the Python code that a model ships with.", panel="Model"
@@ -62,10 +62,11 @@ class Runtime(OptionGroup):
     )
     server: str | None = option(
         None,
-        OPENING,
+        WITH_ONE_MODEL,
         "The URL of a vLLM or llama.cpp server that runs the model. A key goes in KDPS_API_KEY.",
         panel="Scaling",
     )
+    kept: str = option("", [], "The folder with what `kdps diff` keeps of the first model.")
 
     @property
     def on_ray(self) -> bool:

@@ -42,7 +42,7 @@ class Pictures(OptionGroup):
     )
     format: tuple[str, ...] = option(
         ("png",),
-        ["map", "boundary", "compare", "converge"],
+        ["map", "boundary", "compare", "diff", "converge"],
         "png unless given. Repeatable.",
         parse=_formats,
         typed_as=Flag(metavar="png|pdf|svg", type=list[str]),

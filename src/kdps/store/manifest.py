@@ -40,6 +40,7 @@ class Manifest:
     isolated: bool = (
         False  # Whether each sequence runs alone, because the model's scores depend on the batch.
     )
+    weight_bytes: int | None = None  # In their GGUF file, or else in memory.
     tolerance: float
     device: str
     created: str
@@ -50,7 +51,7 @@ class Manifest:
         path = folder / MANIFEST
         if not path.is_file():
             if inner := next(
-                (sub for sub in ("points", "reference") if (folder / sub / MANIFEST).is_file()), None
+                (sub for sub in ("points", "reference", "first") if (folder / sub / MANIFEST).is_file()), None
             ):
                 raise KdpsError(
                     f"{folder} is not itself a run. Give one inside it, such as {folder / inner}."
@@ -93,7 +94,12 @@ class Manifest:
             raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
 
     def check_model(self, folder: Path, fingerprint: Fingerprint) -> None:
-        """Refuse another model than the run's.
+        """Refuse another model than the run's."""
+        if what := self.other_part(fingerprint):
+            raise _refusal(folder, f"{self.model}, and this model differs in its {what}", "Use that model")
+
+    def other_part(self, fingerprint: Fingerprint) -> str | None:
+        """The first part in which that model differs from the run's.
 
         Configuration entries that only one side has come from a library upgrade, and don't count.
         """
@@ -109,9 +115,8 @@ class Manifest:
             else:
                 same = old == new
             if not same:
-                raise _refusal(
-                    folder, f"{self.model}, and this model differs in its {what}", "Use that model"
-                )
+                return what
+        return None
 
 
 def _refusal(folder: Path, cause: str, remedy: str) -> KdpsError:

@@ -36,6 +36,13 @@ class RunWriter:
         manifest.write(self.folder)
         write_table(self.folder / PROMPTS, PromptTable.of(prompts).table)
 
+    def discard(self) -> None:
+        """Forget the run that is in the folder."""
+        with disk_errors(self.folder):
+            for path in list_parts(self.folder):
+                path.unlink()
+        self.manifest = None
+
     def stored(self, result_type: type[R], names: Collection[str], notify: Notify) -> Iterator[R]:
         """The stored results, oldest first, with only the named fields filled in.
 

@@ -1,19 +1,28 @@
 """Against a real llama-server, on a GGUF file made from the checkpoint that the local engine runs."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import httpx
 import numpy as np
 import pytest
+import torch
 from scipy.stats import chisquare
 
+import kdps
 from gguf_file import write_gguf
+from kdps.models.checkpoints.loading import load_model
 from kdps.models.interface import Sampler
-from tiny import plain_logprobs, tiny_model
+from kdps.models.local.tables import LocalTables
+from kdps.models.scoring.tables import divergence
+from kdps.models.tree.network import Network
+from kdps.settings.runtime import Runtime
+from tiny import BOS, plain_logprobs, tiny_model
 from toy import sampler_distribution
 
 PROGRAM = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
@@ -89,3 +98,54 @@ def test_draws_follow_our_sampler_and_not_the_servers_defaults(url, model_folder
 def test_a_prompt_too_long_for_a_slot_is_an_error_record(url, model_folder, measure):
     run = measure(["z" * 124, "z" * 125], model_folder, server=url)
     assert [record["status"] for record in run] == ["exact", "error"]
+
+
+def test_the_odds_of_answers_are_those_of_the_local_engine(url, model_folder):
+    options = {"answer": "contains:[aeiou]", "max_new_tokens": 2, "progress": False}
+    (local,) = kdps.answers(["the cat"], model_folder, width=0.01, **options)
+    (served,) = kdps.answers(["the cat"], model_folder, server=url, width=0.2, **options)
+    truth = {each["answer"]: each["p"] for each in local["answers"]}
+    assert all(
+        each["low"] - 0.01 <= truth[each["answer"]] <= each["high"] + 0.01 for each in served["answers"]
+    )
+    assert served["width"] <= 0.2
+
+
+def test_diff_against_the_served_file_finds_only_rounding(url, model_folder):
+    found = kdps.diff(PROMPTS, model_folder, f"{model_folder},server={url}", max_new_tokens=4, progress=False)
+    (served,) = found["comparisons"]
+    assert (served["differ"], served["kl"]["lower_bound"], served["kl"]["max"] < 1e-3) == (0, True, True)
+    assert served["runs_as"].startswith("served by llama.cpp")
+    assert served["weight_bytes"] > 0
+
+
+def test_kl_of_a_quantised_file_is_that_of_llama_perplexity(tokenizer, tmp_path):
+    """It scores the second half of each chunk of a text, with BOS in place of the chunk's first token."""
+
+    def run(command):
+        program, *arguments = command.split()
+        done = subprocess.run(
+            [Path(PROGRAM).with_name(program), *arguments], cwd=tmp_path, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode(errors="replace")
+
+    first, size = tiny_model(intermediate_size=64), 64
+    text = "".join(np.random.default_rng(0).choice(["the ", "cat ", "on ", "mat. ", "7"], 1200))
+    (tmp_path / "text.txt").write_text(text)
+    write_gguf(tmp_path / "first.gguf", first, tokenizer)
+    run("llama-quantize first.gguf rival.gguf Q4_0")
+    common = f"-f text.txt -c {size} -b {size} --chunks 16 -t 1 --kl-divergence-base base.bin"
+    run(f"llama-perplexity -m first.gguf {common}")
+    printed = run(f"llama-perplexity -m rival.gguf --kl-divergence {common}")
+
+    chunks = np.fromfile(tmp_path / "base.bin", np.int32, 16 * size, offset=20).reshape(16, size).tolist()
+    models = first, load_model(str(tmp_path / "rival.gguf"), "float32", Runtime(), print)
+    sources = [LocalTables(Network(model), tuple(chunks[0])) for model in models]
+    halves = [((BOS, *chunk[1 : size // 2 + 1]), tuple(chunk[size // 2 + 1 :])) for chunk in chunks]
+    found = [
+        divergence(*(source.tables(*half) for source in sources), torch.device("cpu")) for half in halves
+    ]
+    # Its running mean. It may end before it has printed its last lines.
+    count, theirs = re.findall(r"(?m)^ +(\d+) +(?:\S+ ± +\S+ +){2}(\S+) ±", printed)[-1]
+    assert np.mean([each.kl for each in found[: int(count)]]) == pytest.approx(float(theirs), rel=0.03)

@@ -1,6 +1,5 @@
 """Each later run against the first, as numbers, tables and surfaces."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,6 +20,7 @@ from kdps.analysis.comparison.summary import (
     Share,
     passes_gate,
 )
+from kdps.analysis.groups import check_groups, group_of
 from kdps.analysis.records.columns import stratum_of
 from kdps.analysis.records.run import Run
 from kdps.analysis.surface.heights import Surface, landscape, surface_over
@@ -32,7 +32,6 @@ from kdps.store.records import Prompt, Result
 
 PromptRow: TypeAlias = dict[str, str | float | None]
 """A prompt's answers, gaps and verdicts. The keys hold the runs' names."""
-MOST_GROUPS = 100
 
 
 class Comparison:
@@ -50,12 +49,12 @@ class Comparison:
                 f"A run of `kdps {commands[-1]}` can't be compared with one of `kdps {commands[0]}`. "
                 "Make all with one command."
             )
-        self.of_traces = isinstance(first.question, Trace)
-        columns = first.prompts.column_names
-        if by is not None and by not in columns:
+        if commands == ["diff"]:
             raise KdpsError(
-                f"The first run has no column {by!r}. Give --by one of {columns}, or leave it out."
+                "These runs are parts of a `kdps diff`. Give that command all the models instead."
             )
+        self.of_traces = isinstance(first.question, Trace)
+        check_groups(first.prompts, by)
         names = [run.path.resolve().name for run in runs]
         self.names = [
             name if names.count(name) == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)
@@ -70,8 +69,6 @@ class Comparison:
         if by is not None:
             for index, prompt in enumerate(first.prompts):
                 self._groups[self._group(prompt)] += [index] if index in self.common else []
-            if len(self._groups) - 1 > MOST_GROUPS:
-                raise KdpsError(f"The column {by!r} has over {MOST_GROUPS} values. Give --by one with fewer.")
         self.summary = self._summary(options.max_changed)
 
     def prompt_table(self) -> list[PromptRow]:
@@ -120,8 +117,7 @@ class Comparison:
         return [first, *later], shifts
 
     def _group(self, prompt: Prompt) -> str:
-        value = prompt.columns.get(self._by or "")
-        return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+        return group_of(prompt, self._by or "")
 
     def _summary(self, max_changed: float | None) -> ComparisonSummary:
         first, common = self.runs[0], list(self.common)
@@ -189,6 +185,7 @@ def _cells(name: str, result: Result | None) -> PromptRow:
 
 def _counts(pairs: Sequence[Pair]) -> Counts:
     counts = Counter(pair.verdict for pair in pairs)
+    unanswered = sum(pair.is_unanswered for pair in pairs)
     return Counts(
         paired=counts["changed"] + counts["unchanged"] + counts["undecided"],
         changed=counts["changed"],
@@ -196,7 +193,8 @@ def _counts(pairs: Sequence[Pair]) -> Counts:
         undecided=counts["undecided"],
         failed=counts["failed"],
         unpaired=counts["unpaired"],
-        gate_share=(len(pairs) - counts["unchanged"]) / len(pairs) if pairs else 1.0,
+        unanswered=unanswered,
+        gate_share=(len(pairs) - counts["unchanged"] - unanswered) / len(pairs) if pairs else 1.0,
     )
 
 

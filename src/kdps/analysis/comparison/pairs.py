@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from kdps.analysis.records.run import Run
+from kdps.grading.rules import NO_MATCH
 from kdps.questions.odds_result import OddsResult
 from kdps.questions.trace_result import Position, TraceResult
 from kdps.settings.measuring import Settings
@@ -28,6 +29,7 @@ class Pair:
     before: Result | None = None
     after: Result | None = None
     part: int | None = None  # The token where two traces part.
+    is_unanswered: bool = False  # Whether the rule found no answer in either run, which is no evidence.
 
     @property
     def parting(self) -> Position | None:
@@ -46,6 +48,8 @@ def pairs_of(first: Run, other: Run) -> list[Pair]:
             pairs.append(Pair(index, prompt, "unpaired", before, after))
         elif before.error or after.error:
             pairs.append(Pair(index, prompt, "failed", before, after))
+        elif _lacks_answer(before, first.manifest) and _lacks_answer(after, other.manifest):
+            pairs.append(Pair(index, prompt, "undecided", before, after, is_unanswered=True))
         else:
             verdict, part = _judge(before, after, first.manifest, other.manifest)
             pairs.append(Pair(index, prompt, verdict, before, after, part))
@@ -90,15 +94,21 @@ def _same_tokens(first: Manifest, other: Manifest) -> bool:
 def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> tuple[Verdict, int | None]:
     if isinstance(before, TraceResult) and isinstance(after, TraceResult):
         return _judge_traces(before, after, first, other)
-    if not (_is_clear(before, first) and _is_clear(after, other)):
-        return "undecided", None
     if first.settings.odds or (first.settings.answer and first.settings.answer == other.settings.answer):
         same = before.best_key == after.best_key
     elif any(manifest.labels or manifest.settings.choices for manifest in (first, other)):
         same = before.best == after.best
     else:
         same = _parting(before, after, first, other) is None
-    return "unchanged" if same else "changed", None
+    if same:
+        return "unchanged", None
+    return "changed" if _is_clear(before, first) and _is_clear(after, other) else "undecided", None
+
+
+def _lacks_answer(result: Result, manifest: Manifest) -> bool:
+    """Whether the run compares answers under a rule, and that found none. Traces compare whole responses."""
+    is_read = manifest.settings.answer is not None and not isinstance(result, TraceResult)
+    return is_read and result.best_key in (None, NO_MATCH)
 
 
 def _is_clear(result: Result, manifest: Manifest) -> bool:
@@ -140,7 +150,7 @@ def _judge_traces(
     else:
         part = _parting(before, after, first, other)
     if part is None:
-        return "unchanged" if _is_clear(before, first) and _is_clear(after, other) else "undecided", None
+        return "unchanged", None
     places = [part, part]
     if not _same_tokens(first, other):
         ends = (list(accumulate(len(position["text"]) for position in trace)) for trace in traces)

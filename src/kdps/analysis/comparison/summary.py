@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
+from kdps.analysis.evidence import lack_of_answers
+
 
 class Change(TypedDict):
     """A number in two runs, with the 95% interval of its change."""
@@ -29,6 +31,7 @@ class Counts(TypedDict):
     undecided: int
     failed: int
     unpaired: int
+    unanswered: int  # Of the undecided.
     gate_share: float
 
 
@@ -65,7 +68,21 @@ class ComparisonSummary(Counts):
 
 
 def passes_gate(comparisons: Sequence[RunComparison], max_changed: float | None) -> bool | None:
-    """Whether every run has paired prompts, of which at most that share is not proven unchanged."""
-    if max_changed is None:
-        return None
-    return all(each["paired"] and each["gate_share"] <= max_changed for each in comparisons)
+    return None if max_changed is None else not any(objection(each, max_changed) for each in comparisons)
+
+
+def objection(counts: Counts, max_changed: float) -> str | None:
+    """Why the run fails the gate, if it does."""
+    if (share := counts["gate_share"]) > max_changed:
+        kinds = {
+            "changed": counts["changed"],
+            "undecided": counts["undecided"] - counts["unanswered"],
+            "failed": counts["failed"],
+            "unpaired": counts["unpaired"],
+        }
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
+        excess = f"{100 * (share - max_changed):.3g} points over --max-changed {max_changed:g}"
+        return f"{share:.1%} of the prompts are not unchanged ({listed}), {excess}"
+    if not counts["paired"]:
+        return "no prompt was measured in both runs"
+    return lack_of_answers(counts["unanswered"], counts["paired"])

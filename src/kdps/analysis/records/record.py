@@ -2,6 +2,7 @@
 
 from typing import Literal, TypedDict
 
+from kdps.questions.diff_result import Reply
 from kdps.questions.odds_result import AnswerOdds
 from kdps.questions.responses import KeyShare, Rung
 from kdps.questions.trace_result import Position
@@ -55,6 +56,16 @@ class Record(TypedDict, total=False):
     choice_logprobs: list[float] | None
     above_threshold: bool | None
     choice_mass: float | None
+    first: Reply | None
+    rival: Reply | None
+    differs: bool | None
+    same_prompt: bool | None
+    part: int | None
+    part_gap: float | None
+    agreeing: int | None
+    kl: list[float] | None
+    kl_is_bound: bool | None
+    verdict: Literal["broken", "fixed", "changed", "differs", "same", "failed"]
     best_count: int | None
     key_shares: list[KeyShare] | None
     r_k: float | None

@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import cast
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, Notify
+from kdps.models.checkpoints.gguf_files import gguf_path, is_gguf
 from kdps.models.checkpoints.loading import check_supported, load_model, load_tokenizer, quiet
 from kdps.models.devices import choose_device
 from kdps.models.sources import ModelSource, TokenizerSource
@@ -21,6 +23,11 @@ class LoadedModel:
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
     borrowed: bool  # Whether it is the user's object, whose weights may change between runs.
+    file_bytes: int | None = None  # Of a GGUF file.
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        return self.file_bytes or int(self.model.get_memory_footprint(return_buffers=False))
 
     @property
     def build(self) -> object:
@@ -40,11 +47,13 @@ def load(
     notify: Notify,
 ) -> LoadedModel:
     """Load whichever of the two is given by name. A loaded model is used where and as it is."""
+    file_bytes = None
     with quiet():
         if isinstance(model, str | os.PathLike):
             source = os.fspath(model)
             name = source if runtime.revision is None else f"{source}@{runtime.revision}"
             network = load_model(source, dtype, runtime, notify)
+            file_bytes = gguf_path(source, runtime.revision).stat().st_size if is_gguf(source) else None
         else:
             network = _checked(model, dtype, runtime)
             source = network.config.name_or_path
@@ -59,7 +68,7 @@ def load(
                     "This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=."
                 )
             tokenizer = load_tokenizer(os.fspath(tokenizer), runtime)
-    return LoadedModel(name, network, tokenizer, borrowed=network is model)
+    return LoadedModel(name, network, tokenizer, borrowed=network is model, file_bytes=file_bytes)
 
 
 def is_classifier(model: PreTrainedModel) -> bool:

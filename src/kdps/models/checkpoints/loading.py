@@ -14,6 +14,7 @@ from transformers import (
     AutoModelForSequenceClassification,
     AutoTokenizer,
     GenerationConfig,
+    GgufConfig,
     PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
@@ -24,6 +25,7 @@ from transformers.utils import has_file, logging
 from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
 from kdps.hub import hub_or_cache
 from kdps.models.checkpoints.adapters import adapter_config, saved_sizes, with_adapter
+from kdps.models.checkpoints.gguf_files import gguf_path, gguf_tokens, is_gguf, located
 from kdps.models.devices import choose_device, free_bytes, is_out_of_memory
 from kdps.settings.runtime import Runtime
 
@@ -38,13 +40,8 @@ def load_model(
         raise KdpsError(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
         )
-    if name.lower().endswith(".gguf"):
-        raise KdpsError(
-            f"{name} is a GGUF file. Serve it with llama-server, then give its URL as --server "
-            "and the Hub name of the model that it was made from as --model."
-        )
     with _explained(name, runtime):
-        if adapter := adapter_config(name, runtime.revision):
+        if not is_gguf(name) and (adapter := adapter_config(name, runtime.revision)):
             base = replace(runtime, revision=adapter.get("revision"))
             sizes = saved_sizes(name, runtime.revision)
             labels = sizes.labels if adapter.get("task_type") == "SEQ_CLS" else None
@@ -55,7 +52,8 @@ def load_model(
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
     with _explained(name, runtime):
-        config = AutoConfig.from_pretrained(name, revision=runtime.revision, **trust)
+        place, which = located(name, runtime.revision)
+        config = AutoConfig.from_pretrained(place, **which, **trust)
         check_supported(config)
         auto = (
             AutoModelForSequenceClassification if labels or names_classifier(config) else AutoModelForCausalLM
@@ -71,8 +69,9 @@ def load_model(
                     f"The model doesn't fit on {device} in float32, so it runs in {dtype}, which is less exact."
                 )
         model, report = auto.from_pretrained(
-            name,
-            revision=runtime.revision,
+            place,
+            **which,
+            **({"quantization_config": GgufConfig(dequantize=True)} if is_gguf(name) else {}),
             config=config,
             ignore_mismatched_sizes=bool(labels),
             dtype=dtype,
@@ -94,16 +93,31 @@ def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:
     """The checkpoint's tokenizer. An adapter that has none of its own gets its base model's."""
     revision = runtime.revision
     with _explained(name, runtime):
-        adapter = adapter_config(name, revision)
+        adapter = None if is_gguf(name) else adapter_config(name, revision)
         if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
             name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
-        tokenizer = AutoTokenizer.from_pretrained(
-            name, revision=revision, trust_remote_code=runtime.trust_remote_code
-        )
+        place, which = located(name, revision)
+        tokenizer = AutoTokenizer.from_pretrained(place, **which, trust_remote_code=runtime.trust_remote_code)
     # Without its files, transformers makes an empty one.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise KdpsError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
     return tokenizer
+
+
+def check_findable(name: str, runtime: Runtime) -> None:
+    """Raise the error that `load_model` would, if there is no such checkpoint."""
+    with _explained(name, runtime):
+        if is_gguf(name):
+            gguf_tokens(gguf_path(name, runtime.revision))
+        elif not adapter_config(name, runtime.revision):
+            AutoConfig.from_pretrained(
+                name, revision=runtime.revision, trust_remote_code=runtime.trust_remote_code
+            )
+
+
+def load_gguf_tokens(name: str, runtime: Runtime) -> list[str | None]:
+    with _explained(name, runtime):
+        return gguf_tokens(gguf_path(name, runtime.revision))
 
 
 def load_configs(name: str, runtime: Runtime) -> list[PreTrainedConfig]:
@@ -171,7 +185,7 @@ def _diagnosis(name: str, runtime: Runtime, error: Exception, offline: bool) -> 
     """The cause and the remedy, for an error that loading `name` raised."""
     if (
         isinstance(error, ValueError)
-        and not runtime.trust_remote_code
+        and not (runtime.trust_remote_code or is_gguf(name))
         and _ships_code(name, runtime.revision)
     ):
         return "it ships its own Python code. If you trust that code, add --trust-remote-code."
@@ -179,7 +193,12 @@ def _diagnosis(name: str, runtime: Runtime, error: Exception, offline: bool) -> 
         return f"{first_line(error)}. Install that package."
     if isinstance(error, RuntimeError) and is_out_of_memory(error):
         return "out of memory. Try --dtype bfloat16, another --device, or a quantised checkpoint."
-    if Path(name).is_dir() or not isinstance(error, OSError):
+    if is_gguf(name) and not isinstance(error, OSError):
+        return (
+            f"{first_line(error)[:300]}. Check that the file is whole. "
+            "One that transformers can't dequantise works behind llama-server."
+        )
+    if Path(name).exists() or not isinstance(error, OSError):
         return f"{first_line(error)[:300]}. Give a causal language model that transformers can load."
     if caused_by(error, RevisionNotFoundError):
         return "it has no such --revision. Its page on huggingface.co lists the branches and tags."

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
+from pathlib import Path
 
 from kdps.errors import Notify
 from kdps.models.checkpoints.fingerprint import Identity
@@ -12,7 +14,10 @@ from kdps.models.language import LanguageEngine, sample_text
 from kdps.models.local.checks import context_length, examine
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import Sizes, choose_sizes
+from kdps.models.local.tables import LocalTables
 from kdps.models.prefixes import Tokens
+from kdps.models.scoring.interface import Scorer
+from kdps.models.scoring.scorer import TableScorer
 from kdps.models.tree.network import Network
 from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
@@ -35,6 +40,10 @@ class CausalModel:
         """How many tokens it knows."""
         return int(self.loaded.model.get_input_embeddings().weight.shape[0])
 
+    @property
+    def sample(self) -> Tokens:
+        return sample_text(self.loaded.tokenizer, self.size, context_length(self.network.config))
+
     def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
         with quiet():
             if self.loaded.borrowed:
@@ -53,8 +62,7 @@ class CausalModel:
         model = self.loaded.model
         self.network, self.identity = Network(model), Identity(model, self.vocabulary)
         if (build := self.loaded.build) != self._build:
-            sample = sample_text(self.loaded.tokenizer, self.size, context_length(self.network.config))
-            self.findings, self._build = examine(self.network, sample), build
+            self.findings, self._build = examine(self.network, self.sample), build
 
 
 class CausalEngine(LanguageEngine):
@@ -88,7 +96,14 @@ class CausalEngine(LanguageEngine):
             isolated=self.isolated,
             pack=network.pack if sizes.packs else None,
         )
-        self._told_of_fallback = False
+        self._checked, self._kept, self._told_of_fallback = checked, runtime.kept, False
+        self.weight_bytes = checked.loaded.weight_bytes
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        with quiet():
+            tables = LocalTables(self._checked.network, self._checked.sample)
+        return TableScorer(tables, self._checked.vocabulary, Path(self._kept))
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         tokens = super().encode(prompt, length)

@@ -39,12 +39,12 @@ class _Chosen(NamedTuple):
 
 
 class _Fetch(NamedTuple):
-    """A pass's results on their way to the host: tokens, log-probabilities, rests and the roots' hidden states."""
+    """A pass's results on their way to the host: tokens, log-probabilities, rests and hidden states."""
 
     wait: Callable[[], NDArray[np.float32]]
     parents: Ints  # The place of each child's node.
     places: Ints
-    roots: Ints
+    embedded: Ints  # The places whose hidden states become embeddings.
 
 
 class Answers:
@@ -57,7 +57,7 @@ class Answers:
         kinds = [(query.wanted, query.under) for query in queries]
         self._kinds = list(dict.fromkeys(kinds))
         self._kind = np.repeat([self._kinds.index(kind) for kind in kinds], sizes)
-        self._is_root = np.concatenate([query.nodes for query in queries]) == ROOT
+        self._embeds = np.concatenate([(query.nodes == ROOT) | query.embeds for query in queries])
         self._counts = np.concatenate([query.counts for query in queries])
         self._floors = np.concatenate([query.floors for query in queries])
         self._numbers = np.concatenate([query.numbers for query in queries])
@@ -82,28 +82,28 @@ class Answers:
             chosen.append(self._choose(logprobs, places[rows], wanted, count))
             chosen[-1].rest.masked_fill_(broken, torch.nan)
             answered.append(places[rows])
-        roots = np.flatnonzero(self._is_root[places])
+        embedded = np.flatnonzero(self._embeds[places])
         parts = [
             *(each.tokens.float() for each in chosen),  # Ids are exact to 2²⁴.
             *(each.logprobs for each in chosen),
             *(each.rest for each in chosen),
-            hidden[upload(roots, hidden.device)].to(device, torch.float32).flatten(),
+            hidden[upload(embedded, hidden.device)].to(device, torch.float32).flatten(),
         ]
         parents = np.concatenate([own[each.rows] for own, each in zip(answered, chosen, strict=True)])
         self._fetches.append(
-            _Fetch(download(torch.cat(parts)), parents, np.concatenate(answered), places[roots])
+            _Fetch(download(torch.cat(parts)), parents, np.concatenate(answered), places[embedded])
         )
 
     def collect(self) -> list[Children]:
         """Wait for the device, and give each query's children. Each prompt whose root was asked gets its embedding."""
         rest, tokens, logprobs = np.empty(self.starts[-1], dtype=np.float32), [], []
-        for wait, parents, places, roots in self._fetches:
+        for wait, parents, places, embedded in self._fetches:
             ends = np.cumsum([len(parents), len(parents), len(places)])
             floats, values, rest[places], hidden = np.split(wait(), ends)
             tokens.append(floats)
             logprobs.append(values)
-            for at, query in enumerate(self.starts.searchsorted(roots, side="right") - 1):
-                self._queries[query].prompt.embedding = hidden.reshape(len(roots), -1)[at].copy()
+            for at, query in enumerate(self.starts.searchsorted(embedded, side="right") - 1):
+                self._queries[query].prompt.embedding = hidden.reshape(len(embedded), -1)[at].copy()
 
         parents = np.concatenate([fetch.parents for fetch in self._fetches])
         order = parents.argsort(kind="stable")

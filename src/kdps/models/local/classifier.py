@@ -23,6 +23,7 @@ from kdps.models.local.checks import context_length, depends_on_batch, rounding_
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
 from kdps.models.prefixes import Tokens
+from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import Tokenization, plain_text
 from kdps.models.tree.network import evaluating
 from kdps.models.vocabulary import Vocabulary
@@ -32,6 +33,7 @@ from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 from kdps.theory.certificate import tolerance
 
+_NO_TEXT = "A classifier answers with a label, not with text. Use a language model."
 SAMPLES = ("It was fine.", "The ferry closed a year later.", "Nobody knows why, and few people ask.")
 
 
@@ -93,6 +95,7 @@ class ClassifierEngine:
     """The engine of a sequence classifier in this process."""
 
     server: str | None = None
+    weight_bytes: int | None = None
     stop_tokens: frozenset[int] = frozenset()
 
     def __init__(self, checked: Classifier, settings: Settings, runtime: Runtime) -> None:
@@ -114,7 +117,11 @@ class ClassifierEngine:
 
     @property
     def tokenization(self) -> Tokenization:
-        raise KdpsError("A classifier answers with a label, not with text. Use a language model.")
+        raise KdpsError(_NO_TEXT)
+
+    @property
+    def scorer(self) -> Scorer:
+        raise KdpsError(_NO_TEXT)
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         tokens = tuple(self._tokenizer.encode(plain_text(prompt), verbose=False))

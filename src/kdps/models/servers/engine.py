@@ -3,6 +3,8 @@
 import os
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
+from pathlib import Path
 
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
@@ -11,11 +13,14 @@ from kdps.models.checkpoints.fingerprint import text_fingerprint
 from kdps.models.checkpoints.loading import load_configs, load_tokenizer, quiet
 from kdps.models.engine import Engine
 from kdps.models.language import SAMPLE, LanguageEngine, sample_text
+from kdps.models.scoring.interface import Scorer
+from kdps.models.scoring.scorer import TableScorer
 from kdps.models.servers.checks import examine
 from kdps.models.servers.connection import Connection, RejectionError
 from kdps.models.servers.interface import ModelCard, Server
 from kdps.models.servers.llama import LlamaServer
 from kdps.models.servers.remote import RemoteModel
+from kdps.models.servers.tables import ServedTables
 from kdps.models.servers.vllm import VllmServer
 from kdps.models.sources import TokenizerSource
 from kdps.models.vocabulary import Vocabulary
@@ -36,7 +41,7 @@ class ServedModel:
     def __init__(
         self, model: str, given_tokenizer: TokenizerSource, runtime: Runtime, notify: Notify
     ) -> None:
-        self._connection = connection = Connection(runtime.server or "")
+        self.connection = connection = Connection(runtime.server or "")
         with connection.reading():
             card = _card(connection, model)
         tokenizer, self.configs = _tokenizer(model if given_tokenizer is None else given_tokenizer, runtime)
@@ -60,7 +65,7 @@ class ServedModel:
         """Do nothing: the server is ready."""
 
     def remote(self, runtime: Runtime) -> RemoteModel:
-        return RemoteModel(self.server, self._connection, runtime.batch_size or self.server.requests)
+        return RemoteModel(self.server, self.connection, runtime.batch_size or self.server.requests)
 
 
 class ServedEngine(LanguageEngine):
@@ -84,10 +89,16 @@ class ServedEngine(LanguageEngine):
         self.server: str | None = checked.server.kind
         self._scores = checked.findings.scores
         self.tolerance = tolerance(checked.findings.token_error, settings.compared_tokens)
+        self._checked, self._kept, self.weight_bytes = checked, runtime.kept, checked.server.weight_bytes
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        tables = ServedTables(self._checked.server, self._checked.connection)
+        return TableScorer(tables, self._checked.vocabulary, Path(self._kept))
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
         text = text_fingerprint(self.tokenization.vocabulary, self.stop_tokens, chat=bool(self.settings.chat))
-        return {"server": self.server, **text, "scores": self._scores}
+        return {"server": self.server, **text, "size": self.weight_bytes, "scores": self._scores}
 
 
 def _card(connection: Connection, name: str) -> ModelCard:

@@ -32,6 +32,7 @@ class Server(Protocol):
     vocabulary: int
     requests: int  # That many at a time keep it busy.
     draws: int  # The most in one request.
+    weight_bytes: int | None
     raw_remedy: str  # How to make it give raw log-probabilities.
 
     def spell(self, tokens: Tokens) -> str:
@@ -39,6 +40,9 @@ class Server(Protocol):
 
     def table(self, tokens: Tokens, count: int, sampler: Sampler = GREEDY, *, cached: bool = True) -> Table:
         """The `count` likeliest next tokens, or as many as allowed. The last two arguments should change nothing."""
+
+    def tables(self, prompt: Tokens, response: Tokens, count: int) -> list[Table]:
+        """The table before each token of the response."""
 
     def draw(
         self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int

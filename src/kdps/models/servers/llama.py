@@ -51,6 +51,7 @@ class LlamaServer:
         self.context = int(properties["default_generation_settings"]["n_ctx"]) - 1
         self.requests = int(properties["total_slots"])
         self.vocabulary = int(card["meta"]["n_vocab"])
+        self.weight_bytes = card["meta"].get("size")
 
     def spell(self, tokens: Tokens) -> str:
         return str(self._connection.post("/detokenize", {"model": self._name, "tokens": tokens})["content"])
@@ -64,6 +65,10 @@ class LlamaServer:
         return best_first(
             {e["id"]: as_logprob(e["logprob"]) for e in steps[0].get("top_logprobs", ())}, count
         )
+
+    def tables(self, prompt: Tokens, response: Tokens, count: int) -> list[Table]:
+        """The prompt from scratch, and then a token at a time, which runs the kernels that generate."""
+        return [self.table(prompt + response[:at], count, cached=at > 0) for at in range(len(response))]
 
     def draw(
         self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int

@@ -50,15 +50,18 @@ class RemoteModel:
     def __init__(self, server: Server, connection: Connection, requests: int) -> None:
         self._server, self._connection, self._requests = server, connection, requests
         self.batch_size = max(ROUNDS * requests, 64)
+        self._open = 0
 
     def has_room(self, tokens: int) -> bool:
-        return True
+        """Only while few prompts are open: more would push each other out of llama.cpp's slots."""
+        return self._open < self._requests
 
     def open(self, tokens: Tokens) -> OpenPrompt:
+        self._open += 1
         return OpenPrompt(tokens)
 
     def release(self, prompt: OpenPrompt) -> None:
-        """Do nothing: the server keeps its own cache."""
+        self._open -= 1
 
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:
         nodes = [node for query in queries for node in _nodes_of(query)]

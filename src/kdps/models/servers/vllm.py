@@ -30,6 +30,7 @@ class VllmServer:
     kind = "vLLM"
     requests = 64
     draws = 256
+    weight_bytes: int | None = None
     raw_remedy = "Start vLLM with --logprobs-mode raw_logprobs and --max-logprobs 1000"
 
     def __init__(self, connection: Connection, card: ModelCard, vocabulary: int) -> None:
@@ -48,7 +49,13 @@ class VllmServer:
         (found,) = self._complete(tokens, sampler, logprobs=count, **salt)
         entries = ((found or {}).get("top_logprobs") or [None])[0] or {}
         # The drawn token is appended whatever its rank, so it says nothing of those left out.
-        return best_first({_id(name): as_logprob(value) for name, value in entries.items()}, count)
+        return best_first(_table(entries), count)
+
+    def tables(self, prompt: Tokens, response: Tokens, count: int) -> list[Table]:
+        (found,) = self._complete(
+            prompt + response[:-1], GREEDY, echo=True, logprobs=min(count, self._longest)
+        )
+        return [_table(found["top_logprobs"][len(prompt) + at]) for at in range(len(response))]
 
     def draw(
         self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int
@@ -77,6 +84,10 @@ class VllmServer:
         body = {"model": self._name, "prompt": tokens, **_NEUTRAL, **sampling, **fields}
         choices = self._connection.post("/v1/completions", body)["choices"]
         return [choice.get("logprobs") for choice in sorted(choices, key=lambda choice: choice["index"])]
+
+
+def _table(entries: dict[str, float | None]) -> Table:
+    return {_id(name): as_logprob(value) for name, value in entries.items()}
 
 
 def _id(name: str) -> int:

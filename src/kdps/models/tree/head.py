@@ -33,6 +33,14 @@ class Head:
         """Use packed copies of the layer's weight, in parts whose logits stay in the cache."""
         self._packed = [packed(part, None) for part in weight.split(PACKED_TILE)]
 
+    def weights(self, like: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The layer's weight and bias. A quantised or adapted one shows them in what it makes of unit vectors."""
+        if self._weight is not None:
+            return self._weight, self._bias
+        units = torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
+        bias = self(torch.zeros_like(units[:1]))[0]
+        return (self(units) - bias).T.contiguous(), bias
+
     def __call__(self, hidden: Tensor) -> Tensor:
         if self._weight is None:
             return self._forward(hidden).float()

@@ -1,9 +1,9 @@
 """Forward passes of a transformers model, which is borrowed for each pass and handed back unchanged."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Protocol, cast
+from typing import Protocol, TypeAlias, cast
 
 import torch
 from torch import Tensor
@@ -14,6 +14,9 @@ from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.fusing import fused
 from kdps.models.tree.head import Head
 from kdps.models.tree.packing import Product, packable_weight, packed
+
+Products: TypeAlias = Mapping[torch.nn.Module, Product]
+"""What runs in place of each layer's `forward`."""
 
 _TREE = "kdps_tree"
 _attention: ContextVar[TreeAttention] = ContextVar("attention")
@@ -70,9 +73,22 @@ class Network:
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [sequences, last, size] of unpadded sequences [sequences, length]."""
-        capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
-        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-        return self._forward(inputs, slice(-last, None), "eager" if capped else None)
+        return self._plain(tokens, last, self._project, self._packed or {})
+
+    def alone(self, tokens: Tensor, last: int, stand_in: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Logits and hidden states [last, size] of one sequence, on the model's own layers even if it is packed.
+
+        A `stand_in` [vocabulary] takes the place of all that the output layer would compute.
+        """
+        project = self._project if stand_in is None else lambda _: stand_in.clone()[None, None]
+        logits, hidden = self._plain(tokens[None], last, project, {})
+        return logits[0].clone(), hidden[0]
+
+    def output_weights(self, like: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The float32 weight and bias of the output layer, which takes rows `like` these."""
+        with torch.inference_mode(), ExitStack() as undo:
+            evaluating(self._modules, undo)
+            return self._project.weights(like)
 
     def tree(
         self, tokens: Tensor, positions: Tensor, rows: Tensor, attention: TreeAttention
@@ -81,39 +97,50 @@ class Network:
         previous = _attention.set(attention)
         try:
             inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
-            logits, hidden = self._forward(inputs, rows, _TREE)
+            logits, hidden = self._forward(inputs, rows, _TREE, self._project, self._packed or {})
         finally:
             _attention.reset(previous)
         return logits[0], hidden[0]
 
+    def _plain(
+        self, tokens: Tensor, last: int, project: Product, products: Products
+    ) -> tuple[Tensor, Tensor]:
+        capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        return self._forward(inputs, slice(-last, None), "eager" if capped else None, project, products)
+
     def _forward(
-        self, inputs: dict[str, Tensor], rows: Tensor | slice, implementation: str | None
+        self,
+        inputs: dict[str, Tensor],
+        rows: Tensor | slice,
+        implementation: str | None,
+        project: Product,
+        products: Products,
     ) -> tuple[Tensor, Tensor]:
         """The model's own forward runs to the end, since some models rescale or cap the head's output."""
         seen = []
 
         def head(hidden: Tensor) -> Tensor:
             seen.append(hidden[:, rows])
-            return self._project(seen[-1])
+            return project(seen[-1])
 
         with (
             torch.inference_mode(),
             without_cudnn_attention(self.device),
-            self._borrowed(head, implementation),
+            self._borrowed({**products, self._head: head}, implementation),
         ):
             logits = self.model(**inputs, use_cache=False, return_dict=True).logits
         return logits, seen[-1]
 
     @contextmanager
-    def _borrowed(self, head: Callable[[Tensor], Tensor], implementation: str | None) -> Iterator[None]:
+    def _borrowed(self, products: Products, implementation: str | None) -> Iterator[None]:
         with ExitStack() as undo:
             evaluating(self._modules, undo)
             if implementation is not None:
                 for config in self._configs:
                     undo.enter_context(replaced(config, "_attn_implementation_internal", implementation))
-            for layer, product in (self._packed or {}).items():
+            for layer, product in products.items():
                 undo.enter_context(replaced(layer, "forward", product))
-            undo.enter_context(replaced(self._head, "forward", head))
             yield
 
 

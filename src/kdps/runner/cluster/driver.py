@@ -53,7 +53,7 @@ class Cluster:
                 raise KdpsError(DIED_LOADING) from error
         self._hear(report)
         self.manifest = (
-            replace(manifest, model=str(spec.model)) if Path(str(spec.model)).is_dir() else manifest
+            replace(manifest, model=str(spec.model)) if Path(str(spec.model)).exists() else manifest
         )
         self._spec = replace(self._spec, settings=replace(spec.settings, dtype=manifest.settings.dtype))
 
@@ -119,8 +119,8 @@ def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
 
 
 def _absolute(name: T) -> T | str:
-    """A folder's whole path, since a worker has another working directory. Anything else stays as it is."""
-    return str(Path(name).resolve()) if isinstance(name, str | Path) and Path(name).is_dir() else name
+    """A folder's or file's whole path, since a worker has another working directory. Anything else stays as it is."""
+    return str(Path(name).resolve()) if isinstance(name, str | Path) and Path(name).exists() else name
 
 
 def _stop(dataset: ray.data.Dataset, ended: Future[object]) -> None:

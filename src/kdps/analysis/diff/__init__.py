@@ -1,0 +1,1 @@
+"""What the runs of `kdps diff` say: figures for each rival, their noise floor, and the gate."""

@@ -1,0 +1,77 @@
+"""One prompt under the first model and one rival."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import get_args
+
+from kdps.analysis.diff.summary import DiffRow, Move
+from kdps.questions.diff_result import DiffResult, Verdict
+from kdps.questions.odds_result import OddsResult
+from kdps.store.records import Prompt
+
+SHOWN = 0.02  # An answer's move is listed if either model gives it this probability.
+
+
+@dataclass(frozen=True)
+class Case:
+    """`odds` has both models' results of `kdps answers`, if a temperature was given."""
+
+    prompt: Prompt
+    group: str | None
+    result: DiffResult
+    odds: tuple[OddsResult, OddsResult] | None
+
+    @property
+    def kl(self) -> float | None:
+        return fmean(self.result.kl) if self.result.kl else None
+
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """Sorts broken answers first, and within a verdict the partings that the first model was surest against."""
+        return get_args(Verdict).index(self.result.verdict), -(self.result.part_gap or 0.0)
+
+    @property
+    def moves(self) -> list[Move]:
+        """The answers' probabilities, the furthest moved first."""
+        if self.odds is None:
+            return []
+        answers = dict.fromkeys(each["answer"] for result in self.odds for each in result.answers or ())
+        before, after = (_intervals(result) for result in self.odds)
+        moves = []
+        for answer in answers:
+            (p, p_low, p_high), (q, q_low, q_high) = (
+                each.get(answer, each[None]) for each in (before, after)
+            )
+            moves.append(Move(answer=answer, before=p, after=q, clear=p_high < q_low or q_high < p_low))
+        p, q = (result.no_answer or 0.0 for result in self.odds)
+        moves.append(Move(answer=None, before=p, after=q, clear=False))
+        likely = (move for move in moves if move["clear"] or max(move["before"], move["after"]) >= SHOWN)
+        return sorted(likely, key=lambda move: -abs(move["after"] - move["before"]))
+
+    def row(self, model: str) -> DiffRow:
+        result, first, rival = self.result, self.result.first, self.result.rival
+        return DiffRow(
+            model=model,
+            index=result.index,
+            prompt=self.prompt.text,
+            group=self.group,
+            verdict=result.verdict,
+            first_answer=first["answer"] if first else None,
+            rival_answer=rival["answer"] if rival else None,
+            first_correct=first["correct"] if first else None,
+            rival_correct=rival["correct"] if rival else None,
+            first_response=first["text"] if first else None,
+            rival_response=rival["text"] if rival else None,
+            part=result.part,
+            part_gap=result.part_gap,
+            kl_mean=self.kl,
+            kl_max=max(result.kl) if result.kl else None,
+            moves=self.moves if self.odds else None,
+            error=result.error,
+        )
+
+
+def _intervals(result: OddsResult) -> dict[str | None, tuple[float, float, float]]:
+    """Each answer's estimate and statistical interval. Under None are those of any answer that isn't listed."""
+    listed = {each["answer"]: (each["p"] or 0.0, each["low"], each["high"]) for each in result.answers or ()}
+    return dict([*listed.items(), (None, (0.0, 0.0, result.other_high or 0.0))])

@@ -1,0 +1,66 @@
+"""Whether a rival is within the limits. Nothing passes without evidence."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from kdps.analysis.diff.cases import Case
+from kdps.analysis.diff.summary import Figures
+from kdps.analysis.evidence import lack_of_answers
+from kdps.escaping import counted
+from kdps.settings.exploring import Comparing
+
+
+class Objection(NamedTuple):
+    """A reason to fail, as a clause, and the prompts that show it, the most telling first."""
+
+    reason: str
+    cases: Sequence[Case] = ()
+
+
+def objections(cases: Sequence[Case], figures: Figures, limits: Comparing) -> Iterator[Objection]:
+    total, urgent = figures["prompts"], sorted(cases, key=lambda case: case.urgency)
+
+    def where(test: Callable[[Case], object]) -> list[Case]:
+        return list(filter(test, urgent))
+
+    if figures["failed"]:
+        yield Objection(
+            f"{figures['failed']:,} of {counted(total, 'prompt')} failed", where(lambda c: c.result.error)
+        )
+    shares = [
+        ("--max-broken", limits.max_broken, "answers broke", where(lambda c: c.result.verdict == "broken")),
+        ("--max-changed", limits.max_changed, "answers changed", where(_is_changed)),
+        ("--max-differ", limits.max_differ, "responses differ", where(lambda c: c.result.differs)),
+    ]
+    for flag, limit, what, found in shares:
+        if limit is not None and (share := len(found) / total) > limit:
+            excess = f"{100 * (share - limit):.3g} points over {flag} {limit:g}"
+            yield Objection(f"{len(found):,} of {total:,} {what} ({share:.1%}), {excess}", found)
+    if limits.max_kl is not None:
+        yield from _about_kl(cases, figures, limits.max_kl)
+    if limits.max_changed is not None or limits.max_broken is not None:
+        if lack := lack_of_answers(figures["unanswered"], total - figures["failed"]):
+            yield Objection(lack, where(lambda c: c.result.first and c.result.first["answer"] is None))
+        elif limits.max_broken is not None and not figures["right_before"] and figures["failed"] < total:
+            reason = "the first model gets no answer right, so none could break (check --answer and --target)"
+            yield Objection(reason, urgent)
+
+
+def _is_changed(case: Case) -> bool:
+    return case.result.verdict in ("broken", "fixed", "changed")
+
+
+def _about_kl(cases: Sequence[Case], figures: Figures, limit: float) -> Iterator[Objection]:
+    kl, unscored = figures["kl"], [case for case in cases if not (case.result.kl or case.result.error)]
+    if kl and kl["mean"] > limit:
+        mean = f"{'at least ' if kl['lower_bound'] else ''}{kl['mean']:.3g} nats"
+        furthest = sorted(cases, key=lambda case: -(case.kl or 0.0))
+        yield Objection(f"the mean KL is {mean}, {kl['mean'] - limit:.3g} over --max-kl {limit:g}", furthest)
+    elif unscored:
+        yield Objection(
+            f"--max-kl can't pass, since {counted(len(unscored), 'prompt')} have no KL between these tokenizers"
+        )
+    elif kl and kl["lower_bound"]:
+        yield Objection(
+            f"--max-kl can't pass, since the mean KL of {kl['mean']:.3g} nats is only a lower bound"
+        )

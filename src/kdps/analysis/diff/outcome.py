@@ -1,0 +1,131 @@
+"""Each rival against the first model, from their runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kdps.analysis.diff.cases import Case
+from kdps.analysis.diff.figures import figures_of
+from kdps.analysis.diff.gate import objections
+from kdps.analysis.diff.summary import DiffRow, DiffSummary, Figures, ModelFigures, RivalFigures
+from kdps.analysis.groups import group_of
+from kdps.analysis.records.run import Run
+from kdps.escaping import counted
+from kdps.questions.diff_result import DiffResult
+from kdps.questions.odds_result import OddsResult
+from kdps.settings.exploring import Comparing
+from kdps.store.manifest import Manifest
+
+READ_FIRST = 5
+OFTEN_CUT_OFF = 0.2
+
+
+class ModelRuns(NamedTuple):
+    """A model's greedy run, and its run of `kdps answers` if a temperature was given."""
+
+    name: str
+    greedy: Run
+    odds: Run | None
+
+
+class Difference:
+    """`cases` has each rival's prompts, by its name.
+
+    `first` is the first model against itself, with odds from another seed than those in `first_odds`.
+    """
+
+    def __init__(
+        self, first: ModelRuns, first_odds: Run | None, rivals: Sequence[ModelRuns], options: Comparing
+    ) -> None:
+        self._options, self._first = options, first.greedy
+        self._own = first.greedy.results_as(DiffResult)
+        self._odds = first_odds.results_as(OddsResult) if first_odds else None
+        self.cases = {rival.name: self._cases(rival) for rival in rivals}
+        comparisons = list(map(self._judged, rivals))
+        self.summary = DiffSummary(
+            model=first.name,
+            answer=first.greedy.manifest.settings.answer,
+            by=options.by,
+            limits=options.limits,
+            passed=all(each["passed"] for each in comparisons) if options.limits else None,
+            noise=self._figures(first, self._cases(first)),
+            comparisons=comparisons,
+        )
+
+    def prompt_table(self) -> list[DiffRow]:
+        return [case.row(name) for name, cases in self.cases.items() for case in cases]
+
+    def _cases(self, model: ModelRuns) -> list[Case]:
+        by, odds, cases = self._options.by, model.odds.results_as(OddsResult) if model.odds else None, []
+        results = model.greedy.results_as(DiffResult)
+        for at, (prompt, own, result) in enumerate(zip(self._first.prompts, self._own, results, strict=True)):
+            pair = (self._odds[at], odds[at]) if self._odds and odds else None
+            if error := next((each.error for each in (own, result, *(pair or ())) if each.error), None):
+                result, pair = replace(DiffResult(index=at, status="error"), error=error), None
+            cases.append(Case(prompt, None if by is None else group_of(prompt, by), result, pair))
+        return cases
+
+    def _figures(self, model: ModelRuns, cases: Sequence[Case]) -> ModelFigures:
+        manifest, groups = model.greedy.manifest, defaultdict(list)
+        has_target = manifest.settings.target is not None
+        for case in cases:
+            if case.group is not None:
+                groups[case.group].append(case)
+        return {
+            "model": model.name,
+            "runs_as": _runs_as(manifest),
+            "weight_bytes": manifest.weight_bytes,
+            **figures_of(cases, has_target=has_target),
+            "groups": {name: figures_of(own, has_target=has_target) for name, own in groups.items()},
+        }
+
+    def _judged(self, rival: ModelRuns) -> RivalFigures:
+        cases, is_gated = self.cases[rival.name], bool(self._options.limits)
+        figures = self._figures(rival, cases)
+        against = list(objections(cases, figures, self._options)) if is_gated else []
+        telling = [case for objection in against for case in objection.cases]
+        if not against:
+            telling = sorted((case for case in cases if case.result.differs), key=lambda case: case.urgency)
+        return {
+            **figures,
+            "warnings": list(_warnings(self._first.manifest, rival.greedy.manifest, cases, figures)),
+            "passed": not against if is_gated else None,
+            "reasons": [objection.reason for objection in against],
+            "read_first": list(dict.fromkeys(case.result.index for case in telling))[:READ_FIRST],
+        }
+
+
+def _runs_as(manifest: Manifest) -> str:
+    if manifest.server:
+        return f"served by {manifest.server}, which tests its kernels too"
+    place = f"{manifest.settings.dtype} on {manifest.device}"
+    is_gguf = manifest.model.partition("@")[0].lower().endswith(".gguf")
+    return f"dequantised to {place}, which tests only its weights" if is_gguf else place
+
+
+def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: Figures) -> Iterator[str]:
+    """What a reader must know to trust the figures."""
+    results = [case.result for case in cases if not case.result.error]
+    if unscored := sum(result.kl is None for result in results):
+        yield (
+            f"Its tokenizer differs from the first model's, so {counted(unscored, 'prompt')} have no KL and no top "
+            "token. Their responses are compared as text."
+        )
+    if reworded := sum(result.same_prompt is False for result in results):
+        yield (
+            f"It reads {counted(reworded, 'prompt')} as other tokens, through its own chat template or tokenizer. "
+            "To test the weights alone, give both models one --tokenizer."
+        )
+    elif not unscored and first.fingerprint["stop_tokens"] != rival.fingerprint["stop_tokens"]:
+        own, others = (manifest.fingerprint["stop_tokens"] for manifest in (rival, first))
+        yield f"Its responses end at the tokens {own}, and the first model's at {others}."
+    if figures["kl"] and figures["kl"]["lower_bound"]:
+        yield "Its KL is a lower bound, since only the likeliest tokens of each table are known."
+    if figures["unanswered"]:
+        yield f"{counted(figures['unanswered'], 'prompt')} have no answer from either model, and are no evidence."
+    if figures["cut_off"] > OFTEN_CUT_OFF * len(results):
+        yield (
+            f"For {figures['cut_off']:,} of {len(results):,} prompts a response is cut off at "
+            f"{counted(first.settings.max_new_tokens, 'token')}. Raise --max-new-tokens if the answer comes later."
+        )

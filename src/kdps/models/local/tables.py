@@ -1,0 +1,40 @@
+"""A local model's tables along a response, from one plain pass over that sequence alone.
+
+No neighbour, cache or packed weight takes part, so a model gives the same bits every time, in any dtype.
+"""
+
+import torch
+from torch import Tensor
+
+from kdps.models.devices import keep_freed_memory
+from kdps.models.local.checks import LIKELY, ceiling_for
+from kdps.models.prefixes import Tokens
+from kdps.models.scoring.layer import OutputLayer
+from kdps.models.scoring.tables import LISTED, Tables, TopTables, WholeTables
+from kdps.models.tree.network import Network
+
+
+class LocalTables:
+    """The `TableSource` of a network. Its tables are whole if an `OutputLayer` gives its own on the `sample`."""
+
+    def __init__(self, network: Network, sample: Tokens) -> None:
+        self._network, self.device = network, network.device
+        logits, states = network.alone(self._tensor(sample), len(sample))
+        expected, self.size = logits.log_softmax(dim=1), logits.shape[1]
+        weight, bias = network.output_weights(states)
+        self._probe = OutputLayer.probe(len(weight), self.device)
+        probed, _ = network.alone(self._tensor(sample), 1, self._probe)
+        layer, likely = OutputLayer.fitted(weight, bias, probed[0]), expected.topk(min(LIKELY, self.size))
+        error = (layer.logprobs(states).to(self.device).gather(1, likely.indices) - likely.values).abs().max()
+        self.layer = layer if len(weight) == self.size and error <= ceiling_for(network.dtype) else None
+        keep_freed_memory()
+
+    def tables(self, prompt: Tokens, response: Tokens) -> Tables:
+        tokens = self._tensor(prompt + response[:-1])
+        if self.layer:
+            return WholeTables(self._network.alone(tokens, len(response), self._probe)[1], self.layer)
+        top = self._network.alone(tokens, len(response))[0].log_softmax(dim=1).topk(min(LISTED, self.size))
+        return TopTables(top.indices.cpu(), top.values.cpu(), self.size)
+
+    def _tensor(self, tokens: Tokens) -> Tensor:
+        return torch.tensor(tokens, device=self.device)

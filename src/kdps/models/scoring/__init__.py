@@ -1,0 +1,1 @@
+"""Scores a whole response in one pass, and sets it against what is kept of another model."""

@@ -1,0 +1,58 @@
+"""What `kdps diff` needs from a model besides its search, without any tensor."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.models.prefixes import Tokens
+
+
+class Decoded(NamedTuple):
+    """One step of decoding: the likeliest tokens with their log-probabilities, and a local model's hidden state."""
+
+    table: Mapping[int, float]
+    state: NDArray[np.float32] | None
+
+
+class Written(NamedTuple):
+    """A greedy response."""
+
+    prompt: Tokens
+    tokens: Tokens
+    text: str
+    is_cut_off: bool
+
+
+class Divergence(NamedTuple):
+    """How two models differ at each position of one response."""
+
+    kl: list[float]  # Of the first against the rival, in nats.
+    is_bound: bool  # Whether those are lower bounds, since only the top of a table was known.
+    first_best: list[int]
+    rival_best: list[int]
+    first_gaps: list[
+        float
+    ]  # How far the first model puts its best token above the rival's. Infinite if unknown.
+
+
+class Scorer(Protocol):
+    """Scores whole responses, and keeps the first model's tables under a `key` for each prompt.
+
+    A divergence is None if the model gave no distribution.
+    """
+
+    listed: int  # How many tokens each `Decoded` table needs.
+
+    def keep(self, key: str, written: Written, steps: Sequence[Decoded]) -> Divergence | None:
+        """Score the model's own response, and keep that. Returns how far it is from the steps that wrote it."""
+
+    def kept(self, key: str) -> Written:
+        """The first model's response. Raises `PromptError` if there is none."""
+
+    def can_read(self, response: Tokens) -> bool:
+        """Whether the first model's tokens mean the same to this one."""
+
+    def against(self, key: str, prompt: Tokens, response: Tokens) -> Divergence | None:
+        """Score the first model's response after this model's own prompt."""

@@ -1,0 +1,100 @@
+"""A model's next-token tables along one response, whole or only their tops, and how far two are apart."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import torch
+from torch import Tensor
+
+from kdps.models.scoring.interface import Divergence
+from kdps.models.scoring.layer import OutputLayer
+
+LISTED = 64  # Tokens in a table that isn't whole.
+CHUNK = 2**23 - 2**20  # Log-probabilities at a time on a CPU, where larger blocks are always fresh memory.
+GPU_CHUNK = 2**26
+LEAST_REST = 1e-5  # Rounding may hide this much of what a table leaves out. Granting it only lowers a bound.
+MOST_KL = 1e4  # Stands for infinity, where the rival rules a token out.
+
+
+@dataclass(frozen=True)
+class WholeTables:
+    """Hidden `states` [positions, hidden], from which the layer gives every log-probability back."""
+
+    states: Tensor
+    layer: OutputLayer
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    @property
+    def size(self) -> int:
+        return len(self.layer.weight)
+
+    def logprobs(self, rows: slice) -> Tensor:
+        return self.layer.logprobs(self.states[rows])
+
+
+@dataclass(frozen=True)
+class TopTables:
+    """The likeliest `tokens` [positions, listed] with their `values`, of `size` tokens in all."""
+
+    tokens: Tensor
+    values: Tensor
+    size: int
+
+    @classmethod
+    def of(cls, tables: Sequence[Mapping[int, float]], size: int) -> Self:
+        """From a table for each position. A short one repeats its first entry, and a server may know more tokens."""
+        longest = max(map(len, tables))
+        entries = [
+            [*table.items()] + [next(iter(table.items()))] * (longest - len(table)) for table in tables
+        ]
+        tokens, values = (
+            torch.tensor([[entry[part] for entry in row] for row in entries]) for part in (0, 1)
+        )
+        return cls(tokens, values, max(size, int(tokens.max()) + 1))
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def logprobs(self, rows: slice) -> Tensor:
+        """[rows, size], with −∞ for the tokens that aren't listed."""
+        tokens = self.tokens[rows]
+        return torch.full((len(tokens), self.size), -torch.inf).scatter_(1, tokens, self.values[rows])
+
+
+Tables: TypeAlias = WholeTables | TopTables
+
+
+def divergence(first: Tables, rival: Tables, device: torch.device) -> Divergence | None:
+    """How the rival's tables differ from the first's. None if either is not a distribution."""
+    is_whole = isinstance(first, WholeTables) and isinstance(rival, WholeTables)
+    step = max(1, (CHUNK if device.type == "cpu" else GPU_CHUNK) // max(first.size, rival.size))
+    chunks = []
+    for start in range(0, len(first), step):
+        p, q = (tables.logprobs(slice(start, start + step)).to(device) for tables in (first, rival))
+        (p_top, p_best), (q_top, q_best) = p.max(dim=1), q.max(dim=1)
+        if not (p_top + q_top).isfinite().all():
+            return None
+        gaps = p_top - p.gather(1, q_best.clamp(max=first.size - 1)[:, None])[:, 0]
+        gaps[q_best >= first.size] = torch.inf
+        shared = min(first.size, rival.size)  # The rest is padding, or tokens that one model gained.
+        kl = (_kl if is_whole else _least_kl)(p[:, :shared], q[:, :shared])
+        chunks.append((kl.clamp(0, MOST_KL), p_best, q_best, gaps))
+    kls, first_best, rival_best, first_gaps = (torch.cat(each).tolist() for each in zip(*chunks, strict=True))
+    return Divergence(kls, not is_whole, first_best, rival_best, first_gaps)
+
+
+def _kl(p: Tensor, q: Tensor) -> Tensor:
+    """KL(p ‖ q) for each row of log-probabilities, which this overwrites."""
+    ratios = torch.sub(p, q, out=q) if q.is_contiguous() else p - q
+    return ratios.mul_(p.exp_()).nansum(dim=1)  # NaN is 0 × ∞: a token that p rules out.
+
+
+def _least_kl(p: Tensor, q: Tensor) -> Tensor:
+    """A lower bound: the tokens that either table leaves out count as one, and merging never raises a KL."""
+    unlisted = p.isinf() | q.isinf()
+    p, q = p.masked_fill(unlisted, -torch.inf), q.masked_fill(unlisted, -torch.inf)
+    p_rest, q_rest = ((1 - each.exp().sum(dim=1)).clamp(min=0) for each in (p, q))
+    return _kl(p, q) + torch.xlogy(p_rest, p_rest / (q_rest + LEAST_REST))

@@ -1,0 +1,47 @@
+"""What `kdps diff` stores for one prompt and one model."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, TypedDict
+
+from kdps.store.records import Result
+
+Verdict: TypeAlias = Literal["broken", "fixed", "changed", "differs", "same", "failed"]
+"""From the most urgent to read, but for `failed`."""
+
+
+class Reply(TypedDict):
+    """A greedy response with its answer. Its text from `mark_start` to `mark_end` is the token that parts."""
+
+    text: str
+    tokens: list[int]
+    cut_off: bool
+    answer: str | None
+    correct: bool | None
+    mark_start: int | None
+    mark_end: int | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DiffResult(Result):
+    """The first model's reply beside a rival's. In the first model's own run, the rival is its scoring pass."""
+
+    first: Reply | None = None
+    rival: Reply | None = None
+    differs: bool | None = None
+    same_prompt: bool | None = None  # Whether both models were given the same tokens.
+    # These need one tokenizer.
+    part: int | None = None
+    part_gap: float | None = None
+    agreeing: int | None = None
+    kl: list[float] | None = None
+    kl_is_bound: bool | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if not (self.first and self.rival):
+            return "failed"
+        if self.first["correct"] != self.rival["correct"]:
+            return "broken" if self.first["correct"] else "fixed"
+        if self.first["answer"] != self.rival["answer"]:
+            return "changed"
+        return "differs" if self.differs else "same"

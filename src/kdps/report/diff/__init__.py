@@ -1,0 +1,1 @@
+"""What `kdps diff` prints and writes."""

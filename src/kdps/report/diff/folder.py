@@ -1,0 +1,49 @@
+"""The files that `kdps diff` writes beside its runs."""
+
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from kdps.analysis.diff.outcome import Difference
+from kdps.analysis.diff.summary import DiffRow
+from kdps.report.diff.markdown import markdown
+from kdps.report.diff.page import page
+from kdps.report.diff.picture import quality_figure
+from kdps.report.figures import save_figures, style
+from kdps.report.page.build import REPORT
+from kdps.store.export import write_csv
+from kdps.store.files import claim, disk_errors, replacing
+
+PICTURE = "quality"
+
+
+def write_diff(
+    found: Difference, prompts: list[DiffRow], out: Path, formats: Sequence[str]
+) -> dict[str, Figure]:
+    """Write the tables, the summaries and the page, and return the figures by name."""
+    figures = {PICTURE: quality_figure(found.summary)} if len(found.cases) > 1 else {}
+    texts = {
+        "summary.json": json.dumps(found.summary, indent=2) + "\n",
+        "summary.md": markdown(found.summary, prompts),
+        REPORT: page(found, _png(figures[PICTURE]) if figures else None),
+    }
+    pictures = [f"{PICTURE}.{format}" for format in formats]
+    claim(out, ["prompts.csv", *texts, *pictures], "diff")
+    with disk_errors(out):
+        for name in pictures:  # One from an earlier command would show other rivals.
+            (out / name).unlink(missing_ok=True)
+    save_figures(figures, out, formats)
+    write_csv(out / "prompts.csv", prompts)
+    for name, text in texts.items():
+        with replacing(out / name) as file:
+            file.write(text.encode())
+    return figures
+
+
+def _png(figure: Figure) -> bytes:
+    with style(), io.BytesIO() as file:
+        figure.savefig(file, format="png", dpi=150)
+        return file.getvalue()

@@ -1,0 +1,43 @@
+"""The findings of `kdps diff` for a pull request. Users' text is only in code spans, where nothing is a link."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from kdps.analysis.diff.summary import DiffRow, DiffSummary
+from kdps.escaping import counted, visible
+from kdps.report.diff.wording import NOISE, change_in, described, grids, rows_to_read, ruling, short_names
+
+
+def markdown(summary: DiffSummary, prompts: Sequence[DiffRow]) -> str:
+    return "\n".join(_lines(summary, prompts)) + "\n"
+
+
+def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
+    names, noise = short_names(summary), summary["noise"]
+    outcome = {None: "", True: ": the gate passes", False: ": the gate fails"}[summary["passed"]]
+    yield f"## kdps diff{outcome}\n"
+    yield f"{counted(noise['prompts'], 'prompt')}, against {_code(summary['model'])}: {described(noise)}."
+    head = ["", *(_code(name).replace("|", "\\|") for name in names), "Noise floor"]
+    for grid in grids(summary):
+        if grid.group is not None:
+            yield f"\nWhere {_code(summary['by'] or '')} is {_code(grid.group, 60)}:"
+        yield ""
+        for cells in head, ["---", *["---:"] * len(head[1:])], *grid.rows:
+            yield f"| {' | '.join(cells)} |"
+    yield f"\n{NOISE}"
+    for name, rival in zip(names, summary["comparisons"], strict=True):
+        yield f"\n### {_code(name)}\n\n{described(rival)}."
+        if rival["passed"] is not None:
+            yield f"\n**It {ruling(summary, rival)}**"
+        for warning in rival["warnings"]:
+            yield f"\n> {warning}"
+        yield ""
+        for row in rows_to_read(rival, prompts):
+            change, prompt = _code(change_in(row)), _code(row["prompt"], 160)
+            yield f"- Prompt {row['index']}, {row['verdict']}: {change} for {prompt}"
+
+
+def _code(text: str, limit: int | None = None) -> str:
+    shown = visible(text, limit)
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
+    return f"{fence} {shown} {fence}" if len(fence) > 1 or not shown else f"`{shown}`"
