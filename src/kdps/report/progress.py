@@ -42,7 +42,7 @@ class ProgressBar:
     def announce(self, subject: str) -> None:
         """Name what the next runs are about."""
         self._end(finished=True)
-        self._total = self._before = self._done = 0
+        self._total = self._before = self._done = self._nodes = 0
         if self._shown:
             self._console.print(Text(visible(subject), "bold"))
 

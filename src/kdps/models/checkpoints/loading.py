@@ -1,8 +1,9 @@
 """Loads a checkpoint by Hub name or folder."""
 
+import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,17 +69,19 @@ def load_model(
                 notify(
                     f"The model doesn't fit on {device} in float32, so it runs in {dtype}, which is less exact."
                 )
-        model, report = auto.from_pretrained(
-            place,
-            **which,
-            **({"quantization_config": GgufConfig(dequantize=True)} if is_gguf(name) else {}),
-            config=config,
-            ignore_mismatched_sizes=bool(labels),
-            dtype=dtype,
-            device_map={"": device},
-            output_loading_info=True,
-            **trust,
-        )
+        # Dequantising draws a bar that `quiet` can't turn off.
+        with redirect_stderr(io.StringIO() if is_gguf(name) and not sys.stderr.isatty() else sys.stderr):
+            model, report = auto.from_pretrained(
+                place,
+                **which,
+                **({"quantization_config": GgufConfig(dequantize=True)} if is_gguf(name) else {}),
+                config=config,
+                ignore_mismatched_sizes=bool(labels),
+                dtype=dtype,
+                device_map={"": device},
+                output_loading_info=True,
+                **trust,
+            )
     if missing := sorted(
         key for key in report["missing_keys"] if not labels or key.startswith(model.base_model_prefix)
     ):
