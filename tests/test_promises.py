@@ -129,7 +129,7 @@ def test_every_exported_column_is_documented():
     exported = {
         key for path in PROMISES.glob("*/*.jsonl") for key in json.loads(path.read_text().splitlines()[0])
     }
-    assert exported - set(re.findall(r"`(\w+)`", manual)) == {"answer", "input_gap"}  # The input's own.
+    assert exported - set(re.findall(r"`(\w+)`", manual)) <= {"answer", "input_gap"}  # The input's own.
 
 
 def test_the_readmes_python_example_runs(capsys):

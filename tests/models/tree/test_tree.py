@@ -82,7 +82,7 @@ def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, ba
             nodes = np.array([prompts[at].prefixes.path(prefix)[-1] for prefix in prefixes])
             asked.append(Asked(prompts[at], nodes, len(inputs) + np.arange(len(nodes))))
             inputs += [prompts[at].tokens + prefix for prefix in prefixes]
-        with torch.inference_mode(), patch.object(attention, "suits", lambda *_: sparse):
+        with torch.inference_mode(), patch.object(attention, "share_little", lambda *_: sparse):
             passes = tree.passes(asked, (), batch_size)
             found = [pair for done in passes for pair in zip(done.places, done.logits.double(), strict=True)]
         assert sorted(place for place, _ in found) == list(range(len(inputs)))

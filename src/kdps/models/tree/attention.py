@@ -13,7 +13,7 @@ from kdps.arrays import Ints
 from kdps.models.devices import reserve, upload
 from kdps.models.tree.blocks import Group, lay_out
 from kdps.models.tree.dense import DensePlan
-from kdps.models.tree.sparse import SparsePlan, suits
+from kdps.models.tree.sparse import SparsePlan, share_little
 
 
 class TreeAttention:
@@ -31,6 +31,7 @@ class TreeAttention:
         """Prepare a pass. Each row is the last slot of its path. `presence` weighs each slot for later rows."""
         self._paths, self._lengths, self._presence = paths, lengths, presence
         self._slots = paths[np.arange(len(paths)), lengths - 1].astype(np.int64)
+        self._suits_sparse = presence is None and share_little(paths, lengths)
         self._layer = 0
         # These are made by the first layer that needs them.
         self._own: dict[torch.device, Tensor] = {}
@@ -67,7 +68,8 @@ class TreeAttention:
         _, heads, size = query.shape
         scale = size**-0.5 if scaling is None else scaling
         kind = (keys.device, query.dtype, heads, keys.shape[1], sliding_window)
-        if softcap is None and s_aux is None and self._presence is None and suits(self._paths, query):
+        is_ordinary = softcap is None and s_aux is None
+        if self._suits_sparse and is_ordinary and query.is_cpu and query.dtype == torch.float32:
             if kind not in self._sparse:
                 self._sparse[kind] = SparsePlan(self._paths, self._lengths, heads, keys, sliding_window)
             return self._sparse[kind].attend(query, keys, values, scale)[None], None

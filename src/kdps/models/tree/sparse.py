@@ -1,6 +1,7 @@
 """Tree attention as sparse products, which read keys and values where they lie in the pool.
 
-On a CPU that is faster than gathering blocks wherever rows share little: for short paths, and for few rows.
+On a CPU that is faster than gathering blocks wherever rows share little: for short paths, for few rows, and for
+long responses to different prompts.
 """
 
 import warnings
@@ -17,8 +18,11 @@ SHORT = 72  # Slots in a path.
 FEW = 8  # Rows.
 
 
-def suits(paths: NDArray[np.int32], query: Tensor) -> bool:
-    return query.is_cpu and query.dtype == torch.float32 and (len(paths) <= FEW or paths.shape[1] <= SHORT)
+def share_little(paths: NDArray[np.int32], lengths: Ints) -> bool:
+    if len(paths) <= FEW or paths.shape[1] <= SHORT:
+        return True
+    halfway = paths[np.arange(len(paths)), lengths // 2]
+    return len(np.unique(halfway)) > len(paths) / 2
 
 
 class SparsePlan:
