@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from kdps.escaping import visible
+from kdps.escaping import counted, visible
 
 LOG_EVERY = 15.0  # Seconds between lines, where there is no terminal to draw a bar on.
 
@@ -29,6 +29,7 @@ class ProgressBar:
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=2)
         self._total = self._before = self._done = self._nodes = 0
         self._started = self._logged = time.monotonic()
+        self._counts_nodes = True
 
     def __enter__(self) -> "ProgressBar":
         return self
@@ -40,8 +41,9 @@ class ProgressBar:
         notify(message, self._console)
 
     def announce(self, subject: str) -> None:
-        """Name what the next runs are about."""
+        """Name the model of the next runs. Their nodes go unmentioned, since scoring passes take most of the time."""
         self._end(finished=True)
+        self._counts_nodes = False
         self._total = self._before = self._done = self._nodes = 0
         if self._shown:
             self._console.print(Text(visible(subject), "bold"))
@@ -74,13 +76,13 @@ class ProgressBar:
         if self._bar.live.is_started:
             self._bar.stop()
             self._bar.remove_task(self._task)
-        if self._shown and self._nodes and finished:
-            self._console.print(
-                f"Measured {self._done - self._before:,} prompts in {self._seconds:,.1f} s: "
-                f"{self._nodes:,} nodes, {self._nodes / self._seconds:,.0f} a second."
-            )
+        if self._shown and finished and (self._nodes if self._counts_nodes else self._done > self._before):
+            nodes = f": {self._nodes:,} nodes, {self._nodes / self._seconds:,.0f} a second"
+            done = f"Measured {counted(self._done - self._before, 'prompt')} in {self._seconds:,.1f} s"
+            self._console.print(f"{done}{nodes if self._counts_nodes else ''}.")
 
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
         left = timedelta(seconds=round(seconds / new * (self._total - self._done))) if new else "-:--:--"
-        return f"{self._done:,}/{self._total:,} prompts, {self._nodes / seconds:,.0f} nodes/s, {left} left"
+        rate = f"{self._nodes / seconds:,.0f} nodes/s, " if self._counts_nodes else ""
+        return f"{self._done:,}/{self._total:,} prompts, {rate}{left} left"

@@ -34,7 +34,7 @@ def objections(cases: Sequence[Case], figures: Figures, limits: Comparing) -> It
     ]
     for flag, limit, what, found in shares:
         if limit is not None and (share := len(found) / total) > limit:
-            excess = f"{100 * (share - limit):.3g} points over {flag} {limit:g}"
+            excess = f"{share - limit:.3g} over {flag} {limit:g}"
             yield Objection(f"{len(found):,} of {total:,} {what} ({share:.1%}), {excess}", found)
     if limits.max_kl is not None:
         yield from _about_kl(cases, figures, limits.max_kl)

@@ -33,8 +33,10 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
         for warning in rival["warnings"]:
             console.print(Text.assemble(("  Note: ", "yellow"), visible(warning)), soft_wrap=True)
         for row in rows_to_read(rival, prompts)[:EXAMPLES]:
-            line = f"  #{row['index']} {row['verdict']}: {change_in(row)}"
-            console.print(line, Text(f"     {visible(row['prompt'], 74)}", "dim"), sep="\n", soft_wrap=True)
+            console.print(f"  #{row['index']} {row['verdict']}: {change_in(row)}", soft_wrap=True)
+            for label, text in ("asked", row["prompt"]), ("says ", row["rival_response"]):
+                if text is not None:
+                    console.print(Text(f"     {label}  {visible(text, 68)}", "dim"), soft_wrap=True)
     console.print(
         f"\nWrote {visible(str(out / REPORT))}, with summary.md and prompts.csv beside it.", soft_wrap=True
     )
