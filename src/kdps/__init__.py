@@ -11,7 +11,7 @@ from kdps.api.boundaries import boundary
 from kdps.api.comparing import compare
 from kdps.api.diffing import diff
 from kdps.api.drawing import map
-from kdps.api.measuring import answers, converge, measure, trace
+from kdps.api.measuring import answers, converge, flip, measure, trace
 from kdps.api.opening import OpenModel
 from kdps.api.opening import open as open  # Public, but `from kdps import *` mustn't hide Python's own.
 from kdps.api.reading import export, load, show
@@ -30,6 +30,7 @@ __all__ = [
     "converge",
     "diff",
     "export",
+    "flip",
     "load",
     "map",
     "measure",

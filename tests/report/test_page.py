@@ -217,3 +217,19 @@ def test_the_report_of_answers_shows_how_likely_each_prompt_is_right(visit, toke
     expect(page.locator("#rows tr", has_text="the cat")).to_contain_text(
         f"{round(run[0]['p_right'], 4)}above 0.01"
     )
+
+
+def test_a_flip_is_marked_in_its_prompt_with_both_answers_and_the_words(visit, tokenizer, tmp_path):
+    options = {"choices": ["on", "in"], "edits": "case", "max_edits": 1, "progress": False}
+    run = kdps.flip(["the <b>cat</b> sat", "ran in", ""], tiny_model(), tokenizer=tokenizer, **options)
+    kdps.map(run, tmp_path, kind="heatmap", projection="pca")
+    page, record = visit(tmp_path), run[0]
+    page.locator("#rows tr", has_text="cat").click()
+    expect(page.locator("#flip")).to_have_text(record["flip_prompt"])
+    marked = [record["flip_prompt"][mark["start"] : mark["end"]] for mark in record["flip_marks"]]
+    expect(page.locator("#flip mark")).to_have_text(marked)
+    expect(page.locator("#detail")).to_contain_text(f'It gives"{record["flip_best"]}"')
+    expect(page.locator("#words span")).to_have_text([word["text"] for word in record["words"]])
+    assert page.locator("#words .effect-1").count() == sum(
+        w["effect"] < -record["gap"] for w in record["words"]
+    )

@@ -33,9 +33,10 @@ class Summary:
         self._hints: Counter[Hint] = Counter()
         self._gaps = array("d")
 
-        with_gaps = (result for result in map(self._count, run.scan()) if result.gap is not None)
+        priority = run.question.priority
+        listed = filter(priority, map(self._count, run.scan()))
         # Asked for none, nsmallest would not make the pass that counts.
-        self.nearest = heapq.nsmallest(top + 1, with_gaps, key=lambda result: result.gap or 0.0)[:top]
+        self.nearest = heapq.nsmallest(top + 1, listed, key=lambda result: priority(result) or ())[:top]
         gaps = np.array(self._gaps)
         self.ties = int((gaps < run.manifest.tolerance).sum())
         self.spread = {name: float(np.quantile(gaps, q)) for name, q in QUANTILES.items() if len(gaps)}

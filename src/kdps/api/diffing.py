@@ -51,6 +51,7 @@ def diff(
     """
     from kdps.analysis.groups import check_groups
     from kdps.explore.diff import DiffFolder
+    from kdps.grading.listed import with_listed_choices
     from kdps.prompts.harness import implied_options
     from kdps.prompts.sources import read_prompts
     from kdps.report.diff.folder import write_diff
@@ -66,6 +67,7 @@ def diff(
             _spec(model, tokenizer, shared),
             {n: _spec(m, tokenizer, shared) for n, m in rivals.items()},
         )
+        rows = with_listed_choices(rows, request.get(Selection), first.settings)
         place = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kdps-")) if out is None else out)
         folder = DiffFolder(
             place, rows, bar, bar.announce, with_odds="temperature" in shared, resumable=out is not None

@@ -13,7 +13,7 @@ from kdps.api.opening import AnyModel, request_for
 from kdps.errors import Notify
 from kdps.models.sources import ModelSource, StrPath, TokenizerSource
 from kdps.settings.exploring import Accuracy
-from kdps.settings.keywords import AnswersOptions, ConvergeOptions, MeasureOptions, TraceOptions
+from kdps.settings.keywords import AnswersOptions, ConvergeOptions, FlipOptions, MeasureOptions, TraceOptions
 from kdps.settings.measuring import Selection, Settings
 from kdps.settings.request import Request
 from kdps.settings.runtime import Runtime
@@ -64,6 +64,22 @@ def answers(
     The arguments are those of `measure`, and `options` those of `kdps answers`, such as `answer="last-number"`.
     """
     return _run(*request_for("answers", model, tokenizer, options), prompts, out, tokenizer, progress)
+
+
+def flip(
+    prompts: StrPath | Iterable[object],
+    model: AnyModel,
+    *,
+    out: StrPath | None = None,
+    tokenizer: TokenizerSource = None,
+    progress: bool = True,
+    **options: Unpack[FlipOptions],
+) -> Run:
+    """Find the fewest small edits to each prompt that change its answer.
+
+    The arguments are those of `measure`, and `options` those of `kdps flip`, such as `edits="harmless,typo"`.
+    """
+    return _run(*request_for("flip", model, tokenizer, options), prompts, out, tokenizer, progress)
 
 
 def trace(
@@ -123,6 +139,7 @@ def converge(
 
 def read_for(request: Request, prompts: StrPath | Iterable[object], notify: Notify) -> PromptTable:
     """The prompts, read once the options are known to be sound. The request gains any options that they imply."""
+    from kdps.grading.listed import with_listed_choices
     from kdps.prompts.harness import implied_options
     from kdps.prompts.sources import read_prompts
 
@@ -130,7 +147,7 @@ def read_for(request: Request, prompts: StrPath | Iterable[object], notify: Noti
         request.get(group)
     rows = read_prompts(prompts, request.get(Selection), notify)
     request.imply(implied_options(rows[0], notify))
-    return rows
+    return with_listed_choices(rows, request.get(Selection), request.get(Settings))
 
 
 def model_spec(request: Request, model: ModelSource | CheckedModel, tokenizer: TokenizerSource) -> ModelSpec:

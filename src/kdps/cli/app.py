@@ -12,6 +12,7 @@ from kdps.cli.compare import compare
 from kdps.cli.converge import converge
 from kdps.cli.diff import diff
 from kdps.cli.export import export
+from kdps.cli.flip import flip
 from kdps.cli.map import map
 from kdps.cli.measure import measure
 from kdps.cli.show import show
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in answers, diff, measure, show, export, map, boundary, compare, trace, converge:
+for command in answers, diff, flip, measure, show, export, map, boundary, compare, trace, converge:
     app.command()(command)
 
 

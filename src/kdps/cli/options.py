@@ -14,7 +14,7 @@ from kdps.settings.request import options_of
 Function: TypeAlias = Callable[..., None]
 
 RunFolder = Annotated[
-    Path, typer.Argument(metavar="RUN", help="A folder written by kdps answers, measure or trace.")
+    Path, typer.Argument(metavar="RUN", help="A folder written by kdps answers, flip, measure or trace.")
 ]
 Prompts = Annotated[
     str,

@@ -1,29 +1,51 @@
 """A row's closed set of answers, from `--choices` and the row's own cells."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import NamedTuple
 
 from kdps.cells import is_missing, lookup, root_of, structured
 from kdps.errors import Notify, PromptError
+from kdps.prompts.edits.listing import Listing, letters
 from kdps.settings.measuring import Settings
 
 
 class Choice(NamedTuple):
     """One option, with its `label` if the file gives one.
 
-    A `context` is the exact text before it, as an evaluation harness logs it. It stands in for the prompt.
+    A `context` is the exact text before it, as an evaluation harness logs it. It stands in for the prompt. One
+    that `is_listed` in the prompt is answered with its label.
     """
 
     text: str
     label: str | None = None
     context: str | None = None
+    is_listed: bool = False
+
+    @property
+    def response(self) -> str:
+        """What the model writes to choose it."""
+        return self.label if self.is_listed and self.label else self.text
 
 
 def choices_of(settings: Settings, row: Mapping[str, object]) -> list[Choice]:
     """The row's choices in the order given, with any twins. Empty without `--choices`."""
+    choices = _as_given(settings, row)
+    if not settings.lists_choices:
+        return choices
+    labels = tuple((choice.label or "").strip() for choice in choices)
+    if not all(labels) or len(set(labels)) < len(labels):
+        labels = letters(len(choices))
+    return [Choice(choice.text, label, is_listed=True) for choice, label in zip(choices, labels, strict=True)]
+
+
+def listing_of(choices: Sequence[Choice]) -> Listing:
+    return Listing([choice.label or "" for choice in choices], [choice.text.strip() for choice in choices])
+
+
+def _as_given(settings: Settings, row: Mapping[str, object]) -> list[Choice]:
     if settings.choices_column is not None:
         choices = _in_cell(structured(lookup(row, settings.choices_column)))
     elif settings.choice_columns:
@@ -53,7 +75,7 @@ def with_choice_columns(
     named_by_targets = settings.target is not None and all(
         lookup(row, settings.target) in names for row in rows
     )
-    if named_by_targets or all(len(name) == 1 for name in names):
+    if not settings.lists_choices and (named_by_targets or all(len(name) == 1 for name in names)):
         notify(
             f"The choices are {', '.join(names)} as written. For the columns' cells: --choices '{','.join(braced)}'."
         )
@@ -83,7 +105,7 @@ def _in_cell(cell: object) -> list[Choice]:
 
 def _choice(item: object) -> Choice:
     fields = item if isinstance(item, Mapping) else {"text": item}
-    text, label, context = map(fields.get, Choice._fields)
+    text, label, context = map(fields.get, ("text", "label", "context"))
     if is_missing(text) or not isinstance(text, str | Real) or text == "":
         raise PromptError(f"A choice must be text that isn't empty, not {str(item)[:60]!r}. Mend the row.")
     return Choice(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kdps.cells import lookup
 from kdps.grading.choices import Choice, choices_of
-from kdps.grading.rules import Rule, rule_for
+from kdps.grading.rules import Rule, by_label_or_text, rule_for
 from kdps.grading.targets import open_answers, right_choices
 from kdps.settings.measuring import Settings
 
@@ -29,7 +29,13 @@ def row_answers(settings: Settings, labels: Sequence[str] | None, row: Mapping[s
         targets = [choices[at].text.strip() for at in sorted(right)]
     elif settings.target is not None:
         targets = open_answers(lookup(row, settings.target))
+    return RowAnswers(choices, right, targets, rule_of(settings, row, choices, targets))
+
+
+def rule_of(
+    settings: Settings, row: Mapping[str, object], choices: Sequence[Choice], targets: Sequence[str]
+) -> Rule | None:
+    if settings.answer == "first-mention" and settings.lists_choices:
+        return by_label_or_text({choice.response: choice.text.strip() for choice in choices})
     texts = [choice.text for choice in choices]
-    return RowAnswers(
-        choices, right, targets, rule_for(settings.answer, row, texts, targets) if settings.answer else None
-    )
+    return rule_for(settings.answer, row, texts, targets) if settings.answer else None

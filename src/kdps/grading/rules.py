@@ -73,6 +73,13 @@ def rule_for(name: str, row: Mapping[str, object], choices: Sequence[str], targe
     return Rule(partial(_first_match, re.compile(name)))
 
 
+def by_label_or_text(texts: Mapping[str, str]) -> Rule:
+    """`first-mention` for choices that a prompt lists. `texts` has each one's text, its answer, by its label."""
+    answers = {**texts, **{text: text for text in texts.values()}}
+    mentions = _Mentions(list(answers))
+    return Rule(lambda text: answers.get(mentions.first(text) or ""), mentions.is_first_settled)
+
+
 class _Mentions:
     """Finds names as whole words, in any letter case. A single letter keeps its case, or "a" would name A."""
 

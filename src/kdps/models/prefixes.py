@@ -1,15 +1,23 @@
 """The prefixes of one prompt's responses, as a tree of numbered nodes."""
 
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from kdps.arrays import Ints
 
 Tokens: TypeAlias = tuple[int, ...]
+Spelled = TypeVar("Spelled", Tokens, str)
 
 ROOT = 0
 """The empty prefix, which counts as its own parent."""
+
+
+def shared_length(sequences: Sequence[Spelled]) -> int:
+    """How many tokens, or characters, all of them begin with."""
+    lowest, highest = min(sequences), max(sequences)
+    return next((at for at, token in enumerate(lowest) if token != highest[at]), len(lowest))
 
 
 class Prefixes:

@@ -9,18 +9,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 from kdps.errors import KdpsError, PromptError, first_line
-from kdps.models.prefixes import Tokens
+from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.store.records import Messages, Prompt
 
 if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
     from transformers import PreTrainedTokenizerBase
-
-Spelled = TypeVar("Spelled", Tokens, str)
 
 _MARK = "kdps"
 _EXCHANGE: Messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
@@ -42,12 +40,6 @@ class Placed(NamedTuple):
 
     prompt: Tokens
     responses: list[Tokens]
-
-
-def shared_length(sequences: Sequence[Spelled]) -> int:
-    """How many tokens, or characters, all of them begin with."""
-    lowest, highest = min(sequences), max(sequences)
-    return next((at for at, token in enumerate(lowest) if token != highest[at]), len(lowest))
 
 
 class Tokenization:

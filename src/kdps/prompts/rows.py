@@ -18,8 +18,9 @@ from kdps.prompts.shapes import (
     shaped_prompt,
     without_answers,
 )
-from kdps.prompts.template import built, fields_of
+from kdps.prompts.template import built
 from kdps.settings.measuring import Selection
+from kdps.settings.placeholders import LISTING, fields_of
 from kdps.store.records import Message, Messages, Prompt
 
 Rows: TypeAlias = Iterator[tuple[str, object]]
@@ -49,18 +50,19 @@ def to_prompts(rows: Rows, name: str, selection: Selection) -> Iterator[Prompt]:
         size += _checked_size(row, place)
         check_size(size, name)
         prompt = read(place, row)
-        yield prompt if selection.max_chars is None else _shortened(prompt, selection.max_chars)
+        yield prompt if selection.max_chars is None else prompt.with_text(prompt.text[: selection.max_chars])
 
 
 def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable[[str, object], Prompt]:
     mappings, column = [row for row in head if isinstance(row, Mapping)], selection.column
     keys = list(dict.fromkeys(str(key) for row in mappings for key in row))
     if (template := selection.template) is not None:
-        columns = {field: _template_column(keys or ["prompt"], name, field) for field in fields_of(template)}
+        for field in fields_of(template):
+            _check_field(keys or ["prompt"], name, field)
 
         def filled(place: str, row: object) -> Prompt:
             cells = _cells(row, "prompt")
-            return Prompt(built(template, columns, cells, place), None, cells)
+            return Prompt(built(template, cells, place=place), None, cells)
 
         return filled
     if column is not None and not keys:
@@ -108,30 +110,17 @@ def _checked_size(row: object, place: str) -> int:
 _json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
 
 
-def _shortened(prompt: Prompt, max_chars: int) -> Prompt:
-    """The prompt with its text, or its last message, cut to that many characters."""
-    text = prompt.text[:max_chars]
-    messages: Messages | None = prompt.messages and [
-        *prompt.messages[:-1],
-        {**prompt.messages[-1], "content": text},
-    ]
-    return Prompt(text, messages, prompt.columns)
-
-
 def _listing(keys: list[str]) -> str:
     return ", ".join(repr(key[:40]) for key in keys[:30])
 
 
-def _template_column(keys: list[str], name: str, field: str) -> str:
+def _check_field(keys: list[str], name: str, field: str) -> None:
     found = [field] if field in keys else [key for key in keys if fold(key) == fold(field)]
-    if not found and root_of(field) in keys:
-        return field
-    if len(found) != 1:
+    if len(found) > 1 or not (found or root_of(field) in keys):
         raise KdpsError(
             f"{name} has no column {field!r} for --template. Use one of {_listing(keys)}, "
-            f"or write {{{{{field}}}}} for that text itself."
+            f"{LISTING} for the list of --choices, or write {{{{{field}}}}} for that text itself."
         )
-    return found[0]
 
 
 def _cells(row: object, column: str) -> dict[str, object]:

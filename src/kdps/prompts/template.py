@@ -1,33 +1,46 @@
 """`--template`: a prompt built from several columns."""
 
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from kdps.cells import is_missing, lookup
+from kdps.cells import fold, is_missing, lookup
 from kdps.errors import KdpsError
-
-# {name}, or {{name}} for that text itself. Braces around quotes or a colon are JSON or code, and stay.
-_FIELD = re.compile(r"""\{\{([^{}"':\n]+)\}\}|\{([^{}"':\n]+)\}""")
+from kdps.settings.placeholders import PLACEHOLDER
 
 
-def fields_of(template: str) -> list[str]:
-    if fields := list(dict.fromkeys(match[2] for match in _FIELD.finditer(template) if match[2])):
-        return fields
-    raise KdpsError("--template names no column. Put one in braces, as in 'Q: {question} A:'.")
+class Part(NamedTuple):
+    """A piece of a prompt: the template's own text, a `field`'s cell, or the list of choices."""
+
+    text: str
+    field: str | None = None
+    is_listing: bool = False
 
 
-def built(template: str, columns: Mapping[str, str], row: Mapping[str, object], place: str) -> str:
-    """The template filled from a row, where `columns` has the column of each field. Braces in a cell stay."""
+def parts_of(
+    template: str, row: Mapping[str, object], listing: str = "", place: str = "A row"
+) -> Iterator[Part]:
+    """The template filled from a row. Braces in a cell stay."""
+    end = 0
+    for match in PLACEHOLDER.finditer(template):
+        yield Part(template[end : match.start()])
+        end = match.end()
+        if field := match["field"]:
+            yield Part(_cell(row, field, place), field)
+        else:
+            yield Part(listing, is_listing=True) if match["listing"] else Part(f"{{{match['literal']}}}")
+    yield Part(template[end:])
 
-    def cell(match: re.Match[str]) -> str:
-        if match[1]:
-            return f"{{{match[1]}}}"
-        value = lookup(row, columns[match[2]])
-        if is_missing(value):
-            raise KdpsError(f"{place}: has no {match[2]!r} for the template. Fill it in, or remove the row.")
-        if isinstance(value, str | int | float) or not isinstance(value, Sequence | Mapping):
-            return str(value)
-        return json.dumps(value, ensure_ascii=False, default=str)
 
-    return _FIELD.sub(cell, template)
+def built(template: str, row: Mapping[str, object], listing: str = "", place: str = "A row") -> str:
+    return "".join(part.text for part in parts_of(template, row, listing, place))
+
+
+def _cell(row: Mapping[str, object], field: str, place: str) -> str:
+    alike = (name for name in row if fold(name) == fold(field))
+    value = lookup(row, field if field in row else next(alike, field))
+    if is_missing(value):
+        raise KdpsError(f"{place}: has no {field!r} for the template. Fill it in, or remove the row.")
+    if isinstance(value, str | int | float) or not isinstance(value, Sequence | Mapping):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, default=str)

@@ -31,7 +31,7 @@ class Choices(Question[ChoicesResult]):
 
     @staticmethod
     def applies(settings: Settings) -> bool:
-        return settings.scores_choices and not settings.odds
+        return settings.scores_choices and not (settings.odds or settings.edits)
 
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
         choices, right, _, rule = self.row_answers(prompt)

@@ -6,8 +6,7 @@ from kdps.errors import PromptError
 from kdps.grading.choices import Choice
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
-from kdps.models.prefixes import Tokens
-from kdps.models.tokenization import shared_length
+from kdps.models.prefixes import Tokens, shared_length
 from kdps.questions.question import Hint, Plan, Spelling
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
@@ -25,7 +24,7 @@ class ClosedSet:
     """The choices after one prompt. Twins have the same `identities`, which `names` gives as text."""
 
     def __init__(self, engine: Engine, prompt: Prompt, choices: Sequence[Choice]) -> None:
-        self._engine, self._spelled = engine, _spell(engine, prompt, choices)
+        self._engine, self._spelled = engine, spell(engine, prompt, choices)
         # Where contexts differ, a choice is known by the part of its own that the others lack.
         shared = shared_length([before for before, _ in self._spelled])
         self.identities = [before[shared:] + tokens for before, tokens in self._spelled]
@@ -41,22 +40,23 @@ class ClosedSet:
         def stages(opened: OpenPrompt) -> Stages[Result]:
             return conclude(*(yield from _scored(self._engine, opened, self._spelled)))
 
-        given = [
+        length = max(len(tokens) for _, tokens in self._spelled)
+        return Plan(stages, length, tokens=self._spelled[0][0], given=self.given(right))
+
+    def given(self, right: Collection[int]) -> list[Spelling]:
+        return [
             Spelling("right choice" if at in right else "choice", each)
             for at, each in enumerate(self.identities)
         ]
-        return Plan(
-            stages, max(len(tokens) for _, tokens in self._spelled), tokens=self._spelled[0][0], given=given
-        )
 
 
-def _spell(engine: Engine, prompt: Prompt, choices: Sequence[Choice]) -> list[tuple[Tokens, Tokens]]:
+def spell(engine: Engine, prompt: Prompt, choices: Sequence[Choice]) -> list[tuple[Tokens, Tokens]]:
     """For each choice, the tokens before it and its own.
 
     If one begins another, which it would always beat, all end with a stop token. A harness's are left as it
     scored them.
     """
-    texts, contexts = [choice.text for choice in choices], {choice.context for choice in choices}
+    texts, contexts = [choice.response for choice in choices], {choice.context for choice in choices}
     if len(contexts) > 1:
         each = (engine.tokenization.place(Prompt(c.context or ""), [c.text], verbatim=True) for c in choices)
         return [(placed.prompt, placed.responses[0]) for placed in each]

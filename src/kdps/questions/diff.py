@@ -10,9 +10,8 @@ from kdps.errors import KdpsError
 from kdps.grading.rows import RowAnswers
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
-from kdps.models.prefixes import Tokens
+from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.scoring.interface import Divergence, Written
-from kdps.models.tokenization import shared_length
 from kdps.questions.diff_result import DiffResult, Reply, Verdict
 from kdps.questions.question import NAN_LOGITS, Plan, Question
 from kdps.questions.results import response_text

@@ -77,6 +77,7 @@ class Question(ABC, Generic[R]):
     due_fields: Collection[str] = ("index", "status", "error", "budget", "margin_proven", "edition")
     length_option = "--max-new-tokens"  # The one that makes a search shorter.
     winner = "best response"
+    heading = "Nearest the boundary"  # Of the prompts that `kdps show` lists.
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.settings = manifest, manifest.settings
@@ -167,6 +168,10 @@ class Question(ABC, Generic[R]):
     def standing(self, result: R) -> str | None:
         """How far the result is known, as `kdps show` counts it, if not by its status."""
         return None
+
+    def priority(self, result: R) -> tuple[float, ...] | None:
+        """What `kdps show` sorts by, to list the lowest. None leaves the result out."""
+        return None if result.gap is None else (result.gap,)
 
     def legend(self) -> Sequence[Span]:
         """What the styles in `rows` mean."""

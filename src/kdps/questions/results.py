@@ -5,8 +5,7 @@ from dataclasses import replace
 from kdps.grading.rules import Rule
 from kdps.grading.stops import before_stop, certain_part
 from kdps.models.engine import Engine
-from kdps.models.prefixes import Tokens
-from kdps.models.tokenization import shared_length
+from kdps.models.prefixes import Tokens, shared_length
 from kdps.search.leaders import Leaders, Target, logprob
 from kdps.search.rules import Rules, StopStrings
 from kdps.store.records import R

@@ -50,7 +50,7 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         yield f"The {run.question.winner} is the target for {right:,} of {total:,} ({right / total:.1%})."
     yield from run.question.findings(run.scan(), thresholds)
     if summary.nearest:
-        yield Text("\nNearest the boundary", "bold")
+        yield Text(f"\n{run.question.heading}", "bold")
         if legend := run.question.legend():
             yield Text.assemble(*legend)
         for result in summary.nearest:

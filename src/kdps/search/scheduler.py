@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from kdps.models.interface import Model, OpenPrompt, Pending
-from kdps.models.prefixes import Tokens
+from kdps.models.prefixes import Tokens, shared_length
 from kdps.search.tasks import Task
 
 Tag = TypeVar("Tag")
@@ -29,6 +29,7 @@ def run_searches(
     ahead = next(waiting, None)
     active: dict[T, Tag] = {}
     running: deque[tuple[list[T], Pending]] = deque()
+    previous: Tokens = ()  # The last prompt to be admitted, whose beginning the next needn't read again.
     while active or ahead is not None:
         busy = {task for tasks, _ in running for task in tasks}
         batch: list[T] = []
@@ -41,14 +42,19 @@ def run_searches(
         promised = sum(map(reserve, active.values()))
         while ahead is not None and len(batch) + len(busy) == len(active):
             tag, tokens = ahead
-            promised += len(tokens) + reserve(tag)
+            unread = (
+                len(tokens) - min(shared_length([previous, tokens]), len(tokens) - 1)
+                if active
+                else len(tokens)
+            )
+            promised += unread + reserve(tag)
             if active and (size >= model.batch_size or not model.has_room(promised)):
                 break
             task = start(tag, model.open(tokens))
             active[task] = tag
             batch.append(task)
-            size += len(tokens) + _nodes(task) - 1
-            ahead = next(waiting, None)
+            size += unread + _nodes(task) - 1
+            previous, ahead = tokens, next(waiting, None)
 
         if batch:
             queries = [query for task in batch for query in task.queries]

@@ -125,6 +125,41 @@ class DiffOptions(TypedDict, total=False):
     same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
 
 
+class FlipOptions(TypedDict, total=False):
+    """The keywords of `kdps.flip`."""
+
+    max_new_tokens: int
+    stop: str | Collection[str] | None
+    choices: str | Sequence[str | float] | None
+    answer: str | Callable[[str, Mapping[str, Any]], object] | None
+    target: str | None
+    target_as: Literal["auto", "text", "letter", "index0", "index1"]
+    edits: str | Iterable[str] | None
+    variants: str | None
+    fields: str | Iterable[str] | None
+    max_edits: int
+    max_tries: int
+    template: str | None
+    chat: bool | None
+    system: str | None
+    prefill: str
+    chat_options: Mapping[str, object] | None
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
+    column: str | None
+    encoding: str | None
+    limit: int | None
+    max_chars: int | None
+    device: object
+    revision: str | None
+    trust_remote_code: bool
+    batch_size: int | None
+    memory: float | None
+    workers: int | None
+    ray_address: str | None
+    server: str | None
+    same_answer: str | Callable[[str, Mapping[str, Any]], object] | None
+
+
 class TraceOptions(TypedDict, total=False):
     """The keywords of `kdps.trace`."""
 

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import ClassVar, Literal, TypeAlias
 
+from kdps.cells import fold
 from kdps.errors import KdpsError
 from kdps.settings.answer_rule import NamedFunction, check_answer, load_answer
+from kdps.settings.edit_kinds import parse_edits, parse_names
 from kdps.settings.options import Command, Flag, OptionGroup, Resume, option
 from kdps.settings.parsing import parse_chat_options, parse_choices, parse_stop, typed_chat_options, unescaped
+from kdps.settings.placeholders import LISTED, LISTING, fields_of
 
 Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "float64"]
 
@@ -16,8 +19,8 @@ TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 
 Role: TypeAlias = Literal["first", "rival"]
 
-ASKING: tuple[Command, ...] = ("measure", "answers", "diff", "trace", "converge", "boundary")
-OVER_A_CORPUS: tuple[Command, ...] = ("measure", "answers", "diff", "trace", "converge")
+ASKING: tuple[Command, ...] = ("measure", "answers", "diff", "flip", "trace", "converge", "boundary")
+OVER_A_CORPUS: tuple[Command, ...] = ("measure", "answers", "diff", "flip", "trace", "converge")
 OPENING: tuple[Command, ...] = (*ASKING, "open")
 WITH_ONE_MODEL: tuple[Command, ...] = tuple(command for command in OPENING if command != "diff")
 SAMPLING: tuple[Command, ...] = ("measure", "converge")
@@ -54,7 +57,7 @@ class Settings(OptionGroup):
     )
     budget: int = option(
         20_000,
-        ASKING,
+        tuple(command for command in ASKING if command != "flip"),
         "Most nodes, each a next-token distribution, that a prompt may take.",
         panel="Search",
         defaults={"answers": 100_000, "diff": 100_000},
@@ -156,7 +159,7 @@ class Settings(OptionGroup):
         ASKING,
         "A response ends after this many tokens.",
         panel="Responses",
-        defaults={"answers": 32, "diff": 256, "trace": 256, "boundary": 2},
+        defaults={"answers": 32, "diff": 256, "flip": 32, "trace": 256, "boundary": 2},
         least=1,
     )
     min_new_tokens: int = option(
@@ -178,7 +181,7 @@ class Settings(OptionGroup):
     )
     choices: tuple[str, ...] = option(
         (),
-        ["measure", "answers", "diff", "boundary"],
+        ["measure", "answers", "diff", "flip", "boundary"],
         "The only responses: A,B or a JSON list; a column that lists them; or a column for each.",
         helps={
             "diff": "The answers to look for in a response: A,B or a JSON list, or the columns that hold them."
@@ -201,14 +204,54 @@ class Settings(OptionGroup):
         typed_as=Flag(metavar="RULE"),
     )
     target: str | None = option(
-        None, ["measure", "answers", "diff", "trace"], "The column with the right answer.", panel="Responses"
+        None,
+        ["measure", "answers", "diff", "flip", "trace"],
+        "The column with the right answer.",
+        panel="Responses",
     )
     target_as: TargetReading = option(
         "auto",
-        ["measure", "answers", "diff"],
+        ["measure", "answers", "diff", "flip"],
         "How targets name choices: by text, by letter, or by number from 0 or from 1.",
         panel="Responses",
         resume="same_if_given",
+    )
+
+    lists_choices: bool = option(
+        False, [], "Whether --template lists the choices, whose labels are then scored."
+    )
+
+    edits: tuple[str, ...] = option(
+        (),
+        ["flip"],
+        "The kinds to try: harmless (case, spacing, punctuation, quotes, separator, order, labels), typo, drop, "
+        "variant, or all. [default: harmless]",
+        panel="Edits",
+        defaults={"flip": "harmless"},
+        parse=parse_edits,
+        typed_as=Flag(metavar="KINDS", type=str),
+    )
+    variants: str | None = option(None, ["flip"], "The column with your own paraphrases.", panel="Edits")
+    fields: tuple[str, ...] = option(
+        (),
+        ["flip"],
+        "The fields of --template that may change, with `choices` for its list. Else all.",
+        panel="Edits",
+        parse=parse_names,
+        typed_as=Flag(metavar="NAMES", type=str),
+    )
+    max_edits: int = option(3, ["flip"], "Combine up to this many edits.", panel="Edits", least=1, most=10)
+    max_tries: int = option(
+        200,
+        ["flip"],
+        "Most variants to try for a prompt.",
+        panel="Edits",
+        resume="larger",
+        least=1,
+        most=100_000,
+    )
+    template: str | None = option(
+        None, ["flip"], "The --template of `Selection`, which says what may change."
     )
 
     level: Literal["response", "token"] = option(
@@ -269,8 +312,14 @@ class Settings(OptionGroup):
                 "--temperature must be above 0. For greedy decoding, use `kdps trace` or --top-k 1."
             )
         super().__post_init__()
-        if self.odds and self.answer is None:
+        if self.answer is None and (self.odds or (self.edits and not self.choices)):
             object.__setattr__(self, "answer", "normalized")
+        if self.variants is not None:
+            object.__setattr__(self, "edits", parse_edits([*self.edits, "variant"]))
+        if self.lists_choices and not self.choices:
+            raise KdpsError(f"{LISTING} lists the row's --choices. Give those, in a command that takes them.")
+        if self.edits:
+            self._check_edits()
         given = {each.name: each.flag for each in self.given()}
         if self.answer == "first-mention":  # The choices are then only looked for in open responses.
             if not self.choices and self.target is None:
@@ -304,6 +353,25 @@ class Settings(OptionGroup):
                 "so no response is possible. Lower the first or raise the second."
             )
 
+    def _check_edits(self) -> None:
+        if "variant" in self.edits and self.variants is None:
+            raise KdpsError("--edits variant tries your own paraphrases. Give --variants COLUMN.")
+        if self.template is None and self.fields:
+            raise KdpsError("--fields names fields of --template. Give that too.")
+        known = (
+            [*fields_of(self.template), *([LISTED] if self.lists_choices else [])] if self.template else []
+        )
+        if unknown := [name for name in self.fields if fold(name) not in map(fold, known)]:
+            raise KdpsError(
+                f"--template has no field {unknown[0]!r}. Give --fields some of: {', '.join(known)}."
+            )
+        chosen = list(self.fields or known)
+        is_listed = self.lists_choices and LISTED in map(fold, chosen)
+        if set(self.edits) <= {"order", "labels"} and not is_listed:
+            raise KdpsError(f"The order and the labels are those of {LISTING}. Put that in --template.")
+        if self.variants is not None and self.template and len(chosen) - is_listed != 1:
+            raise KdpsError(f"A paraphrase replaces one field. Give --fields one of: {', '.join(known)}.")
+
     def _check_odds(self) -> None:
         if self.confidence == 1:
             raise KdpsError(
@@ -322,6 +390,8 @@ class Settings(OptionGroup):
         """The command that makes a single run with these settings."""
         if self.role:
             return "diff"
+        if self.edits:
+            return "flip"
         return "answers" if self.odds else "trace" if self.level == "token" else "measure"
 
     @property
@@ -332,7 +402,8 @@ class Settings(OptionGroup):
     @property
     def compared_tokens(self) -> int:
         """The length of the responses, or continuations, whose log-probabilities make a gap."""
-        return self.window if self.level == "token" or self.role else self.max_new_tokens
+        is_greedy = self.level == "token" or self.role or (self.edits and not self.scores_choices)
+        return self.window if is_greedy else self.max_new_tokens
 
     @property
     def choices_column(self) -> str | None:
@@ -342,7 +413,7 @@ class Settings(OptionGroup):
     @property
     def columns(self) -> list[str]:
         """The input columns that results depend on."""
-        named = self.choices_column, *self.choice_columns, self.target, self.response
+        named = self.choices_column, *self.choice_columns, self.target, self.response, self.variants
         return [name for name in named if name is not None]
 
     @property
@@ -379,7 +450,8 @@ class Selection(OptionGroup):
     template: str | None = option(
         None,
         OVER_A_CORPUS,
-        r"Build each prompt from columns, as in 'Q: {question}\nA:'; \n is a line break.",
+        r"Build each prompt from columns, as in 'Q: {question}\nA:'; \n is a line break. "
+        "{choices:labelled} lists the row's --choices, whose labels are then scored.",
         panel="Prompts",
         typed_as=Flag(metavar="TEXT", convert=unescaped),
     )

@@ -27,7 +27,18 @@ from kdps.errors import KdpsError
 T = TypeVar("T")
 
 Command: TypeAlias = Literal[
-    "measure", "answers", "diff", "trace", "converge", "boundary", "map", "compare", "show", "export", "open"
+    "measure",
+    "answers",
+    "diff",
+    "flip",
+    "trace",
+    "converge",
+    "boundary",
+    "map",
+    "compare",
+    "show",
+    "export",
+    "open",
 ]
 
 Resume: TypeAlias = Literal["same", "same_if_given", "larger", "any"]

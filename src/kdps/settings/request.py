@@ -1,12 +1,14 @@
 """From the keywords that a command was given to its checked options."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from kdps.errors import KdpsError
+from kdps.settings.edit_kinds import parse_edits
 from kdps.settings.exploring import Accuracy, Comparing, Grid
 from kdps.settings.measuring import ODDS_OPTIONS, Selection, Settings
 from kdps.settings.options import Command, Need, Option, OptionGroup
+from kdps.settings.placeholders import has_listing
 from kdps.settings.reading import Export, Listing
 from kdps.settings.runtime import Runtime
 from kdps.settings.view import Pictures, View
@@ -55,6 +57,8 @@ class Request:
             )
         if command == "boundary":
             self._imply_odds()
+        if command == "flip":
+            self._check_flip()
         self._served = keywords.get("server") is not None
         for name, value in keywords.items():
             lack = _LACKING_IN_A_SERVER.get(options[name].needs)
@@ -70,6 +74,12 @@ class Request:
             self.imply({"top_p": options["top_p"].defaults["answers"]})
         elif idle := [options[name].flag for name in ODDS_OPTIONS if name in self._keywords]:
             raise KdpsError(f"{idle[0]} is about the answers' total probabilities. Give --odds too.")
+
+    def _check_flip(self) -> None:
+        if not parse_edits(cast(str, self._keywords.get("edits", "harmless"))):
+            raise KdpsError("--edits names no kind. Give some, such as harmless.")
+        if self._keywords.get("template") is not None and self._keywords.get("max_chars") is not None:
+            raise KdpsError("--max-chars would cut into the fields of --template. Leave out one of them.")
 
     def imply(self, values: Mapping[str, object]) -> None:
         """Take these values for the command's options that were not given."""
@@ -91,4 +101,6 @@ class Request:
                 values[name] = declared.defaults[self._command]
             elif taken and name in preset:
                 values[name] = preset[name]
+        if group is Settings:
+            values["lists_choices"] = has_listing(str(self._keywords.get("template")))
         return group(**values)

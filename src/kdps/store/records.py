@@ -30,6 +30,11 @@ class Prompt:
     messages: Messages | None = None
     columns: Mapping[str, object] = field(default_factory=dict)
 
+    def with_text(self, text: str) -> "Prompt":
+        """The prompt with another text, or another last message."""
+        turns = self.messages
+        return Prompt(text, turns and [*turns[:-1], {**turns[-1], "content": text}], self.columns)
+
     def identity(self, columns: Sequence[str] = ()) -> str:
         """A text that is equal for prompts that get the same result, if results depend on these columns."""
         content = self.text if self.messages is None else self.messages

@@ -3,6 +3,7 @@
 from typing import Literal, TypedDict
 
 from kdps.questions.diff_result import Reply
+from kdps.questions.flip_result import KindTally, MadeEdit, Mark, WordEffect
 from kdps.questions.odds_result import AnswerOdds
 from kdps.questions.responses import KeyShare, Rung
 from kdps.questions.trace_result import Position
@@ -66,6 +67,21 @@ class Record(TypedDict, total=False):
     kl: list[float] | None
     kl_is_bound: bool | None
     verdict: Literal["broken", "fixed", "changed", "differs", "same", "failed"]
+    flip_prompt: str | None
+    flip_best: str | None
+    flip_key: str | None
+    flip_label: str | None
+    flip_cut_off: bool | None
+    flip_edits: list[MadeEdit] | None
+    flip_marks: list[Mark] | None
+    flip_share: float | None
+    tried: int | None
+    too_close: int | None
+    kinds: list[KindTally] | None
+    words: list[WordEffect] | None
+    flip_correct: bool | None
+    always_correct: bool | None
+    ever_correct: bool | None
     best_count: int | None
     key_shares: list[KeyShare] | None
     r_k: float | None

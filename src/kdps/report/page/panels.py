@@ -24,6 +24,7 @@ from kdps.questions.trace import change_of_answer, named
 from kdps.questions.trace_result import TraceResult
 from kdps.report import boundary as picture
 from kdps.report import boundary_text, comparison, maps
+from kdps.report.page.flips import flip_card, flip_columns
 from kdps.settings.measuring import SAMPLER_OPTIONS
 from kdps.settings.reading import Thresholds
 from kdps.settings.request import options_of
@@ -54,6 +55,13 @@ def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None =
     tiles["median gap, nats"] = f"{np.median(gaps):.3f}" if gaps else "none"
     tiles["neighbour correlation"] = f"{surface.trust.correlation:.2f}" if surface.trust else "untested"
     own = _rightness(run, results)
+    if run.manifest.settings.edits and leading is None:
+        own = flip_columns(results)
+        tiles = {
+            "prompts": tiles["prompts"],
+            "flip": f"{sum(key is not None for key in own['Flips to']):,}",
+        } | tiles
+        del tiles[proven]
     if p_right := [p for p in own.get("P(right)", ()) if isinstance(p, float)]:
         tiles["expected accuracy"] = percent(float(np.mean(p_right)))
     return _panel(run, results, places, surface.epsilon) | {
@@ -186,6 +194,8 @@ def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float |
     points["answer"] = [visible(_traced_answer(result)) for result in results]
     if run.manifest.settings.odds:
         points["odds"] = [_odds(result, run.manifest.settings.threshold) for result in results]
+    if run.manifest.settings.edits:
+        points["flips"] = list(map(flip_card, results))
     return {
         "model": visible(run.manifest.model),
         "method": run.question.describe(),

@@ -18,7 +18,7 @@ function tableColumns() {
     { ...text("Side"), key: side, cell: (at) => [dot(SIDES[side(at)]), side(at)] },
     ...(margins ? [{ ...text("Margin", points.margin), cell: (at) => [points.margin[at]?.toFixed(4) ?? ""] }] : []),
     text("Prompt", points.prompt, "prompt"),
-    ...(leading.length ? leading : rivals),
+    ...(leading.length || points.flips ? leading : rivals),
     ...others,
   ];
 }
@@ -85,6 +85,21 @@ function oddsBars({ bars, rest }) {
   return element("div", {}, legend, ...rows, element("p", { className: "quiet" }, rest));
 }
 
+// A flip's rows of the card: the edited prompt with both answers, and the words by their effect.
+function flipRows({ answer, pieces, gives, edits, tried, levels, words }) {
+  const piece = ([text, edited]) => (edited ? element("mark", { className: text ? "edit" : "edit removal" }, text.replaceAll("\n", "↵\n")) : text);
+  const word = ([text, effect, level]) => [element("span", { className: `effect-${level}`, title: effect === null ? "not tried" : `${effect.toFixed(2)} nats` }, text), " "];
+  const keys = levels.flatMap((name, at) => [" ", element("span", { className: `effect-${at + 1}` }, name)]);
+  return [
+    ["Answer", answer],
+    ["The flip", gives && element("div", { className: "text response", id: "flip" }, ...pieces.map(piece))],
+    ["It gives", gives],
+    ["Edits", edits],
+    ["Tried", tried],
+    ["Words", words.length && element("div", {}, element("p", { id: "words" }, ...words.flatMap(word)), element("p", { className: "quiet" }, "An edit there takes this much of the gap:", ...keys))],
+  ];
+}
+
 function drawDetail(at) {
   if (at === null) return $("detail").replaceChildren(element("p", { className: "quiet" }, "Nothing matches the search."));
   const { points, columns } = state.panel;
@@ -97,6 +112,7 @@ function drawDetail(at) {
     ["Prompt", points.prompt[at]],
     ...cellRows.splice(0, state.panel.leading ?? 0),
     ["Answer", points.answer[at]],
+    ...(points.flips?.[at] ? flipRows(points.flips[at]) : []),
     ["Response up to its weakest point", points.lead_in[at]],
     [`Answers, with the leader ${odds?.leader}`, odds && oddsBars(odds)],
     ["Probability of being right", odds?.right],

@@ -1,0 +1,1 @@
+"""The small changes to a prompt's text that `kdps flip` tries."""

@@ -1,0 +1,80 @@
+"""All the single edits of one prompt."""
+
+import random
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+
+from kdps.cells import fold, is_missing, lookup, structured
+from kdps.errors import PromptError
+from kdps.prompts.edits.edit import Change, Edit, Region
+from kdps.prompts.edits.harmless import (
+    case_edits,
+    punctuation_edits,
+    quote_edits,
+    separator_edits,
+    spacing_edits,
+)
+from kdps.prompts.edits.listing import Listing
+from kdps.prompts.edits.slips import drop_edits, typo_edits
+from kdps.prompts.template import Part, parts_of
+from kdps.settings.edit_kinds import KINDS
+from kdps.settings.measuring import Settings
+from kdps.settings.placeholders import LISTED
+from kdps.store.records import Prompt
+
+
+class Catalogue:
+    """The `regions` of a prompt that may change, and its `edits`.
+
+    The kinds take turns in `edits`, each in a fixed shuffle, so that the first few are a fair sample. A prompt
+    `is_continued` if the model's response follows its last character.
+    """
+
+    def __init__(self, prompt: Prompt, settings: Settings, listing: Listing, *, is_continued: bool) -> None:
+        self._prompt, self._settings, self._is_continued = prompt, settings, is_continued
+        self.regions: list[Region] = []
+        found: list[Edit] = []
+        for start, part in self._editable(listing):
+            if part.is_listing:
+                found += listing.edits(start)
+            elif part.text.strip():
+                self.regions.append(region := Region(prompt.text, start, start + len(part.text)))
+                found += self._edits_in(region)
+        kinds = [kind for kind in KINDS if kind in settings.edits]
+        groups = [[edit for edit in dict.fromkeys(found) if edit.kind == kind] for kind in kinds]
+        for group in groups:
+            random.Random(0).shuffle(group)
+        self.edits: list[Edit] = list(filter(None, chain.from_iterable(zip_longest(*groups))))
+
+    def _editable(self, listing: Listing) -> Iterator[tuple[int, Part]]:
+        template, chosen = self._settings.template, set(map(fold, self._settings.fields))
+        if template is None:
+            yield 0, Part(self._prompt.text)
+            return
+        start = 0
+        for part in parts_of(template, self._prompt.columns, str(listing)):
+            name = LISTED if part.is_listing else part.field
+            if name is not None and (not chosen or fold(name) in chosen):
+                yield start, part
+            start += len(part.text)
+
+    def _edits_in(self, region: Region) -> Iterator[Edit]:
+        is_continued = self._is_continued and not region.text[region.end :].strip()
+        yield from punctuation_edits(region, is_continued=is_continued)
+        for edits in case_edits, spacing_edits, quote_edits, separator_edits, typo_edits, drop_edits:
+            yield from edits(region)
+        for text in self._variants():
+            yield Edit("variant", (Change(region.start, region.end, text),))
+
+    def _variants(self) -> list[str]:
+        """The row's paraphrases: a list of texts, one text, or none."""
+        if self._settings.variants is None:
+            return []
+        cell = lookup(self._prompt.columns, self._settings.variants)
+        items = listed if isinstance(listed := structured(cell), list | tuple) else [cell]
+        texts = [item for item in items if not is_missing(item)]
+        if not all(isinstance(text, str) for text in texts):
+            raise PromptError(
+                f"The variants must be a text or a list of texts, not {str(cell)[:60]}. Mend the row."
+            )
+        return [text for text in map(str, texts) if text.strip()]

@@ -1,0 +1,120 @@
+"""The smallest change to a prompt that changes its answer."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from kdps.escaping import counted
+from kdps.grading.choices import listing_of
+from kdps.grading.rules import NO_MATCH
+from kdps.models.engine import Engine
+from kdps.prompts.edits.catalogue import Catalogue
+from kdps.questions.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
+from kdps.questions.flip_greedy import GreedyJudge
+from kdps.questions.flip_judges import ChoiceJudge, Judge
+from kdps.questions.flip_result import FlipResult
+from kdps.questions.flip_text import LEGEND, flip_findings, flip_rows
+from kdps.questions.flip_trials import Trials
+from kdps.questions.question import OVER_HALF, Hint, Plan, Question, Row, Span
+from kdps.search.rules import Rules
+from kdps.settings.measuring import Settings
+from kdps.settings.reading import Thresholds
+from kdps.store.records import Prompt
+
+_OWN_COLUMNS = (
+    "flip_prompt", "flip_best", "flip_key", "flip_edits", "flip_marks", "flip_share", "tried", "too_close", "kinds",
+    "words", "best_key", "runner_up_key", "budget",
+)  # fmt: skip
+
+
+class Flip(Question[FlipResult]):
+    """Which edits of the prompt change its answer?"""
+
+    result_type = FlipResult
+    winner = "answer as written"
+    heading = "The easiest to flip"
+
+    @staticmethod
+    def applies(settings: Settings) -> bool:
+        return bool(settings.edits)
+
+    def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
+        settings, row = self.settings, self.row_answers(prompt)
+        judge: Judge = (
+            ChoiceJudge(engine, prompt, row) if self._is_closed else GreedyJudge(engine, rules, prompt, row)
+        )
+        is_continued = not (settings.chat or settings.prefill or engine.labels)
+        catalogue = Catalogue(prompt, settings, listing_of(row.choices), is_continued=is_continued)
+        trials = Trials(engine, judge, prompt, row.choices, catalogue)
+        given = ClosedSet(engine, prompt, row.choices).given(row.right) if settings.scores_choices else []
+        length = 1 if self._is_closed else settings.max_new_tokens
+        return Plan(trials.stages, length, tokens=trials.own.tokens, given=given)
+
+    def is_due(self, stored: FlipResult) -> bool:
+        """Whether it failed, or ran out of tries that it now has."""
+        return stored.status == "error" or (stored.budget or math.inf) < self.settings.max_tries
+
+    def columns(self) -> list[str]:
+        names = list(_OWN_COLUMNS)
+        if self._is_closed:
+            names.append("choice_logprobs")
+        else:
+            names.append("flip_cut_off")
+        if self.settings.lists_choices and self._is_closed:
+            names.append("flip_label")
+        if self.settings.target is not None:
+            names += "correct", "flip_correct", "always_correct", "ever_correct"
+            names += ("margin", "margin_proven") if self._is_closed else ()
+        return names
+
+    def standing(self, result: FlipResult) -> str | None:
+        return None if result.error else "with a flip" if result.flip_edits else "with none found"
+
+    def priority(self, result: FlipResult) -> tuple[float, ...] | None:
+        if result.error:
+            return None
+        return len(result.flip_edits or ()) or math.inf, -(result.flip_share or 0.0), result.gap or 0.0
+
+    def findings(self, results: Iterable[FlipResult], thresholds: Thresholds) -> Iterator[str]:
+        return flip_findings([result for result in results if not result.error])
+
+    def legend(self) -> list[Span]:
+        return LEGEND
+
+    def rows(self, result: FlipResult) -> Iterator[Row]:
+        return flip_rows(result)
+
+    def hints(self, result: FlipResult) -> Iterator[Hint]:
+        settings = self.settings
+        if result.choice_logprobs and sum(map(math.exp, result.choice_logprobs)) < LOW_MASS:
+            yield LOW_MASS_HINT
+        if result.best_key == NO_MATCH:
+            yield Hint("responses have no answer under --answer. Check the rule against them.", OVER_HALF)
+        if result.best_ending == "length" and settings.answer == "normalized":
+            yield Hint(
+                f"responses run to the limit of {settings.max_new_tokens} tokens, and any other wording counts as a "
+                "flip. Give --choices, end the answer with --stop, or read it with an --answer rule."
+            )
+        elif result.flip_cut_off:
+            yield Hint(
+                "prompts flip to a response that is cut off, and may yet answer. Raise --max-new-tokens."
+            )
+        if result.too_close and not result.flip_edits:
+            yield Hint(
+                "prompts have variants whose other answer is within rounding. --dtype float32 may decide them."
+            )
+        if result.tried == 0:
+            yield Hint("prompts have no edit of these kinds that the model would see. Give other --edits.")
+        elif result.budget is not None and not result.flip_edits:
+            yield Hint(f"searches ended at --max-tries {settings.max_tries}. A larger one redoes only those.")
+
+    @property
+    def _is_closed(self) -> bool:
+        return self.settings.scores_choices or self.manifest.labels is not None
+
+    def _method(self) -> str:
+        return f"flips by up to {counted(self.settings.max_edits, 'edit')}"
+
+    def _responses(self) -> str:
+        if self.settings.scores_choices:
+            return "given choices"
+        return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"

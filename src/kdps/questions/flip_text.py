@@ -1,0 +1,123 @@
+"""Flips in words, for `kdps show` and the report."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from kdps.escaping import counted, quoted, visible
+from kdps.grading.rules import NO_MATCH
+from kdps.questions.flip_result import FlipResult, WordEffect
+from kdps.questions.question import Row, Span
+from kdps.settings.edit_kinds import HARMLESS, KINDS
+
+AROUND = 60  # Characters shown beside an edit.
+MOST_WORDS = 60
+STRONGEST = 3  # Words whose effect is given as a number.
+# A word's level is the first whose share of the gap its effect takes away.
+LEVELS = {"all": 1.0, "half": 0.5, "a fifth": 0.2}
+_STYLES = {"all": "bold red", "half": "yellow", "a fifth": "cyan"}
+LEGEND: list[Span] = [
+    ("An edit at the word takes this much of the gap: ", ""),
+    *((f"{level}  ", style) for level, style in _STYLES.items()),
+    ("⟦edited⟧", ""),
+]
+
+
+def flip_rows(result: FlipResult) -> Iterator[Row]:
+    yield Row("answer", own_answer(result))
+    if result.flip_edits:
+        yield Row("flip", list(_marked(result)), "bold")
+        yield Row("gives", flipped_answer(result))
+        yield from (Row("by", line) for line in edit_lines(result))
+    yield Row("tried", tries(result))
+    words = [word for word in result.words or () if word["effect"] is not None]
+    if strongest := sorted(words, key=lambda word: word["effect"] or 0.0)[:STRONGEST]:
+        spans = [
+            (f"{visible(word['text'], 40)} ", _STYLES.get(level_of(word, result), ""))
+            for word in (result.words or [])[-MOST_WORDS:]
+        ]
+        yield Row("words", [("… " if len(result.words or ()) > MOST_WORDS else "", ""), *spans])
+        yield Row(
+            "effects", ", ".join(f"{quoted(word['text'], 40)} {word['effect']:+.2f}" for word in strongest)
+        )
+
+
+def level_of(word: WordEffect, result: FlipResult) -> str:
+    lost = -(word["effect"] or 0.0)
+    return next((name for name, share in LEVELS.items() if lost > share * (result.gap or 0.0)), "")
+
+
+def own_answer(result: FlipResult) -> str:
+    return _answer(result.best_key, result.best, result.correct, is_cut_off=result.best_ending == "length")
+
+
+def flipped_answer(result: FlipResult) -> str:
+    label = "" if result.flip_label is None else f", now under the label {visible(result.flip_label)}"
+    return (
+        _answer(result.flip_key, result.flip_best, result.flip_correct, is_cut_off=bool(result.flip_cut_off))
+        + label
+    )
+
+
+def edit_lines(result: FlipResult) -> Iterator[str]:
+    for edit in result.flip_edits or ():
+        doubt = "" if edit["kind"] in HARMLESS else " (may change the meaning)"
+        yield f"{edit['kind']}{doubt}: {quoted(edit['before'], 70)} → {quoted(edit['after'], 70)}"
+
+
+def tries(result: FlipResult) -> str:
+    if not result.flip_edits:
+        return f"no flip found among {counted(result.tried or 0, 'variant')}"
+    flipped, singles = (sum(kind[name] for kind in result.kinds or ()) for name in ("flipped", "tried"))
+    return f"{counted(result.tried or 0, 'variant')}; {flipped:,} of {counted(singles, 'single edit')} flip"
+
+
+def pieces(result: FlipResult) -> Iterator[tuple[str, bool]]:
+    """The flipped prompt in pieces, each with whether an edit put it there."""
+    text, done = result.flip_prompt or "", 0
+    for mark in result.flip_marks or ():
+        yield from ((text[done : mark["start"]], False), (text[mark["start"] : mark["end"]], True))
+        done = mark["end"]
+    yield text[done:], False
+
+
+def flip_findings(results: Sequence[FlipResult]) -> Iterator[str]:
+    """Sentences about all the prompts."""
+    if not results:
+        return
+
+    def share(count: int, total: int = len(results)) -> str:
+        return f"{count:,} of {total:,} ({count / total:.1%})"
+
+    sizes = Counter(len(result.flip_edits) for result in results if result.flip_edits)
+    by_size = ", ".join(f"{count:,} with {counted(size, 'edit')}" for size, count in sorted(sizes.items()))
+    yield f"The answer flips for {share(sizes.total())}{f': {by_size}' if sizes else ''}."
+    tallies = [tally for result in results for tally in result.kinds or ()]
+    for kind in KINDS:
+        if flips := [tally["flipped"] > 0 for tally in tallies if tally["kind"] == kind]:
+            doubt = "" if kind in HARMLESS else ", which may change the meaning,"
+            yield f"  One edit of the kind {kind}{doubt} flips {share(sum(flips), len(flips))}."
+    if unflipped := [result.tried or 0 for result in results if not result.flip_edits]:
+        yield f"Where none was found, a median of {median(unflipped):,.0f} variants were tried. Others may flip."
+    if results[0].correct is not None:
+        worst, written, best = (
+            sum(bool(getattr(result, name)) for result in results) / len(results)
+            for name in ("always_correct", "correct", "ever_correct")
+        )
+        yield f"Accuracy over the variants tried: {worst:.1%} at worst, {written:.1%} as written, {best:.1%} at best."
+
+
+def _answer(key: str | None, text: str | None, is_right: bool | None, *, is_cut_off: bool) -> str:
+    answer = "no answer" if key == NO_MATCH else quoted(key, 80)
+    example = "" if (text or "").strip() == (key or "").strip() else f" as in {quoted(text, 160)}"
+    ending = " (cut off)" if is_cut_off else ""
+    return answer + example + ending + ("" if is_right is None else ", right" if is_right else ", wrong")
+
+
+def _marked(result: FlipResult) -> Iterator[Span]:
+    for text, is_edited in pieces(result):
+        yield (
+            (f"⟦{visible(text, 2 * AROUND)}⟧", "bold magenta")
+            if is_edited
+            else (visible(text, 2 * AROUND), "")
+        )

@@ -1,0 +1,112 @@
+"""The edits of `kdps flip`, as text."""
+
+import re
+from itertools import combinations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kdps.prompts.edits.catalogue import Catalogue
+from kdps.prompts.edits.edit import applied, before_and_after
+from kdps.prompts.edits.listing import Listing
+from kdps.prompts.template import built
+from kdps.settings.measuring import Settings
+from kdps.store.records import Prompt
+
+NO_LISTING = Listing([], [])
+PIECES = [
+    *" \n\t.?!:-'\"“”’",
+    "the",
+    "Cat",
+    "Q",
+    "NASA",
+    "don't",
+    "3.5",
+    "-7",
+    "straße",
+    "İz",
+    "猫",
+    "\r\n",
+    "Q: ",
+]
+TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=10).map("".join)
+
+
+def edits_of(text, kinds, is_continued=False):
+    return Catalogue(Prompt(text), Settings(edits=kinds), NO_LISTING, is_continued=is_continued).edits
+
+
+def variants(text, kinds, **options):
+    return {applied(text, [edit])[0] for edit in edits_of(text, kinds, **options)}
+
+
+def words(text):
+    return re.findall(r"\w+", text.casefold())
+
+
+@given(TEXTS)
+def test_harmless_edits_keep_the_words_alone_and_in_pairs(text):
+    edits = edits_of(text, "harmless")
+    pairs = [pair for pair in combinations(edits[:25], 2) if not pair[0].clashes(pair[1])]
+    for chosen in [*([edit] for edit in edits), *pairs]:
+        edited, marks = applied(text, chosen)
+        assert words(edited) == words(text)
+        assert sorted(edited[start:end] for start, end in marks) == sorted(
+            change.text for edit in chosen for change in edit.changes
+        )
+
+
+@given(TEXTS)
+def test_every_edit_changes_the_text_and_tells_how(text):
+    for edit in edits_of(text, "all"):
+        edited, (before, after) = applied(text, [edit])[0], before_and_after(text, edit)
+        assert edited != text
+        assert any(text[:at] + after + text[at + len(before) :] == edited for at in range(len(text) + 1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "some"),
+    [
+        ("case", "Is it red", {"is it red", "IS IT RED", "Is It Red", "Is IT red", "Is it Red"}),
+        ("spacing", "a b?", {" a b?", "a b? ", "a b?\n", "\na b?", "a  b?", "a\nb?", "a b ?"}),
+        ("spacing", "a\nb ", {"a b ", "a\n\nb ", "a\nb"}),
+        ("punctuation", "Why?\nSay", {"Why\nSay", "Why??\nSay", "Why?\nSay.", "Why?\nSay:"}),
+        ("quotes", 'It\'s "so"', {"It's 'so'", "It's “so”", 'It’s "so"'}),
+        ("separator", "Q: x\nA:", {"Q - x\nA -", "Q - x\nA:", "Q: x\nA :"}),
+        ("typo", "cat", {"at", "ccat", "act", "vat", "cst"}),
+        ("drop", "Is it 3.5?", {"it 3.5?", "Is 3.5?", "Is it?"}),
+    ],
+)
+def test_each_kind_has_its_edits(kind, text, some):
+    assert some <= variants(text, kind)
+
+
+def test_a_sentence_to_continue_is_not_ended_and_a_minus_is_no_separator():
+    assert variants("It is", "punctuation", is_continued=True) == {"It is:", "It is..."}
+    assert variants("Compute x - 3", "separator") == set()
+
+
+@given(TEXTS, TEXTS)
+def test_with_a_template_only_the_named_fields_change(context, question):
+    template, row = "Text: {context}\nQ: {question}\nA:", {"context": context, "question": question}
+    prompt = Prompt(built(template, row), None, row)
+    settings = Settings(edits="all", template=template, fields="question")
+    for edit in Catalogue(prompt, settings, NO_LISTING, is_continued=True).edits:
+        edited, _ = applied(prompt.text, [edit])
+        assert edited.startswith(f"Text: {context}\nQ: ")
+        assert edited.endswith("\nA:")
+
+
+def test_an_edited_list_has_each_choice_where_the_edits_say():
+    listing = Listing("ABC", ["red", "sky blue", "green"])
+    text, edits = f"Pick:\n{listing}\nAnswer:", list(listing.edits(6))
+    orders, styles = ([edit for edit in edits if edit.kind == kind] for kind in ("order", "labels"))
+    assert (len(orders), len(styles)) == (5, 5)
+    for order in orders:
+        for style in styles:
+            lines = applied(text, [order, style])[0].splitlines()[1:-1]
+            assert [re.fullmatch(r"\(?(\w)[.):] (.*)", line).groups() for line in lines] == [
+                (label, listing.texts[choice])
+                for label, choice in zip(style.labels, order.order, strict=True)
+            ]
