@@ -234,6 +234,7 @@ def test_a_gained_token_keeps_kl_and_another_template_is_named(diff):
     ("options", "reason"),
     [
         ({"answer": "never found", "max_changed": 1}, "too few answers were read"),
+        ({"answer": "contains:never found", "max_changed": 1}, "matches no response"),
         ({"target": "right", "max_broken": 1}, "gets no answer right"),
         ({"prompts": [*PROMPTS, "cat " * 200], "max_differ": 1}, "1 of 13 prompts failed"),
     ],
@@ -243,6 +244,26 @@ def test_the_gate_needs_evidence(options, reason, diff):
     found = diff(tiny_model(), tiny_model(), **{"prompts": rows} | options)
     assert found["passed"] is False
     assert reason in found["comparisons"][0]["reasons"][0]
+
+
+def test_a_text_that_should_never_appear_passes_the_gate_when_the_target_says_so(diff):
+    rows = [{"prompt": prompt, "leaks": "no"} for prompt in PROMPTS[:2]]
+    found = diff(
+        tiny_model(), tiny_model(), rows, answer="contains:never found", target="leaks", max_changed=0
+    )
+    assert found["passed"] is True
+    assert "--answer matches no response of either model." in found["comparisons"][0]["warnings"]
+
+
+def test_changed_answers_of_responses_that_were_cut_off_are_counted(diff):
+    found = diff(tiny_model(), nudged(tiny_model()), max_new_tokens=2)
+    count = sum(
+        row["verdict"] == "changed" and (row["first_cut_off"] or row["rival_cut_off"])
+        for row in found["prompts"]
+    )
+    (figures,) = found["comparisons"]
+    assert count > 0
+    assert f"for {count} of the {figures['changed']} with a changed answer" in figures["warnings"][-1]
 
 
 def test_a_rival_that_gives_nan_fails_those_prompts(diff, tokenizer):
@@ -270,12 +291,8 @@ def test_each_limit_trips_just_under_its_figure(diff, tmp_path):
     values["max_kl"] = figures["kl"]["mean"]
     assert (figures["passed"], judged(**values)["passed"]) == (None, True)
     reasons = judged(**{name: 0.99 * value for name, value in values.items()})["reasons"]
-    assert [reason.split()[-2] for reason in reasons] == [
-        "--max-broken",
-        "--max-changed",
-        "--max-differ",
-        "--max-kl",
-    ]
+    for reason, name in zip(reasons, ["broken", "changed", "differ", "kl"], strict=True):
+        assert ("over --max-kl" if name == "kl" else f", 1 more than --max-{name} ") in reason
 
 
 def test_a_server_gives_a_lower_bound_that_can_trip_the_gate_but_not_pass(

@@ -57,7 +57,7 @@ def measure_into(
             manifest = decided(manifest, prompts, observer.notify)
             measure = LocalRunner(engine, manifest).measure
         if follows and writer.manifest and (what := writer.manifest.other_part(manifest.fingerprint)):
-            observer.notify(f"{manifest.model} has changed in its {what}, so it is measured anew.")
+            observer.notify(f"The model of {folder} has changed in its {what}, so it is measured anew.")
             writer.discard()
         writer.begin(_continuing(writer, manifest), prompts)
         backlog = Backlog(prompts, question_of(manifest), writer, observer)

@@ -26,6 +26,18 @@ class Case:
         return fmean(self.result.kl) if self.result.kl else None
 
     @property
+    def is_changed(self) -> bool:
+        return self.result.verdict in ("broken", "fixed", "changed")
+
+    @property
+    def is_cut_off(self) -> bool:
+        return any(reply and reply["cut_off"] for reply in (self.result.first, self.result.rival))
+
+    @property
+    def has_moved(self) -> bool:
+        return any(move["clear"] for move in self.moves)
+
+    @property
     def urgency(self) -> tuple[int, float]:
         """Sorts broken answers first, and within a verdict the partings that the first model was surest against."""
         return get_args(Verdict).index(self.result.verdict), -(self.result.part_gap or 0.0)
@@ -42,9 +54,9 @@ class Case:
             (p, p_low, p_high), (q, q_low, q_high) = (
                 each.get(answer, each[None]) for each in (before, after)
             )
-            moves.append(Move(answer=answer, before=p, after=q, clear=p_high < q_low or q_high < p_low))
+            moves.append(_move(answer, p, q, is_clear=p_high < q_low or q_high < p_low))
         p, q = (result.no_answer or 0.0 for result in self.odds)
-        moves.append(Move(answer=None, before=p, after=q, clear=False))
+        moves.append(_move(None, p, q, is_clear=False))
         likely = (move for move in moves if move["clear"] or max(move["before"], move["after"]) >= SHOWN)
         return sorted(likely, key=lambda move: -abs(move["after"] - move["before"]))
 
@@ -62,6 +74,8 @@ class Case:
             rival_correct=rival["correct"] if rival else None,
             first_response=first["text"] if first else None,
             rival_response=rival["text"] if rival else None,
+            first_cut_off=first["cut_off"] if first else None,
+            rival_cut_off=rival["cut_off"] if rival else None,
             part=result.part,
             part_gap=result.part_gap,
             kl_mean=self.kl,
@@ -69,6 +83,11 @@ class Case:
             moves=self.moves if self.odds else None,
             error=result.error,
         )
+
+
+def _move(answer: str | None, before: float, after: float, *, is_clear: bool) -> Move:
+    """The estimates are only as exact as --width, so further digits would mislead."""
+    return Move(answer=answer, before=round(before, 3), after=round(after, 3), clear=is_clear)
 
 
 def _intervals(result: OddsResult) -> dict[str | None, tuple[float, float, float]]:

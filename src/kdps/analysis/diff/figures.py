@@ -22,7 +22,7 @@ def figures_of(cases: Sequence[Case], *, has_target: bool) -> Figures:
         differ=sum(bool(result.differs) for result in results),
         changed=sum(first["answer"] != rival["answer"] for first, rival in replies),
         unanswered=sum(first["answer"] is None and rival["answer"] is None for first, rival in replies),
-        cut_off=sum(first["cut_off"] or rival["cut_off"] for first, rival in replies),
+        cut_off=sum(case.is_cut_off for case in cases),
         right_before=sum(bool(first["correct"]) for first, _ in replies) if has_target else None,
         right_after=sum(bool(rival["correct"]) for _, rival in replies) if has_target else None,
         fixed=verdicts["fixed"] if has_target else None,
@@ -58,7 +58,7 @@ def _odds(cases: Sequence[Case], has_target: bool) -> Odds | None:
         for side in (0, 1)
     )
     return Odds(
-        moved=sum(any(move["clear"] for move in each) for each in moves),
+        moved=sum(case.has_moved for case in cases),
         mean_move=fmean(abs(each[0]["after"] - each[0]["before"]) if each else 0.0 for each in moves),
         p_right_before=before,
         p_right_after=after,

@@ -17,7 +17,7 @@ class Objection(NamedTuple):
     cases: Sequence[Case] = ()
 
 
-def objections(cases: Sequence[Case], figures: Figures, limits: Comparing) -> Iterator[Objection]:
+def objections(cases: Sequence[Case], figures: Figures, limits: Comparing, rule: str) -> Iterator[Objection]:
     total, urgent = figures["prompts"], sorted(cases, key=lambda case: case.urgency)
 
     def where(test: Callable[[Case], object]) -> list[Case]:
@@ -29,12 +29,12 @@ def objections(cases: Sequence[Case], figures: Figures, limits: Comparing) -> It
         )
     shares = [
         ("--max-broken", limits.max_broken, "answers broke", where(lambda c: c.result.verdict == "broken")),
-        ("--max-changed", limits.max_changed, "answers changed", where(_is_changed)),
+        ("--max-changed", limits.max_changed, "answers changed", where(lambda c: c.is_changed)),
         ("--max-differ", limits.max_differ, "responses differ", where(lambda c: c.result.differs)),
     ]
     for flag, limit, what, found in shares:
         if limit is not None and (share := len(found) / total) > limit:
-            excess = f"{share - limit:.3g} over {flag} {limit:g}"
+            excess = f"{len(found) - _allowed(limit, total):,} more than {flag} {limit:g} allows"
             yield Objection(f"{len(found):,} of {total:,} {what} ({share:.1%}), {excess}", found)
     if limits.max_kl is not None:
         yield from _about_kl(cases, figures, limits.max_kl)
@@ -44,10 +44,23 @@ def objections(cases: Sequence[Case], figures: Figures, limits: Comparing) -> It
         elif limits.max_broken is not None and not figures["right_before"] and figures["failed"] < total:
             reason = "the first model gets no answer right, so none could break (check --answer and --target)"
             yield Objection(reason, urgent)
+        elif not figures["right_before"] and matches_nothing(cases, rule):
+            reason = '--answer matches no response (if none should, give a --target column that says "no")'
+            yield Objection(reason, urgent)
 
 
-def _is_changed(case: Case) -> bool:
-    return case.result.verdict in ("broken", "fixed", "changed")
+def matches_nothing(cases: Sequence[Case], rule: str) -> bool:
+    """Whether a rule that looks for some text says "no" to every response."""
+    replies = (reply for case in cases for reply in (case.result.first, case.result.rival) if reply)
+    return rule.startswith(("contains:", "contains-target")) and {each["answer"] for each in replies} == {
+        "no"
+    }
+
+
+def _allowed(limit: float, total: int) -> int:
+    """The largest count within the limit. The product alone may round to just under a whole number."""
+    nearest = round(limit * total)
+    return nearest - (nearest / total > limit)
 
 
 def _about_kl(cases: Sequence[Case], figures: Figures, limit: float) -> Iterator[Objection]:

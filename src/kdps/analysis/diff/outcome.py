@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kdps.analysis.diff.cases import Case
 from kdps.analysis.diff.figures import figures_of
-from kdps.analysis.diff.gate import objections
+from kdps.analysis.diff.gate import matches_nothing, objections
 from kdps.analysis.diff.summary import DiffRow, DiffSummary, Figures, ModelFigures, RivalFigures
 from kdps.analysis.groups import group_of
 from kdps.analysis.records.run import Run
@@ -82,11 +82,12 @@ class Difference:
 
     def _judged(self, rival: ModelRuns) -> RivalFigures:
         cases, is_gated = self.cases[rival.name], bool(self._options.limits)
-        figures = self._figures(rival, cases)
-        against = list(objections(cases, figures, self._options)) if is_gated else []
+        figures, rule = self._figures(rival, cases), self._first.manifest.settings.answer or ""
+        against = list(objections(cases, figures, self._options, rule)) if is_gated else []
         telling = [case for objection in against for case in objection.cases]
         if not against:
-            telling = sorted((case for case in cases if case.result.differs), key=lambda case: case.urgency)
+            unlike = (case for case in cases if case.result.differs or case.has_moved)
+            telling = sorted(unlike, key=lambda case: case.urgency)
         return {
             **figures,
             "warnings": list(_warnings(self._first.manifest, rival.greedy.manifest, cases, figures)),
@@ -124,8 +125,15 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
         yield "Its KL is a lower bound, since only the likeliest tokens of each table are known."
     if figures["unanswered"]:
         yield f"{counted(figures['unanswered'], 'prompt')} have no answer from either model, and are no evidence."
-    if figures["cut_off"] > OFTEN_CUT_OFF * len(results):
+    if matches_nothing(cases, first.settings.answer or ""):
+        yield "--answer matches no response of either model."
+    doubtful = sum(case.is_changed and case.is_cut_off for case in cases)
+    if doubtful or figures["cut_off"] > OFTEN_CUT_OFF * len(results):
+        among = (
+            f", as for {doubtful:,} of the {figures['changed']:,} with a changed answer" if doubtful else ""
+        )
         yield (
             f"For {figures['cut_off']:,} of {len(results):,} prompts a response is cut off at "
-            f"{counted(first.settings.max_new_tokens, 'token')}. Raise --max-new-tokens if the answer comes later."
+            f"{counted(first.settings.max_new_tokens, 'token')}{among}. "
+            "Raise --max-new-tokens if the answer comes later."
         )

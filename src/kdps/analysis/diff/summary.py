@@ -85,6 +85,8 @@ class DiffRow(TypedDict):
     rival_correct: bool | None
     first_response: str | None
     rival_response: str | None
+    first_cut_off: bool | None
+    rival_cut_off: bool | None
     part: int | None
     part_gap: float | None
     kl_mean: float | None

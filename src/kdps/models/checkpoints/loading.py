@@ -203,6 +203,8 @@ def _diagnosis(name: str, runtime: Runtime, error: Exception, offline: bool) -> 
         )
     if Path(name).exists() or not isinstance(error, OSError):
         return f"{first_line(error)[:300]}. Give a causal language model that transformers can load."
+    if Path(name).is_absolute() or name.startswith("."):
+        return "there is no such file or folder. Check the path."
     if caused_by(error, RevisionNotFoundError):
         return "it has no such --revision. Its page on huggingface.co lists the branches and tags."
     if caused_by(error, GatedRepoError):

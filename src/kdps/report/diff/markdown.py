@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from kdps.analysis.diff.summary import DiffRow, DiffSummary
 from kdps.escaping import counted, visible
-from kdps.report.diff.wording import NOISE, change_in, described, grids, rows_to_read, ruling, short_names
+from kdps.report.diff.wording import (
+    NOISE,
+    change_in,
+    described,
+    grids,
+    partings,
+    rows_to_read,
+    ruling,
+    short_names,
+)
 
 
 def markdown(summary: DiffSummary, prompts: Sequence[DiffRow]) -> str:
@@ -35,6 +44,8 @@ def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
         for row in rows_to_read(rival, prompts):
             change, prompt = _code(change_in(row)), _code(row["prompt"], 160)
             yield f"- Prompt {row['index']}, {row['verdict']}: {change} for {prompt}"
+            for label, text in zip(("Before", "After"), partings(row), strict=False):
+                yield f"  - {label}: {_code(text)}"
 
 
 def _code(text: str, limit: int | None = None) -> str:

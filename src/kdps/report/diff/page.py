@@ -48,6 +48,6 @@ def _sections(cases: Sequence[Case]) -> list[tuple[str, str, list[Case]]]:
     """The kinds of change that occur, each with its title and its prompts."""
     by_kind: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(cases, key=lambda case: case.urgency):
-        is_moved = case.result.verdict == "same" and any(move["clear"] for move in case.moves)
+        is_moved = case.result.verdict == "same" and case.has_moved
         by_kind["moved" if is_moved else case.result.verdict].append(case)
     return [(kind, title, by_kind[kind]) for kind, title in SECTIONS.items() if by_kind[kind]]

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from kdps.analysis.diff.summary import DiffRow, DiffSummary
 from kdps.escaping import counted, quoted, visible
-from kdps.report.diff.wording import change_in, described, grids, rows_to_read, short_names
+from kdps.report.diff.wording import change_in, described, grids, partings, rows_to_read, short_names
 from kdps.report.page.build import REPORT
 
 EXAMPLES = 3
@@ -18,12 +18,13 @@ EXAMPLES = 3
 def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> None:
     console, noise = Console(highlight=False, markup=False, emoji=False), summary["noise"]
     names = list(map(visible, short_names(summary)))
+    heads = [name.replace(",", ",\n") for name in names]
     console.print(Text.assemble((visible(summary["model"]), "bold"), f": {described(noise)}"), soft_wrap=True)
     for grid in grids(summary):
         count = counted((noise if grid.group is None else noise["groups"][grid.group])["prompts"], "prompt")
         if grid.group is not None:
             console.print(Text(f"\nWhere {visible(summary['by'] or '')} is {quoted(grid.group, 60)}", "bold"))
-        columns = (Column(name, justify="right", overflow="fold") for name in (*names, "Noise floor"))
+        columns = (Column(name, justify="right", overflow="fold") for name in (*heads, "Noise floor"))
         table = Table(Column(count, no_wrap=True), *columns, box=None, pad_edge=False)
         for cells in grid.rows:
             table.add_row(*cells)
@@ -34,9 +35,9 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
             console.print(Text.assemble(("  Note: ", "yellow"), visible(warning)), soft_wrap=True)
         for row in rows_to_read(rival, prompts)[:EXAMPLES]:
             console.print(f"  #{row['index']} {row['verdict']}: {change_in(row)}", soft_wrap=True)
-            for label, text in ("asked", row["prompt"]), ("says ", row["rival_response"]):
-                if text is not None:
-                    console.print(Text(f"     {label}  {visible(text, 68)}", "dim"), soft_wrap=True)
+            console.print(Text(f"    prompt  {visible(row['prompt'], 66)}", "dim"), soft_wrap=True)
+            for label, text in zip(("before", "after "), partings(row), strict=False):
+                console.print(Text(f"    {label}  {visible(text)}", "dim"), soft_wrap=True)
     console.print(
         f"\nWrote {visible(str(out / REPORT))}, with summary.md and prompts.csv beside it.", soft_wrap=True
     )

@@ -1,11 +1,13 @@
 """The table and the sentences that the terminal, the Markdown summary and the page share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from os.path import commonprefix
 from typing import NamedTuple
 
 from kdps.analysis.diff.summary import DiffRow, DiffSummary, Figures, ModelFigures, Move, RivalFigures
 from kdps.escaping import quoted, visible
 
+EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
 NOISE = (
     "The noise floor is the first model against itself, writing a token at a time and scoring in one pass."
 )
@@ -73,9 +75,21 @@ def change_in(row: DiffRow) -> str:
     if row["error"]:
         return visible(row["error"])
     if row["first_answer"] == row["rival_answer"]:
-        return f"{answer_text(row['first_answer'])} from both"
+        kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
+        moves = (f", odds of {move_text(move)}" for move in row["moves"] or () if move["clear"])
+        return f"{answer_text(row['first_answer'])} from both{kl}{next(moves, '')}"
     first, rival = row["first_answer"], row["rival_answer"]
     return f"{answer_text(first)} → {answer_text(rival)}"
+
+
+def partings(row: DiffRow) -> list[str]:
+    """The first model's response and the rival's, each from just before they part. Empty if they don't."""
+    texts = [row["first_response"] or "", row["rival_response"] or ""]
+    if texts[0] == texts[1]:
+        return []
+    start = max(len(commonprefix(texts)) - LEAD_IN, 0)  # noqa: RUF071 - Characters are meant.
+    end = start + EXCERPT
+    return [f"{'…' if start else ''}{text[start:end]}{'…' if text[end:] else ''}" for text in texts]
 
 
 def answer_text(answer: str | None) -> str:
