@@ -1,7 +1,6 @@
 """`kdps flip` beside padded batches and beside trying every pair, in float32, without model loading."""
 
 import json
-import random
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +22,6 @@ from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 
 EXAMPLES = 5
-RIVALS = 3
 TEMPLATE = "{examples}{fact}"
 BATCHES = (16, 64)
 
@@ -34,7 +32,7 @@ def main(
     ],
     model: str = "HuggingFaceTB/SmolLM2-135M",
     timed_count: int = 20,
-    pair_count: int = 150,
+    pair_count: int = 60,
     device: str = "auto",
 ) -> None:
     """Print Markdown. Each fact follows five of its relation, and only its own line is edited."""
@@ -48,24 +46,20 @@ def main(
 
 
 def few_shot(facts: Path) -> list[dict[str, Any]]:
-    """Each fact with its examples, and as choices its answer and a few others of its relation."""
-    every = list(map(json.loads, facts.read_text(encoding="utf-8").splitlines()))
+    """Each fact with the first few of its relation, which are not asked."""
     examples: dict[str, list[str]] = defaultdict(list)
-    chance, rows = random.Random(0), []
-    for row in every:
+    rows = []
+    for row in map(json.loads, facts.read_text(encoding="utf-8").splitlines()):
         if len(shown := examples[row["relation"]]) < EXAMPLES:
             shown.append(f"{row['prompt']} {row['answer'][0]}.\n")
-            continue
-        others = {each["answer"][0] for each in every if each["relation"] == row["relation"]} - set(
-            row["answer"]
-        )
-        choices = [row["answer"][0], *chance.sample(sorted(others), min(RIVALS, len(others)))]
-        rows.append({"examples": "".join(shown), "fact": row["prompt"], "choices": choices})
+        else:
+            rows.append({"examples": "".join(shown), "fact": row["prompt"]})
     return rows
 
 
 def _flip(model: kdps.OpenModel, rows: Sequence[dict[str, Any]], **options: Any) -> list[Record]:
-    return list(kdps.flip(rows, model, template=TEMPLATE, fields="fact", progress=False, **options))
+    options |= {"template": TEMPLATE, "fields": "fact", "max_new_tokens": 6, "stop": [".", ",", "\n"]}
+    return list(kdps.flip(rows, model, progress=False, **options))
 
 
 def _edits(row: dict[str, Any]) -> list[Edit]:
@@ -76,9 +70,7 @@ def _edits(row: dict[str, Any]) -> list[Edit]:
 
 def _speed(opened: kdps.OpenModel, plain: Any, tokenizer: Any, rows: Sequence[dict[str, Any]]) -> None:
     """The peer scores one response after each variant, and so doesn't learn what a variant says instead."""
-    seconds, records = timed(
-        lambda: _flip(opened, rows, max_edits=1, max_new_tokens=6, stop=[".", ",", "\n"])
-    )
+    seconds, records = timed(lambda: _flip(opened, rows, max_edits=1))
     sequences = sorted(
         (
             (tokenizer.encode(text) + (record["best_tokens"] or []), len(record["best_tokens"] or ()))
@@ -120,17 +112,16 @@ def _pairs(opened: kdps.OpenModel, rows: Sequence[dict[str, Any]]) -> None:
     for row in rows:
         edits = _edits(row)
         pairs = sum(not first.clashes(second) for at, first in enumerate(edits) for second in edits[:at])
-        options = {"choices": "choices", "max_edits": 2}
-        (record,) = _flip(opened, [row], max_tries=(len(edits) + pairs) // 10, **options)
+        (record,) = _flip(opened, [row], max_tries=(len(edits) + pairs) // 10, max_edits=2)
         is_found = bool(record["flip_edits"])
         if not is_found:
-            (record,) = _flip(opened, [row], max_tries=len(edits) + pairs, **options)
+            (record,) = _flip(opened, [row], max_tries=len(edits) + pairs, max_edits=2)
         size = len(record["flip_edits"] or ())
         single += size == 1
         found += size == 2 and is_found
         missed += size == 2 and not is_found
     print(
-        f"\nOf {len(rows)} prompts with {RIVALS + 1} choices, one edit flips {single}, and only two flip "
+        f"\nOf {len(rows)} prompts, one edit flips {single}, and only two flip "
         f"{found + missed}. A tenth of the tries finds a pair for {found}."
     )
 
