@@ -172,7 +172,7 @@ def test_a_cluster_resumes_a_run_and_outlives_a_deadly_prompt(command, tmp_path,
     monkeypatch.chdir(tmp_path)
     with monkeypatch.context() as patch:  # One process, stopped before it comes to the deadly prompt.
         patch.setattr("kdps.report.progress.ProgressBar.advance", _stop_once_any_is_done)
-        assert cli(*command(prompts))[0] == 130
+        assert cli(*command(prompts, "--batch-size", "4"))[0] == 130
     assert 0 < len(stored(tmp_path)) < 9
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}

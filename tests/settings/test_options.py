@@ -75,4 +75,12 @@ def test_only_stored_options_claim_to_be_checked_on_resuming():
 
 def test_each_command_has_its_own_default():
     lengths = {command: Request(command, {}).get(Settings).max_new_tokens for command in ASKING}
-    assert lengths == {"measure": 8, "answers": 32, "diff": 256, "trace": 256, "converge": 8, "boundary": 2}
+    assert lengths == {
+        "measure": 8,
+        "answers": 32,
+        "flip": 32,
+        "diff": 256,
+        "trace": 256,
+        "converge": 8,
+        "boundary": 2,
+    }

@@ -125,7 +125,7 @@ class GreedyJudge:
 
     def _is_settled(self, rule: Rule, tokens: Tokens) -> bool:
         settled = answering(self._rules, self._engine, rule).settled
-        return settled is not None and settled(tokens)
+        return settled is not None and settled(tokens) is not None
 
     def _outcome(
         self, rule: Rule, tokens: Tokens, taken: Sequence[_Table], scored: Sequence[_Table], nodes: int

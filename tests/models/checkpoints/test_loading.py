@@ -73,7 +73,7 @@ def test_unusable_models_are_refused_with_the_remedy(model_folder, tmp_path, tok
         (tmp_path / "t5", {}, "encoder-decoder"),
         (tmp_path / "bare", {}, "tokenizer"),
         (tmp_path / "headless", {}, "lm_head.weight"),
-        (tmp_path / "absent", {}, "neither a folder"),
+        (tmp_path / "absent", {}, "no such file or folder"),
         (model_folder, {"device": "tpu"}, "--device"),
         (model_folder, {"device": "cuda:99"}, "--device auto"),
         (model_folder, {"chat": True}, "no chat template"),
