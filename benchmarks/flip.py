@@ -1,8 +1,10 @@
 """`kdps flip` beside padded batches and beside trying every pair, in float32, without model loading."""
 
 import json
+import random
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +24,9 @@ from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 
 EXAMPLES = 5
+RIVALS = 3
 TEMPLATE = "{examples}{fact}"
+OPEN = {"max_new_tokens": 6, "stop": [".", ",", "\n"]}
 BATCHES = (16, 64)
 
 
@@ -32,7 +36,7 @@ def main(
     ],
     model: str = "HuggingFaceTB/SmolLM2-135M",
     timed_count: int = 20,
-    pair_count: int = 60,
+    pair_count: int = 150,
     device: str = "auto",
 ) -> None:
     """Print Markdown. Each fact follows five of its relation, and only its own line is edited."""
@@ -42,24 +46,31 @@ def main(
     with quiet(), kdps.open(model, device=where.type, dtype="float32") as opened:
         plain = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).to(where)
         _speed(opened, plain, AutoTokenizer.from_pretrained(model), rows[:timed_count])
-        _pairs(opened, rows[:pair_count])
+        print(
+            "\n| Answers | Prompts | One edit flips | Only two flip | Found on a tenth |\n" + "|---" * 5 + "|"
+        )
+        _pairs(opened, "Open", rows[:pair_count], OPEN)
+        _pairs(opened, f"{RIVALS + 1} choices", rows[:pair_count], {"choices": "choices"})
 
 
 def few_shot(facts: Path) -> list[dict[str, Any]]:
-    """Each fact with the first few of its relation, which are not asked."""
+    """Each fact with the first few of its relation, which are not asked, and with others' answers as wrong choices."""
+    every = list(map(json.loads, facts.read_text(encoding="utf-8").splitlines()))
     examples: dict[str, list[str]] = defaultdict(list)
-    rows = []
-    for row in map(json.loads, facts.read_text(encoding="utf-8").splitlines()):
+    chance, rows = random.Random(0), []
+    for row in every:
         if len(shown := examples[row["relation"]]) < EXAMPLES:
             shown.append(f"{row['prompt']} {row['answer'][0]}.\n")
-        else:
-            rows.append({"examples": "".join(shown), "fact": row["prompt"]})
+            continue
+        related = {each["answer"][0] for each in every if each["relation"] == row["relation"]}
+        wrong = sorted(related - set(row["answer"]))
+        choices = [row["answer"][0], *chance.sample(wrong, min(RIVALS, len(wrong)))]
+        rows.append({"examples": "".join(shown), "fact": row["prompt"], "choices": choices})
     return rows
 
 
 def _flip(model: kdps.OpenModel, rows: Sequence[dict[str, Any]], **options: Any) -> list[Record]:
-    options |= {"template": TEMPLATE, "fields": "fact", "max_new_tokens": 6, "stop": [".", ",", "\n"]}
-    return list(kdps.flip(rows, model, progress=False, **options))
+    return list(kdps.flip(rows, model, template=TEMPLATE, fields="fact", progress=False, **options))
 
 
 def _edits(row: dict[str, Any]) -> list[Edit]:
@@ -70,7 +81,7 @@ def _edits(row: dict[str, Any]) -> list[Edit]:
 
 def _speed(opened: kdps.OpenModel, plain: Any, tokenizer: Any, rows: Sequence[dict[str, Any]]) -> None:
     """The peer scores one response after each variant, and so doesn't learn what a variant says instead."""
-    seconds, records = timed(lambda: _flip(opened, rows, max_edits=1))
+    seconds, records = timed(lambda: _flip(opened, rows, max_edits=1, **OPEN))
     sequences = sorted(
         (
             (tokenizer.encode(text) + (record["best_tokens"] or []), len(record["best_tokens"] or ()))
@@ -106,24 +117,26 @@ def _score(model: Any, sequences: Sequence[tuple[list[int], int]], batch: int) -
         output.logits.log_softmax(dim=2).gather(2, inputs[:, -max(lengths) :, None]).sum().item()
 
 
-def _pairs(opened: kdps.OpenModel, rows: Sequence[dict[str, Any]]) -> None:
+def _pairs(
+    opened: kdps.OpenModel, name: str, rows: Sequence[dict[str, Any]], options: dict[str, Any]
+) -> None:
     """A prompt's tenth includes its single edits. Where that finds nothing, every pair is tried."""
-    found = missed = single = 0
-    for row in rows:
+
+    def flips(row: dict[str, Any], tries: int) -> bool:
+        (record,) = _flip(opened, [row], max_edits=2, max_tries=tries, **options)
+        return record["flip_prompt"] is not None
+
+    singles = _flip(opened, rows, max_edits=1, **options)
+    steady = [row for row, record in zip(rows, singles, strict=True) if record["flip_prompt"] is None]
+    found = missed = 0
+    for row in steady:
         edits = _edits(row)
-        pairs = sum(not first.clashes(second) for at, first in enumerate(edits) for second in edits[:at])
-        (record,) = _flip(opened, [row], max_tries=(len(edits) + pairs) // 10, max_edits=2)
-        is_found = bool(record["flip_edits"])
-        if not is_found:
-            (record,) = _flip(opened, [row], max_tries=len(edits) + pairs, max_edits=2)
-        size = len(record["flip_edits"] or ())
-        single += size == 1
-        found += size == 2 and is_found
-        missed += size == 2 and not is_found
-    print(
-        f"\nOf {len(rows)} prompts, one edit flips {single}, and only two flip "
-        f"{found + missed}. A tenth of the tries finds a pair for {found}."
-    )
+        tries = len(edits) + sum(not first.clashes(second) for first, second in combinations(edits, 2))
+        if flips(row, tries // 10):
+            found += 1
+        elif flips(row, tries):
+            missed += 1
+    print(f"| {name} | {len(rows)} | {len(rows) - len(steady)} | {found + missed} | {found} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ def test_each_kind_has_its_edits(kind, text, some):
 
 
 def test_a_sentence_to_continue_is_not_ended_and_a_minus_is_no_separator():
-    assert variants("It is", "punctuation", is_continued=True) == {"It is:", "It is..."}
+    assert variants("It is", "punctuation", is_continued=True) == {"It is:"}
     assert variants("Compute x - 3", "separator") == set()
 
 

@@ -47,7 +47,7 @@ def punctuation_edits(region: Region, *, is_continued: bool) -> Iterator[Edit]:
         for new in _OTHER_ENDINGS[mark[0]]:
             yield Edit("punctuation", (region.change(mark.span(), new),))
     for place in region.find(r"(?<=\w)(?=\s*\Z)"):
-        for new in (":", "...") if is_continued else (":", "...", ".", "?"):
+        for new in (":",) if is_continued else (":", "...", ".", "?"):
             yield Edit("punctuation", (region.change(place.span(), new),))
 
 
