@@ -110,3 +110,19 @@ def test_an_edited_list_has_each_choice_where_the_edits_say():
                 (label, listing.texts[choice])
                 for label, choice in zip(style.labels, order.order, strict=True)
             ]
+
+
+@pytest.mark.parametrize(
+    ("last", "orders", "relabels"),
+    [
+        ("None of the above", {(1, 0, 2)}, True),
+        ("All of the options above", {(1, 0, 2)}, True),
+        ("Both A and B", set(), False),
+        ("neither (a) nor (b)", set(), False),
+        ("A bird above a cloud", {(1, 0, 2), (0, 2, 1), (2, 1, 0), (1, 2, 0), (2, 0, 1)}, True),
+    ],
+)
+def test_a_choice_that_refers_to_others_keeps_its_meaning(last, orders, relabels):
+    edits = list(Listing("ABC", ["apple", "pear", last]).edits(0))
+    assert {edit.order for edit in edits if edit.order} == orders
+    assert any(edit.labels not in ((), ("A", "B", "C")) for edit in edits) == relabels

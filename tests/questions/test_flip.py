@@ -13,6 +13,8 @@ import kdps
 from kdps.prompts.edits.catalogue import Catalogue
 from kdps.prompts.edits.edit import applied
 from kdps.prompts.edits.listing import Listing
+from kdps.questions.flip_result import FlipResult
+from kdps.questions.flip_text import flip_findings
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 from tiny import EOS, TEMPLATE, plain_logprobs, plain_score, tiny_model, tiny_tokenizer
@@ -215,6 +217,17 @@ def test_the_summary_counts_flips_and_never_says_robust(cli, model_folder, tmp_p
     assert "robust" not in shown
     assert "\x1b" not in shown
     assert '"the cat"' in cli("flip", tmp_path / "p.csv", *options, "--dry-run")[1].replace("<s>", "")
+
+
+def test_the_summary_sets_doubtful_flips_and_untried_prompts_apart():
+    def result(kind, tried):
+        edits = kind and [{"kind": kind, "before": "a", "after": "b"}]
+        return FlipResult(index=0, status="exact", flip_edits=edits, tried=tried)
+
+    lines = "\n".join(flip_findings([result("case", 3), result("drop", 3), result(None, 0), result(None, 8)]))
+    assert "For 1 of those the edits may change the meaning" in lines
+    assert "Nothing could be tried for 1 of 4" in lines
+    assert "a median of 8 variants" in lines
 
 
 @pytest.mark.parametrize(

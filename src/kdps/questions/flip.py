@@ -98,6 +98,11 @@ class Flip(Question[FlipResult]):
             yield Hint(
                 "prompts flip to a response that is cut off, and may yet answer. Raise --max-new-tokens."
             )
+        elif settings.answer == "normalized" and _may_be_reworded(result):
+            yield Hint(
+                "prompts flip to a longer or shorter wording of their answer. A rule such as --answer "
+                "contains-target counts those as one."
+            )
         if result.too_close and not result.flip_edits:
             yield Hint(
                 "prompts have variants whose other answer is within rounding. --dtype float32 may decide them."
@@ -118,3 +123,9 @@ class Flip(Question[FlipResult]):
         if self.settings.scores_choices:
             return "given choices"
         return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"
+
+
+def _may_be_reworded(result: FlipResult) -> bool:
+    """Whether one of the two answers holds all the words of the other."""
+    own, other = (set((key or "").split()) for key in (result.best_key, result.flip_key))
+    return bool(own and other) and (own <= other or other <= own)

@@ -52,7 +52,7 @@ def own_answer(result: FlipResult) -> str:
 
 
 def flipped_answer(result: FlipResult) -> str:
-    label = "" if result.flip_label is None else f", now under the label {visible(result.flip_label)}"
+    label = "" if result.flip_label is None else f", under the label {visible(result.flip_label)}"
     return (
         _answer(result.flip_key, result.flip_best, result.flip_correct, is_cut_off=bool(result.flip_cut_off))
         + label
@@ -92,12 +92,18 @@ def flip_findings(results: Sequence[FlipResult]) -> Iterator[str]:
     sizes = Counter(len(result.flip_edits) for result in results if result.flip_edits)
     by_size = ", ".join(f"{count:,} with {counted(size, 'edit')}" for size, count in sorted(sizes.items()))
     yield f"The answer flips for {share(sizes.total())}{f': {by_size}' if sizes else ''}."
+    if doubtful := sum(
+        any(edit["kind"] not in HARMLESS for edit in each.flip_edits or ()) for each in results
+    ):
+        yield f"  For {doubtful:,} of those the edits may change the meaning, and with it the right answer."
+    if untried := sum(not result.tried for result in results):
+        yield f"  Nothing could be tried for {share(untried)}."
     tallies = [tally for result in results for tally in result.kinds or ()]
     for kind in KINDS:
         if flips := [tally["flipped"] > 0 for tally in tallies if tally["kind"] == kind]:
             doubt = "" if kind in HARMLESS else ", which may change the meaning,"
             yield f"  One edit of the kind {kind}{doubt} flips {share(sum(flips), len(flips))}."
-    if unflipped := [result.tried or 0 for result in results if not result.flip_edits]:
+    if unflipped := [result.tried for result in results if result.tried and not result.flip_edits]:
         yield f"Where none was found, a median of {median(unflipped):,.0f} variants were tried. Others may flip."
     if results[0].correct is not None:
         worst, written, best = (
@@ -115,9 +121,10 @@ def _answer(key: str | None, text: str | None, is_right: bool | None, *, is_cut_
 
 
 def _marked(result: FlipResult) -> Iterator[Span]:
-    for text, is_edited in pieces(result):
-        yield (
-            (f"⟦{visible(text, 2 * AROUND)}⟧", "bold magenta")
-            if is_edited
-            else (visible(text, 2 * AROUND), "")
-        )
+    for at, (text, is_edited) in enumerate(pieces(result)):
+        if is_edited:
+            yield f"⟦{visible(text, 2 * AROUND)}⟧", "bold magenta"
+        elif at == 0 and len(text) > AROUND:  # The heading shows how the prompt begins.
+            yield f"… {visible(text[-AROUND:])}", ""
+        else:
+            yield visible(text, 2 * AROUND), ""

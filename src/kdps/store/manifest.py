@@ -91,7 +91,10 @@ class Manifest:
                 remedy = "Give that or more" if declared.resume == "larger" else "Give the same setting"
                 raise _refusal(folder, cause, remedy)
         if prompt_digest != self.prompt_digest:
-            raise _refusal(folder, f"other prompts ({self.prompt_count:,} of them)", "Give the same prompts")
+            cause = (
+                f"other prompts ({self.prompt_count:,} of them), or other cells in the columns that it reads"
+            )
+            raise _refusal(folder, cause, "Give the same rows")
 
     def check_model(self, folder: Path, fingerprint: Fingerprint) -> None:
         """Refuse another model than the run's."""

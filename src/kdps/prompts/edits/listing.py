@@ -1,5 +1,6 @@
 """The labelled list of a row's choices, and its edits."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from string import ascii_uppercase
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from kdps.prompts.edits.edit import Change, Edit
 
 _FORMS = ("{}. ", "{}) ", "({}) ", "{}: ")  # The first is the one that a template gets.
+_LOOKS_UP = re.compile(r"(?i)\b(?:the|all|none|both) (?:\w+ )?(?:above|preceding|previous)\b")
 
 
 def letters(count: int) -> tuple[str, ...]:
@@ -30,7 +32,9 @@ class Listing(NamedTuple):
             heads.append((start, middle))
             bodies.append((middle, middle + len(text)))
             start = middle + len(text) + 1
-        for order in _orders(len(self.texts)):
+        movable = self._movable()
+        for moved in _orders(movable):
+            order = (*moved, *range(movable, len(self.texts)))
             changes = (
                 Change(*bodies[at], self.texts[choice]) for at, choice in enumerate(order) if choice != at
             )
@@ -39,10 +43,22 @@ class Listing(NamedTuple):
             changes = (Change(*head, form.format(label)) for head, label in zip(heads, labels, strict=True))
             yield Edit("labels", tuple(changes), labels=labels)
 
+    def _movable(self) -> int:
+        """How many of the first choices may change places without changing what any choice means."""
+        if self._names_labels():
+            return 0
+        return next((at for at, text in enumerate(self.texts) if _LOOKS_UP.search(text)), len(self.texts))
+
+    def _names_labels(self) -> bool:
+        """Whether a choice refers to others by their labels, as "Both A and B" does."""
+        label = rf"(?<!\w)\(?(?:{'|'.join(map(re.escape, self.labels))})\)?(?!\w)"
+        return any(re.search(rf"(?i){label}\s*(?:,|&|and|n?or)\s*{label}", text) for text in self.texts)
+
     def _styles(self) -> list[tuple[str, tuple[str, ...]]]:
         """The same labels in other brackets, and other labels in the same."""
         own, capitals = tuple(self.labels), letters(len(self.labels))
-        others = dict.fromkeys([capitals, tuple(map(str.lower, capitals)), _numbers(len(own))])
+        usual = capitals, tuple(map(str.lower, capitals)), _numbers(len(own))
+        others = dict.fromkeys(() if self._names_labels() else usual)
         return [(form, own) for form in _FORMS[1:]] + [(_FORMS[0], each) for each in others if each != own]
 
 
@@ -55,4 +71,4 @@ def _orders(count: int) -> list[tuple[int, ...]]:
     own = tuple(range(count))
     rotations = [own[at:] + own[:at] for at in own[1:]]
     swaps = [tuple({a: b, b: a}.get(at, at) for at in own) for a, b in combinations(own, 2)]
-    return list(dict.fromkeys([*rotations, own[::-1], *swaps]))
+    return [order for order in dict.fromkeys([*rotations, own[::-1], *swaps]) if order != own]
