@@ -6,6 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from kdps.models.tree.head import tiled_product
+
 _FAINT, _HUGE = 2.0**-12, 2.0**30  # Logits that a cap leaves alone, and that it meets.
 
 
@@ -31,7 +33,14 @@ class OutputLayer:
 
     def logprobs(self, states: Tensor) -> Tensor:
         """[rows, vocabulary] for states [rows, hidden]."""
-        logits = torch.nn.functional.linear(states.to(self.weight), self.weight, self.bias)
+        states = states.to(self.weight)
+        if states.is_cpu:
+            logits = states.new_empty(len(states), len(self.weight))
+            tiled_product(states, self.weight, logits)
+        else:
+            logits = states @ self.weight.T
+        if self.bias is not None:
+            logits += self.bias
         if self.scale != 1:
             logits *= self.scale
         if self.cap is not None:

@@ -53,7 +53,7 @@ class Head:
                 for product, part in zip(self._packed, logits.split(PACKED_TILE, dim=1), strict=True):
                     part.copy_(product(rows))
             else:
-                _tiled_product(rows, self._weight, logits)
+                tiled_product(rows, self._weight, logits)
         else:
             logits = rows @ self._weight.T
         if self._bias is not None:
@@ -61,7 +61,7 @@ class Head:
         return logits.view(*hidden.shape[:-1], len(self._weight))
 
 
-def _tiled_product(rows: Tensor, weight: Tensor, out: Tensor) -> None:
+def tiled_product(rows: Tensor, weight: Tensor, out: Tensor) -> None:
     """Write rows @ weight.T to `out`, with each CPU thread on tiles of the vocabulary that stay in its cache.
 
     That is a tenth faster than one product for a full batch, and twice as fast for a few rows.
