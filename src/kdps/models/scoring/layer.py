@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from kdps.models.tree.head import tiled_product
+from kdps.models.tiling import tiled_product
 
 _FAINT, _HUGE = 2.0**-12, 2.0**30  # Logits that a cap leaves alone, and that it meets.
 
@@ -29,11 +29,13 @@ class OutputLayer:
     def fitted(cls, weight: Tensor, bias: Tensor | None, probed: Tensor) -> Self:
         """The layer of a model that turned the `probe` into `probed`."""
         faint, huge = probed[:2].tolist()
-        return cls(weight, bias, faint / _FAINT, huge if huge / _HUGE < faint / _FAINT / 2 else None)
+        return cls(
+            _aligned(weight), bias, faint / _FAINT, huge if huge / _HUGE < faint / _FAINT / 2 else None
+        )
 
     def logprobs(self, states: Tensor) -> Tensor:
         """[rows, vocabulary] for states [rows, hidden]."""
-        states = states.to(self.weight)
+        states = _aligned(states.to(self.weight))
         if states.is_cpu:
             logits = states.new_empty(len(states), len(self.weight))
             tiled_product(states, self.weight, logits)
@@ -60,4 +62,9 @@ class OutputLayer:
     def from_tensors(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
         scale, cap = tensors["scale_and_cap"].tolist()
         bias = tensors["bias"].to(device) if "bias" in tensors else None
-        return cls(tensors["weight"].to(device, torch.float32), bias, scale, cap or None)
+        return cls(_aligned(tensors["weight"].to(device, torch.float32)), bias, scale, cap or None)
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    """The tensor at the start of a cache line. A product of a few rows rounds by where its factors lie in memory."""
+    return tensor.clone() if tensor.data_ptr() % 64 else tensor

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from kdps.models.devices import reserve
+from kdps.models.tiling import tiled_product
 from kdps.models.tree.packing import Product, packed
 
-TILE = 256  # Tokens.
-PACKED_TILE = 2048
+PACKED_TILE = 2048  # Tokens.
 
 
 class Head:
@@ -59,17 +59,3 @@ class Head:
         if self._bias is not None:
             logits += self._bias
         return logits.view(*hidden.shape[:-1], len(self._weight))
-
-
-def tiled_product(rows: Tensor, weight: Tensor, out: Tensor) -> None:
-    """Write rows @ weight.T to `out`, with each CPU thread on tiles of the vocabulary that stay in its cache.
-
-    That is a tenth faster than one product for a full batch, and twice as fast for a few rows.
-    """
-    tiles = 4 * torch.get_num_threads()
-    for part, logits in zip(weight.split(tiles * TILE), out.split(tiles * TILE, dim=1), strict=True):
-        if len(part) < tiles * TILE:
-            torch.mm(rows, part.T, out=logits)
-        else:
-            products = torch.bmm(rows.expand(tiles, -1, -1), part.unflatten(0, (tiles, TILE)).mT)
-            logits.unflatten(1, (tiles, TILE)).copy_(products.transpose(0, 1))
