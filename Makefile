@@ -3,8 +3,9 @@ BIN := .venv/bin
 INSTALL := $(if $(UV),$(UV) pip install --python .venv,$(BIN)/pip install) --constraint constraints.txt
 # Compiling UMAP takes minutes, and on the checks' few prompts the same code runs in seconds without that.
 CHECKING := OMP_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
+PYTEST := $(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test pytest lint types wheel bench paper
+.PHONY: demo test pytest slow-test lint types wheel bench paper
 
 demo: .venv/installed
 	$(BIN)/kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/demo
@@ -13,7 +14,10 @@ demo: .venv/installed
 test: lint pytest
 
 pytest: .venv/installed-dev
-	$(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+slow-test: .venv/installed-dev
+	$(PYTEST) -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

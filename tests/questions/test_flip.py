@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -48,7 +49,7 @@ def greedy_text(tokenizer, text, length):
 
 
 def assert_is_brute_force(record, answer_of, identity, kinds="harmless", is_continued=True):
-    text = record["prompt"]
+    text, answer_of = record["prompt"], cache(answer_of)
     edits = Catalogue(Prompt(text), Settings(edits=kinds), Listing([], []), is_continued=is_continued).edits
     pairs = [pair for pair in combinations(edits, 2) if not pair[0].clashes(pair[1])]
     singles = {identity(each): each for each in (applied(text, [edit])[0] for edit in edits)}

@@ -25,6 +25,7 @@ kdps.show("ray")
 """
 
 
+@pytest.mark.slow
 def test_a_new_question_is_one_module_and_its_option(model_folder, tokenizer, tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
     option, module = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)

@@ -56,6 +56,7 @@ def assert_finished(out, expected):
     assert [r["gap"] for r in kdps.load(out)] == pytest.approx([r["gap"] for r in expected], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_kill_9_at_50_random_moments(command, measure, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen([sys.executable, "-c", FORKER, *command(tmp_path / "warm")], **pipes) as forker:

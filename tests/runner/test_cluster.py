@@ -115,6 +115,7 @@ def assert_same(run, expected):
     assert [r["gap"] for r in run] == pytest.approx([r["gap"] for r in expected], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_killing_a_worker_and_then_the_driver_loses_and_doubles_nothing(
     command, tmp_path, measure, cli, monkeypatch
 ):
@@ -151,6 +152,7 @@ def test_killing_a_worker_and_then_the_driver_loses_and_doubles_nothing(
     assert run.embeddings(range(300)) == pytest.approx(alone.embeddings(range(300)), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_workers_quietly(command, tmp_path):
     (tmp_path / "brake").touch()
     with started(command(PROMPTS, "--workers", "1"), tmp_path) as driver:
@@ -167,6 +169,7 @@ def _connections(process):
     return []
 
 
+@pytest.mark.slow
 def test_a_cluster_resumes_a_run_and_outlives_a_deadly_prompt(command, tmp_path, measure, cli, monkeypatch):
     prompts = [*PROMPTS[:9], "<end>" * 5, *PROMPTS[9:20]]
     monkeypatch.chdir(tmp_path)
@@ -191,6 +194,7 @@ def test_a_cluster_resumes_a_run_and_outlives_a_deadly_prompt(command, tmp_path,
     assert_same(records, measure(PROMPTS[:20], max_new_tokens=2))
 
 
+@pytest.mark.slow
 def test_diff_on_ray_gives_what_one_process_does(model_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_worker_niceness", "0")
     rival = f"{model_folder},dtype=bfloat16"
