@@ -8,7 +8,6 @@ from itertools import starmap
 from typing import Final, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kdps.analysis.boundary.outcome import Boundary
 from kdps.analysis.comparison.outcome import Comparison
@@ -18,21 +17,20 @@ from kdps.analysis.surface.heights import Surface, ceiling
 from kdps.analysis.surface.terrain import AXIS
 from kdps.arrays import Floats
 from kdps.escaping import quoted, visible
-from kdps.questions.odds_result import OddsResult
-from kdps.questions.odds_text import SIDES, percent, right_text, worth_showing
+from kdps.questions.odds_text import percent
 from kdps.questions.trace import change_of_answer, named
 from kdps.questions.trace_result import TraceResult
 from kdps.report import boundary as picture
 from kdps.report import boundary_text, comparison, maps
 from kdps.report.page.flips import flip_card, flip_columns
+from kdps.report.page.odds import odds_card, odds_columns
+from kdps.report.page.values import LONGEST_CELL, json_numbers
 from kdps.settings.measuring import SAMPLER_OPTIONS
 from kdps.settings.reading import Thresholds
 from kdps.settings.request import options_of
 from kdps.store.records import Result
 
 LONGEST_PROMPT = 2000
-LONGEST_CELL = 200
-MOST_BARS = 6
 _TILES: Final = ("paired", "changed", "unchanged", "undecided")
 
 
@@ -54,7 +52,7 @@ def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None =
         tiles["failed"] = f"{len(failed):,}"
     tiles["median gap, nats"] = f"{np.median(gaps):.3f}" if gaps else "none"
     tiles["neighbour correlation"] = f"{surface.trust.correlation:.2f}" if surface.trust else "untested"
-    own = _rightness(run, results)
+    own = odds_columns(run.manifest.settings, results)
     if run.manifest.settings.edits and leading is None:
         own = flip_columns(results)
         tiles = {
@@ -73,9 +71,9 @@ def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None =
         "tiles": list(tiles.items()),
         "caption": maps.caption(surface),
         "terrain": {
-            "x": _numbers(AXIS[::2]),
-            "y": _numbers(AXIS[::2]),
-            "z": _numbers(surface.terrain[::2, ::2], 3),
+            "x": json_numbers(AXIS[::2]),
+            "y": json_numbers(AXIS[::2]),
+            "z": json_numbers(surface.terrain[::2, ::2], 3),
         },
         "findings": list(map(visible, run.question.findings(run.results, Thresholds()))) or None,
         "columns": [*starmap(_column, {**(leading or {}), **own}.items()), *_input_columns(run, results)],
@@ -161,11 +159,15 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
     lines = np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in regions.borders)])
     named = [region for region in regions.regions if region.share >= picture.ROOMY]
     return panel | {
-        "terrain": {"x": _numbers(regions.xs), "y": _numbers(regions.ys), "z": _numbers(regions.gaps, 3)},
+        "terrain": {
+            "x": json_numbers(regions.xs),
+            "y": json_numbers(regions.ys),
+            "z": json_numbers(regions.gaps, 3),
+        },
         "labels": regions.labels.tolist(),
         "colours": picture.region_colours(regions),
         "smooth": regions.smooth,
-        "borders": _numbers(lines.T),
+        "borders": json_numbers(lines.T),
         "names": [(region.x, region.y, quoted(regions.names[region.label], 26)) for region in named],
         "anchors": [(spot.x, spot.y, name) for name, spot in piece.anchors.items() if piece.kind == "plane"],
     }
@@ -173,7 +175,7 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
 
 def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float | None) -> Panel:
     """The parts that all panels have. `places` [results, 3] are x, y and the height."""
-    points: Panel = dict(zip(("x", "y", "height"), _numbers(places.T, 6), strict=True))
+    points: Panel = dict(zip(("x", "y", "height"), json_numbers(places.T, 6), strict=True))
     for name in "index", "status", "gap", "gap_low", "gap_high", "fork", "position", "margin":
         points[name] = [getattr(result, name, None) for result in results]
     for name in (
@@ -193,7 +195,7 @@ def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float |
     points["lead_in"] = [_lines(_lead_in(result)) for result in results]
     points["answer"] = [visible(_traced_answer(result)) for result in results]
     if run.manifest.settings.odds:
-        points["odds"] = [_odds(result, run.manifest.settings.threshold) for result in results]
+        points["odds"] = [odds_card(result, run.manifest.settings.threshold) for result in results]
     if run.manifest.settings.edits:
         points["flips"] = list(map(flip_card, results))
     return {
@@ -205,51 +207,6 @@ def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float |
         "settings": _settings(run),
         "points": points,
     }
-
-
-def _odds(result: Result, threshold: float | None) -> Panel | None:
-    """A prompt's likeliest answers as bars, and where the rest of its probability is."""
-    if not isinstance(result, OddsResult) or result.answers is None:
-        return None
-    shown, others = worth_showing(result, MOST_BARS)
-    bars = [
-        {
-            "answer": visible(each["answer"], LONGEST_CELL),
-            "example": visible(each["example"] or "", LONGEST_CELL),
-            "p": percent(each["p"]) if each["p"] is not None else "not found",
-            "title": f"{_range(each['low'], each['high'])}; proven {_range(each['proven_low'], each['proven_high'])}",
-            "marks": _numbers(
-                [each["p"] or 0, each["low"], each["high"], each["proven_low"], each["proven_high"]], 4
-            ),
-        }
-        for each in shown
-    ]
-    masses = {
-        "other answers": others,
-        "no answer": result.no_answer,
-        "not explored": result.unassigned,
-        "cut off by the token limit": result.cut_off,
-    }
-    rest = "; ".join(f"{name} {percent(mass)}" for name, mass in masses.items() if mass)
-    return {"bars": bars, "rest": rest, "leader": result.leader, "right": right_text(result, threshold)}
-
-
-def _rightness(run: Run, results: Sequence[Result]) -> dict[str, Sequence[object]]:
-    """The columns of a run of `answers` that has a target."""
-    settings = run.manifest.settings
-    if not settings.odds or settings.target is None:
-        return {}
-    found = [result if isinstance(result, OddsResult) and not result.error else None for result in results]
-    columns: dict[str, Sequence[object]] = {
-        "P(right)": [each and round(each.p_right or 0.0, 4) for each in found]
-    }
-    if (level := settings.threshold) is not None:
-        columns["Threshold"] = [each and f"{SIDES[each.is_above(level)]} {level:g}" for each in found]
-    return columns
-
-
-def _range(low: float, high: float) -> str:
-    return f"{percent(low)} to {percent(high)}"
 
 
 def _traced_answer(result: Result) -> str:
@@ -290,7 +247,7 @@ def _column(name: str, values: Sequence[object]) -> Panel:
         numbers = [float(cell) if cell else math.nan for cell in cells]
     except ValueError:
         numbers = []
-    return {"name": visible(name, 60), "cells": cells, "numbers": _numbers(numbers, None) or None}
+    return {"name": visible(name, 60), "cells": cells, "numbers": json_numbers(numbers, None) or None}
 
 
 def _cell(value: object) -> str:
@@ -300,10 +257,3 @@ def _cell(value: object) -> str:
 
 def _lines(text: str) -> str:
     return visible(text, LONGEST_PROMPT, keep_lines=True)
-
-
-def _numbers(values: ArrayLike, decimals: int | None = 5) -> list[object]:
-    """The array as nested lists, with None for what JSON can't hold."""
-    array = np.asarray(values, dtype=float)
-    rounded = array if decimals is None else array.round(decimals)
-    return list(np.where(np.isfinite(array), rounded.astype(object), np.array(None)).tolist())
