@@ -13,7 +13,7 @@ from benchmarks.peers import TIMED_PROMPTS, TOP_P, time_peer
 from benchmarks.timing import HEADER, Timing, row, time_kdps
 from kdps.models.devices import choose_device
 from kdps.prompts.sources import read_prompts
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 
 K = 2500
 # Method, tokens, prompts.

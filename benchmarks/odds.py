@@ -18,7 +18,7 @@ from kdps.analysis.records.record import Record
 from kdps.models.devices import choose_device
 from kdps.models.vocabulary import Vocabulary
 from kdps.prompts.sources import read_prompts
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 from kdps.theory.bounds import share_interval
 
 EXAMPLES = 3

@@ -13,7 +13,7 @@ from benchmarks.machine import describe, isolated
 from benchmarks.timing import HEADER, row, time_kdps
 from kdps.models.devices import choose_device
 from kdps.prompts.sources import read_prompts
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 
 LONG = 1000
 NODES = 6000

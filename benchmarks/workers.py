@@ -11,8 +11,8 @@ from benchmarks.machine import isolated
 from kdps.api.measuring import model_spec
 from kdps.prompts.sources import read_prompts
 from kdps.runner.pipeline import measure_into
-from kdps.settings.measuring import Selection
 from kdps.settings.request import Request
+from kdps.settings.selection import Selection
 
 
 class _Clock:

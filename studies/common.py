@@ -11,7 +11,7 @@ import kdps
 from kdps.analysis.comparison.summary import Change
 from kdps.prompts.sources import read_prompts
 from kdps.questions.odds_text import percent
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 
 
 def run_study(main: Callable[..., None]) -> None:

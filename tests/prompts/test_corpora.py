@@ -8,7 +8,7 @@ from huggingface_hub.errors import GatedRepoError
 from kdps import KdpsError
 from kdps.prompts.corpora import CORPORA
 from kdps.prompts.sources import read_prompts
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 
 TURNS = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user", "assistant")]
 TRANSCRIPT = "\n\nHuman: Why?\n\nAssistant: Because.\n\nHuman: Oh.\n\nAssistant: Yes."

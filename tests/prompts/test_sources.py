@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from kdps import KdpsError
 from kdps.prompts.sources import read_prompts
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 
 AWKWARD = [
     "NA",

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from kdps import KdpsError
-from kdps.settings.measuring import ASKING, Selection, Settings
+from kdps.settings.measuring import ASKING, Settings
 from kdps.settings.request import GROUPS, Request, options_of
 from kdps.settings.runtime import Runtime
+from kdps.settings.selection import Selection
 
 
 def request_for(command, keywords):

@@ -15,9 +15,10 @@ from kdps.errors import KdpsError
 from kdps.models.sources import StrPath, TokenizerSource
 from kdps.settings.exploring import Comparing
 from kdps.settings.keywords import DiffOptions
-from kdps.settings.measuring import ODDS_OPTIONS, Selection, Settings
+from kdps.settings.measuring import ODDS_OPTIONS, Settings
 from kdps.settings.model_name import split_options
 from kdps.settings.request import Request, options_of
+from kdps.settings.selection import Selection
 from kdps.settings.view import Pictures
 
 if TYPE_CHECKING:

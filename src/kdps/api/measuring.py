@@ -14,9 +14,10 @@ from kdps.errors import Notify
 from kdps.models.sources import ModelSource, StrPath, TokenizerSource
 from kdps.settings.exploring import Accuracy
 from kdps.settings.keywords import AnswersOptions, ConvergeOptions, FlipOptions, MeasureOptions, TraceOptions
-from kdps.settings.measuring import Selection, Settings
+from kdps.settings.measuring import Settings
 from kdps.settings.request import Request
 from kdps.settings.runtime import Runtime
+from kdps.settings.selection import Selection
 from kdps.settings.view import Pictures
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from kdps.errors import PromptError
 from kdps.grading.choices import choices_of, listing_of, with_choice_columns
 from kdps.prompts.template import built
-from kdps.settings.measuring import Selection, Settings
+from kdps.settings.measuring import Settings
+from kdps.settings.selection import Selection
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt
 

@@ -19,8 +19,8 @@ from kdps.prompts.shapes import (
     without_answers,
 )
 from kdps.prompts.template import built
-from kdps.settings.measuring import Selection
 from kdps.settings.placeholders import LISTING, fields_of
+from kdps.settings.selection import Selection
 from kdps.store.records import Message, Messages, Prompt
 
 Rows: TypeAlias = Iterator[tuple[str, object]]

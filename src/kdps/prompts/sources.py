@@ -18,7 +18,7 @@ from kdps.prompts.files.parquet import parquet_rows
 from kdps.prompts.harness import without_other_filters
 from kdps.prompts.limits import check_size
 from kdps.prompts.rows import Rows, to_prompts, wanted_columns
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 from kdps.store.prompt_table import PromptTable
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[object]

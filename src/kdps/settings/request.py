@@ -6,11 +6,12 @@ from typing import TypeVar, cast
 from kdps.errors import KdpsError
 from kdps.settings.edit_kinds import parse_edits
 from kdps.settings.exploring import Accuracy, Comparing, Grid
-from kdps.settings.measuring import ODDS_OPTIONS, Selection, Settings
+from kdps.settings.measuring import ODDS_OPTIONS, Settings
 from kdps.settings.options import Command, Need, Option, OptionGroup
 from kdps.settings.placeholders import has_listing
 from kdps.settings.reading import Export, Listing
 from kdps.settings.runtime import Runtime
+from kdps.settings.selection import Selection
 from kdps.settings.view import Pictures, View
 
 G = TypeVar("G", bound=OptionGroup)

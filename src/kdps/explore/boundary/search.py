@@ -17,7 +17,7 @@ from kdps.runner.observer import Observer
 from kdps.runner.pipeline import prepared
 from kdps.runner.spec import ModelSpec
 from kdps.settings.exploring import Grid
-from kdps.settings.measuring import Selection
+from kdps.settings.selection import Selection
 from kdps.store.files import check_owned
 from kdps.store.slices import POINTS, Slice
 
