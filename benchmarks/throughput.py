@@ -80,7 +80,7 @@ def _time(
 ) -> tuple[float, int, int]:
     """The seconds that the searches take, their nodes, and those with the prompts' tokens."""
     findings = examine(network, prompts[0][:16])
-    sizes = choose_sizes(network, findings.slot_bytes, Runtime(), network.packed_bytes)
+    sizes = choose_sizes(network, Runtime(), findings.slot_bytes, packed_bytes=network.packed_bytes)
     pack = network.pack if sizes.packs else None
     local = LocalModel(
         network, reach=findings.reach, slots=sizes.slots, batch_size=sizes.batch_size, pack=pack

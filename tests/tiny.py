@@ -40,7 +40,6 @@ ARCHITECTURES = {
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
     "lfm2": {**_LLAMA, "layer_types": ["conv", "full_attention"]},
 }
-NO_TREE = {"bloom", "mamba", "lfm2"}
 
 
 def tiny_model(kind="llama", seed=0, **changes):
@@ -57,11 +56,11 @@ def tiny_model(kind="llama", seed=0, **changes):
     return model
 
 
-def tiny_tokenizer(template=None):
+def tiny_tokenizer(template=None, size=VOCABULARY):
     core = Tokenizer(models.BPE())
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=VOCABULARY,
+        vocab_size=size,
         special_tokens=["<s>", "</s>", "<end>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,

@@ -55,6 +55,7 @@ class Summary:
             self.standings[standing] += 1
         if result.status != "error":
             self._hints.update(self._question.hints(result))
+            self._hints.update(self._question.thinking_hints(result))
         elif len(self.failed) < FAILURES_KEPT:
             self.failed.append(result)
         if self.epsilon is not None:

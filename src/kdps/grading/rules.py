@@ -34,6 +34,9 @@ class Rule:
     has_yes_or_no_targets: bool = False
     stem: Callable[[str], str] | None = None
     only: tuple[str, ...] = ()
+    bare: "Rule | None" = (
+        None  # If this one skips thoughts, the rule for text that has none, such as a target.
+    )
 
     def key(self, text: str) -> str:
         """The name under which the text's answer is stored. Texts without an answer share one."""
@@ -43,7 +46,7 @@ class Rule:
         """The answer that a target stands for. A target in which the rule finds none is that answer itself."""
         if self.has_yes_or_no_targets and (word := _YES_OR_NO.get(target.casefold())):
             return word
-        return target if (answer := self.answer(target)) is None else answer
+        return target if (answer := (self.bare or self).answer(target)) is None else answer
 
 
 _YES_OR_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}

@@ -24,6 +24,7 @@ class Engine(Protocol):
     labels: list[str] | None  # A classifier's, which are its only responses.
     settings: Settings  # The run's, with whatever they left open decided.
     tolerance: float  # The most that rounding moves a gap, in nats.
+    context: int  # The most tokens that it reads.
     stop_tokens: frozenset[int]
     weight_bytes: int | None  # The weights' size in their GGUF file, or else in memory, if that is known.
     isolated: bool  # Whether each sequence runs alone, because its scores would depend on the batch.

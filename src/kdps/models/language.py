@@ -7,8 +7,9 @@ from datetime import datetime
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, Notify, PromptError
+from kdps.models.chat import decide_chat
 from kdps.models.prefixes import Tokens
-from kdps.models.tokenization import Tokenization, decide_chat
+from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
@@ -42,7 +43,7 @@ class LanguageEngine:
         notify: Notify,
     ) -> None:
         self._tokenizer = tokenizer = vocabulary.tokenizer
-        self._size, self._context = size, context
+        self._size, self.context = size, context
         self.settings = replace(settings, chat=decide_chat(tokenizer, settings))
         self.tokenization = Tokenization(vocabulary, self.settings, today)
         self._notify, self._told_of_system = notify, False
@@ -52,6 +53,10 @@ class LanguageEngine:
         for name in settings.chat_options:
             if name not in str(tokenizer.chat_template):
                 notify(f"The chat template doesn't mention {name}, so that --chat-option may have no effect.")
+        if settings.thinking == "off" and not self.tokenization.controls_thinking:
+            notify(
+                "This model shows no sign of thinking, so --thinking off only closes what a prompt leaves open."
+            )
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         """The prompt's tokens, if the model can take them with a response of that length."""
@@ -61,10 +66,10 @@ class LanguageEngine:
             self._notify(
                 "This chat template drops the system message, so the model never sees it. Put it in the prompt."
             )
-        if len(tokens) + length - 1 > self._context:  # A response's last token is never an input.
+        if len(tokens) + length - 1 > self.context:  # A response's last token is never an input.
             raise PromptError(
                 f"The prompt's {len(tokens):,} tokens and {length:,} new ones don't fit "
-                f"the model's context of {self._context:,}. Shorten it, or lower --max-new-tokens."
+                f"the model's context of {self.context:,}. Shorten it, or lower --max-new-tokens."
             )
         if max(tokens) >= self._size:
             raise PromptError(f"The model has no token {max(tokens)}. Check that the tokenizer is its own.")

@@ -1,38 +1,24 @@
 """From prompts to token ids, and from responses back to text."""
 
-from __future__ import annotations
-
-import json
 import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from kdps.errors import KdpsError, PromptError, first_line
+from kdps.errors import PromptError
+from kdps.grading.thoughts import FAMILIES, Marks, after_thought, left_open, opened_by
+from kdps.models.chat import ChatTemplate
 from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
 from kdps.store.records import Messages, Prompt
 
-if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
-    from transformers import PreTrainedTokenizerBase
-
 _MARK = "kdps"
-_EXCHANGE: Messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
 _OPENS = re.compile(r"""(?:[\s(\[{“‘«$€£]|\s["'`])\Z""")  # No space follows these,
 _CLOSES = re.compile(r"[.,;:!?]+(?:\s|\Z)")  # and none comes before these.
-_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
-_RESERVED = (
-    "conversation",
-    "messages",
-    "chat_template",
-    "tokenize",
-    "add_generation_prompt",
-    "continue_final_message",
-)
 
 
 class Placed(NamedTuple):
@@ -52,17 +38,18 @@ class Tokenization:
         self.vocabulary, self._tokenizer = vocabulary, vocabulary.tokenizer
         self._encode, self.decode = vocabulary.encode, vocabulary.decode
         self._settings = settings
-        template = self._tokenizer.get_chat_template() if settings.chat else ""
-        self._template = _DATE.sub(lambda call: json.dumps(today.strftime(call[2])), template)
+        self._chat = ChatTemplate(self._tokenizer, settings, today) if settings.chat else None
         self._start = self._start_tokens()
 
     def encode(self, prompt: Prompt) -> Tokens:
         """Exactly the tokens before the scored response: the prompt's are fixed before the prefill's."""
-        text = self._rendered(prompt)
+        text, prefill = self._rendered(prompt), self._prefill(prompt)
         tokens = self._encode(text)
         if not tokens:
             raise PromptError("The tokenizer gives no tokens for this prompt. Check that it fits the model.")
-        if prefill := self._settings.prefill:
+        if prompt.thought:
+            return self._joined(prompt, text, prefill)
+        if prefill:
             joined = self._encode(text + prefill)  # Alone, SentencePiece would put a space before it.
             tokens = joined if joined[: len(tokens)] == tokens else tokens + self._encode(prefill)
         return self._started(tokens)
@@ -73,10 +60,10 @@ class Tokenization:
         Unless they are `verbatim`, the responses follow the separator that a writer would put before them. Where
         a token spans the seam, as after a trailing space, the prompt's part of it moves into every response.
         """
-        before = self._rendered(prompt) + self._settings.prefill
-        head = self._started(self._encode(before))
-        texts = [text if verbatim else self._separator(before, text) + text for text in responses]
-        joined = [self._started(self._encode(before + text)) for text in texts]
+        rendered, prefill = self._rendered(prompt), self._prefill(prompt)
+        head = self._joined(prompt, rendered, prefill)
+        texts = [text if verbatim else self._separator(prompt, rendered, text) + text for text in responses]
+        joined = [self._joined(prompt, rendered, prefill + text) for text in texts]
         kept = min(shared_length([head, *joined]), min(map(len, joined)) - 1)
         if kept < 1:
             raise PromptError("The prompt and the response make a single token. Lengthen the prompt.")
@@ -89,16 +76,34 @@ class Tokenization:
             if placed.prompt == self.encode(prompt):
                 return placed.responses[0]
         return self.vocabulary.encode_more(
-            self._separator(self._rendered(prompt) + self._settings.prefill, response) + response
+            self._separator(prompt, self._rendered(prompt), response) + response
         )
 
     def loses_system_turn(self, prompt: Prompt) -> bool:
         """Whether the prompt has a system message that the chat template leaves out."""
-        return (
-            bool(self._settings.chat)
-            and self._conversation(prompt)[0]["role"] == "system"
-            and self._drops_system
+        return bool(
+            self._chat and self._conversation(prompt)[0]["role"] == "system" and self._chat.drops_system
         )
+
+    @cached_property
+    def marks(self) -> Marks | None:
+        """Those of the model's thoughts, if its chat template, its tokens or the system message name any."""
+        added = (token.content for token in self._tokenizer.added_tokens_decoder.values())
+        known = " ".join([self._chat.source if self._chat else "", self._settings.system or "", *added])
+        return next((marks for marks in FAMILIES if marks.sign in known), None)
+
+    @property
+    def controls_thinking(self) -> bool:
+        """Whether `--thinking` has a switch to set, or a thought to close."""
+        return bool(self.marks or (self._chat and self._chat.switch))
+
+    def thought_left_open(self, prompt: Prompt) -> Marks | None:
+        """The marks of the thought that the response begins inside of, if it does."""
+        if prompt.thought:
+            return None
+        prefill = self._prefill(prompt)
+        marks = left_open(self._rendered(prompt)) or opened_by(prefill)
+        return marks if after_thought(prefill, marks) is None else None
 
     @property
     def start_text(self) -> str:
@@ -112,30 +117,51 @@ class Tokenization:
     def end_tokens(self) -> list[int]:
         """The tokens that end a reply: in a chat the template's special one, and then the tokenizer's EOS."""
         eos = [token for token in [self._tokenizer.eos_token_id] if token is not None]
-        if not self._settings.chat:
-            return eos
-        try:
-            _, mark, after = self._render(_EXCHANGE, reply=False).rpartition(_MARK)
-        except PromptError:
+        if not self._chat:
             return eos
         special = {at for at, token in self._tokenizer.added_tokens_decoder.items() if token.special}
-        closing = [token for token in self._encode(after) if mark and self.decode([token]).strip()]
+        closing = [token for token in self._encode(self._chat.after_reply) if self.decode([token]).strip()]
         return [token for token in closing[:1] if token in special] + eos
 
     def _rendered(self, prompt: Prompt) -> str:
-        return self._render(self._conversation(prompt)) if self._settings.chat else plain_text(prompt)
+        """The text before the model's own, in which `--thinking off` has closed any thought."""
+        text = self._chat.render(self._conversation(prompt)) if self._chat else plain_text(prompt)
+        if self._settings.thinking != "off":
+            return text
+        if marks := left_open(text):
+            return text + marks.closing
+        is_unswitched = self._chat is not None and not self._chat.switch
+        if is_unswitched and self.marks and not text.rstrip().endswith(self.marks.closer):
+            return text + self.marks.empty
+        return text
+
+    def _prefill(self, prompt: Prompt) -> str:
+        """The run's prefill, which begins the answer, and so waits until the model has thought."""
+        return (
+            "" if self._settings.thinking == "greedy" and prompt.thought is None else self._settings.prefill
+        )
+
+    def _joined(self, prompt: Prompt, rendered: str, more: str) -> Tokens:
+        """The tokens of the prompt and more text. A thought between them keeps the tokens that it was written in."""
+        if not prompt.thought:
+            return self._started(self._encode(rendered + more))
+        after = self.vocabulary.encode_after(prompt.thought, more)
+        return self._started(self._encode(rendered)) + prompt.thought + after
 
     def _started(self, tokens: list[int]) -> Tokens:
         """The tokens with exactly one BOS. A chat template holds its own, and so may a prompt."""
         has_start = self._settings.chat or tokens[: len(self._start)] == self._start
         return tuple(tokens) if has_start else (*self._start, *tokens)
 
-    def _separator(self, before: str, response: str) -> str:
+    def _separator(self, prompt: Prompt, rendered: str, response: str) -> str:
         """What a writer would put between the text so far and the response."""
         if response[:1].isspace():
             return ""
-        if self._settings.chat and not self._settings.prefill:
-            return self._reply_separator
+        prefill = self._prefill(prompt)
+        before = rendered + self.decode(prompt.thought) + prefill if prompt.thought else rendered + prefill
+        if self._chat and not prefill:
+            follows_thought = before.rstrip().endswith(tuple(marks.closer for marks in FAMILIES))
+            return "" if follows_thought and self._settings.thinking else self._chat.before_reply
         is_wide = any(unicodedata.east_asian_width(each) in "WF" for each in before[-1:] + response[:1])
         is_joined = (
             _OPENS.search(before[-2:]) or _CLOSES.match(response) or before.endswith(self._special_texts)
@@ -148,39 +174,11 @@ class Tokenization:
             token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special
         )
 
-    @cached_property
-    def _reply_separator(self) -> str:
-        """The white space that the chat template puts between its request for a reply and the reply."""
-        with suppress(PromptError):
-            asking, whole = self._render(_EXCHANGE[:1]), self._render(_EXCHANGE, reply=False)
-            between = whole.rpartition(_MARK)[0].removeprefix(asking)
-            return between if between.isspace() else ""
-        return ""
-
-    @cached_property
-    def _drops_system(self) -> bool:
-        with suppress(PromptError):
-            return _MARK not in self._render([{"role": "system", "content": _MARK}, _EXCHANGE[0]])
-        return False
-
     def _conversation(self, prompt: Prompt) -> Messages:
         messages = _turns(prompt)
         if self._settings.system is not None and messages[0]["role"] != "system":
             return [{"role": "system", "content": self._settings.system}, *messages]
         return messages
-
-    def _render(self, messages: Messages, *, reply: bool = True) -> str:
-        options = {"chat_template": self._template, **self._settings.chat_options}
-        try:
-            return str(
-                self._tokenizer.apply_chat_template(
-                    messages, tokenize=False, add_generation_prompt=reply, **options
-                )
-            )
-        except Exception as error:  # A template is a program, and may raise anything.
-            raise PromptError(
-                f"The chat template refused this prompt ({first_line(error)}). Change the messages or --system."
-            ) from error
 
     def _start_tokens(self) -> list[int]:
         """What the tokenizer puts before any text, such as BOS. An EOS that it appends would end the prompt."""
@@ -201,20 +199,3 @@ def _turns(prompt: Prompt) -> Messages:
     if not any(turn["content"].strip() for turn in turns):
         raise PromptError("The prompt is empty. Fill it in or remove it.")
     return turns
-
-
-def decide_chat(tokenizer: PreTrainedTokenizerBase, settings: Settings) -> bool:
-    """Whether the chat template is used. Refuses chat options where it isn't."""
-    if settings.chat and not tokenizer.chat_template:
-        raise KdpsError(
-            "This model has no chat template. Leave out --chat, or use its instruction-tuned twin."
-        )
-    chat = bool(tokenizer.chat_template) if settings.chat is None else settings.chat
-    if not chat and (settings.system is not None or settings.chat_options):
-        raise KdpsError(
-            "--system and --chat-option need a chat template, and none is in use. "
-            "Leave them out, or use a chat model without --no-chat."
-        )
-    if reserved := [name for name in settings.chat_options if name in _RESERVED]:
-        raise KdpsError(f"kdps sets {reserved[0]} itself. Leave out that --chat-option.")
-    return chat

@@ -7,7 +7,7 @@ from kdps.errors import Notify
 from kdps.models.checkpoints.loading import load_configs, load_tokenizer, names_classifier, quiet
 from kdps.models.interface import Model
 from kdps.models.language import LanguageEngine
-from kdps.models.local.checks import UNLIMITED, context_length
+from kdps.models.local.architecture import UNLIMITED, context_length
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import plain_text

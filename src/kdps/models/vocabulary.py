@@ -33,6 +33,12 @@ class Vocabulary:
         fits = joined[: len(self._anchor)] == self._anchor
         return tuple(joined[len(self._anchor) :] if fits else self.encode(text))
 
+    def encode_after(self, tokens: Tokens, text: str) -> Tokens:
+        """The tokens of text that follows these, which stay as they are."""
+        before = self.decode(tokens[-1:])
+        own, joined = self.encode(before), self.encode(before + text)
+        return tuple(joined[len(own) :]) if own and joined[: len(own)] == own else self.encode_more(text)
+
     def decode(self, tokens: Sequence[int]) -> str:
         """The text of tokens that continue other text."""
         return self.decode_alone([*self._anchor, *tokens])[self._anchor_length :]

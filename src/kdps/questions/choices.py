@@ -34,7 +34,7 @@ class Choices(Question[ChoicesResult]):
         return settings.scores_choices and not (settings.odds or settings.edits)
 
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
-        choices, right, _, rule = self.row_answers(prompt)
+        choices, right, _, rule = self.row_answers(engine, prompt)
         closed = ClosedSet(engine, prompt, choices)
         identities, names = closed.identities, closed.names
         keys = [rule.key(choice.text) if rule else None for choice in choices]

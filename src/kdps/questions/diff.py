@@ -45,7 +45,11 @@ class Diff(Question[DiffResult]):
         return settings.role is not None
 
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
-        scorer, answers, length = engine.scorer, self.row_answers(prompt), self.settings.max_new_tokens
+        scorer, answers, length = (
+            engine.scorer,
+            self.row_answers(engine, prompt),
+            self.settings.max_new_tokens,
+        )
         key = prompt.identity(self.settings.deciding_columns(sorted(prompt.columns)))
         kept = scorer.kept(key) if self.settings.role == "rival" else None
 

@@ -38,7 +38,7 @@ class Flip(Question[FlipResult]):
         return bool(settings.edits)
 
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
-        settings, row = self.settings, self.row_answers(prompt)
+        settings, row = self.settings, self.row_answers(engine, prompt)
         judge: Judge = (
             ChoiceJudge(engine, prompt, row) if self._is_closed else GreedyJudge(engine, rules, prompt, row)
         )

@@ -16,6 +16,7 @@ from kdps.arrays import Ints
 from kdps.grading.choices import Choice
 from kdps.grading.rows import RowAnswers, rule_of
 from kdps.grading.rules import Rule
+from kdps.grading.thoughts import past_thoughts
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Query, Top
 from kdps.models.prefixes import Tokens, shared_length
@@ -66,6 +67,7 @@ class _Response(NamedTuple):
 class GreedyJudge:
     def __init__(self, engine: Engine, rules: Rules, prompt: Prompt, row: RowAnswers) -> None:
         self._engine, self._rules, self._prompt, self._row = engine, rules, prompt, row
+        self._inside = engine.tokenization.thought_left_open(prompt)
         self._own: Tokens = ()
         self._own_key = ""
         self._places: Sequence[int] = ()  # Where the answer is decided, as far as is known.
@@ -99,7 +101,8 @@ class GreedyJudge:
 
     def _rule(self, prompt: Prompt, choices: Sequence[Choice]) -> Rule:
         row = {**prompt.columns, "prompt": prompt.text}
-        return rule_of(self._engine.settings, row, choices, self._row.targets) or Rule(str)
+        rule = rule_of(self._engine.settings, row, choices, self._row.targets) or Rule(str)
+        return past_thoughts(rule, self._inside)
 
     def _key(self, rule: Rule, tokens: Tokens) -> str:
         return rule.key(response_text(self._engine, tokens))

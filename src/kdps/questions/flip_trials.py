@@ -16,6 +16,7 @@ from kdps.prompts.edits.catalogue import Catalogue
 from kdps.prompts.edits.edit import Edit, applied, before_and_after, words_in
 from kdps.questions.flip_judges import Judge, Outcome, Variant
 from kdps.questions.flip_result import FlipResult, KindTally, MadeEdit, Mark, WordEffect
+from kdps.questions.thinking import Asking, after_thinking
 from kdps.search.combining import Combination, Combining
 from kdps.search.tasks import Job, Stages
 from kdps.settings.edit_kinds import HARMLESS, KINDS
@@ -31,7 +32,10 @@ class Trials:
         self._engine, self._judge, self._prompt, self._choices = engine, judge, prompt, choices
         self._edits, self._regions = catalogue.edits, catalogue.regions
         self.own = judge.variant(prompt, choices)
-        self._seen: set[Hashable] = {self.own.identity}
+        unthought = (
+            self.own if prompt.thought is None else judge.variant(replace(prompt, thought=None), choices)
+        )
+        self._seen: set[Hashable] = {unthought.identity}
 
     def stages(self, opened: OpenPrompt) -> Stages[FlipResult]:
         settings = self._engine.settings
@@ -81,11 +85,27 @@ class Trials:
             return None
         text, _ = applied(self._prompt.text, edits)
         with suppress(PromptError):
-            variant = self._judge.variant(self._prompt.with_text(text), _relabelled(self._choices, edits))
+            variant = self._variant(self._prompt.with_text(text), _relabelled(self._choices, edits))
             if variant.identity not in self._seen:
                 self._seen.add(variant.identity)
                 return variant
         return None
+
+    def _variant(self, prompt: Prompt, choices: Sequence[Choice]) -> Variant:
+        """The judge's variant. With `--thinking greedy`, the model thinks anew about each."""
+        engine, variant = self._engine, self._judge.variant(prompt, choices)
+        if engine.settings.thinking != "greedy":
+            return variant
+
+        def ask(with_thought: Prompt) -> Asking[Outcome]:
+            going_on = self._judge.variant(with_thought, choices)
+            return going_on.tokens, going_on.outcome
+
+        def outcome(opened: OpenPrompt) -> Stages[Outcome]:
+            found, _ = yield from after_thinking(engine, prompt, opened, engine.settings.max_new_tokens, ask)
+            return found
+
+        return Variant(engine.encode(prompt, 1), variant.identity, outcome)
 
     def _with_flip(self, result: FlipResult, flips: Mapping[Combination, Outcome]) -> FlipResult:
         """The result with the most telling of these flips: harmless, to a real answer, and by the least change."""

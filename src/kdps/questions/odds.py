@@ -45,7 +45,7 @@ class Answers(Question[OddsResult]):
         return settings.odds
 
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
-        settings, row = self.settings, self.row_answers(prompt)
+        settings, row = self.settings, self.row_answers(engine, prompt)
         rule = row.rule or Rule(str)
         right = {rule.target_key(target) for target in row.targets}
         if settings.scores_choices:

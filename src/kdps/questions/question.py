@@ -14,6 +14,7 @@ from kdps.grading.choices import Choice, choices_of
 from kdps.grading.rows import RowAnswers, row_answers
 from kdps.grading.rules import NO_MATCH, misspelling_notice, mistaken_targets_notice
 from kdps.grading.targets import READINGS, answers_in, choose_reading, lists_several
+from kdps.grading.thoughts import opened_by, past_thoughts
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
@@ -23,7 +24,7 @@ from kdps.settings.measuring import Settings
 from kdps.settings.reading import Thresholds
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
-from kdps.store.records import EDITION, Prompt, R, Result
+from kdps.store.records import Prompt, R, Result
 
 OVER_HALF = 0.5 + 1e-9
 NAN_LOGITS = "The model gave NaN logits for this prompt. Try --dtype float32."
@@ -102,7 +103,9 @@ class Question(ABC, Generic[R]):
 
     def is_outdated(self, stored: R, prompts: Sequence[Prompt]) -> bool:
         """Whether an earlier release measured the prompt in a way that has since been corrected."""
-        if stored.edition >= EDITION:
+        if stored.edition < 2 and self.manifest.starts_thinking and self.settings.answer:
+            return True
+        if stored.edition >= 1:
             return False
         settings, start = self.settings, self.manifest.start_text
         reads_text = (
@@ -140,9 +143,12 @@ class Question(ABC, Generic[R]):
             )
         return replace(self.settings, target_as=reading)
 
-    def row_answers(self, prompt: Prompt) -> RowAnswers:
-        """The prompt's choices, right answers and rule."""
-        return row_answers(self.settings, self.manifest.labels, {"prompt": prompt.text, **prompt.columns})
+    def row_answers(self, engine: Engine, prompt: Prompt) -> RowAnswers:
+        """The prompt's choices, right answers and rule. That reads no thought in an open response."""
+        row = row_answers(self.settings, self.manifest.labels, {"prompt": prompt.text, **prompt.columns})
+        if row.rule is None or engine.labels or self.settings.scores_choices:
+            return row
+        return row._replace(rule=past_thoughts(row.rule, engine.tokenization.thought_left_open(prompt)))
 
     def columns(self) -> list[str]:
         """The exported columns that follow those of every run: fields of the result, or keys of `derived`."""
@@ -159,6 +165,10 @@ class Question(ABC, Generic[R]):
         parts = [method or self._method(), self._responses()]
         if self.settings.answer:
             parts.append("by answer")
+        if self.settings.thinking:
+            parts.append("thinking off" if self.settings.thinking == "off" else "given its greedy thought")
+        elif self.manifest.starts_thinking:
+            parts.append("from the start of its thinking")
         return ", ".join([*parts, self.manifest.server or self.settings.dtype])
 
     def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[str]:
@@ -221,6 +231,17 @@ class Question(ABC, Generic[R]):
                 yield Hint(
                     f"searches ran out of budget. Run again with {again}, or lower {self.length_option}."
                 )
+
+    def thinking_hints(self, result: R) -> Iterator[Hint]:
+        """The advice for a thought that was cut off, or that was measured in place of the answer."""
+        if result.thought_cut_off:
+            yield Hint(
+                "thoughts were closed before their end, so what follows rests on part of a thought. "
+                f"Raise --max-thought-tokens above {self.settings.max_thought_tokens:,}, if the context has room.",
+                0,
+            )
+        elif not self.settings.thinking and (self.manifest.starts_thinking or opened_by(result.best or "")):
+            yield Hint("responses start with the model's thinking. Give --thinking off or --thinking greedy.")
 
     def _targets_with_choices(
         self, prompts: PromptTable, target: str

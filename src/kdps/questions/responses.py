@@ -80,7 +80,7 @@ class Responses(Question[ResponsesResult]):
         settings, target = self.settings, None
         sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
         spelled: set[Tokens] = set()
-        row = self.row_answers(prompt)
+        row = self.row_answers(engine, prompt)
         if row.rule:
             rules = answering(rules, engine, row.rule)
         bare = [] if engine.labels else [engine.tokenization.spell(prompt, text) for text in row.targets]

@@ -55,7 +55,7 @@ class Trace(Question[TraceResult]):
                 raise PromptError(f"The column {settings.response!r} holds no text to follow. Fill it in.")
             before, (given,) = engine.tokenization.place(prompt, [text])
             length = max(len(given), length if settings.answer else 0)
-        _, _, targets, rule = self.row_answers(prompt)
+        _, _, targets, rule = self.row_answers(engine, prompt)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
             tracer = Tracer(engine, rules, opened)

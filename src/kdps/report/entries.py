@@ -4,9 +4,11 @@ from rich.table import Table
 from rich.text import Text
 
 from kdps.analysis.records.run import Run
-from kdps.escaping import visible
+from kdps.escaping import quoted, visible
 from kdps.questions.question import Row
 from kdps.store.records import Result
+
+THOUGHT_END = 70  # Characters shown of each end of a long thought.
 
 
 def entry(run: Run, result: Result) -> Table:
@@ -17,6 +19,12 @@ def entry(run: Run, result: Result) -> Table:
     gap = result.gap or 0.0
     prompt = [(f"#{result.index} ", "dim"), (visible(run.prompts[result.index].text, 160), "bold")]
     head = Row("tie" if gap < run.manifest.tolerance else f"gap {gap:.4f}", prompt, "bold")
-    for name, text, style in head, *run.question.rows(result):
+    thought = [Row("thought", _abridged(result.thought))] if result.thought else []
+    for name, text, style in head, *thought, *run.question.rows(result):
         table.add_row(Text(name, style), Text(text) if isinstance(text, str) else Text.assemble(*text))
     return table
+
+
+def _abridged(thought: str) -> str:
+    is_long = len(thought) > 3 * THOUGHT_END
+    return quoted(f"{thought[:THOUGHT_END]} … {thought[-THOUGHT_END:]}" if is_long else thought)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kdps.errors import Notify, PromptError
+from kdps.questions import thinking
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.pipeline import decided, settings_for
 from kdps.runner.spec import ModelSpec, RunSpec
@@ -39,5 +40,8 @@ def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator
         except PromptError as error:
             yield Preview(number, [], [], str(error))
         else:
+            is_inside = not engine.labels and engine.tokenization.thought_left_open(prompt)
+            if number == 0 and is_inside and not settings.thinking:
+                notify(thinking.NOTICE)
             given = [(role, engine.token_texts(each)) for role, each in plan.given]
             yield Preview(number, engine.token_texts(tokens), given)

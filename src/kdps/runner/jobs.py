@@ -1,18 +1,21 @@
 """Runs a job for each prompt on an engine in this process."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from kdps.errors import PromptError
 from kdps.models.engine import Engine
+from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
 from kdps.questions.question import NAN_LOGITS, Plan
 from kdps.questions.registry import question_of
 from kdps.questions.results import response_rules
+from kdps.questions.thinking import Asking, after_thinking
 from kdps.runner.backlog import Finished, Step, Work
 from kdps.search.scheduler import run_searches
-from kdps.search.tasks import Job
+from kdps.search.tasks import Job, Stages
 from kdps.store.manifest import Manifest
-from kdps.store.records import Prompt
+from kdps.store.records import Prompt, Result
 
 
 class LocalRunner:
@@ -25,6 +28,26 @@ class LocalRunner:
 
     def planned(self, prompt: Prompt) -> tuple[Plan, Tokens]:
         """The prompt's plan, and the tokens that it starts from."""
+        plan, tokens = self._question_plan(prompt)
+        if self.manifest.settings.thinking != "greedy":
+            return plan, tokens
+
+        def ask(with_thought: Prompt) -> Asking[Result]:
+            going_on, start = self._question_plan(with_thought)
+            return start, going_on.stages
+
+        def stages(opened: OpenPrompt) -> Stages[Result]:
+            try:
+                result, thought = yield from after_thinking(self.engine, prompt, opened, plan.length, ask)
+            except PromptError as error:
+                return self.question.failure(str(error))
+            text, tokens = self.engine.decode(thought.tokens), list(thought.tokens)
+            return replace(result, thought=text, thought_tokens=tokens, thought_cut_off=thought.is_cut_off)
+
+        reserve = plan.reserve + self.manifest.settings.max_thought_tokens // 2
+        return replace(plan, stages=stages, reserve=reserve), self.engine.encode(prompt, plan.length)
+
+    def _question_plan(self, prompt: Prompt) -> tuple[Plan, Tokens]:
         plan = self.question.plan(self.engine, self._rules, prompt)
         checked = self.engine.encode(prompt, plan.length)
         return plan, plan.tokens or checked

@@ -1,7 +1,7 @@
 """All that a process needs to open a run's engine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
@@ -9,6 +9,7 @@ from importlib.metadata import version
 from kdps.errors import Notify
 from kdps.models.engine import CheckedModel, Engine
 from kdps.models.sources import ModelSource, TokenizerSource
+from kdps.questions import thinking
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Manifest
@@ -41,7 +42,9 @@ class RunSpec(ModelSpec):
 
     def open(self, notify: Notify) -> tuple[Engine, Manifest]:
         engine = self.checked(notify).engine(self.settings, self.runtime, self.created, notify)
-        return engine, self.manifest_of(engine)
+        if is_thinking := thinking.starts_thinking(engine):
+            notify(thinking.NOTICE)
+        return engine, replace(self.manifest_of(engine), starts_thinking=is_thinking)
 
     def manifest_of(self, engine: Engine) -> Manifest:
         return Manifest(

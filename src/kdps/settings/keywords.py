@@ -27,6 +27,8 @@ class MeasureOptions(TypedDict, total=False):
     chat: bool | None
     system: str | None
     prefill: str
+    thinking: Literal["off", "greedy"] | None
+    max_thought_tokens: int
     chat_options: Mapping[str, object] | None
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
@@ -66,6 +68,8 @@ class AnswersOptions(TypedDict, total=False):
     chat: bool | None
     system: str | None
     prefill: str
+    thinking: Literal["off", "greedy"] | None
+    max_thought_tokens: int
     chat_options: Mapping[str, object] | None
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
@@ -109,6 +113,8 @@ class DiffOptions(TypedDict, total=False):
     chat: bool | None
     system: str | None
     prefill: str
+    thinking: Literal["off", "greedy"] | None
+    max_thought_tokens: int
     chat_options: Mapping[str, object] | None
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
@@ -143,6 +149,8 @@ class FlipOptions(TypedDict, total=False):
     chat: bool | None
     system: str | None
     prefill: str
+    thinking: Literal["off", "greedy"] | None
+    max_thought_tokens: int
     chat_options: Mapping[str, object] | None
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
@@ -175,6 +183,8 @@ class TraceOptions(TypedDict, total=False):
     chat: bool | None
     system: str | None
     prefill: str
+    thinking: Literal["off", "greedy"] | None
+    max_thought_tokens: int
     chat_options: Mapping[str, object] | None
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
@@ -216,6 +226,8 @@ class ConvergeOptions(TypedDict, total=False):
     chat: bool | None
     system: str | None
     prefill: str
+    thinking: Literal["off", "greedy"] | None
+    max_thought_tokens: int
     chat_options: Mapping[str, object] | None
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     column: str | None
@@ -258,6 +270,8 @@ class BoundaryOptions(TypedDict, total=False):
     chat: bool | None
     system: str | None
     prefill: str
+    thinking: Literal["off", "greedy"] | None
+    max_thought_tokens: int
     chat_options: Mapping[str, object] | None
     dtype: Literal["auto", "float32", "bfloat16", "float16", "float64"]
     device: object

@@ -287,10 +287,20 @@ class Settings(OptionGroup):
     prefill: str = option(
         "", ASKING, "Start the response with this text, which is not scored.", panel="Prompts", needs="text"
     )
+    thinking: Literal["off", "greedy"] | None = option(
+        None,
+        ASKING,
+        "For a thinking model: turn its thinking off, or let it think greedily and measure what follows.",
+        panel="Prompts",
+        needs="text",
+    )
+    max_thought_tokens: int = option(
+        4096, ASKING, "With --thinking greedy, close a thought after this many.", panel="Prompts", least=1
+    )
     chat_options: Mapping[str, object] = option(
         {},
         ASKING,
-        "A chat template variable, such as enable_thinking=false. Repeatable.",
+        "A chat template variable, such as reasoning_effort=low. Repeatable.",
         panel="Prompts",
         needs="text",
         parse=parse_chat_options,
@@ -330,6 +340,10 @@ class Settings(OptionGroup):
         if self.answer == "contains-target" and self.target is None:
             raise KdpsError(
                 "--answer contains-target looks for the row's right answer. Give --target COLUMN."
+            )
+        if "max_thought_tokens" in given and self.thinking != "greedy":
+            raise KdpsError(
+                "--max-thought-tokens limits a thought that is measured past. Give --thinking greedy too."
             )
         if self.odds:
             self._check_odds()

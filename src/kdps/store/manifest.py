@@ -40,6 +40,7 @@ class Manifest:
     isolated: bool = (
         False  # Whether each sequence runs alone, because the model's scores depend on the batch.
     )
+    starts_thinking: bool = False  # Whether the measured responses begin with the model's thinking.
     weight_bytes: int | None = None  # In their GGUF file, or else in memory.
     tolerance: float
     device: str

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, TypedDict, TypeVar
 
 from kdps.cells import lookup
 
-EDITION = 1
+EDITION = 2
 """Rises when a correction changes what stored results mean, so that a resumed run can redo them."""
 
 
@@ -29,9 +29,10 @@ class Prompt:
     text: str
     messages: Messages | None = None
     columns: Mapping[str, object] = field(default_factory=dict)
+    thought: tuple[int, ...] | None = None  # The tokens that the model has thought after it, once it has.
 
     def with_text(self, text: str) -> "Prompt":
-        """The prompt with another text, or another last message."""
+        """The prompt with another text, or another last message, and so without its thought."""
         turns = self.messages
         return Prompt(text, turns and [*turns[:-1], {**turns[-1], "content": text}], self.columns)
 
@@ -85,6 +86,10 @@ class Result:
     correct: bool | None = None
     margin: float | None = None
     margin_proven: bool | None = None
+
+    thought: str | None = None
+    thought_tokens: list[int] | None = None
+    thought_cut_off: bool | None = None
 
     edition: int = 0  # `EDITION` when it was stored. It is not exported.
 

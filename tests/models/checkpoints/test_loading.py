@@ -6,6 +6,7 @@ import torch
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, T5Config
 
 import kdps
+from every_architecture import tiny_architecture
 from kdps.models.checkpoints import loading
 from tiny import plain_score, tiny_model
 
@@ -95,3 +96,27 @@ def test_a_model_that_scales_by_the_batch_gives_each_prompt_its_own_result(token
     for record in run:
         alone = plain_score(model, tokenizer.encode(record["prompt"]), record["best_tokens"])
         assert record["best_logprob"] == pytest.approx(alone, abs=1e-4)
+
+
+def test_a_model_that_fails_to_load_leaves_no_folder(tmp_path):
+    (kept := tmp_path / "kept").mkdir()
+    for out in kept, kept / "runs" / "new":
+        for command in kdps.measure, kdps.boundary, kdps.converge:
+            with pytest.raises(kdps.KdpsError, match="no such file"):
+                command(["a", "b"], tmp_path / "absent", out=out)
+            assert list(tmp_path.rglob("*")) == [kept]
+
+
+def test_an_image_text_checkpoint_brings_the_template_of_its_processor(tmp_path, tokenizer):
+    """Such a template may read only lists of parts, and then skips plain text without a word."""
+    template = (
+        "{% for m in messages %}{% for part in m.content %}{{ part.text }}{% endfor %}<end>{% endfor %}"
+    )
+    (model := tiny_architecture("mistral3")).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": template}))
+    (record,) = measure(tmp_path, budget=5)
+    prompt = tokenizer.encode("the cat<end>", add_special_tokens=False)
+    assert record["best_logprob"] == pytest.approx(
+        plain_score(model, prompt, record["best_tokens"]), abs=1e-4
+    )

@@ -10,7 +10,8 @@ import torch
 from kdps import KdpsError
 from kdps.models.tree import attention
 from kdps.models.tree.attention import TreeAttention
-from tiny import ARCHITECTURES, EOS, NO_TREE, plain_logprobs, plain_score, tiny_model
+from kdps.models.tree.keyvalues import KeyValues
+from tiny import ARCHITECTURES, EOS, plain_logprobs, plain_score, tiny_model
 from toy import every_response
 
 PROMPTS = ["the cat sat on the mat and then the other one ran in", "the cat sat on a hat", "x"]
@@ -27,11 +28,10 @@ def assert_scores_are_plain(run, model, tokenizer, atol=2e-4):
 def test_scores_equal_a_plain_forward_pass(kind, measure, tokenizer, capsys):
     model = tiny_model(kind)
     run = measure(PROMPTS, model, max_new_tokens=4, budget=150)
-    assert capsys.readouterr().err.count("plain forward passes") == (kind in NO_TREE)
     assert_scores_are_plain(run, model, tokenizer)
     with patch.object(attention, "share_little", lambda *_: False):  # As for long prompts, and on a GPU.
         sampled = measure(PROMPTS, model, method="sample", k=20, temperature=3)
-    assert not capsys.readouterr().err or kind in NO_TREE
+    assert not capsys.readouterr().err
     assert_scores_are_plain(sampled, model, tokenizer)
 
     with torch.no_grad():
@@ -54,6 +54,11 @@ def test_a_faulty_tree_is_caught_at_load(measure, tokenizer, monkeypatch, capsys
     attend = TreeAttention.__call__
     monkeypatch.setattr(TreeAttention, "__call__", lambda *a, **k: attend(*a, **(k | {"scaling": 0.36})))
     model = tiny_model()
+    assert_scores_are_plain(measure(PROMPTS, model), model, tokenizer)  # With its own attention.
+    assert not capsys.readouterr().err
+
+    write = KeyValues.write
+    monkeypatch.setattr(KeyValues, "write", lambda cache, key, *rest: write(cache, key * 1.02, *rest))
     run = measure(PROMPTS, model)
     assert "differs from a plain forward pass" in capsys.readouterr().err
     assert_scores_are_plain(run, model, tokenizer)
@@ -65,6 +70,16 @@ def test_long_rope_falls_back_only_past_the_original_context(measure, tokenizer,
     model = tiny_model("phi3", original_max_position_embeddings=32, rope_parameters=rope)
     assert_scores_are_plain(measure(["x", "z" * 29, "q" * 50], model, max_new_tokens=4), model, tokenizer)
     assert "past 32 tokens" in capsys.readouterr().err
+
+
+def test_llama_4_takes_the_tree_within_its_chunk_in_passes_that_it_does_not_scale(measure, tokenizer, capsys):
+    shape = {"head_dim": 8, "intermediate_size_mlp": 48, "num_local_experts": 2, "no_rope_layers": [1, 0]}
+    model = tiny_model("llama4_text", attention_chunk_size=36, floor_scale=44, attn_scale=2.0, **shape)
+    many = [f"{n} cats sat on a mat" for n in range(12)]
+    assert_scores_are_plain(measure(many, model, budget=30), model, tokenizer)
+    assert not capsys.readouterr().err
+    assert_scores_are_plain(measure(["abcdefghijk" * 4], model, budget=30), model, tokenizer)
+    assert "past 36 tokens" in capsys.readouterr().err
 
 
 def test_a_window_that_only_the_mask_knows_is_respected(measure, tokenizer):

@@ -48,7 +48,7 @@ def test_packed_weights_come_out_of_the_memory_limit():
     weights = network.packed_bytes
     assert weights > 1e6
     for limit, packs in (1.9 * weights, False), (2.1 * weights, True):
-        sizes = choose_sizes(network, 100, Runtime(memory=limit / 1e9), weights)
+        sizes = choose_sizes(network, Runtime(memory=limit / 1e9), 100, packed_bytes=weights)
         assert sizes.packs == packs
         assert sizes.slots * 100 + packs * weights == pytest.approx(limit, abs=101)
 

@@ -114,7 +114,7 @@ def test_a_small_pool_costs_time_not_correctness():
         roomy, tight = local(), local(slots=16)
         assert_same(method(tight), method(roomy))
         assert tight.tree.rows_computed > roomy.tree.rows_computed
-        assert {len(keys) for keys, _ in tight.tree.attention.layers} == {16}
+        assert {len(keys) for keys, _ in tight.tree.attention.cache.layers} == {16}
 
 
 def limited(most_rows):

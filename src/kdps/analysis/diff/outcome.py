@@ -113,7 +113,17 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
             f"Its tokenizer differs from the first model's, so {counted(unscored, 'prompt')} have no KL and no top "
             "token. Their responses are compared as text."
         )
-    if reworded := sum(result.same_prompt is False for result in results):
+    reworded = sum(result.same_prompt is False for result in results)
+    if first.starts_thinking or rival.starts_thinking:
+        yield "The responses begin with thinking, and answers are read after it. See --thinking."
+    if unfinished := sum(bool(result.thought_cut_off) for result in results):
+        yield f"Its thought was closed early for {counted(unfinished, 'prompt')}. Raise --max-thought-tokens."
+    if first.settings.thinking == "greedy":
+        yield (
+            f"Each model's response follows its own greedy thought. For {counted(reworded, 'prompt')} those differ, "
+            "and so the KL is between tables after different thoughts."
+        )
+    elif reworded:
         yield (
             f"It reads {counted(reworded, 'prompt')} as other tokens, through its own chat template or tokenizer. "
             "To test the weights alone, give both models one --tokenizer."

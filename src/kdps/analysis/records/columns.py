@@ -37,6 +37,8 @@ class Columns:
         self._question, self._prompts, self._coordinates = question, prompts, coordinates
         self._thresholds, self._epsilon = thresholds, thresholds.epsilon_for(question.settings)
         self._own = [*COMMON, *question.columns()]
+        if question.settings.thinking == "greedy":
+            self._own += "thought", "thought_tokens", "thought_cut_off"
         if self._epsilon is not None:
             self._own.append("stratum")
         if coordinates:

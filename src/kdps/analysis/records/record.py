@@ -39,6 +39,9 @@ class Record(TypedDict, total=False):
     correct: bool | None
     margin: float | None
     margin_proven: bool | None
+    thought: str | None
+    thought_tokens: list[int] | None
+    thought_cut_off: bool | None
     stratum: Literal["well", "isohypse", "barrier", "undecided"] | None
     x: float | None
     y: float | None

@@ -66,6 +66,11 @@ def _check(texts: Sequence[str], grid: Grid, model: ModelSpec) -> None:
         raise KdpsError("--slot fills one template. Give a single prompt, or leave it out.")
     if model.settings.choices_column is not None:
         raise KdpsError("One choice is no contest. Give two or more, as --choices A,B.")
+    if model.settings.thinking == "greedy" and len(texts) > 1:
+        raise KdpsError(
+            "Each point between the prompts would think another thought, so no boundary lies between them. "
+            "Give --thinking off, or one template with --slot."
+        )
     if model.runtime.server is not None and len(texts) > 1:
         raise KdpsError(
             "A server takes no input embeddings, so it can't go between prompts. "

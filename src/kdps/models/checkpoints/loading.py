@@ -1,6 +1,7 @@
 """Loads a checkpoint by Hub name or folder."""
 
 import io
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
@@ -10,8 +11,11 @@ from pathlib import Path
 import torch
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
 from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     GenerationConfig,
@@ -21,7 +25,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
-from transformers.utils import has_file, logging
+from transformers.utils import cached_file, has_file, logging
 
 from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
 from kdps.hub import hub_or_cache
@@ -56,9 +60,7 @@ def load_model(
         place, which = located(name, runtime.revision)
         config = AutoConfig.from_pretrained(place, **which, **trust)
         check_supported(config)
-        auto = (
-            AutoModelForSequenceClassification if labels or names_classifier(config) else AutoModelForCausalLM
-        )
+        auto = AutoModelForSequenceClassification if labels or names_classifier(config) else _writer(config)
         if labels and labels != config.num_labels:
             config.num_labels = labels
         if getattr(config, "quantization_config", None) is None and dtype == "auto":
@@ -101,10 +103,24 @@ def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:
             name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
         place, which = located(name, revision)
         tokenizer = AutoTokenizer.from_pretrained(place, **which, trust_remote_code=runtime.trust_remote_code)
+        if not (tokenizer.chat_template or is_gguf(name)):
+            tokenizer.chat_template = _processor_template(name, revision)
     # Without its files, transformers makes an empty one.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise KdpsError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
     return tokenizer
+
+
+def _processor_template(name: str, revision: str | None) -> str | None:
+    """The chat template that an image-text checkpoint may keep apart from its tokenizer."""
+    path = cached_file(
+        name,
+        "chat_template.json",
+        revision=revision,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+    return None if path is None else str(json.loads(Path(path).read_bytes())["chat_template"])
 
 
 def check_findable(name: str, runtime: Runtime) -> None:
@@ -148,6 +164,14 @@ def check_supported(config: PreTrainedConfig) -> None:
         raise KdpsError(
             f"{config.model_type} is {kind}. Give a decoder-only language model, or a sequence classifier."
         )
+
+
+def _writer(config: PreTrainedConfig) -> type[PreTrainedModel]:
+    """The class that loads a model to write text. Most that also read images have no class for their text alone."""
+    kind = type(config)
+    needs_whole = kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    loader: type[PreTrainedModel] = AutoModelForImageTextToText if needs_whole else AutoModelForCausalLM
+    return loader
 
 
 def _widest_dtype(parameters: int, device: torch.device) -> str:

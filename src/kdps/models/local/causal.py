@@ -11,7 +11,8 @@ from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.engine import Engine
 from kdps.models.language import LanguageEngine, sample_text
-from kdps.models.local.checks import context_length, examine
+from kdps.models.local.architecture import context_length
+from kdps.models.local.checks import examine
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import Sizes, choose_sizes
 from kdps.models.local.tables import LocalTables
@@ -55,7 +56,8 @@ class CausalModel:
             self.network.pack()
 
     def sizes(self, runtime: Runtime) -> Sizes:
-        return choose_sizes(self.network, self.findings.slot_bytes, runtime, self.network.packed_bytes)
+        found, network = self.findings, self.network
+        return choose_sizes(network, runtime, found.slot_bytes, found.state_bytes, network.packed_bytes)
 
     def _read(self) -> None:
         """Take the weights as they are now, and check the model if its build is new."""
@@ -93,6 +95,8 @@ class CausalEngine(LanguageEngine):
             reach=self._findings.reach,
             slots=sizes.slots,
             batch_size=sizes.batch_size,
+            forking=self._findings.forking,
+            states=sizes.states,
             isolated=self.isolated,
             pack=network.pack if sizes.packs else None,
         )
@@ -113,7 +117,7 @@ class CausalEngine(LanguageEngine):
             reach, reason = self.model.reach, self._findings.reason
             if reach < self._findings.reach:
                 reason = "the pool holds no more; raise --memory"
-            where = f" past {reach:,} tokens" if self._findings.reach else ""
+            where = f" past {reach:,} tokens" if reach else ""
             self._notify(f"Using plain forward passes{where}, which are right but slower: {reason}.")
         return tokens
 

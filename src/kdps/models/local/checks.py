@@ -1,23 +1,21 @@
-"""What is found out about a model at load: how far a tree is right for it, and how exact its arithmetic is."""
+"""What is found out about a model at load: which tree is right for it and how far, and how exact its arithmetic is."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedConfig
 
 from kdps.errors import KdpsError, first_line
-from kdps.models.checkpoints.adapters import needs_own_forward
 from kdps.models.devices import is_out_of_memory
 from kdps.models.interface import OpenPrompt
+from kdps.models.local.architecture import OWN_STATE, has_state, obstacle, reach
 from kdps.models.prefixes import Tokens
+from kdps.models.tree.forking import Forking, ForkingTree
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import Asked, Tree
 
-UNLIMITED = 2**62
 BATCH_DEPENDENT = "its scores depend on the other prompts in a batch, so each sequence runs alone"
 LIKELY = 5  # Errors are measured on each position's likeliest tokens: responses are made of those.
 
@@ -29,8 +27,10 @@ CEILINGS = {torch.float64: 2e-3, torch.float32: 2e-3, torch.float16: 0.15, torch
 class Findings:
     reach: int  # The tree is right for sequences up to this long.
     reason: str  # Why no further.
-    slot_bytes: int
     token_error: float  # The most that rounding moved one token's log-probability.
+    slot_bytes: int = 0
+    forking: Forking | None = None  # How the tree is run, if not as one flat sequence.
+    state_bytes: int = 0
     isolated: bool = False  # Whether each sequence must run alone.
 
 
@@ -66,102 +66,84 @@ def depends_on_batch(network: PlainNetwork, sample: Tokens) -> bool:
 
 
 def examine(network: Network, sample: Tokens) -> Findings:
-    """Check the tree and the rounding on `sample`, which is ordinary text of at least 12 tokens."""
+    """Find the fastest way that is right on `sample`, which is ordinary text of at least 12 tokens."""
     noise = rounding_error(network, sample)
     if depends_on_batch(network, sample):
-        return Findings(0, BATCH_DEPENDENT, 0, noise, isolated=True)
-    if obstacle := _obstacle(network):
-        return Findings(0, obstacle, 0, noise)
+        return Findings(0, BATCH_DEPENDENT, noise, isolated=True)
+    if reason := obstacle(network.model, network.config):
+        return Findings(0, reason, noise)
 
-    tree = Tree(network, 4 * len(sample))
-    try:
-        error = _tree_error(network, tree, sample)
-    except Exception as failure:  # The model's own code met an attention function that it doesn't expect.
-        if isinstance(failure, RuntimeError) and is_out_of_memory(failure):
-            raise KdpsError("The model leaves no memory to run in. Use a smaller --dtype.") from failure
-        if tree.attention.layers:
-            return Findings(0, f"its code fails on a tree ({first_line(failure)[:80]})", 0, noise)
-        error = math.inf
-    if not tree.attention.layers:
-        return Findings(0, "its attention can't be replaced", 0, noise)
-    if not error <= ceiling_for(network.dtype):
-        return Findings(0, f"a tree differs from a plain forward pass by {error:.2g} nats", 0, noise)
-    reach, reason = _reach(network.config, tree.attention.saw_window)
-    return Findings(reach, reason, tree.attention.slot_bytes, max(noise, error))
+    trial = _Trial(network, sample, noise)
+    found = trial.forked(own_attention=False) if has_state(network.config) else trial.flat()
+    return found if found.reach else trial.forked(own_attention=True)
 
 
-def context_length(config: PreTrainedConfig) -> int:
-    """How many positions the model has. Some have no limit."""
-    length = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
-    if not isinstance(length, int) or length < 1:
-        return UNLIMITED
-    stretched = [
-        (rope.get("original_max_position_embeddings") or length) * (rope.get("factor") or 1)
-        for rope in _ropes(config)
-        if rope.get("rope_type") in ("dynamic", "yarn")
-    ]
-    return int(max([length, *stretched]))
+class _Trial:
+    """Sets trees against plain passes, on two prompts that start alike and have interleaved branches."""
 
+    def __init__(self, network: Network, sample: Tokens, noise: float) -> None:
+        self._network, self._noise, self._slots = network, noise, 4 * len(sample)
+        third, other = len(sample) // 3, sample[:1] + sample[:0:-1]
+        sibling = sample[: 2 * third] + other[1 : 1 + third]
+        # Each text with the length of its prompt, and then the lengths of response that each batch asks for.
+        self._texts = [(sample, third), (other, third - 1), (sibling, third)]
+        self._batches = range(third + 2), [third + 2], range(third + 3, 2 * third + 1)
+        self._expected = [_plain(network, text) for text, _ in self._texts]
 
-def _obstacle(network: Network) -> str | None:
-    """Why the model can't take a tree, if its layers show it.
+    def flat(self) -> Findings:
+        return self._findings(Tree(self._network, self._slots), None)
 
-    State outside attention leaks between branches, in half precision perhaps by less than the ceiling.
-    """
-    if needs_own_forward(network.model):
-        return "its adapter starts at certain tokens"
-    kinds = set(getattr(network.config, "layer_types", None) or ())
-    others = kinds - {"full_attention", "sliding_attention", "attention"}
-    if others or getattr(network.model, "_is_stateful", False):
-        return f"it has {', '.join(sorted(map(str, others))) or 'recurrent'} layers"
-    return None
+    def forked(self, *, own_attention: bool) -> Findings:
+        """Single steps are how every model generates. Some forget their state when they get more at once."""
+        stepping = self._forked(Forking(own_attention, stepwise=True))
+        if not stepping.reach:
+            return stepping
+        reading = self._forked(Forking(own_attention, stepwise=False))
+        is_as_exact = reading.token_error <= max(2 * stepping.token_error, CEILINGS[torch.float32])
+        if reading.reach and is_as_exact:
+            return replace(reading, token_error=max(reading.token_error, stepping.token_error))
+        return stepping
 
+    def _forked(self, forking: Forking) -> Findings:
+        tree = ForkingTree(self._network, self._slots, forking, self._slots)
+        found = self._findings(tree, forking)
+        if found.reach and has_state(self._network.config) and not tree.states.state_bytes:
+            return Findings(0, OWN_STATE, self._noise)
+        return replace(found, state_bytes=tree.states.state_bytes)
 
-def _reach(config: PreTrainedConfig, saw_window: bool) -> tuple[int, str]:
-    """How long a sequence the tree is right for, and why: the limits that a short sample can't show."""
-    limits = [(UNLIMITED, "")]
-    for rope in _ropes(config):
-        if rope.get("rope_type") in ("dynamic", "longrope"):
-            original = rope.get("original_max_position_embeddings") or config.max_position_embeddings
-            limits.append((original, "its position encoding changes with the length"))
-    window = getattr(config, "sliding_window", None)
-    if (
-        window
-        and not saw_window
-        and "sliding_attention" in (getattr(config, "layer_types", None) or ["sliding_attention"])
-    ):
-        limits.append((window, "it hides its sliding window from the attention function"))
-    return min(limits)
+    def _findings(self, tree: Tree, forking: Forking | None) -> Findings:
+        try:
+            error = self._tree_error(tree)
+        except Exception as failure:  # The model's own code met something that it doesn't expect.
+            if isinstance(failure, RuntimeError) and is_out_of_memory(failure):
+                raise KdpsError("The model leaves no memory to run in. Use a smaller --dtype.") from failure
+            return Findings(0, f"its code fails on a tree ({first_line(failure)[:80]})", self._noise)
+        own_attention, slot_bytes = bool(forking and forking.own_attention), tree.attention.cache.slot_bytes
+        if not (slot_bytes or (own_attention and has_state(self._network.config))):
+            return Findings(0, "it keeps no keys and values that kdps can reach", self._noise)
+        if not error <= ceiling_for(self._network.dtype):
+            return Findings(0, f"a tree differs from a plain forward pass by {error:.2g} nats", self._noise)
+        longest, reason = reach(self._network.config, knows_window=own_attention or tree.attention.saw_window)
+        return Findings(longest, reason, max(self._noise, error), slot_bytes, forking)
 
-
-def _ropes(config: PreTrainedConfig) -> list[dict[str, Any]]:
-    """The model's RoPE parameters: one set, or one for each kind of layer."""
-    parameters = getattr(config, "rope_parameters", None) or {}
-    return [parameters, *(value for value in parameters.values() if isinstance(value, dict))]
-
-
-def _tree_error(network: Network, tree: Tree, sample: Tokens) -> float:
-    """How far a tree is from plain passes, on two prompts with a common start and interleaved branches."""
-    third = len(sample) // 3
-    other = sample[:2] + sample[:1:-1]
-    sibling = sample[: 2 * third] + other[2 : 2 + third]
-    first, second = OpenPrompt(sample[:third]), OpenPrompt(other[:third])
-    branches = [(p, s, _plain(network, s)) for p, s in [(first, sample), (second, other), (first, sibling)]]
-    errors = []
-    for ends in range(third, 2 * third + 2), range(2 * third + 2, 3 * third + 1):
-        nodes = [
-            (prompt, prompt.prefixes.path(tokens[third:end])[-1:])
-            for end in ends
-            for prompt, tokens, _ in branches
-        ]
-        asked = [Asked(prompt, node, np.array([place])) for place, (prompt, node) in enumerate(nodes)]
-        wanted = torch.stack([logprobs[end - 1] for end in ends for _, _, logprobs in branches])
-        with torch.inference_mode():
-            for done in tree.passes(asked, (), 4 * len(sample)):
-                errors.append(
-                    _error(done.logits.float().log_softmax(dim=-1).cpu(), wanted[done.places.tolist()])
-                )
-    return float(np.max(errors))
+    def _tree_error(self, tree: Tree) -> float:
+        prompts = {text[:start]: OpenPrompt(text[:start]) for text, start in self._texts}
+        errors = []
+        for lengths in self._batches:
+            asked: list[Asked] = []
+            wanted = []
+            for length, ((text, start), logprobs) in product(
+                lengths, zip(self._texts, self._expected, strict=True)
+            ):
+                prompt = prompts[text[:start]]
+                node = prompt.prefixes.path(text[start : start + length])[-1:]
+                asked.append(Asked(prompt, node, np.array([len(asked)])))
+                wanted.append(logprobs[start + length - 1])
+            with torch.inference_mode():
+                for done in tree.passes(asked, (), self._slots):
+                    logprobs = done.logits.float().log_softmax(dim=-1).cpu()
+                    errors.append(_error(logprobs, torch.stack([wanted[place] for place in done.places])))
+        return float(np.max(errors))
 
 
 def _plain(network: PlainNetwork, tokens: Tokens) -> Tensor:

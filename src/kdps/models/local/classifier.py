@@ -19,7 +19,8 @@ from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import without_cudnn_attention
 from kdps.models.engine import Engine
-from kdps.models.local.checks import context_length, depends_on_batch, rounding_error
+from kdps.models.local.architecture import context_length
+from kdps.models.local.checks import depends_on_batch, rounding_error
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
 from kdps.models.prefixes import Tokens
@@ -105,12 +106,12 @@ class ClassifierEngine:
         if unusable := [each.flag for each in for_text if getattr(settings, each.name)]:
             raise KdpsError(f"A classifier answers with a label, so leave out {', '.join(unusable)}.")
         self._tokenizer, self._identity = tokenizer, checked.identity
-        self._context = min(context_length(model.config), tokenizer.model_max_length)
+        self.context = min(context_length(model.config), tokenizer.model_max_length)
         self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
         self.labels: list[str] | None = self._labels
         self.settings = replace(settings, chat=False, max_new_tokens=1)
         self.tolerance, self.isolated = tolerance(checked.token_error, 4), checked.isolated
-        batch_size = choose_sizes(checked.network, 0, runtime).batch_size
+        batch_size = choose_sizes(checked.network, runtime).batch_size
         self.model = LocalModel(
             checked.network, reach=0, slots=0, batch_size=batch_size, isolated=self.isolated
         )
@@ -125,9 +126,9 @@ class ClassifierEngine:
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         tokens = tuple(self._tokenizer.encode(plain_text(prompt), verbose=False))
-        if len(tokens) > self._context:
+        if len(tokens) > self.context:
             raise PromptError(
-                f"The prompt's {len(tokens):,} tokens don't fit the model's {self._context:,}. Shorten it."
+                f"The prompt's {len(tokens):,} tokens don't fit the model's {self.context:,}. Shorten it."
             )
         return tokens
 

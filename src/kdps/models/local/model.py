@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import cast
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from kdps.models.interface import Children, Given, Nodes, OpenPrompt, Pending, Q
 from kdps.models.local.checks import LIKELY, ceiling_for
 from kdps.models.local.children import Answers
 from kdps.models.prefixes import ROOT, Tokens
+from kdps.models.tree.forking import Forking, ForkingTree
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import Asked, Pass, Tree, plain_passes
 
@@ -24,7 +26,8 @@ PACK_AT = 5  # The batch. Packing takes about as long as ten passes of a few row
 class LocalModel:
     """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly.
 
-    It calls `pack` once a run has shown that it is long enough to repay that.
+    With `forking`, the tree keeps that many `states`. It calls `pack` once a run has shown that it is long
+    enough to repay that.
     """
 
     def __init__(
@@ -34,6 +37,8 @@ class LocalModel:
         reach: int,
         slots: int,
         batch_size: int,
+        forking: Forking | None = None,
+        states: int = 0,
         isolated: bool = False,
         pack: Callable[[], None] | None = None,
     ) -> None:
@@ -41,17 +46,20 @@ class LocalModel:
         self.batch_size = batch_size
         self.lookahead = 1 if network.device.type == "cuda" else 0
         self.reach = min(reach, slots)
-        self.tree = Tree(cast(Network, network), slots if reach else 0)  # Never run without a reach.
+        whole, slots = cast(Network, network), slots if reach else 0  # No tree is run without a reach.
+        self.tree = ForkingTree(whole, slots, forking, states) if forking else Tree(whole, slots)
+        self._open: WeakSet[OpenPrompt] = WeakSet()
         self._network = network
         keep_freed_memory()
 
     def has_room(self, tokens: int) -> bool:
         pool = self.tree.pool
-        return not self.reach or pool.used + tokens <= pool.capacity * 5 // 8
+        fits = pool.used + tokens <= pool.capacity * 5 // 8 and len(self._open) < self.tree.most_prompts
+        return fits or not self.reach
 
     def can_fade(self, tokens: Tokens, length: int) -> bool:
         """Whether an all but absent token changes nothing, in prompts and responses of this total length."""
-        if length > self.reach:
+        if length > self.reach or not self.tree.is_flat:
             return False
         blends, ceiling = self.tree.blends, ceiling_for(self._network.dtype)
         try:
@@ -65,9 +73,11 @@ class LocalModel:
         return blends.fading
 
     def open(self, tokens: Tokens) -> OpenPrompt:
-        return OpenPrompt(tokens)
+        self._open.add(prompt := OpenPrompt(tokens))
+        return prompt
 
     def release(self, prompt: OpenPrompt) -> None:
+        self._open.discard(prompt)
         self.tree.pool.release(prompt)
 
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:

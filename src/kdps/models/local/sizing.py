@@ -4,22 +4,30 @@ from typing import NamedTuple
 
 from kdps.errors import KdpsError
 from kdps.models.devices import free_bytes
+from kdps.models.tree.forking import LEAST_STATES
 from kdps.models.tree.network import PlainNetwork
 from kdps.settings.runtime import Runtime
 
 CPU_BATCH = 1024  # Larger ones are no faster, unless the model is so narrow that Python's time counts.
 NARROW = 1024  # Logits and hidden values of a token, together.
 CPU_SLOTS = 43_000  # Enough for the tree of 2,500 draws of 32 tokens. Unused slots take no memory.
+IN_FLIGHT = 1.5  # For each state that is kept, a pass may hold a quarter of a copy and of its successor.
 
 
 class Sizes(NamedTuple):
     slots: int  # Of the pool.
+    states: int  # How many of them can have a state.
     batch_size: int
     packs: bool  # Whether there is room for packed weights.
 
 
-def choose_sizes(network: PlainNetwork, slot_bytes: int, runtime: Runtime, packed_bytes: int = 0) -> Sizes:
-    """Share out the memory for caches: `--memory`, or else half of what is free. Packed weights get up to half."""
+def choose_sizes(
+    network: PlainNetwork, runtime: Runtime, slot_bytes: int = 0, state_bytes: int = 0, packed_bytes: int = 0
+) -> Sizes:
+    """Share out the memory for caches: `--memory`, or else half of what is free.
+
+    Packed weights get up to half. If the model has states, keys and values get up to half of the rest.
+    """
     free = free_bytes(network.device)
     if network.device.type == "cuda":
         # A token in flight holds its logits, perhaps rescaled into a copy, and a layer's activations.
@@ -32,7 +40,11 @@ def choose_sizes(network: PlainNetwork, slot_bytes: int, runtime: Runtime, packe
     if room > free:
         raise KdpsError(f"Only {free / 1e9:.1f} GB are free on {network.device}. Lower --memory.")
     packs = packed_bytes <= room // 2
-    slots = (room - packed_bytes if packs else room) // max(slot_bytes, 1)
-    if runtime.memory is None:
-        slots = min(slots, max(CPU_SLOTS, 32 * batch_size))
-    return Sizes(slots, runtime.batch_size or batch_size, packs)
+    room -= packed_bytes if packs else 0
+    slots = states = max(CPU_SLOTS, 32 * batch_size)
+    if slot_bytes:
+        fitting = (room // 2 if state_bytes else room) // slot_bytes
+        slots = min(slots, fitting) if runtime.memory is None else fitting
+    if state_bytes:
+        states = min(states, int((room - slots * slot_bytes) / IN_FLIGHT / state_bytes))
+    return Sizes(slots if states >= LEAST_STATES else 0, states, runtime.batch_size or batch_size, packs)

@@ -12,9 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.arrays import Ints
+from kdps.models.tree.shapes import power_from
 
 GATHER_COST = 12  # Gathering one slot costs about as much as attending to it from this many rows.
 CALL_COST = 6000  # One more attention call, in pairs of a row and a slot.
+PADDED_HEIGHTS = (1, 16, 256)
+LEAST_BLOCKS, LEAST_WIDTH = 4, 64  # Of a padded group.
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,10 @@ class Group:
     distance: NDArray[np.int32]  # [blocks, height, width]: from a row back to a slot on its path, else −1
 
 
-def lay_out(paths: NDArray[np.int32], lengths: Ints) -> tuple[list[Group], Ints]:
+def lay_out(paths: NDArray[np.int32], lengths: Ints, *, padded: bool = False) -> tuple[list[Group], Ints]:
     """Group the rows, and say where each row comes in the groups' flattened and joined `rows`.
 
-    `paths` [rows, longest] is padded with −1.
+    `paths` [rows, longest] is padded with −1. Groups that are `padded` have one of a few shapes.
     """
     order = np.argsort(paths.view(f"V{paths[0].nbytes}")[:, 0])
     table, lengths = paths[order], lengths[order]
@@ -35,7 +38,10 @@ def lay_out(paths: NDArray[np.int32], lengths: Ints) -> tuple[list[Group], Ints]
     shared[1:] = ((table[1:] == table[:-1]) & (table[1:] >= 0)).sum(axis=1)
 
     heights = [2**power for power in range((len(paths) - 1).bit_length() + 1)]
-    height = min(heights, key=lambda h: int(_widths(lengths, shared, h).sum()) * (h + GATHER_COST))
+    height = min(
+        PADDED_HEIGHTS if padded else heights,
+        key=lambda h: int(_widths(lengths, shared, h).sum()) * (h + GATHER_COST),
+    )
     widths = _widths(lengths, shared, height)
     shared[::height] = 0
     columns = np.arange(table.shape[1])
@@ -44,8 +50,12 @@ def lay_out(paths: NDArray[np.int32], lengths: Ints) -> tuple[list[Group], Ints]
 
     groups = []
     for blocks in _similar(widths, height):
+        width = int(widths[blocks].max())
+        if padded:
+            blocks = np.resize(blocks, power_from(LEAST_BLOCKS, len(blocks)))
+            width = power_from(LEAST_WIDTH, width)
         rows = np.minimum(blocks[:, None] * height + np.arange(height), len(paths) - 1)
-        column = np.arange(widths[blocks].max())
+        column = np.arange(width)
         real = column < widths[blocks, None]
         entry = starts[blocks, None] + column * real
         slots, positions = union[entry], position[entry]

@@ -1,5 +1,7 @@
 """Forward passes of a transformers model, which is borrowed for each pass and handed back unchanged."""
 
+import inspect
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -7,8 +9,9 @@ from typing import Protocol, TypeAlias, cast
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, PreTrainedConfig, PreTrainedModel
+from transformers import AttentionInterface, Cache, PreTrainedConfig, PreTrainedModel
 
+from kdps.errors import KdpsError
 from kdps.models.devices import without_cudnn_attention
 from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.fusing import fused
@@ -46,6 +49,15 @@ class Network:
         self._configs = list(
             {id(c): c for m in self._modules if hasattr(c := getattr(m, "config", 0), "sub_configs")}.values()
         )
+        bare = (
+            model.get_base_model() if hasattr(model, "get_base_model") else model
+        )  # PEFT hides its arguments.
+        self._arguments = inspect.signature(getattr(bare, "_orig_mod", bare).forward).parameters
+        capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
+        self._own_attention = "eager" if capped else None
+        # Llama 4 scales its queries from this row on, and takes a row's number for its position.
+        is_scaled = getattr(self.config, "attn_temperature_tuning", False)
+        self.most_rows: int = self.config.floor_scale - 1 if is_scaled else sys.maxsize
         self._head = model.get_output_embeddings()
         self._project = Head(self._head)
         self._packable = {m: weight for m in self._modules if (weight := packable_weight(m)) is not None}
@@ -94,24 +106,47 @@ class Network:
         self, tokens: Tensor, positions: Tensor, rows: Tensor, attention: TreeAttention
     ) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [len(rows), size] of a flat pass that `attention` is prepared for."""
-        previous = _attention.set(attention)
-        try:
+        with _attending(attention):
             inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
             logits, hidden = self._forward(inputs, rows, _TREE, self._project, self._packed or {})
-        finally:
-            _attention.reset(previous)
+        return logits[0], hidden[0]
+
+    def continued(
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        rows: Tensor,
+        cache: Cache,
+        attention: TreeAttention | Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The same for tokens [sequences, length] that follow those in the cache. `rows` count through them all.
+
+        In place of our `attention`, a mask or None has the model use its own.
+        """
+        name = next(
+            (name for name in ("cache", "cache_params") if name in self._arguments), "past_key_values"
+        )
+        inputs = {"input_ids": tokens, name: cache, "use_cache": True}
+        if "position_ids" in self._arguments:
+            inputs["position_ids"] = positions
+        with ExitStack() as undo:
+            if isinstance(attention, TreeAttention):
+                implementation: str | None = _TREE
+                undo.enter_context(_attending(attention))
+            else:
+                implementation, inputs["attention_mask"] = self._own_attention, attention
+            logits, hidden = self._forward(inputs, rows, implementation, self._project, self._packed or {})
         return logits[0], hidden[0]
 
     def _plain(
         self, tokens: Tensor, last: int, project: Product, products: Products
     ) -> tuple[Tensor, Tensor]:
-        capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
         inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-        return self._forward(inputs, slice(-last, None), "eager" if capped else None, project, products)
+        return self._forward(inputs, slice(-last, None), self._own_attention, project, products)
 
     def _forward(
         self,
-        inputs: dict[str, Tensor],
+        inputs: Mapping[str, object],
         rows: Tensor | slice,
         implementation: str | None,
         project: Product,
@@ -121,7 +156,11 @@ class Network:
         seen = []
 
         def head(hidden: Tensor) -> Tensor:
-            seen.append(hidden[:, rows])
+            if hidden.ndim != 3:
+                raise KdpsError(
+                    f"{self.config.model_type} predicts several tokens at once. Give an ordinary causal language model."
+                )
+            seen.append(hidden[:, rows] if isinstance(rows, slice) else hidden.flatten(0, 1)[None, rows])
             return project(seen[-1])
 
         with (
@@ -129,7 +168,7 @@ class Network:
             without_cudnn_attention(self.device),
             self._borrowed({**products, self._head: head}, implementation),
         ):
-            logits = self.model(**inputs, use_cache=False, return_dict=True).logits
+            logits = self.model(**{"use_cache": False, **inputs}, return_dict=True).logits
         return logits, seen[-1]
 
     @contextmanager
@@ -142,6 +181,15 @@ class Network:
             for layer, product in products.items():
                 undo.enter_context(replaced(layer, "forward", product))
             yield
+
+
+@contextmanager
+def _attending(attention: TreeAttention) -> Iterator[None]:
+    previous = _attention.set(attention)
+    try:
+        yield
+    finally:
+        _attention.reset(previous)
 
 
 def evaluating(modules: Iterable[torch.nn.Module], undo: ExitStack) -> None:

@@ -16,6 +16,7 @@ from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.blends import Blends
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.pool import NONE, Placed, Pool
+from kdps.models.tree.shapes import padded_rows, wants_few_shapes
 
 SLACK = 2**26  # Bytes that may fill with dead branches between sweeps,
 LEAST_SLACK = 2048  # and at least this many slots.
@@ -61,7 +62,10 @@ class Tree:
     A node's missing ancestors, be they prompt tokens or dropped branches, are extra rows in the same pass.
     """
 
+    is_flat = True  # Whether a pass is one sequence, whose positions and attention are all ours.
+
     def __init__(self, network: Network, capacity: int) -> None:
+        self.most_prompts = capacity  # That may be open at a time.
         self.pool = Pool(capacity)
         self.attention = TreeAttention(capacity)
         self.rows_computed = 0
@@ -72,7 +76,7 @@ class Tree:
 
     def passes(self, asked: Sequence[Asked], upcoming: Iterable[Nodes], batch_size: int) -> Iterator[Pass]:
         pool = self.pool
-        slack = max(SLACK // (self.attention.slot_bytes or 1), LEAST_SLACK)
+        slack = max(SLACK // (self.attention.cache.slot_bytes or 1), LEAST_SLACK)
         if pool.used > min(self._kept * 9 // 8 + slack, pool.capacity * 7 // 8):
             pool.keep(chain((each[:2] for each in asked), upcoming), pool.capacity * 3 // 4)
             self._kept = pool.used
@@ -83,7 +87,7 @@ class Tree:
             if placed := pool.place(first.prompt, first.nodes):
                 ready.append((placed, first.places))
                 continue
-            yield from self._run(ready, batch_size)
+            yield from self._run(*_joined(ready), batch_size)
             ready, used = [], pool.used
             pool.keep((each[:2] for each in [first, *reversed(waiting)]), pool.capacity // 2)
             if pool.used < used:
@@ -93,26 +97,23 @@ class Tree:
             else:  # One node always fits in an empty pool.
                 pool.clear()
                 waiting.append(first)
-        yield from self._run(ready, batch_size)
+        yield from self._run(*_joined(ready), batch_size)
 
-    def _run(self, ready: Sequence[tuple[Placed, Ints]], batch_size: int) -> Iterator[Pass]:
-        if not ready:
+    def _run(self, slots: Ints, places: Ints, batch_size: int) -> Iterator[Pass]:
+        """Compute the slots, which come after their ancestors. The place is NONE for one that is only context."""
+        if not len(slots):
             return
-        slots = np.concatenate([placed.slots for placed, _ in ready])
-        places, start = np.full(len(slots), NONE), 0  # NONE for a row that is only context.
-        for placed, own in ready:
-            places[placed.asked + start] = own
-            start += len(placed.slots)
-
-        count, device = -(-len(slots) // batch_size), self._network.device
+        count, device = -(-len(slots) // min(batch_size, self._network.most_rows)), self._network.device
         for rows, answers in zip(np.array_split(slots, count), np.array_split(places, count), strict=True):
-            answered = np.flatnonzero(answers != NONE)
-            inputs = self.pool.token[rows], self._begin(rows), answered
-            tokens, positions, chosen = (upload(values, device) for values in inputs)
-            logits, hidden = self._network.tree(tokens, positions, chosen, self.attention)
             self.rows_computed += len(rows)
+            chosen = answered = np.flatnonzero(answers != NONE)
+            if wants_few_shapes(device):
+                rows, chosen = padded_rows(rows)[: self._network.most_rows], padded_rows(answered)
+            inputs = self.pool.token[rows], self._begin(rows), chosen
+            tokens, positions, uploaded = (upload(values, device) for values in inputs)
+            logits, hidden = self._network.tree(tokens, positions, uploaded, self.attention)
             if len(answered):
-                yield Pass(answers[answered], logits, hidden)
+                yield Pass(answers[answered], logits[: len(answered)], hidden[: len(answered)])
 
     def _begin(self, slots: Ints) -> NDArray[np.int64 | np.float32]:
         """Prepare the attention, and give each row's position."""
@@ -125,3 +126,13 @@ class Tree:
         earlier = np.arange(paths.shape[1]) < positions[:, None]
         faded: NDArray[np.float32] = self._presence[paths].sum(axis=1, where=earlier)
         return faded
+
+
+def _joined(ready: Sequence[tuple[Placed, Ints]]) -> tuple[Ints, Ints]:
+    """All the slots to compute, and each one's place in the batch or else NONE."""
+    slots = np.concatenate([np.empty(0, dtype=np.int64), *(placed.slots for placed, _ in ready)])
+    places, start = np.full(len(slots), NONE), 0
+    for placed, own in ready:
+        places[placed.asked + start] = own
+        start += len(placed.slots)
+    return slots, places

@@ -25,13 +25,13 @@ class Placed(NamedTuple):
 
 
 class Pool:
-    """`token` and `position` go by slot."""
+    """`token`, `position` and `parent` go by slot."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.token = np.empty(capacity, dtype=np.int64)
         self.position = np.empty(capacity, dtype=np.int64)
-        self._parent = np.empty(capacity, dtype=np.int32)
+        self.parent = np.empty(capacity, dtype=np.int64)
         self._touched = 0  # No slot from this one on has been used, so its memory is not yet taken.
         self._freed = np.empty(0, dtype=np.int64)
         self._prompt_slots: dict[tuple[int, int], int] = {}  # By the parent's slot and the token.
@@ -61,7 +61,7 @@ class Pool:
         if unread:
             context, held[ROOT] = context[:-1], context[-1]
         held[fresh] = slots = self._take(len(fresh))
-        self._parent[slots] = held[prefixes.parent[fresh]]
+        self.parent[slots] = held[prefixes.parent[fresh]]
         self.token[slots] = prefixes.token[fresh]
         self.position[slots] = prefixes.length[fresh] + (len(prompt.tokens) - 1)
         return Placed(np.concatenate([context, held[rows]]), rows.searchsorted(nodes) + len(context))
@@ -78,6 +78,12 @@ class Pool:
         # Past a path's end the distance is negative, and so reads the padding.
         firsts = positions * len(slots) + np.arange(len(slots))
         return backwards.take(firsts[:, None] - np.arange(longest) * len(slots))
+
+    def roots(self) -> Ints:
+        """The slots of the open prompts' last tokens, for those that have one."""
+        return np.array(
+            [held[ROOT] for held in self._node_slots.values() if held[ROOT] != NONE], dtype=np.int64
+        )
 
     def keep(self, wanted: Iterable[Nodes], limit: int) -> None:
         """Keep the paths of the first nodes, as many as fit in `limit` slots, and free all other slots."""
@@ -122,7 +128,7 @@ class Pool:
     def _read(self, parent: int, tokens: Tokens, length: int) -> Ints:
         """Give slots to the last tokens of a prompt of that length."""
         slots = self._take(len(tokens))
-        self._parent[slots] = parents = [parent, *slots[:-1].tolist()]
+        self.parent[slots] = parents = [parent, *slots[:-1].tolist()]
         self.token[slots], self.position[slots] = tokens, np.arange(length - len(tokens), length)
         self._prompt_slots.update(zip(zip(parents, tokens, strict=True), slots.tolist(), strict=True))
         return slots
@@ -145,7 +151,7 @@ class Pool:
 
     def _ancestors(self, longest: int) -> Iterator[tuple[int, NDArray[np.int32]]]:
         """The distances 1, 2, 4 and so on under `longest`, each with every slot's ancestor that far back."""
-        distance, ancestor = 1, np.append(self._parent[: self._touched], np.int32(NONE))
+        distance, ancestor = 1, np.append(self.parent[: self._touched], NONE).astype(np.int32)
         while distance < longest:
             yield distance, ancestor
             distance, ancestor = 2 * distance, ancestor.take(ancestor)

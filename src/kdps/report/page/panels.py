@@ -60,6 +60,8 @@ def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None =
             "flip": f"{sum(key is not None for key in own['Flips to']):,}",
         } | tiles
         del tiles[proven]
+    if run.manifest.settings.thinking == "greedy":
+        own["Thought"] = [result.thought for result in results]
     if p_right := [p for p in own.get("P(right)", ()) if isinstance(p, float)]:
         tiles["expected accuracy"] = percent(float(np.mean(p_right)))
     return _panel(run, results, places, surface.epsilon) | {

@@ -40,7 +40,7 @@ class Proof:
     """
 
     def __init__(self, prompt: OpenPrompt, reader: Reader, under: Sampler | None, lightest: float) -> None:
-        self.tally = Tally(reader.rule.stem)
+        self.tally = Tally((reader.rule.bare or reader.rule).stem)
         self.tally.open[""] = 1.0
         self.frontier: list[tuple[float, Tokens, str]] = [(-1.0, (), "")]  # A heap of −mass, prefix and stem.
         self.rests: list[Rest] = []

@@ -1,0 +1,85 @@
+"""The marks that set a model's thinking off from its answer, and rules that read only the answer."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from kdps.grading.rules import Rule
+
+
+class Marks(NamedTuple):
+    """How one family of models writes a thought."""
+
+    opener: str
+    closer: str
+    closing: str  # What ends a thought that is under way, up to the answer.
+    empty: str  # What stands before an answer without a thought.
+
+    @property
+    def sign(self) -> str:
+        """The opener's first token, which a model of this family has in its template or its vocabulary."""
+        return self.opener[: self.opener.find(">") + 1] or self.opener
+
+
+def _tags(opener: str, closer: str, space: str = "") -> Marks:
+    closing = f"{space}{closer}{space * 2}"
+    return Marks(opener, closer, closing, f"{opener}{space}{closing}")
+
+
+_FINAL = "<|channel|>final<|message|>"
+FAMILIES = (
+    _tags("<think>", "</think>", "\n"),  # Qwen, DeepSeek, GLM, Nemotron, MiniMax, SmolLM3 and most others.
+    _tags("[THINK]", "[/THINK]"),  # Mistral.
+    _tags("<seed:think>", "</seed:think>"),
+    _tags("<mm:think>", "</mm:think>"),
+    Marks("<|channel>thought", "<channel|>", "<channel|>", "<|channel>thought\n<channel|>"),  # Gemma 4.
+    Marks("<|channel|>analysis<|message|>", _FINAL, f"<|end|><|start|>assistant{_FINAL}", _FINAL),  # gpt-oss.
+)
+_OPENERS = tuple(marks.opener for marks in FAMILIES)
+_BEGINNINGS = frozenset(opener[:end] for opener in _OPENERS for end in range(len(opener)))
+
+
+def left_open(prompt: str) -> Marks | None:
+    """The marks of the thought that a prompt ends by opening."""
+    return next((marks for marks in FAMILIES if prompt.rstrip().endswith(marks.opener)), None)
+
+
+def opened_by(response: str) -> Marks | None:
+    """The marks of the thought that a response begins with."""
+    if not (start := response.lstrip()).startswith(_OPENERS):
+        return None
+    return next(marks for marks in FAMILIES if start.startswith(marks.opener))
+
+
+def may_yet_open(response: str) -> bool:
+    """Whether the response is too short to tell if it begins with a thought."""
+    return response.lstrip() in _BEGINNINGS
+
+
+def after_thought(response: str, inside: Marks | None) -> str | None:
+    """The response without its thought, or None if that never ends. It may begin `inside` of one."""
+    if (marks := inside or opened_by(response)) is None:
+        return response
+    _, closer, answer = response.partition(marks.closer)
+    return answer.lstrip() if closer else None
+
+
+def past_thoughts(rule: Rule, inside: Marks | None) -> Rule:
+    """The rule, reading only what follows a response's thought."""
+    read, is_settled, stem = rule.answer, rule.is_settled, rule.stem
+
+    def answer(response: str) -> str | None:
+        return None if (text := after_thought(response, inside)) is None else read(text)
+
+    def certain(response: str) -> str:
+        return "" if may_yet_open(response) else after_thought(response, inside) or ""
+
+    def has_settled(response: str) -> bool:
+        return bool(is_settled and (text := certain(response)) and is_settled(text))
+
+    return replace(
+        rule,
+        answer=answer,
+        is_settled=has_settled if is_settled else None,
+        stem=(lambda response: stem(certain(response))) if stem else None,
+        bare=rule,
+    )

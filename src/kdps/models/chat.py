@@ -1,0 +1,124 @@
+"""A chat template under a run's settings: from messages to text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from kdps.errors import KdpsError, PromptError, first_line
+from kdps.settings.measuring import Settings
+from kdps.store.records import Messages
+
+if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
+    from transformers import PreTrainedTokenizerBase
+
+_MARK = "kdps"
+_QUESTION: Messages = [{"role": "user", "content": "Hello"}]
+_EXCHANGE: Messages = [*_QUESTION, {"role": "assistant", "content": _MARK}]
+_DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_RESERVED = (
+    "conversation",
+    "messages",
+    "chat_template",
+    "tokenize",
+    "add_generation_prompt",
+    "continue_final_message",
+)
+# The variables by which templates turn thinking off and on.
+_SWITCHES = {"enable_thinking": (False, True), "thinking": (False, True), "thinking_budget": (0, -1)}
+
+
+class ChatTemplate:
+    """`today` is the date that it prints, so that a run resumed tomorrow has the same prompts."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings, today: datetime) -> None:
+        self._tokenizer, self._options = tokenizer, dict(settings.chat_options)
+        self.source = _DATE.sub(
+            lambda call: json.dumps(today.strftime(call[2])), tokenizer.get_chat_template()
+        )
+        self._wants_parts = False
+        if not self._shows_text():  # As in many models that also read images.
+            self._wants_parts = True
+            self._wants_parts = self._shows_text()
+        self.switch = self._find_switch() if settings.thinking else None  # That `--thinking` has set.
+        if self.switch:
+            off, on = _SWITCHES[self.switch]
+            given = self._options.setdefault(self.switch, off if settings.thinking == "off" else on)
+            if (given == off) != (settings.thinking == "off"):
+                raise KdpsError(
+                    f"--thinking {settings.thinking} contradicts --chat-option {self.switch}. Leave out one of them."
+                )
+
+    def render(self, messages: Messages, *, reply: bool = True, **options: object) -> str:
+        """The conversation, and the request for a `reply`."""
+        turns: Sequence[Mapping[str, object]] = messages
+        if self._wants_parts:
+            turns = [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in messages]
+        options = {"chat_template": self.source, **self._options, **options}
+        try:
+            return str(
+                self._tokenizer.apply_chat_template(
+                    turns, tokenize=False, add_generation_prompt=reply, **options
+                )
+            )
+        except Exception as error:  # A template is a program, and may raise anything.
+            raise PromptError(
+                f"The chat template refused this prompt ({first_line(error)}). Change the messages or --system."
+            ) from error
+
+    @cached_property
+    def after_reply(self) -> str:
+        """The text that follows a reply."""
+        with suppress(PromptError):
+            _, mark, after = self.render(_EXCHANGE, reply=False).rpartition(_MARK)
+            return after if mark else ""
+        return ""
+
+    @cached_property
+    def before_reply(self) -> str:
+        """The white space between the request for a reply and the reply."""
+        with suppress(PromptError):
+            asking, whole = self.render(_QUESTION), self.render(_EXCHANGE, reply=False)
+            between = whole.rpartition(_MARK)[0].removeprefix(asking)
+            return between if between.isspace() else ""
+        return ""
+
+    @cached_property
+    def drops_system(self) -> bool:
+        with suppress(PromptError):
+            return _MARK not in self.render([{"role": "system", "content": _MARK}, *_QUESTION])
+        return False
+
+    def _shows_text(self) -> bool:
+        with suppress(PromptError):
+            return _MARK in self.render([{"role": "user", "content": _MARK}])
+        return False
+
+    def _find_switch(self) -> str | None:
+        for name, values in _SWITCHES.items():
+            with suppress(PromptError):
+                if len({self.render(_QUESTION, reply=True, **{name: value}) for value in values}) > 1:
+                    return name
+        return None
+
+
+def decide_chat(tokenizer: PreTrainedTokenizerBase, settings: Settings) -> bool:
+    """Whether the chat template is used. Refuses chat options where it isn't."""
+    if settings.chat and not tokenizer.chat_template:
+        raise KdpsError(
+            "This model has no chat template. Leave out --chat, or use its instruction-tuned twin."
+        )
+    chat = bool(tokenizer.chat_template) if settings.chat is None else settings.chat
+    if not chat and (settings.system is not None or settings.chat_options):
+        raise KdpsError(
+            "--system and --chat-option need a chat template, and none is in use. "
+            "Leave them out, or use a chat model without --no-chat."
+        )
+    if reserved := [name for name in settings.chat_options if name in _RESERVED]:
+        raise KdpsError(f"kdps sets {reserved[0]} itself. Leave out that --chat-option.")
+    return chat

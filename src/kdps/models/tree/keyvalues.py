@@ -1,0 +1,51 @@
+"""The keys and values of the pool's slots, for every attention layer."""
+
+import torch
+from torch import Tensor
+
+from kdps.arrays import Ints
+from kdps.models.devices import reserve, upload
+
+
+class KeyValues:
+    """Holds `capacity` slots. Call `begin` before each forward pass, whose layers then `write` in turn."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self.layers: list[tuple[Tensor, Tensor]] = []  # Keys and values, each [slots, heads, size].
+        self.slot_bytes = 0
+
+    def begin(self, slots: Ints) -> None:
+        """Prepare a pass whose rows go to these slots."""
+        self._slots, self._layer = slots, 0
+        self._uploaded: dict[torch.device, Tensor] = {}
+
+    def write(self, key: Tensor, value: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """Store the next layer's keys and values [sequences, heads, length, size], and give all that it has."""
+        key, value = as_rows(key), as_rows(value)
+        if self._layer == len(self.layers):
+            self.layers.append((self._allocate(key, dtype), self._allocate(value, dtype)))
+        keys, values = self.layers[self._layer]
+        self._layer += 1
+        if keys.device not in self._uploaded:
+            self._uploaded[keys.device] = upload(self._slots, keys.device)
+        write_rows(keys, self._uploaded[keys.device], key)
+        write_rows(values, self._uploaded[keys.device], value)
+        return keys, values
+
+    def _allocate(self, like: Tensor, dtype: torch.dtype) -> Tensor:
+        self.slot_bytes += like[0].numel() * dtype.itemsize
+        return reserve((self._capacity, *like.shape[1:]), dtype, like.device)
+
+
+def as_rows(states: Tensor) -> Tensor:
+    """[rows, heads, size] from [sequences, heads, length, size]."""
+    return states.transpose(1, 2).flatten(0, 1)
+
+
+def write_rows(store: Tensor, places: Tensor, rows: Tensor) -> None:
+    """Overwrite some rows of a large tensor. On MPS, `index_copy_` would go through all of it."""
+    if store.is_mps:
+        store[places] = rows.to(store.dtype)
+    else:
+        store.index_copy_(0, places, rows.to(store.dtype))

@@ -1,0 +1,45 @@
+"""Off the CPU, passes are padded to a few shapes."""
+
+import numpy as np
+import pytest
+import torch
+
+from kdps.models.interface import Sampler
+from kdps.models.local.model import LocalModel
+from kdps.models.tree import attention, dense, passes
+from kdps.models.tree.network import Network
+from kdps.search.rules import Rules
+from kdps.search.sampled import SampledSearch
+from tiny import tiny_model
+from toy import search_all, two
+
+
+def search(monkeypatch, *, padded):
+    """The searches, and the shapes of the passes and of the attention calls, with the code of an accelerator."""
+    model, rows, calls = tiny_model("mistral", num_hidden_layers=1, sliding_window=50), [], []
+    model.get_input_embeddings().register_forward_hook(lambda _, ids, __: rows.append(ids[0].shape))
+
+    def attend(q, k, *others, **options):
+        calls.append((q.shape, k.shape))
+        return torch.nn.functional.scaled_dot_product_attention(q, k, *others, **options)
+
+    monkeypatch.setattr(dense, "scaled_dot_product_attention", attend)
+    monkeypatch.setattr(attention, "share_little", lambda *_: False)
+    for module in attention, passes:
+        monkeypatch.setattr(module, "wants_few_shapes", lambda device: padded)
+    random = np.random.default_rng(0)
+    prompts = [tuple(random.integers(3, 300, length).tolist()) for length in random.integers(5, 90, 60)]
+    local = LocalModel(Network(model), reach=999, slots=20_000, batch_size=512)
+    found = search_all(local, prompts, lambda p: SampledSearch(p, Rules(12), Sampler(), k=30, seed=0))
+    return found, rows, calls
+
+
+def test_padding_leaves_few_shapes_and_changes_no_result(monkeypatch):
+    expected, exact_rows, exact_calls = search(monkeypatch, padded=False)
+    found, rows, calls = search(monkeypatch, padded=True)
+    assert [two(each) for each in found] == [two(each) for each in expected]
+    gaps = [[each.certificate().gap for each in searches] for searches in (found, expected)]
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-4)
+    assert len(set(calls)) <= 20 < len(set(exact_calls)) / 10
+    assert len(set(rows)) <= 9 < len(set(exact_rows)) / 3
+    assert sum(shape[1] for shape in rows) < 1.15 * sum(shape[1] for shape in exact_rows)
