@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -79,12 +79,16 @@ class RunWriter:
 
 @contextmanager
 def open_run(folder: Path) -> Iterator[RunWriter]:
-    """Become the only writer of a new, empty or resumable folder. The lock dies with its process."""
+    """Become the only writer of a new, empty or resumable folder. The lock dies with its process.
+
+    If no run is begun, as when the model fails to load, the folders that were made for it are removed.
+    """
     with disk_errors(folder):
         if folder.exists() and (not folder.is_dir() or _holds_other_files(folder)):
             raise KdpsError(f"{folder} exists and is not a run, so it is left alone. Choose another --out.")
         if (folder / MANIFEST).exists():
             Manifest.read(folder)  # Leave no lock in another program's folder.
+        made = [each for each in (folder, *folder.parents) if not each.exists()]
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / LOCK)
         try:
@@ -101,6 +105,11 @@ def open_run(folder: Path) -> Iterator[RunWriter]:
             writer.save()
     finally:
         lock.release()
+        if not (folder / MANIFEST).exists():
+            with suppress(OSError):  # Another program may have put something there.
+                (folder / LOCK).unlink(missing_ok=True)
+                for each in made:
+                    each.rmdir()
 
 
 def _holds_other_files(folder: Path) -> bool:
