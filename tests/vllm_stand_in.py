@@ -1,7 +1,8 @@
 """A strict stand-in for vLLM's server, written from its protocol, over plain forward passes.
 
 It refuses unknown fields, and has vLLM's traps: hostile defaults for whatever is left out, a capped table with the
-drawn token appended, keys that are text unless ids are asked for, and consecutive seeds for a request's choices.
+drawn token appended, keys that are text unless ids are asked for, consecutive seeds for an input's choices, limits on
+the temperature, a 400 for NaN, a 503 when its `queue` is full, and logits in the `dtype` of its output layer.
 """
 
 import functools
@@ -10,9 +11,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import torch
 
 from kdps.models.interface import Sampler
-from tiny import plain_logprobs
 from toy import sampler_distribution
 
 DEFAULTS = {
@@ -33,6 +34,7 @@ DEFAULTS = {
     "add_special_tokens": True,
     "return_tokens_as_token_ids": False,
     "cache_salt": None,
+    "logprob_token_ids": None,
 }
 PLAIN = {"min_p": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "max_tokens": 1}
 
@@ -54,9 +56,12 @@ class StandIn(ThreadingHTTPServer):
             names,
         )
         self.context = model.config.max_position_embeddings
-        self.logprobs = functools.cache(lambda tokens: plain_logprobs(model, list(tokens))[-1].numpy())
+        self.model, self.logprobs = model, functools.cache(self._logprobs)
+        self.dtype, self.offset = torch.float32, 0.0  # The offset makes logits as large as a real model's.
+        self.queue, self.knows_token_ids = None, True
+        self.requests, self.under_way = [], 0
         self.url, self.seeds, self.trouble = f"http://127.0.0.1:{self.server_port}", [], lambda request: None
-        self.lock = threading.Lock()
+        self.lock, self.admission = threading.Lock(), threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -78,25 +83,50 @@ class StandIn(ThreadingHTTPServer):
             return 404, {"detail": "Not Found"}
         if path == "/detokenize":
             return 200, {"prompt": self.tokenizer.decode(request["tokens"])}
-        return self.trouble(request) or self._complete(DEFAULTS | request)
+        inputs = request["prompt"] if isinstance(request["prompt"][0], list) else [request["prompt"]]
+        size = len(inputs) * request.get("n", 1)
+        with self.admission:
+            if self.queue and self.under_way + size > self.queue:
+                return _error("The engine is currently busy and cannot accept new requests.", 503)
+            self.under_way += size
+        try:
+            with self.lock:
+                self.requests.append(request)
+                return self.trouble(request) or self._complete(DEFAULTS | request, inputs)
+        finally:
+            with self.admission:
+                self.under_way -= size
 
-    def _complete(self, request):
+    def _logprobs(self, tokens):
+        with torch.no_grad():
+            logits = self.model(torch.tensor([tokens]), use_cache=False).logits[0, -1]
+        return (logits + self.offset).to(self.dtype).double().log_softmax(0).numpy()
+
+    def _complete(self, request, inputs):
         wrong = set(request) - {"model", "prompt", *DEFAULTS} | {
             k for k, v in PLAIN.items() if request[k] != v
         }
         if wrong or not (request["top_k"] == -1 or request["top_k"] > 0):
             return _error(f"Unexpected fields {wrong}")
-        if len(request["prompt"]) + request["max_tokens"] > self.context:
+        if max(map(len, inputs)) + request["max_tokens"] > self.context:
             return _error(f"This model's maximum context length is {self.context} tokens.")
-        if (asked := request["logprobs"] or 0) > self.max_logprobs:
+        if request["temperature"] > 2:
+            return _error(f"temperature must be in [0, 2], got {request['temperature']}.")
+        if request["temperature"]:
+            request["temperature"] = max(request["temperature"], 0.01)
+        given = request["logprob_token_ids"] = request["logprob_token_ids"] if self.knows_token_ids else None
+        if len(inputs) > 1024 or (given and (len(given) > 256 or request["logprobs"] is None)):
+            return _error("Too many prompts or logprob_token_ids, or those without logprobs.")
+        if (asked := request["logprobs"] or 0) > self.max_logprobs and not given:
             return _error(
                 f"Requested sample logprobs of {asked}, which is greater than max allowed: {self.max_logprobs}"
             )
-        choices = [{"index": at, "logprobs": self._choice(request, at)} for at in range(request["n"])]
-        return 200, {"choices": choices[::-1]}
+        if any(np.isnan(self.logprobs(tuple(prompt))).any() for prompt in inputs):
+            return _error("Out of range float values are not JSON compliant: nan")
+        found = [self._choice(request, tuple(prompt), at) for prompt in inputs for at in range(request["n"])]
+        return 200, {"choices": [{"index": at, "logprobs": each} for at, each in enumerate(found)][::-1]}
 
-    def _choice(self, request, index):
-        prompt = tuple(request["prompt"])
+    def _choice(self, request, prompt, index):
         scores = self.logprobs(prompt)
         token = int(np.argsort(-scores)[0])
         if request["temperature"]:
@@ -119,7 +149,7 @@ class StandIn(ThreadingHTTPServer):
             )
 
         def table_of(scores, token):
-            listed = [token, *np.argsort(-scores)[: request["logprobs"]]]
+            listed = [token, *(request["logprob_token_ids"] or np.argsort(-scores)[: request["logprobs"]])]
             return {name(t): max(scores[t], -9999.0) for t in listed}
 
         table = table_of(scores, token)
@@ -135,15 +165,14 @@ class StandIn(ThreadingHTTPServer):
         }
 
 
-def _error(message):
-    return 400, {"error": {"message": message, "type": "BadRequestError", "code": 400}}
+def _error(message, status=400):
+    return status, {"error": {"message": message, "code": status}}
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-        with self.server.lock:
-            status, body, *headers = self.server.answer(self.path, request, self.headers.get("Authorization"))
+        status, body, *headers = self.server.answer(self.path, request, self.headers.get("Authorization"))
         if status is None:  # Hang up.
             return
         self.send_response(status)

@@ -195,7 +195,10 @@ def test_a_cluster_resumes_a_run_and_outlives_a_deadly_prompt(command, tmp_path,
 
 
 @pytest.mark.slow
-def test_diff_on_ray_gives_what_one_process_does(model_folder, tmp_path, monkeypatch):
+def test_diff_on_a_ray_with_a_gpu_gives_what_one_process_does(model_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "RAY_OVERRIDE_RESOURCES", '{"GPU": 1}'
+    )  # Ray deals it out, whether or not there is a card.
     monkeypatch.setenv("RAY_worker_niceness", "0")
     rival = f"{model_folder},dtype=bfloat16"
     (tmp_path / "p.txt").write_text("\n".join(PROMPTS[:12]))
@@ -225,6 +228,8 @@ def _stop_once_any_is_done(bar, prompts, nodes):
         ([{"CPU": 64}, {"CPU": 4, "GPU": 4}, {"CPU": 16, "GPU": 2}], {}, (6, 1, 1)),
         ([{"CPU": 16, "GPU": 2}], {"workers": 4, "device": "cpu"}, (4, 4, 0)),
         ([{"CPU": 16, "GPU": 2}], {"workers": 4}, "room for 2, not 4"),
+        ([{"CPU": 8, "GPU": 1, "accelerator_type:M2": 1}], {"workers": 2}, (2, 4, 0)),
+        ([{"CPU": 8, "GPU": 1, "accelerator_type:M60": 1}], {}, (1, 2, 1)),
         ([{"CPU": 2}], {"workers": 3}, "Lower --workers"),
         ([{"CPU": 2}], {"device": "cuda"}, "needs a GPU"),
         ([{"CPU": 2, "GPU": 2}], {"device": "cuda:1"}, "CUDA_VISIBLE_DEVICES"),

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kdps.errors import KdpsError, first_line
+from kdps.models.memory import available_bytes
 
 
 def choose_device(name: str) -> torch.device:
@@ -29,10 +29,18 @@ def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    available = int(psutil.virtual_memory().available)
+    available = available_bytes()
     if device.type == "mps":
         return min(available, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
     return available
+
+
+def emulates_bfloat16(device: torch.device) -> bool:
+    """Whether it is a GPU without bfloat16 of its own, such as a T4 or V100. By default torch says they have it."""
+    if device.type != "cuda":
+        return False
+    with torch.cuda.device(device):
+        return not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def without_cudnn_attention(device: torch.device) -> AbstractContextManager[object]:

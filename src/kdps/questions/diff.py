@@ -13,7 +13,7 @@ from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.scoring.interface import Divergence, Written
 from kdps.questions.diff_result import DiffResult, Reply, Verdict
-from kdps.questions.question import NAN_LOGITS, Plan, Question
+from kdps.questions.question import Plan, Question
 from kdps.questions.results import response_text
 from kdps.search.greedy import Greedy
 from kdps.search.rules import Rules
@@ -62,7 +62,7 @@ class Diff(Question[DiffResult]):
                 first, nodes, is_readable = kept, 0, scorer.can_read(kept.tokens)
                 found = scorer.against(key, opened.tokens, first.tokens) if is_readable else None
             if is_readable and not found:
-                return self.failure(NAN_LOGITS)
+                return self.nan_failure()
             yield [going_on := Greedy(opened, rules, _up_to_parting(first.tokens, found) if found else ())]
             opened.embedding = None  # It is no longer the prompt's.
             result = _compared(engine, answers, first, _written(engine, going_on), found)

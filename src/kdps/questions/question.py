@@ -27,7 +27,6 @@ from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, R, Result
 
 OVER_HALF = 0.5 + 1e-9
-NAN_LOGITS = "The model gave NaN logits for this prompt. Try --dtype float32."
 
 Span: TypeAlias = tuple[str, str]
 """Text that is safe to print, and its style in Rich's words, such as "bold red"."""
@@ -95,6 +94,11 @@ class Question(ABC, Generic[R]):
     def failure(self, reason: str) -> R:
         """The result of a prompt that couldn't be measured."""
         return self.result_type(index=0, status="error", error=reason)
+
+    def nan_failure(self) -> R:
+        """The result of a prompt for which the model gave no distribution."""
+        remedy = "Start the server with" if self.manifest.server else "Try"
+        return self.failure(f"The model gave NaN logits for this prompt. {remedy} --dtype float32.")
 
     def is_due(self, stored: R) -> bool:
         """Whether a resumed run measures the prompt again: it failed, or a larger budget may prove it."""

@@ -7,7 +7,7 @@ from kdps.errors import PromptError
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
-from kdps.questions.question import NAN_LOGITS, Plan
+from kdps.questions.question import Plan
 from kdps.questions.registry import question_of
 from kdps.questions.results import response_rules
 from kdps.questions.thinking import Asking, after_thinking
@@ -76,7 +76,7 @@ class LocalRunner:
             finished += (
                 (
                     index,
-                    job.result or self.question.failure(NAN_LOGITS),
+                    job.result or self.question.nan_failure(),
                     None if job.failed else job.prompt.embedding,
                 )
                 for (index, _), job in jobs

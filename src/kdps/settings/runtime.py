@@ -31,14 +31,14 @@ class Runtime(OptionGroup):
     batch_size: int | None = option(
         None,
         OPENING,
-        "Most tokens in one forward pass, or requests to a --server at a time.",
+        "Most tokens in one forward pass, or sequences at a --server at a time.",
         panel="Model",
         least=1,
     )
     memory: float | None = option(
         None,
         OPENING,
-        "Gigabytes for cached keys and values, and for packed weights.",
+        "Gigabytes for cached keys, values and states, and for packed weights.",
         panel="Model",
         needs="local_model",
         least=1e-9,

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -38,18 +39,24 @@ pytestmark = pytest.mark.skipif(
 def url(tmp_path_factory, tokenizer):
     file = tmp_path_factory.mktemp("gguf") / "tiny.gguf"
     write_gguf(file, tiny_model(), tokenizer)
+    with started("--model", file) as url:
+        yield url
+
+
+@contextmanager
+def started(*arguments):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 2 --ctx-size 256 {HOSTILE_DEFAULTS}"
-    with subprocess.Popen([PROGRAM, "--model", file, *flags.split()], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([PROGRAM, *arguments, *flags.split()], stderr=subprocess.DEVNULL) as process:
         try:
             while not _is_ready(url := f"http://127.0.0.1:{port}"):
                 assert process.poll() is None
                 time.sleep(0.1)
             yield url
         finally:
-            process.kill()
+            process.terminate()  # A router then ends its models too.
 
 
 def _is_ready(url):
@@ -71,6 +78,19 @@ def test_exact_search_finds_the_local_engines_two_responses(options, url, model_
         )
         assert served["gap"] == pytest.approx(local["gap"], abs=found.manifest.tolerance)
     assert options or any("\ufffd" in record["best"] for record in found)  # Half characters were among them.
+
+
+def test_a_router_loads_its_model_or_is_said_not_to(measure, tokenizer, tmp_path, monkeypatch):
+    monkeypatch.setenv("LLAMA_CACHE", str(tmp_path / "cache"))
+    write_gguf(tmp_path / "tiny.gguf", tiny_model(), tokenizer)
+    with started("--models-dir", tmp_path, "--offline") as url:
+        (served,) = measure(["x"], "tiny", server=url)
+    assert served["best_tokens"] == measure(["x"])[0]["best_tokens"]
+    with (
+        started("--models-dir", tmp_path, "--offline", "--no-models-autoload") as url,
+        pytest.raises(kdps.KdpsError, match=r"not loaded.*--no-models-autoload"),
+    ):
+        measure(["x"], "tiny", server=url)
 
 
 def test_draws_follow_our_sampler_and_not_the_servers_defaults(url, model_folder, measure, tokenizer):

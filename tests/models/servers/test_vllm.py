@@ -7,13 +7,15 @@ import time
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import chisquare
 from transformers import BertConfig, BertModel
 
 import kdps
 from kdps.models.interface import Sampler
 from kdps.models.servers import connection
-from kdps.models.servers.checks import _logit_step
+from kdps.models.servers.rounding import logit_step
 from tiny import plain_logprobs, plain_score, tiny_model, tiny_tokenizer
 from toy import sampler_distribution
 from vllm_stand_in import StandIn
@@ -134,12 +136,73 @@ def test_the_probe_refuses_scores_that_are_not_raw(setting, value, cause, server
         served(server)
 
 
-def test_logits_in_16_bits_are_recognised():
-    logits = torch.linspace(17, 24, 20) + torch.rand(20, generator=torch.Generator().manual_seed(0))
-    steps = [
-        _logit_step(dict(enumerate(x.float().log_softmax(0).tolist()))) for x in (logits.bfloat16(), logits)
-    ]
-    assert steps == [0.125, 0]
+@given(
+    st.sampled_from([(torch.bfloat16, 8), (torch.float16, 11), (torch.float32, None)]),
+    st.sampled_from([-110, 3, 12, 18, 28, 40]),
+    st.integers(0, 999),
+)
+def test_the_step_of_16_bit_logits_is_that_at_the_top(kind, top, seed):
+    """A table's tail has smaller logits, and so finer steps."""
+    (dtype, bits), random = kind, torch.Generator().manual_seed(seed)
+    spread = 14 * torch.rand(8, 20, generator=random).sort().values
+    logits = (top + 1 - spread).to(dtype)
+    found = logit_step([dict(enumerate(row.tolist())) for row in logits.float().log_softmax(1)])
+    if bits is None:
+        assert found is None
+    else:
+        step = 2.0 ** (int(max(logits[:, 0].abs().max(), 16)).bit_length() - bits)
+        assert step <= found[1] <= 2 * step
+
+
+def test_gaps_from_bfloat16_logits_are_within_the_tolerance_and_the_cure_is_named(
+    server, served, measure, capsys
+):
+    server.dtype, server.offset = torch.bfloat16, 10.0
+    found, exact = served(server, max_new_tokens=1), measure(PROMPTS, max_new_tokens=1)
+    assert [r["gap"] for r in found] == pytest.approx([r["gap"] for r in exact], abs=found.manifest.tolerance)
+    assert (found.manifest.tolerance, "head_dtype" in capsys.readouterr().err) == (0.25, True)
+
+
+@pytest.mark.parametrize("options", [{}, {"choices": "q,j"}, {"method": "sample", "k": 5}])
+def test_nan_logits_fail_only_their_prompt(options, server, served, tokenizer):
+    server.model.get_input_embeddings().weight.data[tokenizer.encode("~")[-1]] = torch.nan
+    records = list(served(server, ["a cat", "a ~ cat", "a hat", "x"], max_new_tokens=1, **options))
+    assert [record["error"] is None for record in records] == [True, False, True, True]
+    assert "NaN logits for this prompt. Start the server with" in records[1]["error"]
+
+
+@pytest.mark.parametrize("knows_token_ids", [True, False])
+def test_nodes_share_requests_and_given_tokens_keep_the_prefix_cache(
+    knows_token_ids, server, model_folder, measure
+):
+    server.knows_token_ids, prompts = knows_token_ids, [f"the cat {n}" for n in range(40)]
+    opened = kdps.open(model_folder, server=server.url)
+    server.requests.clear()
+    kdps.measure(prompts, opened, max_new_tokens=1, progress=False)
+    assert len(server.requests) == 1
+
+    found = kdps.measure(prompts, opened, choices="q,j,zz", progress=False)
+    for record, local in zip(found, measure(prompts, choices="q,j,zz"), strict=True):
+        assert record["choice_logprobs"] == pytest.approx(local["choice_logprobs"], abs=1e-4)
+    assert any(request.get("echo") for request in server.requests) != knows_token_ids
+    assert len(server.requests) <= 3 or not knows_token_ids
+
+
+def test_a_short_queue_changes_no_draw(server, served, pauses):
+    options = {"method": "sample", "k": 40, "batch_size": None}
+    expected = served(server, PROMPTS[:2], **options)
+    server.queue = 12
+    found = served(server, PROMPTS[:2], **options)
+    assert (pairs(found), [r["best_count"] for r in found]) == (
+        pairs(expected),
+        [r["best_count"] for r in expected],
+    )
+
+
+@pytest.mark.parametrize("temperature", [0.005, 2.5])
+def test_a_temperature_that_the_server_would_change_or_refuse_is_refused(temperature, server, served):
+    with pytest.raises(kdps.KdpsError, match=r"from 0\.01 to 2"):
+        served(server, command=kdps.answers, temperature=temperature)
 
 
 def test_what_a_server_cannot_do_is_refused_up_front(server, served, tmp_path):
@@ -225,7 +288,7 @@ def test_a_server_that_goes_away_leaves_a_run_that_only_its_model_resumes(
     server, served, pauses, tmp_path, measure
 ):
     prompts, requests = [f"the cat {n}" for n in range(40)], itertools.count()
-    server.trouble = lambda request: (None, {}) if next(requests) > 45 else None
+    server.trouble = lambda request: (None, {}) if next(requests) > 27 else None
     with pytest.raises(kdps.KdpsError, match="the same command resumes"):
         served(server, prompts, out=tmp_path, max_new_tokens=1)
     assert 0 < len(kdps.load(tmp_path)) < len(prompts)

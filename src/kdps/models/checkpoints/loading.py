@@ -31,7 +31,7 @@ from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
 from kdps.hub import hub_or_cache
 from kdps.models.checkpoints.adapters import adapter_config, saved_sizes, with_adapter
 from kdps.models.checkpoints.gguf_files import gguf_path, gguf_tokens, is_gguf, located
-from kdps.models.devices import choose_device, free_bytes, is_out_of_memory
+from kdps.models.devices import choose_device, emulates_bfloat16, free_bytes, is_out_of_memory
 from kdps.settings.runtime import Runtime
 
 WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in float32.
@@ -84,6 +84,8 @@ def load_model(
                 output_loading_info=True,
                 **trust,
             )
+    if model.dtype == torch.bfloat16 and emulates_bfloat16(device):
+        notify(f"{device} only emulates bfloat16, which is slow. --dtype float16 is faster there.")
     if missing := sorted(
         key for key in report["missing_keys"] if not labels or key.startswith(model.base_model_prefix)
     ):
@@ -177,8 +179,7 @@ def _writer(config: PreTrainedConfig) -> type[PreTrainedModel]:
 def _widest_dtype(parameters: int, device: torch.device) -> str:
     if 4 * parameters <= WEIGHT_SHARE * free_bytes(device):
         return "float32"
-    emulated = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-    return "float16" if emulated else "bfloat16"
+    return "float16" if emulates_bfloat16(device) else "bfloat16"
 
 
 @contextmanager

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, Notify
 from kdps.models.interface import Sampler
 from kdps.models.prefixes import Tokens
 from kdps.models.servers.interface import Server, Table
 from kdps.models.servers.remote import RemoteModel
+from kdps.models.servers.rounding import logit_step
 
 ENTRIES = 20
 POSITIONS = 8
@@ -24,15 +25,15 @@ class Findings:
     token_error: float
 
 
-def examine(server: Server, model: RemoteModel, sample: Tokens) -> Findings:
+def examine(server: Server, model: RemoteModel, sample: Tokens, notify: Notify) -> Findings:
     """Check that the server's scores are raw, and measure their rounding.
 
     Each position is scored twice: by adding a token to the cache, and from scratch beside the others.
     """
     inputs = [sample[:end] for end in range(1, len(sample) + 1)][-POSITIONS:]
-    stepwise = [server.table(tokens, ENTRIES) for tokens in inputs]
-    together = model.each(lambda tokens: server.table(tokens, ENTRIES, cached=False), inputs)
-    sharpened = server.table(inputs[-1], ENTRIES, _SHARP)
+    stepwise = [server.tables([tokens], ENTRIES)[0] for tokens in inputs]
+    together = model.afresh(inputs, ENTRIES)
+    (sharpened,) = server.tables(inputs[-1:], ENTRIES, _SHARP)
     if min(map(len, [*stepwise, *together])) < COMPARED:
         raise KdpsError(f"This {server.kind} server gives no log-probabilities. {server.raw_remedy}.")
     first, second = (np.array([list(t.values())[:COMPARED] for t in ts]) for ts in (stepwise, together))
@@ -45,7 +46,14 @@ def examine(server: Server, model: RemoteModel, sample: Tokens) -> Findings:
             f"This {server.kind} server gives processed scores or logits, not the model's own log-probabilities. "
             f"{server.raw_remedy}."
         )
-    error = max(LEAST_ERROR, float(np.abs(first - second).max()), min(map(_logit_step, stepwise)))
+    error = max(LEAST_ERROR, float(np.abs(first - second).max()))
+    if rounding := logit_step(stepwise):
+        dtype, step = rounding
+        error = max(error, math.sqrt(2) * step)  # So that a gap between two tokens may be off by two steps.
+        notify(
+            f"The server rounds its logits to {dtype}, so a gap between two tokens may be off by {2 * step:g} nats. "
+            f"{server.rounding_remedy}."
+        )
     return Findings(first.round(4).ravel().tolist(), error)
 
 
@@ -54,12 +62,3 @@ def _is_distribution(table: Table, vocabulary: int) -> bool:
     with np.errstate(over="ignore"):
         chances = np.exp(list(table.values()))
     return bool(chances[1] > 0 and chances.sum() < 1.02 and chances.sum() + vocabulary * chances[-1] > 0.98)
-
-
-def _logit_step(table: Table) -> float:
-    """The smallest difference that the table can show, or 0. Logits in 16 bits differ by multiples of one."""
-    differences = np.diff([score for score in table.values() if math.isfinite(score)])
-    for step in 2.0 ** -np.arange(9):
-        if len(differences) >= 4 and np.abs(differences - (differences / step).round() * step).max() < 2e-5:
-            return float(step)
-    return 0.0

@@ -25,7 +25,11 @@ class RejectionError(KdpsError):
 
     def __init__(self, url: str, status: int, reason: str) -> None:
         super().__init__(f"{url} turned down a request ({status}: {reason}). Check the server's log.")
-        self.status = status
+        self.status, self.reason = status, reason
+
+
+class BusyError(Exception):
+    """A 503 that the caller has asked to hear of, since it can send less at a time."""
 
 
 class Connection:
@@ -46,6 +50,9 @@ class Connection:
         )
         weakref.finalize(self, self._client.close)
         self._reached = False
+        self.can_send_less = (
+            False  # While true, a 503 that names no pause raises `BusyError` and is not retried.
+        )
 
     def get(self, path: str, **parameters: str) -> Any:
         return self._json(self._send("GET", path, params=parameters))
@@ -80,6 +87,8 @@ class Connection:
                 if response.status_code not in _PASSING:
                     return response
                 trouble, asked = f"{response.status_code}: {self._reason(response)}", _retry_after(response)
+                if response.status_code == 503 and asked is None and self.can_send_less:
+                    raise BusyError
             if asked is not None and asked > LONGEST_PAUSE:
                 raise KdpsError(f"{self.url} asks for a pause of {asked:,.0f} seconds ({trouble}). {_RESUME}")
             if pause is not None:

@@ -56,7 +56,7 @@ class ServedModel:
                 self.server = VllmServer(connection, card, max([len(tokenizer), *sizes]))
             _check_tokenizer(self.server, sample, notify)
             text = sample_text(tokenizer, self.server.vocabulary, self.server.context)
-            self.findings = examine(self.server, self.remote(runtime), text)
+            self.findings = examine(self.server, self.remote(runtime), text, notify)
 
     def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
         return ServedEngine(self, replace(settings, dtype="auto"), runtime, today, notify)
@@ -65,7 +65,7 @@ class ServedModel:
         """Do nothing: the server is ready."""
 
     def remote(self, runtime: Runtime) -> RemoteModel:
-        return RemoteModel(self.server, self.connection, runtime.batch_size or self.server.requests)
+        return RemoteModel(self.server, self.connection, runtime.batch_size or self.server.in_flight)
 
 
 class ServedEngine(LanguageEngine):
@@ -76,6 +76,12 @@ class ServedEngine(LanguageEngine):
     def __init__(
         self, checked: ServedModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
     ) -> None:
+        lowest, highest = checked.server.temperatures
+        if not lowest <= settings.temperature <= highest:
+            raise KdpsError(
+                f"{checked.server.kind} draws only at a --temperature from {lowest:g} to {highest:g}. "
+                "Give one of those, or leave out --server."
+            )
         super().__init__(
             checked.vocabulary,
             settings,

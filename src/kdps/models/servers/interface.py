@@ -1,6 +1,8 @@
 """What kdps needs from a server, whichever protocol it speaks. Every log-probability is raw."""
 
 import math
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Protocol, Required, TypeAlias, TypedDict
 
 from kdps.arrays import Ints
@@ -30,27 +32,35 @@ class Server(Protocol):
     kind: str
     context: int  # The most tokens that it takes as input.
     vocabulary: int
-    requests: int  # That many at a time keep it busy.
+    in_flight: int  # That many sequences at a time keep it busy.
+    inputs: int  # The most in one request.
     draws: int  # The most in one request.
+    given: (
+        int  # The most tokens that one request scores after each input. With 0, `scores` takes one, slowly.
+    )
+    temperatures: tuple[float, float]  # The lowest and the highest that it draws at.
     weight_bytes: int | None
-    raw_remedy: str  # How to make it give raw log-probabilities.
+    raw_remedy: str  # How to make it give raw log-probabilities,
+    rounding_remedy: str  # and logits of 32 bits.
 
     def spell(self, tokens: Tokens) -> str:
         """The text of these tokens, by the server's own vocabulary."""
 
-    def table(self, tokens: Tokens, count: int, sampler: Sampler = GREEDY, *, cached: bool = True) -> Table:
-        """The `count` likeliest next tokens, or as many as allowed. The last two arguments should change nothing."""
+    def tables(
+        self, inputs: Sequence[Tokens], count: int, sampler: Sampler = GREEDY, *, cached: bool = True
+    ) -> list[Table]:
+        """The `count` likeliest tokens after each input, or as many as allowed. The rest should change nothing."""
 
-    def tables(self, prompt: Tokens, response: Tokens, count: int) -> list[Table]:
+    def along(self, prompt: Tokens, response: Tokens, count: int) -> list[Table]:
         """The table before each token of the response."""
 
     def draw(
-        self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int
+        self, tokens: Tokens, sampler: Sampler, uniforms: Ints, part: range
     ) -> list[tuple[int, float | None]]:
-        """The next tokens for up to `draws` of the uniforms, from `start` on, with any log-probabilities given."""
+        """The next tokens for that part of the uniforms, with any log-probabilities that come with them."""
 
-    def score(self, tokens: Tokens, token: int) -> float:
-        """The log-probability of one next token, however unlikely."""
+    def scores(self, inputs: Sequence[Tokens], tokens: Sequence[int]) -> list[Table]:
+        """The log-probabilities of these tokens after each input, however unlikely they are."""
 
 
 def as_logprob(value: float | None) -> float:
@@ -59,4 +69,4 @@ def as_logprob(value: float | None) -> float:
 
 
 def best_first(entries: Table, count: int) -> Table:
-    return dict(sorted(entries.items(), key=lambda entry: -entry[1])[:count])
+    return dict(sorted(entries.items(), key=itemgetter(1), reverse=True)[:count])

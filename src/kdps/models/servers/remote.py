@@ -1,10 +1,11 @@
 """A server behind the search's interface."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
-from multiprocessing.pool import ThreadPool
-from typing import NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate, chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,11 +25,11 @@ from kdps.models.interface import (
 from kdps.models.prefixes import Tokens
 from kdps.models.servers.connection import Connection
 from kdps.models.servers.interface import Server, Table
+from kdps.models.servers.traffic import Traffic
 
-A = TypeVar("A")
-R = TypeVar("R")
-
-GIVEN_TABLE = 256  # Given tokens are looked up in a table this long before each gets a request of its own.
+GIVEN_TABLE = 256  # Where a server can't score given tokens, they are first looked up in a table this long.
+SHARED_GIVEN = 32  # Nodes share a request until it names this many tokens, each of which comes back for all.
+FEW_DRAWS = 16
 ROUNDS = 4  # Of requests in a batch, so that few are made while the last ones finish.
 
 
@@ -43,18 +44,18 @@ class _Node(NamedTuple):
 
 
 class RemoteModel:
-    """The `Model` for a server. A node costs a request for its table; draws and unlisted scores cost more."""
+    """The `Model` for a server, with up to `width` sequences under way. Nodes share requests, except for draws."""
 
     lookahead = 0
 
-    def __init__(self, server: Server, connection: Connection, requests: int) -> None:
-        self._server, self._connection, self._requests = server, connection, requests
-        self.batch_size = max(ROUNDS * requests, 64)
+    def __init__(self, server: Server, connection: Connection, width: int) -> None:
+        self._server, self._traffic = server, Traffic(connection, width)
+        self.batch_size = max(ROUNDS * width, 64)
         self._open = 0
 
     def has_room(self, tokens: int) -> bool:
         """Only while few prompts are open: more would push each other out of llama.cpp's slots."""
-        return self._open < self._requests
+        return self._open < self._traffic.width
 
     def open(self, tokens: Tokens) -> OpenPrompt:
         self._open += 1
@@ -65,31 +66,53 @@ class RemoteModel:
 
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:
         nodes = [node for query in queries for node in _nodes_of(query)]
-        with self._connection.reading():
-            tables = self.each(lambda node: self._server.table(node.tokens, _table_size(node)), nodes)
-            known = [dict(table) for table in tables]
-            chosen = self._choose(nodes, known)
-            missing = [
-                (at, t) for at, tokens in enumerate(chosen) for t in sorted(set(tokens) - set(known[at]))
-            ]
-            scores = self.each(lambda job: self._server.score(nodes[job[0]].tokens, job[1]), missing)
-            for (at, token), score in zip(missing, scores, strict=True):
-                known[at][token] = score
-            found = zip(chosen, known, list(map(self._rest, chosen, tables, known)), strict=True)
+        found = iter(self._traffic.patiently(lambda: self._children(nodes)))
         answers = [_joined(list(islice(found, len(query.nodes)))) for query in queries]
         return lambda: answers
 
-    def each(self, request: Callable[[A], R], jobs: Sequence[A]) -> list[R]:
-        """Make a request for each job, side by side. The first failure, or Ctrl-C, abandons the others."""
-        if not jobs:
-            return []
-        with ThreadPool(min(self._requests, len(jobs))) as pool:
-            return list(pool.imap(request, jobs))
+    def afresh(self, inputs: Sequence[Tokens], count: int) -> list[Table]:
+        """Each input's table, computed side by side and without the server's cache."""
+        request = partial(self._server.tables, count=count, cached=False)
+        return self._traffic.patiently(
+            lambda: [*chain(*self._traffic.each(request, [[each] for each in inputs]))]
+        )
+
+    def _children(self, nodes: Sequence[_Node]) -> list[tuple[list[int], Table, float]]:
+        """Each node's children, their scores, and a bound on the rest."""
+        tables = self._tables(nodes)
+        known = [dict(table) for table in tables]
+        chosen = self._choose(nodes, known)
+        self._score(
+            nodes, [set(tokens) - scores.keys() for tokens, scores in zip(chosen, known, strict=True)], known
+        )
+        return list(zip(chosen, known, map(self._rest, chosen, tables, known), strict=True))
+
+    def _tables(self, nodes: Sequence[_Node]) -> list[Table]:
+        """Each node's table, or an empty one if it needs none. Those of about one length share requests."""
+        sizes = [
+            0 if isinstance(node.wanted, Given) and self._server.given else _table_size(node)
+            for node in nodes
+        ]
+        alike = defaultdict(list)
+        for at, size in enumerate(sizes):
+            if size:
+                alike[size.bit_length() // 2].append(at)
+        most = min(self._server.inputs, self._traffic.width)
+        jobs = [same[start : start + most] for same in alike.values() for start in range(0, len(same), most)]
+
+        def request(job: list[int]) -> list[Table]:
+            return self._server.tables([nodes[at].tokens for at in job], max(sizes[at] for at in job))
+
+        tables: list[Table] = [{} for _ in nodes]
+        for at, table in zip(chain(*jobs), chain(*self._traffic.each(request, jobs, most)), strict=True):
+            # Cut to its own length, so that no result depends on the other nodes in the batch.
+            tables[at] = table if len(table) <= sizes[at] else dict(islice(table.items(), sizes[at]))
+        return tables
 
     def _choose(self, nodes: Sequence[_Node], known: list[Table]) -> list[list[int]]:
         """Each node's children. Log-probabilities that come with the draws are added to `known`."""
         chosen: list[list[int]] = [[] for _ in nodes]
-        jobs: list[tuple[int, Sampler, int]] = []
+        drawing: list[tuple[int, Sampler]] = []
         for at, (node, table) in enumerate(zip(nodes, known, strict=True)):
             match node.wanted:
                 case Top():
@@ -97,33 +120,75 @@ class RemoteModel:
                 case Given():
                     chosen[at] = node.numbers.tolist()
                 case Draws(sampler) if max(table.values()) >= node.floor:
-                    jobs += [(at, sampler, start) for start in range(0, node.size, self._server.draws)]
+                    drawing.append((at, sampler))
                 case Draws():
                     chosen[at] = [next(iter(table))] * node.size
-
-        def draw(job: tuple[int, Sampler, int]) -> list[tuple[int, float | None]]:
-            at, sampler, start = job
-            return self._server.draw(nodes[at].tokens, sampler, nodes[at].numbers, start)
-
-        for (at, _, _), drawn in zip(jobs, self.each(draw, jobs), strict=True):
+        for at, drawn in self._draws(nodes, drawing):
             chosen[at] += [token for token, _ in drawn]
             known[at] = {token: score for token, score in drawn if score is not None} | known[at]
         return chosen
+
+    def _draws(
+        self, nodes: Sequence[_Node], drawing: Sequence[tuple[int, Sampler]]
+    ) -> Iterator[tuple[int, list[tuple[int, float | None]]]]:
+        """Each node's draws, in parts. Inputs in one request would share its seed, so every node has its own."""
+
+        def request(job: tuple[int, Sampler, range]) -> list[tuple[int, float | None]]:
+            at, sampler, part = job
+            return self._server.draw(nodes[at].tokens, sampler, nodes[at].numbers, part)
+
+        for are_few in False, True:  # Many small requests can be under way at a time.
+            most = min(self._server.draws, self._traffic.width, FEW_DRAWS if are_few else self._server.draws)
+            jobs = [
+                (at, sampler, range(nodes[at].size)[start : start + most])
+                for at, sampler in drawing
+                if (nodes[at].size <= FEW_DRAWS) == are_few
+                for start in range(0, nodes[at].size, most)
+            ]
+            yield from zip((at for at, _, _ in jobs), self._traffic.each(request, jobs, most), strict=True)
+
+    def _score(self, nodes: Sequence[_Node], missing: Sequence[set[int]], known: list[Table]) -> None:
+        """Add the log-probabilities of each node's missing tokens to `known`."""
+        given = self._server.given
+        most, step = min(self._server.inputs, self._traffic.width) if given else 1, given or 1
+        jobs: list[tuple[list[int], set[int]]] = []
+        for at, tokens in enumerate(map(sorted, missing)):
+            for part in (set(tokens[start : start + step]) for start in range(0, len(tokens), step)):
+                if (
+                    jobs
+                    and len(jobs[-1][0]) < most
+                    and len(jobs[-1][1] | part) <= max(SHARED_GIVEN, len(part))
+                ):
+                    jobs[-1][0].append(at)
+                    jobs[-1][1].update(part)
+                else:
+                    jobs.append(([at], part))
+
+        def request(job: tuple[list[int], set[int]]) -> list[Table]:
+            return self._server.scores([nodes[at].tokens for at in job[0]], sorted(job[1]))
+
+        size = max((len(places) for places, _ in jobs), default=1)
+        for (places, part), tables in zip(jobs, self._traffic.each(request, jobs, size), strict=True):
+            for at, table in zip(places, tables, strict=True):
+                known[at] |= {token: table[token] for token in missing[at] & part}
 
     def _rest(self, tokens: list[int], table: Table, known: Table) -> float:
         """A bound on all but these tokens: none outside the table is likelier than its last entry."""
         if any(map(math.isnan, known.values())):
             return math.nan
+        if not table:
+            return 0.0
         taken = set(tokens)
         beyond = -math.inf if len(table) >= self._server.vocabulary else min(table.values())
         return max([beyond, *(score for token, score in table.items() if token not in taken)])
 
 
 def _nodes_of(query: Query) -> Iterator[_Node]:
-    prompt, numbers = query.prompt, np.split(query.numbers, query.counts.cumsum()[:-1])
-    for node, count, floor, own in zip(
-        query.nodes.tolist(), query.counts.tolist(), query.floors.tolist(), numbers, strict=True
+    prompt, counts = query.prompt, query.counts.tolist()
+    for node, count, floor, end in zip(
+        query.nodes.tolist(), counts, query.floors.tolist(), accumulate(counts), strict=True
     ):
+        own = query.numbers[end - count : end]
         yield _Node(prompt.tokens + prompt.prefixes.tokens(node), query.wanted, count, floor, own)
 
 

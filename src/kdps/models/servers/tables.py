@@ -20,4 +20,4 @@ class ServedTables:
 
     def tables(self, prompt: Tokens, response: Tokens) -> Tables:
         with self._connection.reading():
-            return TopTables.of(self._server.tables(prompt, response, LISTED), self.size)
+            return TopTables.of(self._server.along(prompt, response, LISTED), self.size)

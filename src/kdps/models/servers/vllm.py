@@ -1,7 +1,10 @@
 """vLLM's OpenAI-compatible server, through `/v1/completions`."""
 
+import math
 import uuid
 from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from kdps.arrays import Ints
@@ -22,16 +25,24 @@ _NEUTRAL = {
     "add_special_tokens": False,
     "return_tokens_as_token_ids": True,  # As text, distinct tokens would collide.
 }
+MOST_GIVEN = 256
+_NAN_REASON = "Out of range float values"  # Its JSON encoder's, which it passes on with a 400.
+_NAN_TABLE: Table = {0: math.nan, 1: math.nan}
+
+
+class _NanError(Exception):
+    """The model gave NaN logits for one of a request's inputs."""
 
 
 class VllmServer:
     """The `Server` for vLLM. It doesn't tell the size of its `vocabulary`, which is taken from the tokenizer."""
 
     kind = "vLLM"
-    requests = 64
-    draws = 256
+    in_flight, inputs, draws = 1024, 128, 256
+    temperatures = (0.01, 2.0)  # It refuses a higher one, and silently raises a lower one.
     weight_bytes: int | None = None
     raw_remedy = "Start vLLM with --logprobs-mode raw_logprobs and --max-logprobs 1000"
+    rounding_remedy = """Start vLLM with --hf-overrides '{"head_dtype": "float32"}'"""
 
     def __init__(self, connection: Connection, card: ModelCard, vocabulary: int) -> None:
         self._connection, self._name = connection, card["id"]
@@ -39,50 +50,93 @@ class VllmServer:
         self.vocabulary = self._longest = vocabulary
         if self._refuses_table(vocabulary):  # No endpoint tells its --max-logprobs.
             self._longest = bisect_left(range(1, vocabulary), True, key=self._refuses_table)
+        self.given = MOST_GIVEN if self._scores_given_tokens() else 0
 
     def spell(self, tokens: Tokens) -> str:
         return str(self._connection.post("/detokenize", {"model": self._name, "tokens": tokens})["prompt"])
 
-    def table(self, tokens: Tokens, count: int, sampler: Sampler = GREEDY, *, cached: bool = True) -> Table:
+    def tables(
+        self, inputs: Sequence[Tokens], count: int, sampler: Sampler = GREEDY, *, cached: bool = True
+    ) -> list[Table]:
         count = min(count, self._longest)
         salt = {} if cached else {"cache_salt": uuid.uuid4().hex}
-        (found,) = self._complete(tokens, sampler, logprobs=count, **salt)
-        entries = ((found or {}).get("top_logprobs") or [None])[0] or {}
         # The drawn token is appended whatever its rank, so it says nothing of those left out.
-        return best_first(_table(entries), count)
+        return [best_first(table, count) for table in self._next(inputs, sampler, logprobs=count, **salt)]
 
-    def tables(self, prompt: Tokens, response: Tokens, count: int) -> list[Table]:
-        (found,) = self._complete(
-            prompt + response[:-1], GREEDY, echo=True, logprobs=min(count, self._longest)
-        )
+    def along(self, prompt: Tokens, response: Tokens, count: int) -> list[Table]:
+        try:
+            (found,) = self._complete(
+                [prompt + response[:-1]], GREEDY, echo=True, logprobs=min(count, self._longest)
+            )
+        except _NanError:
+            return [_NAN_TABLE] * len(response)
         return [_table(found["top_logprobs"][len(prompt) + at]) for at in range(len(response))]
 
     def draw(
-        self, tokens: Tokens, sampler: Sampler, uniforms: Ints, start: int
+        self, tokens: Tokens, sampler: Sampler, uniforms: Ints, part: range
     ) -> list[tuple[int, float | None]]:
-        seed = (int(uniforms[0]) << 24) + start  # Choice i uses seed + i, and K is under 2²⁴.
-        count = min(self.draws, len(uniforms) - start)
-        found = self._complete(tokens, sampler, n=count, seed=seed, logprobs=0)
+        seed = (int(uniforms[0]) << 24) + part.start  # Choice i uses seed + i, and K is under 2²⁴.
+        try:
+            found = self._complete([tokens], sampler, n=len(part), seed=seed, logprobs=0)
+        except _NanError:
+            return [(0, math.nan)] * len(part)
         return [
-            (_id(found[at]["tokens"][0]), as_logprob(found[at]["token_logprobs"][0])) for at in range(count)
+            (_id(found[at]["tokens"][0]), as_logprob(found[at]["token_logprobs"][0]))
+            for at in range(len(part))
         ]
 
-    def score(self, tokens: Tokens, token: int) -> float:
-        (found,) = self._complete((*tokens, token), GREEDY, echo=True, logprobs=0)
-        return as_logprob(found["token_logprobs"][len(tokens)])
+    def scores(self, inputs: Sequence[Tokens], tokens: Sequence[int]) -> list[Table]:
+        if not self.given:
+            return [{token: self._echoed(before, token) for token in tokens} for before in inputs]
+        tables = self._next(inputs, GREEDY, logprobs=1, logprob_token_ids=list(tokens))
+        return [dict.fromkeys(tokens, math.nan) if table is _NAN_TABLE else table for table in tables]
+
+    def _echoed(self, before: Tokens, token: int) -> float:
+        """A token's log-probability as part of the prompt, which the server then reads anew."""
+        try:
+            (found,) = self._complete([(*before, token)], GREEDY, echo=True, logprobs=0)
+        except _NanError:
+            return math.nan
+        return as_logprob(found["token_logprobs"][len(before)])
 
     def _refuses_table(self, count: int) -> bool:
         try:
-            self._complete((0,), GREEDY, logprobs=count)
+            self._next([(0,)], GREEDY, logprobs=count)
         except RejectionError:
             return True
         return False
 
-    def _complete(self, tokens: Tokens, sampler: Sampler, **fields: object) -> list[Any]:
+    def _scores_given_tokens(self) -> bool:
+        """Whether it knows `logprob_token_ids`. An older one ignores that, and lists at most two tokens."""
+        try:
+            (table,) = self._next([(0,)], GREEDY, logprobs=1, logprob_token_ids=[0, 1, 2])
+        except RejectionError:
+            return False
+        return table.keys() >= {0, 1, 2}
+
+    def _next(self, inputs: Sequence[Tokens], sampler: Sampler, **fields: object) -> list[Table]:
+        """What the server lists after each input. One NaN fails a whole request, so its halves are asked again."""
+        try:
+            found = self._complete(inputs, sampler, **fields)
+        except _NanError:
+            if not (half := len(inputs) // 2):
+                return [_NAN_TABLE]
+            return self._next(inputs[:half], sampler, **fields) + self._next(inputs[half:], sampler, **fields)
+        return [
+            _table(((found[at] or {}).get("top_logprobs") or [None])[0] or {}) for at in range(len(inputs))
+        ]
+
+    def _complete(self, inputs: Sequence[Tokens], sampler: Sampler, **fields: object) -> list[Any]:
         """The log-probabilities of each choice."""
         sampling = {"temperature": sampler.temperature, "top_k": sampler.top_k or -1, "top_p": sampler.top_p}
-        body = {"model": self._name, "prompt": tokens, **_NEUTRAL, **sampling, **fields}
-        choices = self._connection.post("/v1/completions", body)["choices"]
+        prompt = inputs if len(inputs) > 1 else inputs[0]
+        body = {"model": self._name, "prompt": prompt, **_NEUTRAL, **sampling, **fields}
+        try:
+            choices = self._connection.post("/v1/completions", body)["choices"]
+        except RejectionError as error:
+            if _NAN_REASON in error.reason:
+                raise _NanError from None
+            raise
         return [choice.get("logprobs") for choice in sorted(choices, key=lambda choice: choice["index"])]
 
 
@@ -90,6 +144,7 @@ def _table(entries: dict[str, float | None]) -> Table:
     return {_id(name): as_logprob(value) for name, value in entries.items()}
 
 
+@cache
 def _id(name: str) -> int:
     prefix, _, number = name.partition(":")
     if prefix != "token_id":

@@ -92,7 +92,7 @@ class Cluster:
             compute=ray.data.ActorPoolStrategy(
                 size=min(self._workers, len(blocks)), max_tasks_in_flight_per_actor=1
             ),
-            batch_size=None,
+            batch_size=1,  # Ray Data wants a size wherever there are GPUs, so each block is one row.
             batch_format="pyarrow",
             **self._resources,
         )
@@ -114,7 +114,8 @@ def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
     smallest = min(SMALLEST_BLOCK, max(left // workers, 1))
     while chunk := list(islice(work, min(max(left // (2 * workers), smallest), LARGEST_BLOCK))):
         indices, prompts = zip(*chunk, strict=True)
-        yield PromptTable.of(prompts).table.append_column("index", pa.array(indices))
+        block = PromptTable.of(prompts).table.append_column("index", pa.array(indices))
+        yield pa.table({"block": pa.array([pickle.dumps(block)], pa.large_binary())})
         left -= len(chunk)
 
 

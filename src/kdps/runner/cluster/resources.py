@@ -1,5 +1,6 @@
 """How many workers a cluster holds, and what each gets."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from kdps.errors import KdpsError
@@ -15,6 +16,7 @@ def share_out(machines: Sequence[Mapping[str, float]], runtime: Runtime) -> tupl
             f"Ray gives each worker its device, so --device {runtime.device} can't apply. "
             "Leave it out, and choose GPUs with CUDA_VISIBLE_DEVICES."
         )
+    machines = [{**machine, "GPU": 0} if _is_apple(machine) else machine for machine in machines]
     gpus = int(sum(machine.get("GPU", 0) for machine in machines))
     on_gpus = runtime.device == "cuda" or (runtime.device == "auto" and gpus > 0)
     usable = [m for m in machines if m.get("CPU", 0) >= 1 and (m.get("GPU") or not on_gpus)]
@@ -35,3 +37,8 @@ def share_out(machines: Sequence[Mapping[str, float]], runtime: Runtime) -> tupl
     if on_gpus:
         cores = min(cores, GPU_CORES)
     return workers, {"num_cpus": cores, "num_gpus": int(on_gpus)}
+
+
+def _is_apple(machine: Mapping[str, float]) -> bool:
+    """Whether its GPU is Apple silicon, such as M2-Pro, which all its workers share. Nvidia's M60 has two digits."""
+    return any(re.match(r"accelerator_type:M\d(?!\d)", resource) for resource in machine)

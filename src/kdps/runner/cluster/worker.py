@@ -56,7 +56,8 @@ class Worker:
         self._spec, self._manifest, self._ledger = spec, manifest, ledger
         self._report, self._reported = Report(), time.monotonic()
 
-    def __call__(self, table: pa.Table) -> pa.Table:
+    def __call__(self, row: pa.Table) -> pa.Table:
+        table = pickle.loads(row["block"][0].as_py())
         indices = table["index"].to_pylist()
         self._block = indices[0]
         done = set(ray.get(self._ledger.done.remote(self._block)))
