@@ -22,11 +22,11 @@ import numpy as np
 from benchmarks.host import VOCABULARY, toy_model
 
 CASES: dict[str, dict[str, Any]] = {
-    "exact": {"max_new_tokens": 6, "budget": 1000},
+    "exact": {"max_new_tokens": 6, "budget": 150},
     "choices": {"choices": "w1 w2,w3 w4,w5 w6,w7 w8"},
     "sample": {"max_new_tokens": 4, "method": "sample", "k": 100},
 }
-PROMPTS = {"exact": 200, "choices": 1000, "sample": 100}
+PROMPTS = {"exact": 60, "choices": 200, "sample": 20}
 REPEATS = 3
 
 

@@ -1,6 +1,5 @@
 import copy
 import email.utils
-import itertools
 import socket
 import time
 
@@ -287,8 +286,9 @@ def test_a_silent_server_times_out(server, served, pauses, monkeypatch):
 def test_a_server_that_goes_away_leaves_a_run_that_only_its_model_resumes(
     server, served, pauses, tmp_path, measure
 ):
-    prompts, requests = [f"the cat {n}" for n in range(40)], itertools.count()
-    server.trouble = lambda request: (None, {}) if next(requests) > 27 else None
+    prompts = [f"the cat {n}" for n in range(40)]
+    last = str(server.tokenizer.encode(prompts[-1]))
+    server.trouble = lambda request: (None, {}) if last in str(request["prompt"]) else None
     with pytest.raises(kdps.KdpsError, match="the same command resumes"):
         served(server, prompts, out=tmp_path, max_new_tokens=1)
     assert 0 < len(kdps.load(tmp_path)) < len(prompts)

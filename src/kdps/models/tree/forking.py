@@ -104,7 +104,7 @@ class ForkingTree(Tree):
             alike[len(chain), past if self._gathers and len(chain) > 1 else min(past, 1)].append(chain)
         for same in alike.values():
             slots = np.array(same, dtype=np.int64)
-            size = batch_size // slots.shape[1]
+            size = min(batch_size // slots.shape[1], self.states.most_at_once)
             if self._gathers:
                 size = min(size, GATHERED * batch_size // (int(self.pool.position[slots].max()) + 1))
             yield from np.array_split(slots, -(-len(slots) // max(size, 1)))

@@ -20,6 +20,8 @@ from kdps.models.tree.pool import NONE
 Exchange: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From a layer's new keys and values to all those that it attends to."""
 
+REUSED_BYTES, LEAST_AT_ONCE = 2**24, 16
+
 
 class PassCache(DynamicCache):  # type: ignore[misc]  # mypy doesn't read transformers.
     """The cache for one forward pass, after `past` tokens. Keys and values go by it, to and from the pool."""
@@ -52,6 +54,12 @@ class States:
     @property
     def state_bytes(self) -> int:
         return sum(store[0].nbytes for store in self._stores)
+
+    @property
+    def most_at_once(self) -> int:
+        """How many states a pass should take. A CPU is slow to touch the fresh memory that larger tensors get."""
+        largest = max((store[0].nbytes for store in self._stores if store.is_cpu), default=1)
+        return max(REUSED_BYTES // largest, LEAST_AT_ONCE)
 
     def holds(self, slot: int) -> bool:
         return bool(self._place.item(slot) != NONE)
