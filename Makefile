@@ -8,8 +8,7 @@ PYTEST := $(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadsc
 .PHONY: demo test pytest slow-test lint types wheel bench paper
 
 demo: .venv/installed
-	$(BIN)/kdps measure demo --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/demo
-	$(BIN)/kdps map runs/demo --projection pca --out runs/demo-map
+	$(BIN)/kdps demo
 
 test: lint pytest
 

@@ -15,10 +15,10 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 import kdps
 
 ACTIONS = {
-    "move the slider": "epsilon.value = epsilon.max / 3; epsilon.oninput()",
-    "colour by a column": "colour.value = 1; colour.onchange()",
+    "move the slider": "epsilon.value = epsilon.max / 3; epsilon.dispatchEvent(new Event('input'))",
+    "colour by a column": "update({colour: 'group'})",
     "sort": "document.querySelectorAll('th button')[3].click()",
-    "search": "$('search').value = 'the'; $('search').oninput()",
+    "search": "update({search: 'the'})",
 }
 # Runs an action, and waits until the frame that it changed is on the screen.
 TIMED = """async () => {{

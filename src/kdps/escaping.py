@@ -20,4 +20,8 @@ def quoted(text: str | None, limit: int | None = None) -> str:
 
 def counted(count: int, noun: str) -> str:
     """The count with its noun, as in "1 prompt" and "2,000 prompts"."""
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"{count:,} {plural(count, noun)}"
+
+
+def plural(count: int, noun: str) -> str:
+    return noun if count == 1 else f"{noun}s"

@@ -2,17 +2,33 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from kdps.analysis import neighbours
 from kdps.analysis.comparison import shape
 
 RANDOM = np.random.default_rng(0)
 PLACES = RANDOM.random((200, 3)).astype(np.float32)
-NEIGHBOURS = shape.neighbours_of(PLACES)
+NEIGHBOURS = neighbours.nearest(PLACES, shape.NEIGHBOURS)
 
 
 def values(gaps):
     return {
         name: statistic(np.ones(len(gaps))) for name, statistic in shape.shape_of(gaps, NEIGHBOURS).items()
     }
+
+
+@pytest.mark.parametrize("block", [23, 2048])
+def test_neighbours_are_those_of_brute_force(block, monkeypatch):
+    monkeypatch.setattr(neighbours, "BLOCK", block)
+    places = 50 + np.random.default_rng(2).normal(size=(200, 8)).astype(np.float32)
+    assert (neighbours.nearest(places, 10) == cdist(places, places).argsort(axis=1)[:, 1:11]).all()
+
+
+def test_with_many_prompts_fewer_resamples_give_about_the_textbook_interval():
+    before, after = np.random.default_rng(3).exponential(size=(2, shape.MANY))
+    found = shape.change(shape.mean_of(before), shape.mean_of(after), shape.MANY)
+    assert found["high"] - found["low"] == pytest.approx(
+        2 * 1.96 * (after - before).std() / shape.MANY**0.5, rel=0.15
+    )
 
 
 def test_roughness_is_as_defined():

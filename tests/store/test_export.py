@@ -59,3 +59,22 @@ def test_a_newer_format_is_refused(run):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"kdps_format": 99}))
     with pytest.raises(kdps.KdpsError, match="Upgrade kdps"):
         kdps.load(run.path)
+
+
+def test_parquet_finds_one_type_for_a_column_over_all_its_batches(measure, tmp_path, monkeypatch):
+    monkeypatch.setattr("kdps.store.parquet_export.BATCH", 1)
+    columns = {
+        "late": [None, "a"],
+        "real": [1, 0.5],
+        "mixed": [1, "a"],
+        "huge": [2**60 + 1, 0.5],
+        "margin": ["a", "b"],
+    }
+    columns["nested"] = [{"a": 1}, {"b": [2]}]
+    rows = [{"prompt": f"x{at}", **{name: values[at] for name, values in columns.items()}} for at in range(2)]
+    kdps.export(measure(rows, max_new_tokens=1), tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet", columns=list(columns)).to_pydict() == columns | {
+        "mixed": ["1", '"a"'],
+        "huge": [str(2**60 + 1), "0.5"],
+        "nested": [{"a": 1, "b": None}, {"a": None, "b": [2]}],
+    }

@@ -3,14 +3,16 @@
 import heapq
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from kdps.analysis.records.columns import stratum_of
 from kdps.analysis.records.run import Run
-from kdps.questions.question import Hint
+from kdps.escaping import counted
+from kdps.questions.question import Hint, Question
 from kdps.settings.reading import Listing
+from kdps.store.manifest import Manifest
 from kdps.store.records import Result
 
 QUANTILES = {"min": 0.0, "10%": 0.1, "25%": 0.25, "median": 0.5, "75%": 0.75, "90%": 0.9, "max": 1.0}
@@ -43,10 +45,7 @@ class Summary:
 
     def advice(self) -> Iterator[str]:
         """The hints that enough prompts call for, the commonest first."""
-        total = self.statuses["exact"] + self.statuses["bounded"]
-        for hint, count in self._hints.most_common():
-            if count >= hint.share * total:
-                yield f"{count:,} of {total:,} {hint.text}"
+        return _worth_giving(self._hints, self.statuses["exact"] + self.statuses["bounded"])
 
     def _count(self, result: Result) -> Result:
         self.statuses[result.status] += 1
@@ -54,8 +53,7 @@ class Summary:
         if standing := self._question.standing(result):
             self.standings[standing] += 1
         if result.status != "error":
-            self._hints.update(self._question.hints(result))
-            self._hints.update(self._question.thinking_hints(result))
+            self._hints.update(_hints_for(self._question, result))
         elif len(self.failed) < FAILURES_KEPT:
             self.failed.append(result)
         if self.epsilon is not None:
@@ -65,3 +63,39 @@ class Summary:
         if result.gap is not None:
             self._gaps.append(result.gap)
         return result
+
+
+def advice(question: Question[Result], results: Sequence[Result]) -> Iterator[str]:
+    """The same as `Summary.advice`, for results that are at hand."""
+    measured = [result for result in results if not result.error]
+    return _worth_giving(
+        Counter(hint for each in measured for hint in _hints_for(question, each)), len(measured)
+    )
+
+
+def cut_off_notice(manifest: Manifest, results: Sequence[Result]) -> str | None:
+    """A notice, if most best responses are cut off, for the commands that print no summary of the run."""
+    settings = manifest.settings
+    if settings.odds:
+        cut_off = sum((getattr(result, "cut_off", None) or 0) > 0.5 for result in results)
+    else:
+        cut_off = sum(result.best_ending == "length" for result in results)
+    if manifest.labels or 2 * cut_off <= len(results):
+        return None
+    remedy = "Raise --max-new-tokens."
+    if settings.command == "measure":
+        remedy = "Give --choices, or --stop and more --max-new-tokens. For long answers, use `kdps trace`."
+    return (
+        f"{cut_off:,} of {len(results):,} best responses are cut off at {counted(settings.max_new_tokens, 'token')}, "
+        f"so these are the openings of responses and not whole answers. {remedy}"
+    )
+
+
+def _hints_for(question: Question[Result], result: Result) -> list[Hint]:
+    return [*question.hints(result), *question.thinking_hints(result)]
+
+
+def _worth_giving(hints: Counter[Hint], total: int) -> Iterator[str]:
+    for hint, count in hints.most_common():
+        if count >= hint.share * total:
+            yield f"{count:,} of {total:,} {hint.text}"

@@ -34,6 +34,7 @@ def compare(
         What `kdps compare --json` prints, with the table `prompts` and the `figures` by name.
     """
     from kdps.analysis.comparison.outcome import Comparison
+    from kdps.analysis.summary import cut_off_notice
     from kdps.analysis.surface.placement import Placer
     from kdps.models.embedder import embed
     from kdps.report.progress import notify
@@ -46,6 +47,9 @@ def compare(
     for each in found.summary["comparisons"]:
         for warning in each["warnings"]:
             notify(f"In {each['run']}, {warning}.")
+    for name, run in zip(found.names, found.runs, strict=True):
+        if notice := cut_off_notice(run.manifest, run.outlines):
+            notify(f"In {name}, {notice}")
     if not found.common:
         notify("No prompt has a gap in every run, so there are no maps. Measure the same prompts in each.")
     prompts = found.prompt_table()

@@ -35,6 +35,7 @@ def map(
     Returns:
         The figure of the first kind.
     """
+    from kdps.analysis.summary import cut_off_notice
     from kdps.analysis.surface.heights import surface_of
     from kdps.analysis.surface.placement import Placer
     from kdps.models.embedder import embed
@@ -51,6 +52,9 @@ def map(
     if len(given) == 1 and isinstance(given[0], str | os.PathLike) and is_boundary(given[0]):
         return draw_boundary(Path(given[0]), out, view.epsilon, pictures.format)["figure"]
     surfaces = [surface_of(load(run), Placer(view, embed, notify)) for run in given]
+    for surface in surfaces:
+        if notice := cut_off_notice(surface.run.manifest, surface.results):
+            notify(f"In {surface.run.path}, {notice}")
     figures = {kind: map_figure(surfaces, kind) for kind in kinds}
     if out is not None:
         write_maps(surfaces, figures, Path(out), pictures.format)
@@ -66,9 +70,13 @@ def draw_boundary(
 ) -> BoundaryResult:
     from kdps.analysis.boundary.outcome import Boundary
     from kdps.report.boundary import boundary_figure
+    from kdps.report.boundary_text import hints
     from kdps.report.folders import write_boundary
+    from kdps.report.progress import notify
 
     found = Boundary(folder)
+    for hint in hints(found):
+        notify(hint)
     figure = boundary_figure(found, epsilon)
     if out is not None:
         write_boundary(found, figure, epsilon, Path(out), formats)

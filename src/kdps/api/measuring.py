@@ -117,6 +117,7 @@ def converge(
         `figures` by name, and the tables `summary`, `prompts` and `estimates` as lists of records.
     """
     from kdps.analysis.convergence import Convergence
+    from kdps.analysis.summary import cut_off_notice
     from kdps.explore.convergence import measure_ladders
     from kdps.report.convergence import verdict
     from kdps.report.folders import write_convergence
@@ -127,6 +128,8 @@ def converge(
     with ProgressBar(shown=progress) as bar:
         rows = read_for(request, prompts, bar.notify)
         runs = measure_ladders(Path(out), rows, model_spec(request, source, tokenizer), accuracy.repeats, bar)
+        if notice := cut_off_notice(runs[0].manifest, runs[0].results):
+            bar.notify(notice)
     found = Convergence(*runs, accuracy)
     tables = found.tables()
     return {

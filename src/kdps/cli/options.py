@@ -13,6 +13,31 @@ from kdps.settings.request import options_of
 
 Function: TypeAlias = Callable[..., None]
 
+# The parts of `--help` in their order. The first has the options that most runs need.
+PANELS = (
+    None,
+    "Responses",
+    "Prompts",
+    "Edits",
+    "Trace",
+    "Gate",
+    "Map",
+    "Search",
+    "Sampling",
+    "Model",
+    "Scaling",
+)
+_USUAL = ("answer", "choices", "target", "max_new_tokens", "stop", "template", "limit")
+EVERYDAY: dict[Command, tuple[str, ...]] = {
+    "answers": (*_USUAL, "width"),
+    "diff": _USUAL,
+    "flip": (*_USUAL, "edits"),
+    "measure": _USUAL,
+    "trace": (*_USUAL, "response"),
+    "boundary": _USUAL,
+    "converge": ("max_new_tokens", "limit", "k"),
+}
+
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN", help="A folder written by kdps answers, flip, measure or trace.")
 ]
@@ -51,12 +76,20 @@ def with_options(command: Command) -> Callable[[Function], Function]:
         context = inspect.Parameter(
             "context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context
         )
-        parameters = [context, *own, *(_parameter(declared, command) for declared in options.values())]
+        ordered = sorted(options.values(), key=lambda declared: PANELS.index(_panel(declared, command)))
+        flags = [_parameter(declared, command) for declared in ordered]
+        # Parts come in the order of their first options, and the tokenizer belongs to one of the last.
+        late = [each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name == "tokenizer"]
+        parameters = [context, *(each for each in own if each.name != "tokenizer"), *flags, *late]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return wrapper
 
     return decorate
+
+
+def _panel(declared: Option, command: Command) -> str | None:
+    return None if declared.name in EVERYDAY.get(command, ()) else declared.panel
 
 
 def _parameter(declared: Option, command: Command) -> inspect.Parameter:
@@ -67,7 +100,7 @@ def _parameter(declared: Option, command: Command) -> inspect.Parameter:
         f"--{name}/--no-{name}" if declared.type == bool | None else declared.flag,
         *(["--" + declared.formerly.replace("_", "-")] if declared.formerly else []),
         help=declared.helps.get(command, declared.help),
-        rich_help_panel=declared.panel,
+        rich_help_panel=_panel(declared, command),
         metavar=flag.metavar,
         show_default=default not in (None, "") and command not in declared.helps,
     )

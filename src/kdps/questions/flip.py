@@ -94,6 +94,12 @@ class Flip(Question[FlipResult]):
                 f"responses run to the limit of {settings.max_new_tokens} tokens, and any other wording counts as a "
                 "flip. Give --choices, end the answer with --stop, or read it with an --answer rule."
             )
+        elif result.best_ending == "length" and not self._is_closed:
+            yield Hint(
+                f"responses are cut off at {counted(settings.max_new_tokens, 'token')}, and may yet give another "
+                "answer. Raise --max-new-tokens, or give --choices.",
+                OVER_HALF,
+            )
         elif result.flip_cut_off:
             yield Hint(
                 "prompts flip to a response that is cut off, and may yet answer. Raise --max-new-tokens."

@@ -7,6 +7,7 @@ from statistics import median
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.rules import NO_MATCH
 from kdps.questions.flip_result import FlipResult, WordEffect
+from kdps.questions.odds_text import as_written
 from kdps.questions.question import Row, Span
 from kdps.settings.edit_kinds import HARMLESS, KINDS
 
@@ -114,6 +115,7 @@ def flip_findings(results: Sequence[FlipResult]) -> Iterator[str]:
 
 
 def _answer(key: str | None, text: str | None, is_right: bool | None, *, is_cut_off: bool) -> str:
+    key = key and as_written(key, text)
     answer = "no answer" if key == NO_MATCH else quoted(key, 80)
     example = "" if (text or "").strip() == (key or "").strip() else f" as in {quoted(text, 160)}"
     ending = " (cut off)" if is_cut_off else ""

@@ -25,6 +25,12 @@ def percent(p: float) -> str:
     return "over 99.9%" if 0.999 < p < 1 else f"{p:.1%}"
 
 
+def as_written(answer: str, example: str | None) -> str:
+    """The answer in the model's own letter case, if that is all in which the example differs."""
+    written = (example or "").strip()
+    return written if written.casefold() == answer.casefold() else answer
+
+
 def worth_showing(result: OddsResult, most: int) -> tuple[list[AnswerOdds], float]:
     """The likeliest answers, and the probability of all others.
 
@@ -96,8 +102,9 @@ def _answer_row(each: AnswerOdds) -> Row:
     intervals = _interval(each["low"], each["high"])
     if (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]):
         intervals = f"{intervals[:-1]}, proven)"
-    spans = [(quoted(each["answer"], 60), "bold"), (f" {intervals}", "")]
-    if each["example"] is not None and each["example"].strip() != each["answer"]:
+    name = as_written(each["answer"], each["example"])
+    spans = [(quoted(name, 60), "bold"), (f" {intervals}", "")]
+    if each["example"] is not None and each["example"].strip() != name:
         spans.append((f" as in {quoted(each['example'], 80)}", "dim"))
     return Row("not found" if each["p"] is None else percent(each["p"]), spans, "cyan")
 

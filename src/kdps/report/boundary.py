@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from colorsys import hsv_to_rgb
+from itertools import chain, count
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from kdps.analysis.boundary.answers import wording
 from kdps.analysis.boundary.outcome import Boundary
 from kdps.analysis.boundary.regions import Regions
 from kdps.escaping import quoted
@@ -22,6 +25,8 @@ from kdps.store.slices import Axis
 
 # Paul Tol's light scheme, which stays distinct with the common kinds of colour blindness.
 PALETTE = ("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#dddddd", "#aaaa00")
+GOLDEN_TURN = 0.382  # Further hues lie this far apart on the colour wheel, so that none comes twice.
+MOST_KEYS = 16  # Answers in the legend. The report lists them all.
 ROOMY = 0.012  # A region with this share of the picture has room for its name.
 _BOX = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
 
@@ -65,22 +70,11 @@ def ticks(axis: Axis) -> tuple[list[float], list[str]]:
     return axis.positions[::step], (axis.values or [])[::step]
 
 
-def region_colours(regions: Regions) -> list[str]:
-    """A colour for each label. The largest answers get their own, and the others one that no neighbour has."""
-    chosen: dict[int, str] = {}
-    for own in dict.fromkeys(region.label for region in regions.regions):
-        taken = [
-            chosen[a + b - own] for a, b in regions.neighbours if own in (a, b) and a + b - own in chosen
-        ]
-        chosen[own] = min(
-            PALETTE, key=lambda colour: (taken.count(colour), list(chosen.values()).count(colour))
-        )
-    return [chosen.get(at, PALETTE[0]) for at in range(len(regions.names))]
-
-
-def span_colours(boundary: Boundary) -> dict[str, str]:
-    names = dict.fromkeys(name for _, _, name in boundary.spans)
-    return {name: PALETTE[at % len(PALETTE)] for at, name in enumerate(names)}
+def answer_colours(boundary: Boundary) -> dict[str, str]:
+    """A colour of its own for each answer, the one with the largest share first."""
+    names = [*(each["answer"] for each in boundary.summary["answers"]), *map(wording, boundary.results)]
+    hues = (hsv_to_rgb(at * GOLDEN_TURN % 1, 0.35 + at % 3 * 0.15, 0.92 - at % 2 * 0.17) for at in count())
+    return dict(zip(dict.fromkeys(names), chain(PALETTE, map(to_hex, hues)), strict=False))
 
 
 def _round_levels(boundary: Boundary) -> list[float]:
@@ -92,7 +86,7 @@ def _round_levels(boundary: Boundary) -> list[float]:
 
 def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[float]) -> dict[str, Artist]:
     (left, right), (bottom, top) = (axis.limits for axis in boundary.slice.axes)
-    xs, ys, colours = regions.xs, regions.ys, region_colours(regions)
+    xs, ys, colours = regions.xs, regions.ys, list(map(answer_colours(boundary).__getitem__, regions.names))
     axes.pcolormesh(
         xs, ys, np.array(list(map(to_rgb, colours)))[regions.labels], shading="nearest", rasterized=True
     )
@@ -124,7 +118,8 @@ def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[
     shown = {region.label for region in named}
     unnamed = [at for at in dict.fromkeys(region.label for region in regions.regions) if at not in shown]
     keys |= {
-        label(quoted(regions.names[at], 20)) + " (small)": Patch(color=colours[at]) for at in unnamed[:5]
+        label(quoted(regions.names[at], 20)) + " (small)": Patch(color=colours[at])
+        for at in unnamed[:MOST_KEYS]
     }
     if boundary.slice.kind == "plane":
         for name, spot in boundary.slice.anchors.items():
@@ -146,7 +141,7 @@ def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[
 
 
 def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str, Artist]:
-    colours = span_colours(boundary)
+    colours = answer_colours(boundary)
     for start, end, name in boundary.spans:
         axes.axvspan(start, end, color=colours[name], lw=0)
         if end - start > 0.02:
@@ -172,6 +167,4 @@ def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str
         keys["isohypses, labelled with Φ"] = axes.axhline(math.sqrt(epsilon), color=INK, lw=0.5, ls=":")
         axes.text(1.005, math.sqrt(epsilon), f"{epsilon:.3g}", fontsize=7, va="center")
     axes.set(xlim=(0, 1), ylim=(0, top), xlabel="t, from A at 0 to B at 1", ylabel="Gap, in nats")
-    return keys | {
-        label(quoted(name, 20)): Patch(color=colours[name]) for name in list(colours)[: len(PALETTE)]
-    }
+    return keys | {label(quoted(name, 20)): Patch(color=colours[name]) for name in list(colours)[:MOST_KEYS]}

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from kdps.analysis.boundary.outcome import BoundarySummary
-from kdps.escaping import quoted, visible
+from kdps.analysis.boundary.outcome import Boundary, BoundarySummary
+from kdps.analysis.summary import cut_off_notice
+from kdps.escaping import counted, plural, quoted, visible
+from kdps.report.frames import Frame
 from kdps.store.slices import Crossing, WordEdit
 
 LISTED = 12
@@ -24,10 +26,63 @@ def caption(summary: BoundarySummary) -> str:
         text += " A shorter prompt was padded, and may answer otherwise alone."
     if summary["unproven"]:
         remedy = "lower --width" if summary["odds"] else "raise --budget"
-        text += f" {summary['unproven']:,} points are unproven: {remedy}."
+        text += f" Unproven: {counted(summary['unproven'], 'point')}; {remedy}."
     if summary["failed"]:
-        text += f" {summary['failed']:,} points failed: `kdps show` on the folder `points` says why."
+        text += f" {counted(summary['failed'], 'point')} failed: `kdps show` on the folder `points` says why."
     return text
+
+
+def counts(summary: BoundarySummary) -> dict[str, str]:
+    found = {
+        "answer": len(summary["answers"]),
+        "region": summary["regions"],
+        "evaluation": summary["evaluations"],
+    }
+    return {plural(count, noun): f"{count:,}" for noun, count in found.items()}
+
+
+def overview(summary: BoundarySummary) -> str:
+    where = {
+        "line": "Between the two prompts",
+        "plane": "Around the three prompts",
+        "template": "Over the template",
+    }
+    blends = (
+        "" if summary["kind"] == "template" else " The points between them are blends of their embeddings."
+    )
+    return (
+        f"{where[summary['kind']]}, the model gives {counted(len(summary['answers']), 'answer')} in "
+        f"{counted(summary['regions'], 'region')}. On a border, two answers are exactly as likely.{blends}"
+    )
+
+
+def frame_of(summary: BoundarySummary) -> Frame:
+    return Frame.of([anchor["prompt"] for anchor in summary["anchors"]])
+
+
+def nearest_border(summary: BoundarySummary) -> str:
+    """A sentence about the prompt of a line or a plane that is closest to a border."""
+    found = [
+        (anchor["distance"], at)
+        for at, anchor in enumerate(summary["anchors"])
+        if anchor["distance"] is not None
+    ]
+    if not found:
+        return overview(summary)
+    distance, at = min(found)
+    anchor = summary["anchors"][at]
+    return (
+        f"Blend {quoted(frame_of(summary).inside(anchor['prompt']), 120)} with other prompts, and its answer "
+        f"{quoted(anchor['best'])} holds for {distance:.0%} of the distance between two of them. There lies the "
+        "decision boundary, where two answers are exactly as likely."
+    )
+
+
+def hints(boundary: Boundary) -> Iterator[str]:
+    if boundary.summary["regions"] == 1:
+        yield "One answer holds everywhere. Vary the prompts more, or raise --max-new-tokens if they part later."
+    if notice := cut_off_notice(boundary.run.manifest, boundary.results):
+        yield notice
 
 
 def measures(summary: BoundarySummary) -> dict[str, str]:
@@ -38,9 +93,11 @@ def measures(summary: BoundarySummary) -> dict[str, str]:
 
 def findings(summary: BoundarySummary) -> Iterator[str]:
     """A line for each anchor, crossing and word edit."""
+    frame = frame_of(summary)
     for anchor in summary["anchors"]:
         away = "no border found" if anchor["distance"] is None else f"{anchor['distance']:.3f} from a border"
-        yield f"{visible(anchor['name'], 60)}: {quoted(anchor['prompt'], 120)} gives {quoted(anchor['best'])}, {away}"
+        prompt = quoted(frame.inside(anchor["prompt"]), 120)
+        yield f"{visible(anchor['name'], 60)}: {prompt} gives {quoted(anchor['best'])}, {away}"
     for crossing in summary["crossings"][:LISTED]:
         if "between" in crossing:
             place = "Between {} and {}".format(*map(quoted, crossing["between"]))
@@ -50,8 +107,8 @@ def findings(summary: BoundarySummary) -> Iterator[str]:
             )
         yield f"{place}: {quoted(crossing['before'])} becomes {quoted(crossing['after'])}{_doubt(crossing)}"
     for edit in summary["edits"][:LISTED]:
-        before = f"{quoted(edit['before_prompt'], 300)} gives {quoted(edit['before'])}"
-        after = f"{quoted(edit['after_prompt'], 300)} gives {quoted(edit['after'])}"
+        before = f"{quoted(frame.inside(edit['before_prompt']), 300)} gives {quoted(edit['before'])}"
+        after = f"{quoted(frame.inside(edit['after_prompt']), 300)} gives {quoted(edit['after'])}"
         yield f"One word apart: {before}, but {after}{_doubt(edit)}"
     if max(len(summary["crossings"]), len(summary["edits"])) > LISTED:
         yield f"Only the first {LISTED} crossings and edits are listed. --json gives all."
@@ -64,8 +121,6 @@ def summary_lines(summary: BoundarySummary) -> Iterator[str]:
     if len(answers) > LISTED:
         yield f"{sum(each['share'] for each in answers[LISTED:]):8.1%}  the other {len(answers) - LISTED:,}"
     yield from ("", *findings(summary), "", caption(summary))
-    if summary["regions"] == 1:
-        yield "Hint: one answer holds everywhere. Vary the prompts more, or raise --max-new-tokens if they part later."
 
 
 def _doubt(change: Crossing | WordEdit) -> str:

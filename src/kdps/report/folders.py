@@ -13,8 +13,10 @@ from kdps.report.comparison import measure_table
 from kdps.report.convergence import convergence_figures
 from kdps.report.figures import save_figures
 from kdps.report.maps import map_figure
+from kdps.report.page.boundary import boundary_panel
 from kdps.report.page.build import REPORT, write_report
-from kdps.report.page.panels import boundary_panel, comparison_panels, map_panel
+from kdps.report.page.comparison import comparison_panels
+from kdps.report.page.panels import map_panel
 from kdps.report.trend import trend_figure
 from kdps.store.export import write_csv
 from kdps.store.files import claim

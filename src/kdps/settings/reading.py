@@ -8,6 +8,8 @@ from kdps.settings.options import Flag, OptionGroup, option
 
 ExportFormat: TypeAlias = Literal["jsonl", "csv", "parquet"]
 
+USUAL_EPSILON = 0.04  # A gap of 0.2 nats: 1.2 times as likely.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Thresholds(OptionGroup):
@@ -17,7 +19,7 @@ class Thresholds(OptionGroup):
         None,
         ["show", "export", "map", "boundary", "compare"],
         "The potential that parts the well from the barrier. Prompts are sorted by it, and pictures draw it.",
-        defaults={"compare": 0.04},
+        defaults={"compare": USUAL_EPSILON},
         least=0,
         most=1e12,
     )

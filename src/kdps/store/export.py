@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, TextIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from kdps.errors import KdpsError
 from kdps.store.files import disk_errors, replacing
 from kdps.store.manifest import MANIFEST
+from kdps.store.parquet_export import write_parquet
 from kdps.store.parts import COORDINATES, PROMPTS, RESULTS
 
 
 class Records(NamedTuple):
-    """Rows with the same keys, `names`. The `schema` gives a type to those columns that may be all null."""
+    """Rows with the same keys, `names`, which each call of `rows` goes through. The `schema` has the known types."""
 
     names: Sequence[str]
-    rows: Iterable[Mapping[str, object]]
+    rows: Callable[[], Iterable[Mapping[str, object]]]
     schema: pa.Schema = pa.schema([])
 
 
@@ -33,7 +33,7 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 
 
 def _write_jsonl(records: Records, file: BinaryIO) -> None:
-    for record in records.rows:
+    for record in records.rows():
         line = json.dumps(_finite(record), ensure_ascii=False)
         file.write(_RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line).encode() + b"\n")
 
@@ -42,14 +42,12 @@ def _write_csv(records: Records, file: BinaryIO) -> None:
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text)
     writer.writerow(map(_cell, records.names))
-    writer.writerows(map(_cell, record.values()) for record in records.rows)
+    writer.writerows(map(_cell, record.values()) for record in records.rows())
     text.detach()
 
 
 def _write_parquet(records: Records, file: BinaryIO) -> None:
-    rows = list(records.rows)
-    columns = {name: _column(name, [row[name] for row in rows], records.schema) for name in records.names}
-    pq.write_table(pa.table(columns), file)
+    write_parquet(*records, file)
 
 
 WRITERS: dict[str, Callable[[Records, BinaryIO], None]] = {
@@ -89,7 +87,7 @@ def export_to_stream(records: Records, format: str, stream: TextIO) -> None:
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     with replacing(path) as file:
-        _write_csv(Records(list(rows[0]), rows), file)
+        _write_csv(Records(list(rows[0]), lambda: rows), file)
 
 
 def _finite(value: object) -> object:
@@ -108,15 +106,3 @@ def _cell(value: object) -> object:
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return "'" + value
     return value
-
-
-def _column(name: str, values: list[object], schema: pa.Schema) -> pa.Array:
-    """The values as an Arrow column, or as JSON texts if they have no common type."""
-    if name in schema.names and all(value is None for value in values):
-        return pa.array(values, schema.field(name).type)
-    try:
-        column = pa.array(values)
-        pq.write_table(pa.table({name: column[:0]}), io.BytesIO())  # Parquet has fewer types than Arrow.
-    except (pa.ArrowException, OverflowError):
-        column = pa.array([None if v is None else json.dumps(v, ensure_ascii=False) for v in values])
-    return column

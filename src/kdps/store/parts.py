@@ -1,6 +1,6 @@
 """The numbered Parquet files that hold a run's results. A later result for a prompt replaces an earlier one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,14 +22,16 @@ def part_path(folder: Path, number: int) -> Path:
     return folder / RESULTS / f"{number:08}.parquet"
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None, *, without: str | None = None) -> pa.Table:
-    """The given `columns` of a Parquet file, which must have them, or else all but the one named `without`."""
+def read_table(
+    path: Path, columns: Sequence[str] | None = None, *, without: Collection[str] = ()
+) -> pa.Table:
+    """The given `columns` of a Parquet file, which must have them, or else all but those named `without`."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             names = file.schema_arrow.names
             if lacking := set(columns or ()) - set(names):
                 raise OSError(f"it has no column {min(lacking)}")
-            return file.read(columns or [name for name in names if name != without])
+            return file.read(columns or [name for name in names if name not in without])
     except (OSError, pa.ArrowException) as error:
         raise KdpsError(
             f"{path} can't be read ({first_line(error)}). Run the same `kdps measure` again to replace it."

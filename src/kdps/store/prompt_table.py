@@ -47,6 +47,13 @@ class PromptTable(Sequence[Prompt]):
             return PromptTable(self.table[at])
         return _prompt(*(column[at].as_py() for column in self.table.columns))
 
+    @property
+    def texts(self) -> list[str]:
+        return list(self.table["prompt"].to_pylist())
+
+    def take(self, indices: Sequence[int]) -> list[Prompt]:
+        return list(PromptTable(self.table.take(pa.array(indices, pa.int64()))))
+
     @cached_property
     def column_names(self) -> list[str]:
         """The names of the input's other columns, in the order that they first occur."""

@@ -1,6 +1,6 @@
 """Reads a run folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,9 @@ from kdps.store.prompt_table import SCHEMA, PromptTable
 from kdps.store.records import R
 from kdps.store.tables import EMBEDDING, results_in
 
-WINDOW = 8192  # Results that a scan holds at a time.
+WINDOW = 8192  # Results that a scan reads at a time,
+AT_ONCE = 1024  # and turns into objects, which take far more memory.
+UNDRAWN = ("runner_up_tokens", "thought_tokens", "ladder", "key_shares", "rival_response")
 _LOCATION = np.dtype([("index", np.int64), ("part", np.int32), ("row", np.int32), ("failed", np.bool_)])
 
 
@@ -41,16 +43,25 @@ class RunReader(Generic[R]):
     def results(self) -> list[R]:
         return list(self.scan())
 
-    def scan(self) -> Iterator[R]:
-        """The same as `results`, without holding them all."""
+    @cached_property
+    def outlines(self) -> list[R]:
+        """The results without the long fields that no map or comparison reads."""
+        return list(self.scan(without=UNDRAWN))
+
+    def scan(self, without: Collection[str] = ()) -> Iterator[R]:
+        """The same as `results`, without holding them all. The fields that it is to do `without` are not read."""
         for start in range(0, len(self), WINDOW):
             window = self._latest[start : start + WINDOW]
-            results: list[R] = []
-            for part in np.unique(window["part"]):
-                table = read_table(self._parts[part], without=EMBEDDING)
-                rows = window["row"][window["part"] == part]
-                results += results_in(table.take(rows), self._result_type, self.path)
-            yield from sorted(results, key=lambda result: result.index)
+            tables = {
+                p: read_table(self._parts[p], without=[EMBEDDING, *without])
+                for p in np.unique(window["part"])
+            }
+            for some in np.array_split(window, -(-len(window) // AT_ONCE)):
+                results: list[R] = []
+                for part in np.unique(some["part"]):
+                    rows = some["row"][some["part"] == part]
+                    results += results_in(tables[part].take(rows), self._result_type, self.path)
+                yield from sorted(results, key=lambda result: result.index)
 
     @cached_property
     def _latest(self) -> NDArray[np.void]:
@@ -70,11 +81,16 @@ class RunReader(Generic[R]):
 
     def embeddings(self, indices: Sequence[int]) -> NDArray[np.float32]:
         """The last hidden state of each of these prompts, none of which may have failed."""
-        latest: dict[int, NDArray[np.float32]] = {}
-        for path in self._parts:
-            table = read_table(path, ["index", EMBEDDING])
-            latest.update(zip(table["index"].to_pylist(), table[EMBEDDING].to_numpy(), strict=True))
-        return np.stack([latest[index] for index in indices])
+        wanted = self._latest[self._latest["index"].searchsorted(indices)]
+        found = np.empty((len(wanted), 0), dtype=np.float32)
+        for part in np.unique(wanted["part"]):
+            places = np.flatnonzero(wanted["part"] == part)
+            lists = read_table(self._parts[part], [EMBEDDING])[EMBEDDING].take(wanted["row"][places])
+            states = lists.combine_chunks().flatten().to_numpy().reshape(len(places), -1)
+            if not found.size:
+                found = np.empty((len(wanted), states.shape[1]), dtype=np.float32)
+            found[places] = states
+        return found
 
     def placed(self) -> list[int]:
         """The prompts that have a place on a map."""
@@ -84,13 +100,12 @@ class RunReader(Generic[R]):
     def coordinates(self, projection: str | None = None) -> dict[int, tuple[float, float]]:
         """Each prompt's place on the latest map, or nothing if that showed other prompts or another projection."""
         try:
-            rows = read_table(self.path / COORDINATES).to_pylist()
+            table = read_table(self.path / COORDINATES, ["index", "x", "y", "projection"])
         except KdpsError:
             return {}
-        places = {
-            row["index"]: (row["x"], row["y"]) for row in rows if projection in (None, row["projection"])
-        }
-        return places if list(places) == self.placed() else {}
+        index, x, y = (table[name].to_pylist() for name in ("index", "x", "y"))
+        fits = index == self.placed() and projection in (None, *table["projection"].unique().to_pylist())
+        return dict(zip(index, zip(x, y, strict=True), strict=True)) if fits else {}
 
     def save_coordinates(self, points: NDArray[np.float64], projection: str) -> None:
         """Cache the prompts' places on a map. A folder that can't be written to is no error."""

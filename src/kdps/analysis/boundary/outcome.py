@@ -9,7 +9,8 @@ from kdps.analysis.boundary.answers import wording
 from kdps.analysis.boundary.regions import Regions
 from kdps.analysis.records.run import Run
 from kdps.errors import KdpsError
-from kdps.store.slices import POINTS, Crossing, Slice, WordEdit
+from kdps.store.records import Result
+from kdps.store.slices import POINTS, Crossing, Slice, Spot, WordEdit
 
 
 class Anchor(TypedDict):
@@ -65,6 +66,9 @@ class Boundary:
         answers = [wording(self.results[0]), *(crossing["after"] for crossing in crossings)]
         self.spans = [(start, end, name) for (start, end), name in zip(ends, answers, strict=True)]
         self.summary = self._summary()
+
+    def result_at(self, spot: Spot) -> Result:
+        return self._stored[spot.result]
 
     def _summary(self) -> BoundarySummary:
         piece, regions = self.slice, self.regions

@@ -21,10 +21,12 @@ from kdps.analysis.comparison.summary import (
     passes_gate,
 )
 from kdps.analysis.groups import check_groups, group_of
+from kdps.analysis.neighbours import distinct_rows, nearest
 from kdps.analysis.records.columns import stratum_of
 from kdps.analysis.records.run import Run
 from kdps.analysis.surface.heights import Surface, landscape, surface_over
 from kdps.analysis.surface.placement import Placer
+from kdps.arrays import Ints
 from kdps.errors import KdpsError
 from kdps.questions.trace import Trace
 from kdps.settings.exploring import Comparing
@@ -121,9 +123,10 @@ class Comparison:
 
     def _summary(self, max_changed: float | None) -> ComparisonSummary:
         first, common = self.runs[0], list(self.common)
-        embeddings = self._placer.embeddings(first, common) if common else np.empty((0, 1), dtype=np.float32)
+        embeddings = self._placer.embeddings(first) if common else np.empty((0, 1), dtype=np.float32)
+        placed = np.array(first.placed())
         measured = {
-            group: list(self._measures(indices, embeddings[np.isin(common, indices)]))
+            group: list(self._measures(indices, embeddings, placed.searchsorted(indices)))
             for group, indices in self._groups.items()
         }
         comparisons: list[RunComparison] = []
@@ -152,10 +155,14 @@ class Comparison:
             "passed": passes_gate(comparisons, max_changed),
         }
 
-    def _measures(self, indices: list[int], embeddings: NDArray[np.float32]) -> Iterator[Measures]:
+    def _measures(
+        self, indices: list[int], embeddings: NDArray[np.float32], rows: Ints
+    ) -> Iterator[Measures]:
         """Each later run's measures. In the shapes equal prompts count once, or they would be neighbours."""
-        distinct = np.sort(np.unique(embeddings, axis=0, return_index=True)[1]).tolist() if indices else []
-        neighbours = shape.neighbours_of(embeddings[distinct]) if len(distinct) >= shape.FEWEST else None
+        distinct = distinct_rows(embeddings[row] for row in rows)[0]
+        neighbours = (
+            nearest(embeddings[rows[distinct]], shape.NEIGHBOURS) if len(distinct) >= shape.FEWEST else None
+        )
         statistics, shuffled = [], []
         for at, run in enumerate(self.runs):
             results = [self.common[index][at] for index in indices]

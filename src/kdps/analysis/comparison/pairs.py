@@ -81,7 +81,7 @@ def answer_text(result: Result | None) -> str | None:
 
 
 def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, Result | None]]]:
-    results, seen = {result.index: result for result in run.results}, Counter[str]()
+    results, seen = {result.index: result for result in run.outlines}, Counter[str]()
     for index, prompt in enumerate(run.prompts):
         seen[identity := prompt.identity()] += 1
         yield (identity, seen[identity]), (prompt, results.get(index))

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from kdps.analysis.comparison.summary import Change
@@ -20,16 +20,8 @@ LINKS = 3  # Patches are joined through this many. With all ten, nearly everythi
 FEWEST = 20
 RESAMPLES = 1000
 SHUFFLES = 100
-
-
-def neighbours_of(embeddings: NDArray[np.float32]) -> Neighbours:
-    """Each prompt's neighbours [prompts, NEIGHBOURS], the nearest first."""
-    from sklearn.neighbors import NearestNeighbors  # It takes seconds to load, and few prompts have no shape.
-
-    found: Neighbours = (
-        NearestNeighbors(n_neighbors=NEIGHBOURS).fit(embeddings).kneighbors(return_distance=False)
-    )
-    return found
+# With this many prompts a statistic is close to normal, and varies so little that fewer repeats do.
+MANY, FEWER_RESAMPLES, FEWER_SHUFFLES = 5000, 200, 5
 
 
 def mean_of(values: Sequence[float] | Floats) -> Statistic:
@@ -39,19 +31,23 @@ def mean_of(values: Sequence[float] | Floats) -> Statistic:
 
 def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
     """The `SHAPES`, which docs/compare.md defines. A pair of prompts weighs the product of their weights."""
-    steps, order = np.abs(gaps[:, None] - gaps[neighbours]), np.argsort(gaps)
+    around, order = gaps[neighbours], np.argsort(gaps)
+    steps, links = (
+        _per_link(np.abs(gaps[:, None] - around), neighbours),
+        _per_link(np.ones_like(around), neighbours),
+    )
+    rises = np.diff(gaps[order])
 
     def roughness(weights: Floats) -> float:
-        links = weights[:, None] * weights[neighbours]
-        return float((links * steps).sum() / max(links.sum(), 1e-30))
+        return float(weights @ (steps @ weights) / max(weights @ (links @ weights), 1e-30))
 
     def relative_roughness(weights: Floats) -> float:
         below = weights[order].cumsum()[:-1]  # Each step between sorted gaps lies between this many pairs.
-        spread = 2 * (np.diff(gaps[order]) @ (below * (weights.sum() - below)))
+        spread = 2 * (rises @ (below * (weights.sum() - below)))
         spread /= weights.sum() ** 2 - weights @ weights
         return roughness(weights) / float(spread) if spread > 0 else 0.0
 
-    spikes = gaps - gaps[neighbours].max(axis=1) > np.ptp(np.quantile(gaps, [0.25, 0.75]))
+    spikes = gaps - around.max(axis=1) > np.ptp(np.quantile(gaps, [0.25, 0.75]))
     statistics = roughness, relative_roughness, mean_of(spikes), _fragmentation(gaps, neighbours[:, :LINKS])
     return dict(zip(SHAPES, statistics, strict=True))
 
@@ -59,7 +55,10 @@ def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
 def shuffled_shape(gaps: Floats, neighbours: Neighbours) -> dict[str, float]:
     """The mean of each shape with the same gaps dealt to the prompts at random."""
     random, ones = np.random.default_rng(0), np.ones(len(gaps))
-    shapes = (shape_of(random.permutation(gaps), neighbours) for _ in range(SHUFFLES))
+    shapes = (
+        shape_of(random.permutation(gaps), neighbours)
+        for _ in range(SHUFFLES if len(gaps) < MANY else FEWER_SHUFFLES)
+    )
     means = np.mean([[statistic(ones) for statistic in shape.values()] for shape in shapes], axis=0)
     return dict(zip(SHAPES, means.tolist(), strict=True))
 
@@ -67,17 +66,25 @@ def shuffled_shape(gaps: Floats, neighbours: Neighbours) -> dict[str, float]:
 def change(before: Statistic, after: Statistic, count: int) -> Change:
     """The change of a statistic, with the 95% interval of a bootstrap that draws the same prompts for both."""
     ones = np.ones(count)
-    low, high = np.quantile(
-        [after(weights) - before(weights) for weights in _resamples(count)], [0.025, 0.975]
-    )
     old, new = before(ones), after(ones)
+    changes = np.array([after(weights) - before(weights) for weights in _resamples(count)])
+    if count < MANY:
+        low, high = np.quantile(changes, [0.025, 0.975])
+    else:
+        low, high = changes.mean() + np.array([-1.96, 1.96]) * changes.std(ddof=1)
     return Change(before=old, after=new, change=new - old, low=float(low), high=float(high))
 
 
 def _resamples(count: int) -> Iterator[Floats]:
     random = np.random.default_rng(0)
-    for _ in range(RESAMPLES):
+    for _ in range(RESAMPLES if count < MANY else FEWER_RESAMPLES):
         yield np.bincount(random.integers(count, size=count), minlength=count).astype(float)
+
+
+def _per_link(values: Floats, neighbours: Neighbours) -> csr_array:
+    """A matrix [prompts, prompts] with the values [prompts, neighbours] of the links."""
+    starts = np.arange(0, neighbours.size + 1, neighbours.shape[1])
+    return csr_array((values.ravel(), neighbours.ravel(), starts), shape=(len(neighbours),) * 2)
 
 
 def _fragmentation(gaps: Floats, linked: Neighbours) -> Statistic:
@@ -87,10 +94,9 @@ def _fragmentation(gaps: Floats, linked: Neighbours) -> Statistic:
     ends = own.astype(np.int32), linked[own, rank].astype(np.int32)  # SciPy 1.15 takes no wider indices.
     links = coo_array((rank + 1.0, ends), shape=(len(gaps), len(gaps)))
     first, second = minimum_spanning_tree(links).nonzero()
+    shares = _per_link(np.full(linked.shape, 1 / linked.shape[1]), linked)
 
     def patches(weights: Floats) -> float:
-        return float(
-            1 - weights[first] @ weights[second] / max(weights @ weights[linked].mean(axis=1), 1e-30)
-        )
+        return float(1 - weights[first] @ weights[second] / max(weights @ (shares @ weights), 1e-30))
 
     return patches

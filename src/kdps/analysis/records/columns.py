@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import cast
 
+import pyarrow as pa
+
 from kdps.analysis.records.record import Record
 from kdps.questions.question import Question
 from kdps.settings.reading import Thresholds
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Result
+from kdps.store.tables import schema_of
 from kdps.theory.strata import Stratum, stratum
 
 COMMON = (
@@ -45,6 +48,12 @@ class Columns:
             self._own += "x", "y"
         self._inputs = _renamed(prompts.column_names, {*self._own, *_LATER})
         self.names = [*self._own, *self._inputs.values()]
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The types of those of our columns that have the same in every run."""
+        stored = [each for each in schema_of(self._question.result_type) if each.name in self._own]
+        return pa.schema([*stored, ("prompt", pa.string())])
 
     def record(self, result: Result) -> Record:
         prompt = self._prompts[result.index]

@@ -17,7 +17,6 @@ from kdps.store.export import Records
 from kdps.store.manifest import Manifest
 from kdps.store.reader import RunReader
 from kdps.store.records import R, Result
-from kdps.store.tables import schema_of
 
 if TYPE_CHECKING:
     import pandas
@@ -55,7 +54,7 @@ class Run(RunReader[Result]):
     def records(self, thresholds: Thresholds) -> Records:
         """What `kdps export` writes at these thresholds."""
         columns = Columns(self.question, self.prompts, self.coordinates(), thresholds)
-        return Records(columns.names, map(columns.record, self.scan()), schema_of(self.question.result_type))
+        return Records(columns.names, lambda: map(columns.record, self.scan()), columns.schema)
 
     def results_as(self, result_type: type[R]) -> list[R]:
         """The results, for a caller that knows which question the run asked."""

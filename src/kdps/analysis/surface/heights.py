@@ -45,7 +45,7 @@ def surface_of(run: Run, placer: Placer) -> Surface:
         raise KdpsError(
             f"{run.path} has no draws to count. Use --method sample, or leave out --count-repeats."
         )
-    results = [result for result in run.results if result.status != "error"]
+    results = [result for result in run.outlines if result.status != "error"]
     if all(_height(result, view) is None for result in results):
         raise KdpsError(
             f"No prompt in {run.path} has a {view.value}, so there is no map. `kdps show` says why."

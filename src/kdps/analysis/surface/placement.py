@@ -24,6 +24,7 @@ class Placer:
 
     def __init__(self, view: View, embed: Embed, notify: Notify) -> None:
         self.view, self._embed, self._notify = view, embed, notify
+        self._kept: tuple[Run, NDArray[np.float32]] | None = None  # A comparison needs its first run's twice.
 
     def place(self, run: Run) -> tuple[Floats, Projection]:
         """The points of the prompts that didn't fail, and the projection that was used."""
@@ -35,14 +36,21 @@ class Placer:
             self._notify(
                 f"UMAP takes minutes on {len(placed):,} prompts, once. --projection pca takes seconds."
             )
-        points, projection = project(self.embeddings(run, placed), wanted)
+        points, projection = project(self.embeddings(run), wanted)
         run.save_coordinates(points, self._cache_name(run, projection))
         return points, projection
 
-    def embeddings(self, run: Run, indices: Sequence[int]) -> NDArray[np.float32]:
-        if (name := self._embed_model(run)) is None:
-            return run.embeddings(indices)
-        return self._embed([run.prompts[index].text for index in indices], name)
+    def embeddings(self, run: Run) -> NDArray[np.float32]:
+        """A row for each prompt that didn't fail."""
+        if self._kept is None or self._kept[0] is not run:
+            if (name := self._embed_model(run)) is None:
+                self._kept = run, run.embeddings(run.placed())
+            else:
+                self._kept = (
+                    run,
+                    self._embed([prompt.text for prompt in run.prompts.take(run.placed())], name),
+                )
+        return self._kept[1]
 
     def _embed_model(self, run: Run) -> str | None:
         return self.view.embed_model or (EMBED_MODEL if run.manifest.server else None)

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 
+from kdps.analysis.neighbours import distinct_rows
 from kdps.settings.view import Projection
 
 NEIGHBOURS = 100
@@ -16,14 +17,15 @@ def project(
     embeddings: NDArray[np.float32], projection: Projection
 ) -> tuple[NDArray[np.float64], Projection]:
     """Points [prompts, 2] in [0, 1], and the projection that was used: PCA where UMAP has too few prompts."""
-    distinct, place = np.unique(embeddings, axis=0, return_inverse=True)  # UMAP would scatter equal ones.
+    firsts, place = distinct_rows(embeddings)  # UMAP would scatter equal ones.
+    distinct = embeddings if len(firsts) == len(embeddings) else embeddings[firsts]
     if len(distinct) < FEWEST_FOR_UMAP:
         projection = "pca"
     points = _umap(distinct) if projection == "umap" else _pca(distinct)
     low, span = points.min(axis=0), np.ptp(points, axis=0)
     flat = span <= 1e-6 * span.max()
     scaled = np.where(flat, 0.5, (points - low) / np.where(flat, 1, span))
-    return scaled[place.ravel()], projection
+    return scaled[place], projection
 
 
 def _umap(embeddings: NDArray[np.float32]) -> NDArray[np.float64]:

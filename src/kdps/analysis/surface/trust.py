@@ -7,6 +7,10 @@ from numpy.typing import NDArray
 
 NEIGHBOURS = 10
 SHUFFLES = 999
+MANY, FEWER_SHUFFLES = (
+    5000,
+    79,
+)  # With this many prompts, chance gives far less than any correlation that counts.
 FEWEST = 20
 
 
@@ -19,8 +23,12 @@ class Trust:
     p_value: float
 
     @property
+    def is_meaningful(self) -> bool:
+        return self.p_value <= 0.025 and self.correlation >= 0.1
+
+    @property
     def verdict(self) -> str:
-        if self.p_value > 0.025 or self.correlation < 0.1:
+        if not self.is_meaningful:
             return (
                 "Neighbours are hardly more alike than chance: the terrain between the points means little."
             )
@@ -51,8 +59,9 @@ def trust_of(points: NDArray[np.float64], heights: NDArray[np.float64]) -> Trust
 
     random = np.random.default_rng(0)
     observed = correlation(np.arange(len(points)))
-    shuffled = np.array([correlation(random.permutation(len(points))) for _ in range(SHUFFLES)])
+    shuffles = SHUFFLES if len(points) < MANY else FEWER_SHUFFLES
+    shuffled = np.array([correlation(random.permutation(len(points))) for _ in range(shuffles)])
     low, high = np.quantile(shuffled, [0.025, 0.975])
     return Trust(
-        observed, (float(low), float(high)), float(1 + (shuffled >= observed).sum()) / (SHUFFLES + 1)
+        observed, (float(low), float(high)), float(1 + (shuffled >= observed).sum()) / (shuffles + 1)
     )

@@ -11,6 +11,7 @@ from kdps.analysis.diff.cases import Case
 from kdps.analysis.diff.outcome import Difference
 from kdps.escaping import counted, visible
 from kdps.report.diff import wording
+from kdps.report.ratios import ratio
 
 MOST_CASES = 200  # Of one verdict for one rival. prompts.csv has them all.
 SECTIONS = {
@@ -41,6 +42,7 @@ def page(found: Difference, picture: bytes | None) -> str:
         most=MOST_CASES,
         wording=wording,
         counted=counted,
+        ratio=ratio,
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from kdps.store.files import replacing
 
 REPORT = "report.html"
-SCRIPTS = ("state.js", "plot.js", "points.js", "table.js", "main.js")
+SCRIPTS = ("text.js", "state.js", "rows.js", "table.js", "card.js", "plot.js", "points.js", "main.js")
 
 
 def write_report(folder: Path, panels: Sequence[Mapping[str, object]]) -> None:

@@ -1,96 +1,148 @@
-// Connects the controls, the figure and the table.
+// Connects the controls, the findings, the table, the card and the figure to the state.
 
-const pairs = (entries) => entries.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)));
+// Change the state, and show it. While the slider is dragged, the URL waits: browsers limit how often it may change.
+function update(changes, { isFinal = true } = {}) {
+  const before = [state.run, view.current, state.epsilon].join();
+  const isNewPanel = changes.run !== undefined;
+  Object.assign(state, changes);
+  derive();
+  if (isFinal) writeUrl();
+  if (isNewPanel) drawPanel();
+  drawControls();
+  drawCloseness();
+  drawTable();
+  drawLegend();
+  if (isNewPanel || before !== [state.run, view.current, state.epsilon].join()) drawCard();
+  redraw();
+}
 
 // Events come faster than a large figure is drawn, so it is drawn at most once a frame.
-let drawing = false;
+const drawing = { isDue: false, toReveal: null };
 function redraw() {
-  if (drawing || !window.Plotly) return;
-  drawing = true;
-  requestAnimationFrame(() => {
-    drawing = false;
-    drawPlot();
+  if (drawing.isDue || !document.body.dataset.ready) return;
+  drawing.isDue = true;
+  requestAnimationFrame(async () => {
+    const { toReveal } = drawing;
+    Object.assign(drawing, { isDue: false, toReveal: null });
+    await drawPlot();
+    if (toReveal !== null) await reveal(toReveal);
   });
 }
 
-function select(at, fromTable) {
-  state.selected = at;
-  if (!fromTable) table.page = Math.max(0, Math.floor(table.order.indexOf(at) / PAGE));
-  drawDetail(at);
-  drawTable();
-  if (window.Plotly) drawPoints();
-  if (fromTable) $("detail").scrollIntoView({ block: "nearest" });
+function select(at, { isOnMap = false } = {}) {
+  drawing.toReveal = isOnMap ? null : at;
+  update({ selected: panel().points.index[at], ...(view.order.includes(at) ? { page: pageOf(at) } : { search: "" }) });
+  $("detail").classList.add("open");
 }
 
-function filter() {
-  state.matches = search($("search").value);
-  sortTable();
-  state.selected = table.order[0] ?? null;
-  drawDetail(state.selected);
-  drawTable();
+// Another run keeps the selection if it has that prompt, under whatever number.
+function openRun(run) {
+  const { prompt, index } = panel().points;
+  const [text, others] = [prompt[index.indexOf(state.selected)], panels[run].points];
+  const same = others.index.indexOf(state.selected);
+  const at = others.prompt[same] === text ? same : others.prompt.indexOf(text);
+  update({ run, selected: others.index[at] ?? -1, sort: "", descending: false, colour: "" });
+  update({ page: pageOf(view.current) });
 }
 
-function setLevel(level) {
-  state.level = level;
-  $("epsilon-value").textContent = `${short(level ** 2)} (gap ${short(level)})`;
-}
-
-function setRelief(relief) {
-  state.relief = relief;
-  $("flat").ariaPressed = String(!relief);
-  $("relief").ariaPressed = String(relief);
-}
-
-function openPanel(panel) {
-  // A comparison's own columns lead, and the first of them, the verdict, sorts and colours its points.
-  Object.assign(state, { panel, colour: panel.leading ? "0" : "side" });
-  Object.assign(table, { by: tableColumns().findIndex(({ title }) => title === (panel.leading ? "Verdict" : "Gap")), descending: false });
-  const { subject } = panel;
-  document.title = `${subject} of ${panel.model}`;
+function drawPanel() {
+  const { subject, heading: title, findings, warnings, tiles, settings, isMapFirst, kind } = panel();
+  document.title = `${subject}: ${title}`;
   $("eyebrow").textContent = `kdps · ${subject}`;
-  for (const name of ["model", "method", "caption", "rivals"]) $(name).textContent = panel[name];
-  $("tiles").replaceChildren(...pairs(panel.tiles));
-  $("settings").replaceChildren(...pairs(panel.settings));
-  $("findings-card").hidden = !panel.findings;
-  $("findings").replaceChildren(...(panel.findings ?? []).map((line) => element("li", {}, line)));
-  $("views").hidden = panel.kind === "spans";
-  const own = [["side of ε", "side"], ["proof", "status"], ["best response", "best"]];
-  $("colour").replaceChildren(...[...own, ...panel.columns.map(({ name }, at) => [name, at])].map(([name, value]) => new Option(name, value)));
-  $("colour").value = state.colour;
-  const level = Math.sqrt(panel.epsilon ?? Number(((panel.top / 6) ** 2).toPrecision(1)));
-  Object.assign($("epsilon"), { max: Math.max(panel.top, level), value: level });
-  setLevel(level);
-  filter();
+  for (const name of ["heading", "method", "caption", "rivals"]) $(name).textContent = panel()[name];
+  $("tiles").replaceChildren(...pairs(tiles));
+  $("settings").replaceChildren(...pairs(settings));
+  $("findings").replaceChildren(
+    ...findings.map((line) => element("li", {}, line)),
+    ...warnings.map((line) => element("li", { className: "warning" }, line)),
+  );
+  $("parts").append(...(isMapFirst ? [$("figure"), $("listing")] : [$("listing"), $("figure")]));
+  $("figure-title").textContent = kind === "map" ? "Map of the prompts" : "Where the answer changes";
+  $("views").hidden = kind === "spans";
+  $("colour").replaceChildren(...view.columns.filter(({ cells, classes, isPrompt }) => !isPrompt && (cells || classes)).slice(1).map(({ name }) => new Option(name)));
+  const verdicts = verdictColumn();
+  $("verdict-field").hidden = !verdicts;
+  $("verdict").replaceChildren(new Option("all", ""), ...(verdicts?.classes ?? []).map(([name]) => new Option(name)));
+  $("epsilon").max = Math.max(panels[panel().base ?? state.run].top, level());
 }
 
-$("run-field").hidden = panels.length === 1;
-$("run").append(...panels.map(({ name }, at) => new Option(name, at)));
-$("run").onchange = () => (openPanel(panels[$("run").value]), redraw());
-$("search").oninput = () => (filter(), redraw());
-$("colour").onchange = () => ((state.colour = $("colour").value), redraw());
-$("epsilon").oninput = () => (setLevel(Number($("epsilon").value)), drawDetail(state.selected), drawTable(), redraw());
-$("flat").onclick = () => (setRelief(false), redraw());
-$("relief").onclick = () => (setRelief(true), redraw());
-$("previous").onclick = () => (table.page--, drawTable());
-$("next").onclick = () => (table.page++, drawTable());
+function drawControls() {
+  [...$("runs").children].forEach((button, at) => (button.ariaPressed = String(at === state.run)));
+  if ($("search").value !== state.search) $("search").value = state.search;
+  $("verdict").value = state.verdict;
+  $("colour").value = colourColumn().name;
+  $("epsilon").value = level();
+  $("epsilon-value").textContent = `${short(level())} nats (${ratio(level())}×, ε = ${short(state.epsilon)})`;
+  $("flat").ariaPressed = String(!state.relief);
+  $("relief").ariaPressed = String(state.relief);
+}
 
-openPanel(panels[0]);
+// How many prompts are close to changing, at the one ε of the page.
+function drawCloseness() {
+  const { points, compared, noun } = panel();
+  const tally = (of, wanted) => of.points.index.filter((_, at) => side(at, of) === wanted).length;
+  const [close, open] = [tally(panel(), "well"), tally(panel(), "undecided")];
+  const counts = compared
+    ? compared.map((run) => `${count(tally(panels[run], "well"))} in ${panels[run].name}`).join(", and ")
+    : `${count(close)} of ${counted(points.index.length, noun)}${open ? `, with ${count(open)} more undecided` : ""}`;
+  $("closeness").textContent = `Close to changing the answer: ${counts}. Close means that it is under ${timesAsLikely(level())} as its rival, `
+    + `a gap under ${short(level())} nats. The paper calls that a well, at ε = ${short(state.epsilon)}.`;
+}
+
+function connectControls() {
+  const on = (id, type, listener) => $(id).addEventListener(type, listener);
+  const fromSlider = () => ({ epsilon: Number((Number($("epsilon").value) ** 2).toPrecision(6)) });
+  $("runs").hidden = panels.length === 1;
+  for (const [run, { name }] of panels.entries()) {
+    $("runs").append(element("button", {}, name));
+    $("runs").lastChild.addEventListener("click", () => openRun(run));
+  }
+  on("search", "input", () => update({ search: $("search").value, page: 0 }));
+  on("verdict", "change", () => update({ verdict: $("verdict").value, page: 0 }));
+  on("colour", "change", () => update({ colour: $("colour").value }));
+  on("epsilon", "input", () => update(fromSlider(), { isFinal: false }));
+  on("epsilon", "change", () => update(fromSlider()));
+  on("flat", "click", () => update({ relief: false }));
+  on("relief", "click", () => update({ relief: true }));
+  on("previous", "click", () => update({ page: state.page - 1 }));
+  on("next", "click", () => update({ page: state.page + 1 }));
+  on("close", "click", () => $("detail").classList.remove("open"));
+  on("move", "click", () => ($("move").ariaPressed = String($("stage").classList.toggle("movable"))));
+}
 
 // Plotly takes longer to load than all the rest, so it comes after the text.
 async function startPlot() {
   await drawPlot();
-  const plot = $("plot");
+  const [plot, stage] = [$("plot"), $("stage")];
+  const pointer = { spot: [0, 0], over: null }; // In 3-D, Plotly tells which point it is over.
   plot.on("plotly_relayout", drawPoints);
-  plot.onpointermove = (event) => state.relief || drawDetail(pointAt(event) ?? state.selected);
-  plot.onpointerleave = () => drawDetail(state.selected);
+  plot.on("plotly_hover", ({ points }) => drawHover((pointer.over = points[0].customdata ?? null), pointer.spot));
+  plot.on("plotly_unhover", () => drawHover((pointer.over = null)));
+  stage.addEventListener("pointerleave", () => drawHover(null));
+  stage.addEventListener("pointermove", (event) => {
+    const box = stage.getBoundingClientRect();
+    pointer.spot = [event.clientX - box.x, event.clientY - box.y];
+    if (isRelief() || event.pointerType === "touch") return;
+    const at = pointAt(event);
+    drawHover(at, at !== null && locator()(at));
+  });
   // Plotly covers the page while a button is down, so a click is told from a drag by where it ends.
-  plot.addEventListener("pointerdown", (down) => addEventListener("pointerup", (up) => {
-    const at = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 6 ? pointAt(up) : null;
-    if (at !== null) select(at, false);
-  }, { once: true }));
-  const placeOf = (event) => event.points[0].customdata;
-  plot.on("plotly_hover", (event) => placeOf(event) !== undefined && drawDetail(placeOf(event)));
-  plot.on("plotly_unhover", () => drawDetail(state.selected));
-  plot.on("plotly_click", (event) => placeOf(event) !== undefined && select(placeOf(event), false));
+  let down = null;
+  addEventListener("pointerdown", (event) => (down = stage.contains(event.target) && !event.target.closest(".modebar") ? event : null), true);
+  addEventListener("pointerup", (up) => {
+    if (!down || Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) > 6) return;
+    const at = isRelief() ? pointer.over : pointAt(up);
+    if (at !== null) select(at, { isOnMap: true });
+  }, true);
   document.body.dataset.ready = "true";
+  redraw(); // The state may have changed meanwhile.
 }
+
+function showUrl() {
+  readUrl();
+  update({ run: state.run }, { isFinal: false });
+}
+
+connectControls();
+addEventListener("hashchange", showUrl);
+showUrl();

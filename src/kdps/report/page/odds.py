@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from kdps.escaping import visible
 from kdps.questions.odds_result import OddsResult
-from kdps.questions.odds_text import SIDES, percent, right_text, worth_showing
-from kdps.report.page.values import LONGEST_CELL, json_numbers
+from kdps.questions.odds_text import SIDES, as_written, percent, right_text, worth_showing
+from kdps.report.page.values import Column, column, json_numbers
 from kdps.settings.measuring import Settings
 from kdps.store.records import Result
 
@@ -19,8 +19,8 @@ def odds_card(result: Result, threshold: float | None) -> dict[str, object] | No
     shown, others = worth_showing(result, MOST_BARS)
     bars = [
         {
-            "answer": visible(each["answer"], LONGEST_CELL),
-            "example": visible(each["example"] or "", LONGEST_CELL),
+            "answer": visible(as_written(each["answer"], each["example"])),
+            "example": visible(each["example"] or ""),
             "p": percent(each["p"]) if each["p"] is not None else "not found",
             "title": f"{_range(each['low'], each['high'])}; proven {_range(each['proven_low'], each['proven_high'])}",
             "marks": json_numbers(
@@ -39,17 +39,29 @@ def odds_card(result: Result, threshold: float | None) -> dict[str, object] | No
     return {"bars": bars, "rest": rest, "leader": result.leader, "right": right_text(result, threshold)}
 
 
-def odds_columns(settings: Settings, results: Sequence[Result]) -> dict[str, Sequence[object]]:
-    """The columns of a run of `answers` that has a target."""
-    if not settings.odds or settings.target is None:
-        return {}
+def odds_columns(settings: Settings, results: Sequence[Result]) -> list[Column]:
     found = [result if isinstance(result, OddsResult) and not result.error else None for result in results]
-    columns: dict[str, Sequence[object]] = {
-        "P(right)": [each and round(each.p_right or 0.0, 4) for each in found]
-    }
+    columns = [
+        column("Answer", [_with_odds(each, 0) for each in found], main=True)
+        | {"groups": [each and each.best_key and visible(each.best_key) for each in found]},
+        column("Second", [_with_odds(each, 1) for each in found], main=True),
+        column("First place", [each and each.leader for each in found]),
+    ]
+    if settings.target is not None:
+        columns.append(column("P(right)", [each and round(each.p_right or 0.0, 4) for each in found]))
     if (level := settings.threshold) is not None:
-        columns["Threshold"] = [each and f"{SIDES[each.is_above(level)]} {level:g}" for each in found]
+        columns.append(
+            column("Threshold", [each and f"{SIDES[each.is_above(level)]} {level:g}" for each in found])
+        )
     return columns
+
+
+def _with_odds(result: OddsResult | None, place: int) -> str | None:
+    """The answer in that place of the race, after its probability."""
+    if result is None or len(answers := result.answers or []) <= place:
+        return None
+    p = answers[place]["p"]
+    return f"{percent(p) if p else 'not found:'} {as_written(answers[place]['answer'], answers[place]['example'])}"
 
 
 def _range(low: float, high: float) -> str:

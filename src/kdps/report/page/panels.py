@@ -1,261 +1,179 @@
-"""The data of one panel of the page: a map's, or a boundary's."""
+"""What every panel of the page has, and the panel of a run's map."""
 
-import json
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import starmap
-from typing import Final, TypeAlias
 
 import numpy as np
 
-from kdps.analysis.boundary.outcome import Boundary
-from kdps.analysis.comparison.outcome import Comparison
-from kdps.analysis.comparison.pairs import answer_text
 from kdps.analysis.records.run import Run
+from kdps.analysis.summary import advice
 from kdps.analysis.surface.heights import Surface, ceiling
 from kdps.analysis.surface.terrain import AXIS
 from kdps.arrays import Floats
-from kdps.escaping import quoted, visible
+from kdps.escaping import visible
 from kdps.questions.odds_text import percent
-from kdps.questions.trace import change_of_answer, named
-from kdps.questions.trace_result import TraceResult
-from kdps.report import boundary as picture
-from kdps.report import boundary_text, comparison, maps
+from kdps.report import maps
+from kdps.report.findings import run_findings
+from kdps.report.frames import Frame
 from kdps.report.page.flips import flip_card, flip_columns
 from kdps.report.page.odds import odds_card, odds_columns
-from kdps.report.page.values import LONGEST_CELL, json_numbers
+from kdps.report.page.traces import trace_card, trace_columns
+from kdps.report.page.values import Column, Panel, as_text, column, json_numbers, json_texts
 from kdps.settings.measuring import SAMPLER_OPTIONS
-from kdps.settings.reading import Thresholds
+from kdps.settings.reading import USUAL_EPSILON
 from kdps.settings.request import options_of
-from kdps.store.records import Result
+from kdps.store.records import Prompt, Result
 
-LONGEST_PROMPT = 2000
-_TILES: Final = ("paired", "changed", "unchanged", "undecided")
+_SUBJECTS = {
+    "answers": "How likely each answer is",
+    "flip": "What flips each answer",
+    "trace": "Where responses are weakest",
+}
+_TEXTS = ("best", "runner_up", "fork_prefix", "fork_best", "fork_runner_up", "best_key", "runner_up_key")
 
 
-Panel: TypeAlias = dict[str, object]
-"""JSON for the page's scripts, which are its only readers."""
-
-
-def map_panel(surface: Surface, leading: Mapping[str, Sequence[object]] | None = None) -> Panel:
-    """A surface's panel. The `leading` columns, with a value for each point, come before the input's."""
-    run, failed = surface.run, [result for result in surface.run.results if result.error]
-    results = [*surface.results, *failed]
-    places = np.vstack(
-        [np.column_stack([surface.points, surface.heights]), np.full((len(failed), 3), np.nan)]
+def map_panel(surface: Surface) -> Panel:
+    """A surface's panel. The prompts that failed follow those on the map."""
+    run, results = surface.run, with_failed(surface)
+    prompts = run.prompts.take([result.index for result in results])
+    return (
+        run_panel(run, results, surface.epsilon)
+        | {
+            "name": visible(run.path.resolve().name),
+            "subject": _SUBJECTS.get(
+                run.manifest.settings.command, "How close each prompt is to another response"
+            ),
+            "noun": "prompt",
+            "frame": json_texts(Frame.of(run.prompts.texts), keep_lines=True),
+            "tiles": _tiles(run, results),
+            "findings": [visible(line.strip()) for line in run_findings(run, results)],
+            "sort": "Flipped by" if run.manifest.settings.edits else None,
+            "columns": [*own_columns(run, results), *input_columns(prompts)],
+        }
+        | landscape(surface)
+        | {"points": points_of(run, results, prompts) | places_of(surface)}
     )
-    gaps = [result.gap for result in results if result.gap is not None]
-    proven = "leader proven" if run.manifest.settings.odds else "proven"
-    tiles = {"prompts": f"{len(results):,}", proven: f"{sum(r.is_proven for r in results):,}"}
-    if failed:
-        tiles["failed"] = f"{len(failed):,}"
-    tiles["median gap, nats"] = f"{np.median(gaps):.3f}" if gaps else "none"
-    tiles["neighbour correlation"] = f"{surface.trust.correlation:.2f}" if surface.trust else "untested"
-    own = odds_columns(run.manifest.settings, results)
-    if run.manifest.settings.edits and leading is None:
-        own = flip_columns(results)
-        tiles = {
-            "prompts": tiles["prompts"],
-            "flip": f"{sum(key is not None for key in own['Flips to']):,}",
-        } | tiles
-        del tiles[proven]
-    if run.manifest.settings.thinking == "greedy":
-        own["Thought"] = [result.thought for result in results]
-    if p_right := [p for p in own.get("P(right)", ()) if isinstance(p, float)]:
-        tiles["expected accuracy"] = percent(float(np.mean(p_right)))
-    return _panel(run, results, places, surface.epsilon) | {
-        "name": visible(run.path.resolve().name),
+
+
+def with_failed(surface: Surface) -> list[Result]:
+    return [*surface.results, *(result for result in surface.run.outlines if result.error)]
+
+
+def landscape(surface: Surface) -> Panel:
+    """The parts of a panel that draw its map."""
+    return {
         "kind": "map",
-        "subject": "Decision potential surface",
-        "signed": surface.value != "potential" and surface.value,
+        "signed": surface.value != "potential" and f"{surface.value}, nats",
         "top": ceiling(surface.heights),
-        "tiles": list(tiles.items()),
-        "caption": maps.caption(surface),
+        "caption": f"Each point is a prompt, and similar prompts lie close together. {maps.caption(surface)}",
+        "isMapFirst": surface.trust is not None and surface.trust.is_meaningful,
         "terrain": {
             "x": json_numbers(AXIS[::2]),
             "y": json_numbers(AXIS[::2]),
             "z": json_numbers(surface.terrain[::2, ::2], 3),
         },
-        "findings": list(map(visible, run.question.findings(run.results, Thresholds()))) or None,
-        "columns": [*starmap(_column, {**(leading or {}), **own}.items()), *_input_columns(run, results)],
     }
 
 
-def comparison_panels(found: Comparison, surfaces: list[Surface], shifts: list[Surface]) -> list[Panel]:
-    """The shift to each later run, with the changed answers first, and then the runs on one colour scale."""
-    panels = []
-    for shift, pairs, numbers in zip(shifts, found.pairs, found.summary["comparisons"], strict=False):
-        shown = [pairs[index] for index in found.common]
-        columns: dict[str, list[object]] = {
-            "Verdict": [pair.verdict for pair in shown],
-            "Before": [answer_text(pair.before) for pair in shown],
-            "After": [answer_text(pair.after) for pair in shown],
-            "Gap before": [round(gap, 4) for gap in surfaces[0].heights.tolist()],
-        }
-        if found.of_traces:
-            columns["Part at token"] = [None if pair.part is None else pair.part + 1 for pair in shown]
-            columns["Gap there before"] = [pair.parting["gap"] if pair.parting else None for pair in shown]
-        for name, values in columns.items():
-            values += ["failed" if name == "Verdict" else None] * shift.run.failures
-        rows = ("{}: {} to {}, a change of {} ({})".format(*row) for row in comparison.measure_rows(numbers))
-        panels.append(
-            map_panel(shift, columns)
-            | {
-                "name": visible(f"{found.names[0]} → {numbers['run']}"),
-                "model": visible(f"{found.summary['model']} → {numbers['model']}"),
-                "subject": "Comparison",
-                "tiles": [(name, f"{numbers[name]:,}") for name in _TILES],
-                "leading": len(columns),
-                "findings": [
-                    *(f"Warning: {visible(w)}." for w in numbers["warnings"]),
-                    comparison.count_line(numbers),
-                    *rows,
-                ],
-            }
-        )
-    top = ceiling(np.concatenate([surface.heights for surface in surfaces]))
-    return panels + [
-        map_panel(s) | {"name": visible(n), "top": top} for s, n in zip(surfaces, found.names, strict=True)
-    ]
+def places_of(surface: Surface) -> Panel:
+    nowhere = np.full((surface.run.failures, 3), np.nan)
+    return coordinates(np.vstack([np.column_stack([surface.points, surface.heights]), nowhere]))
 
 
-def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
-    piece, summary, regions = boundary.slice, boundary.summary, boundary.regions
-    gaps = np.array([result.gap for result in boundary.results], dtype=float)
-    _, x, y = np.array(piece.spots).T
-    axes: list[Panel] = []
-    columns: list[Panel] = []
-    panel = _panel(
-        boundary.run, boundary.results, np.column_stack([x, y if regions else gaps, gaps]), epsilon
-    ) | {
-        "name": "boundary",
-        "subject": "Decision boundary",
-        "kind": "regions" if regions else "spans",
-        "top": float(np.nan_to_num(gaps).max()) or 1.0,
-        "tiles": [*boundary_text.measures(summary).items(), ("evaluations", f"{summary['evaluations']:,}")],
-        "caption": boundary_text.caption(summary),
-        "findings": list(boundary_text.findings(summary)),
-        "square": piece.kind == "plane",
-        "axes": axes,
-        "columns": columns,
-    }
-    for axis, places in zip(piece.axes, (x, y), strict=False):
-        positions, values = picture.ticks(axis)
-        axes.append(
-            {
-                "title": visible(axis.name),
-                "range": axis.limits,
-                "at": positions,
-                "ticks": [visible(v, 20) for v in values],
-            }
-        )
-        if axis.values:
-            cells = [axis.values[at] for at in np.searchsorted(axis.positions, places)]
-            columns.append(_column(axis.name, cells))
-    if regions is None:
-        colours = picture.span_colours(boundary)
-        return panel | {
-            "spans": [(start, end, quoted(name, 30), colours[name]) for start, end, name in boundary.spans]
-        }
-    lines = np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in regions.borders)])
-    named = [region for region in regions.regions if region.share >= picture.ROOMY]
-    return panel | {
-        "terrain": {
-            "x": json_numbers(regions.xs),
-            "y": json_numbers(regions.ys),
-            "z": json_numbers(regions.gaps, 3),
-        },
-        "labels": regions.labels.tolist(),
-        "colours": picture.region_colours(regions),
-        "smooth": regions.smooth,
-        "borders": json_numbers(lines.T),
-        "names": [(region.x, region.y, quoted(regions.names[region.label], 26)) for region in named],
-        "anchors": [(spot.x, spot.y, name) for name, spot in piece.anchors.items() if piece.kind == "plane"],
-    }
+def coordinates(places: Floats) -> Panel:
+    """From places [points, 3]."""
+    return dict(zip(("x", "y", "height"), json_numbers(places.T, 6), strict=True))
 
 
-def _panel(run: Run, results: Sequence[Result], places: Floats, epsilon: float | None) -> Panel:
-    """The parts that all panels have. `places` [results, 3] are x, y and the height."""
-    points: Panel = dict(zip(("x", "y", "height"), json_numbers(places.T, 6), strict=True))
-    for name in "index", "status", "gap", "gap_low", "gap_high", "fork", "position", "margin":
-        points[name] = [getattr(result, name, None) for result in results]
-    for name in (
-        "best",
-        "runner_up",
-        "fork_prefix",
-        "fork_best",
-        "fork_runner_up",
-        "best_key",
-        "runner_up_key",
-    ):
-        points[name] = [
-            text if (text := getattr(result, name)) is None else visible(text) for result in results
-        ]
-    points["note"] = [visible(result.error or result.note or "") for result in results]
-    points["prompt"] = [_lines(run.prompts[result.index].text) for result in results]
-    points["lead_in"] = [_lines(_lead_in(result)) for result in results]
-    points["answer"] = [visible(_traced_answer(result)) for result in results]
-    if run.manifest.settings.odds:
-        points["odds"] = [odds_card(result, run.manifest.settings.threshold) for result in results]
-    if run.manifest.settings.edits:
-        points["flips"] = list(map(flip_card, results))
+def run_panel(run: Run, results: Sequence[Result], epsilon: float | None) -> Panel:
+    """The parts that say what a run measured."""
+    settings = run.manifest.settings
+    is_by_token = settings.level == "token" or (settings.edits and not settings.scores_choices)
     return {
-        "model": visible(run.manifest.model),
+        "heading": visible(run.manifest.model),
         "method": run.question.describe(),
-        "rivals": "likeliest answer" if run.manifest.settings.odds else "best whole response",
+        "rivals": "likeliest answer" if settings.odds else "chosen token" if is_by_token else "best response",
         "tolerance": run.manifest.tolerance,
-        "epsilon": epsilon,
+        "epsilon": USUAL_EPSILON if epsilon is None else epsilon,
         "settings": _settings(run),
-        "points": points,
+        "warnings": list(map(visible, advice(run.question, results))),
     }
 
 
-def _traced_answer(result: Result) -> str:
-    if not isinstance(result, TraceResult) or result.probed is None:
-        return ""
-    return f"{named(result.answer)}. A change: {change_of_answer(result)}"
+def points_of(run: Run, results: Sequence[Result], prompts: Sequence[Prompt]) -> Panel:
+    """A list for each thing that the card shows, with an entry for each result. Lists of nothing are left out."""
+    settings = run.manifest.settings
+    points: Panel = {"prompt": json_texts((prompt.text for prompt in prompts), keep_lines=True)}
+    points |= {name: [getattr(result, name) for result in results] for name in ("index", "status", "fork")}
+    for name in "gap", "gap_low", "gap_high":
+        points[name] = [getattr(result, name) for result in results]
+    texts = {name: json_texts(getattr(result, name) for result in results) for name in _TEXTS}
+    texts["note"] = json_texts(result.error or result.note for result in results)
+    texts["thought"] = json_texts((result.thought for result in results), keep_lines=True)
+    points |= {name: each for name, each in texts.items() if each.count(None) < len(each)}
+    if settings.odds:
+        points["odds"] = [odds_card(result, settings.threshold) for result in results]
+    if settings.edits:
+        frame = Frame.of(run.prompts.texts)
+        points["flips"] = [flip_card(result, frame) for result in results]
+    if settings.level == "token":
+        points["traces"] = list(map(trace_card, results))
+    return points
 
 
-def _lead_in(result: Result) -> str:
-    """A traced response up to its weakest point."""
-    if not isinstance(result, TraceResult):
-        return ""
-    return "".join(position["text"] for position in (result.trace or [])[: result.position or 0])
+def own_columns(run: Run, results: Sequence[Result]) -> list[Column]:
+    """The columns with the answers, as the run's question gives them."""
+    settings = run.manifest.settings
+    if settings.odds:
+        columns = odds_columns(settings, results)
+    elif settings.edits:
+        columns = flip_columns(results)
+    elif settings.level == "token":
+        columns = trace_columns(results)
+    else:
+        columns = [
+            column("Best response", [result.best for result in results], main=True),
+            column("Runner-up", [result.runner_up for result in results], main=True),
+        ]
+    if any(result.margin is not None for result in results):
+        columns.append(
+            column("Margin of the target", [each.margin and round(each.margin, 4) for each in results])
+        )
+    return columns
+
+
+def input_columns(prompts: Sequence[Prompt]) -> list[Column]:
+    names = dict.fromkeys(name for prompt in prompts for name in prompt.columns)
+    return [column(name, [prompt.columns.get(name) for prompt in prompts]) for name in names]
+
+
+def _tiles(run: Run, results: Sequence[Result]) -> list[tuple[str, str]]:
+    settings = run.manifest.settings
+    tiles = {"prompt" if len(results) == 1 else "prompts": f"{len(results):,}"}
+    if settings.edits:
+        tiles["with a flip"] = f"{sum(bool(getattr(result, 'flip_edits', None)) for result in results):,}"
+    else:
+        tiles["with a proven leader" if settings.odds else "proven"] = (
+            f"{sum(r.is_proven for r in results):,}"
+        )
+    if run.failures:
+        tiles["failed"] = f"{run.failures:,}"
+    if settings.odds and settings.target is not None:
+        right = [getattr(result, "p_right", None) or 0.0 for result in results if not result.error]
+        tiles["expected accuracy"] = percent(float(np.mean(right)))
+    return list(tiles.items())
 
 
 def _settings(run: Run) -> list[tuple[str, str]]:
     manifest, settings = run.manifest, run.manifest.settings
     options = options_of(settings.command)
-    unused = ["budget"] if settings.method == "sample" else [] if settings.odds else SAMPLER_OPTIONS
-    names = set(options) - set(unused)
+    unused = ["budget"] if settings.method == "sample" else [] if settings.odds else list(SAMPLER_OPTIONS)
+    names = set(options) - {*unused, *([] if settings.thinking == "greedy" else ["max_thought_tokens"])}
     given = {
         options[n].flag: v for n, v in asdict(settings).items() if n in names and v not in (None, "", (), {})
     }
     facts = {"tolerance, nats": manifest.tolerance, "device": manifest.device, "created": manifest.created}
-    return [(name, _cell(value)) for name, value in {**given, **facts, **manifest.versions}.items()]
-
-
-def _input_columns(run: Run, results: Sequence[Result]) -> list[Panel]:
-    rows = [run.prompts[result.index].columns for result in results]
-    names = dict.fromkeys(name for row in rows for name in row)
-    return [_column(name, [row.get(name) for row in rows]) for name in names]
-
-
-def _column(name: str, values: Sequence[object]) -> Panel:
-    """A column of the table, with its values as numbers too, if all that are filled in are."""
-    cells = [_cell(value) for value in values]
-    try:
-        numbers = [float(cell) if cell else math.nan for cell in cells]
-    except ValueError:
-        numbers = []
-    return {"name": visible(name, 60), "cells": cells, "numbers": json_numbers(numbers, None) or None}
-
-
-def _cell(value: object) -> str:
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return visible(text, LONGEST_CELL)
-
-
-def _lines(text: str) -> str:
-    return visible(text, LONGEST_PROMPT, keep_lines=True)
+    return [
+        (name, visible(as_text(value) or ""))
+        for name, value in {**given, **facts, **manifest.versions}.items()
+    ]
