@@ -49,9 +49,9 @@ def main() -> None:
         with torch.no_grad():  # Flat distributions would keep every search near its root.
             head = model.get_output_embeddings()
             head.weight = torch.nn.Parameter(torch.randn_like(head.weight) / 8)
-        (tokens, rate), (tight, _) = cost(model, 4, 500), cost(model, 4, 500, memory=0.1)
+        (tokens, rate), (tight, _) = cost(model, 2, 500), cost(model, 2, 500, memory=0.1)
         with patch("kdps.models.local.checks.obstacle", return_value="this is the baseline"):
-            plain_tokens, plain_rate = cost(model, 1, 40)
+            plain_tokens, plain_rate = cost(model, 1, 20)
         print(
             f"| {kind} | {tokens:.1f} | {tight:.1f} | {rate:.0f} | {plain_tokens:.0f} | {plain_rate:.1f} |",
             flush=True,

@@ -95,9 +95,9 @@ def main(compared: int = 50_000, exported: int = 500_000, width: int = 576) -> N
             "export to Parquet": (exported, "export", large, "--out", Path(name, "large.parquet")),
         }
         print("| Command | Prompts | Seconds | Peak GB |\n|---|---|---|---|")
-        for title, (count, *arguments) in commands.items():
+        for title, (prompts, *arguments) in commands.items():
             usage = watch("-m", "kdps", *arguments)
-            print(f"| `{title}` | {count:,} | {usage.seconds:.0f} | {usage.gigabytes:.2f} |", flush=True)
+            print(f"| `{title}` | {prompts:,} | {usage.seconds:.0f} | {usage.gigabytes:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

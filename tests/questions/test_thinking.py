@@ -39,6 +39,10 @@ def asking(text):
         (asking("A:{{ '<think>\\n' }}"), "A:<think>\n\n</think>\n\n"),
         (asking("A:{# [THINK] #}"), "A:[THINK][/THINK]"),
         (asking("<|start|>assistant{# <|channel|> #}"), "<|start|>assistant<|channel|>final<|message|>"),
+        (
+            asking(f"A:{{% if {OFF} and messages[0].content != 'Hi' %}}<think></think>{{% endif %}}"),
+            "A:<think>\n\n</think>\n\n",
+        ),
         (asking("A:<think></think>"), "A:<think></think>"),
         (asking("A:"), "A:"),
     ],
@@ -113,8 +117,10 @@ def test_a_thought_is_closed_at_its_limit_and_a_model_that_has_none_is_measured_
     (record,) = measure(PROMPTS[:1], model, tokenizer=tokenizer, thinking="greedy")
     assert (record["status"], record["thought_cut_off"]) == ("exact", True)  # By the context.
 
-    (plain,), (asked,) = measure(["x"]), measure(["x"], thinking="greedy")
+    (plain,), (asked,) = measure(["x"]), (run := measure(["x"], thinking="greedy"))
     assert (asked["thought"], asked["gap"]) == ("", pytest.approx(plain["gap"], abs=1e-5))
+    kdps.show(run)
+    assert "1 of 1 thoughts are empty" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("template", [asking("A:"), asking("A <think>")])
@@ -159,7 +165,7 @@ def test_options_that_contradict_it_are_refused(measure, tmp_path):
     tokenizer = tiny_tokenizer(asking(f"A:{{% if {OFF} %}}!{{% endif %}}"))
     with pytest.raises(kdps.KdpsError, match="contradicts"):
         measure(["x"], tokenizer=tokenizer, thinking="off", chat_options={"enable_thinking": True})
-    with pytest.raises(kdps.KdpsError, match="--thinking greedy too"):
+    with pytest.raises(kdps.KdpsError, match="only with --thinking greedy"):
         measure(["x"], max_thought_tokens=5)
     with pytest.raises(kdps.KdpsError, match="--thinking off"):
         kdps.boundary(["a", "b"], tiny_model(), tokenizer=tokenizer, thinking="greedy", out=tmp_path)

@@ -71,6 +71,10 @@ class ChatTemplate:
                 f"The chat template refused this prompt ({first_line(error)}). Change the messages or --system."
             ) from error
 
+    def obeys_switch(self, messages: Messages) -> bool:
+        """Whether the switch acts on this conversation. In SmolLM3, "/think" in the system message overrules it."""
+        return self.switch is not None and self._heeds(self.switch, messages)
+
     @cached_property
     def after_reply(self) -> str:
         """The text that follows a reply."""
@@ -100,11 +104,14 @@ class ChatTemplate:
         return False
 
     def _find_switch(self) -> str | None:
-        for name, values in _SWITCHES.items():
-            with suppress(PromptError):
-                if len({self.render(_QUESTION, reply=True, **{name: value}) for value in values}) > 1:
-                    return name
-        return None
+        return next((name for name in _SWITCHES if self._heeds(name, _QUESTION)), None)
+
+    def _heeds(self, switch: str, messages: Messages) -> bool:
+        with suppress(PromptError):
+            return (
+                len({self.render(messages, reply=True, **{switch: value}) for value in _SWITCHES[switch]}) > 1
+            )
+        return False
 
 
 def decide_chat(tokenizer: PreTrainedTokenizerBase, settings: Settings) -> bool:

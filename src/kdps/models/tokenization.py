@@ -130,10 +130,9 @@ class Tokenization:
             return text
         if marks := left_open(text):
             return text + marks.closing
-        is_unswitched = self._chat is not None and not self._chat.switch
-        if is_unswitched and self.marks and not text.rstrip().endswith(self.marks.closer):
-            return text + self.marks.empty
-        return text
+        if not (self._chat and self.marks) or text.rstrip().endswith(self.marks.closer):
+            return text
+        return text if self._chat.obeys_switch(self._conversation(prompt)) else text + self.marks.empty
 
     def _prefill(self, prompt: Prompt) -> str:
         """The run's prefill, which begins the answer, and so waits until the model has thought."""

@@ -101,7 +101,9 @@ def odds_findings(results: Iterable[OddsResult], settings: Settings) -> Iterator
 def _answer_row(each: AnswerOdds) -> Row:
     intervals = _interval(each["low"], each["high"])
     if (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]):
-        intervals = f"{intervals[:-1]}, proven)"
+        intervals = (
+            "(proven)" if percent(each["low"]) == percent(each["high"]) else f"{intervals[:-1]}, proven)"
+        )
     name = as_written(each["answer"], each["example"])
     spans = [(quoted(name, 60), "bold"), (f" {intervals}", "")]
     if each["example"] is not None and each["example"].strip() != name:

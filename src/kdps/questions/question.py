@@ -237,12 +237,16 @@ class Question(ABC, Generic[R]):
                 )
 
     def thinking_hints(self, result: R) -> Iterator[Hint]:
-        """The advice for a thought that was cut off, or that was measured in place of the answer."""
+        """The advice for a thought that was cut off, is empty, or was measured in place of the answer."""
         if result.thought_cut_off:
             yield Hint(
                 "thoughts were closed before their end, so what follows rests on part of a thought. "
                 f"Raise --max-thought-tokens above {self.settings.max_thought_tokens:,}, if the context has room.",
                 0,
+            )
+        elif result.thought == "":
+            yield Hint(
+                "thoughts are empty: the model answered at once. It may not think, or a message tells it not to."
             )
         elif not self.settings.thinking and (self.manifest.starts_thinking or opened_by(result.best or "")):
             yield Hint("responses start with the model's thinking. Give --thinking off or --thinking greedy.")

@@ -193,8 +193,8 @@ class Responses(Question[ResponsesResult]):
 
     def hints(self, result: ResponsesResult) -> Iterator[Hint]:
         if_cut = (
-            "so their gaps compare openings. For whole answers use `kdps answers`, and for long ones `kdps trace`. "
-            "Or give --choices, or raise --max-new-tokens and end them with --stop."
+            "so their gaps compare openings. Raise --max-new-tokens and end them with --stop, or give --choices. "
+            "For whole answers use `kdps answers`, and for long ones `kdps trace`."
         )
         yield from self._ending_hints(result, result.best, result.best_tokens, if_cut)
         yield from super().hints(result)

@@ -52,6 +52,19 @@ def starts_thinking(engine: Engine) -> bool:
     return False
 
 
+def dry_run_notice(engine: Engine, prompt: Prompt) -> str | None:
+    """What can be said about thinking without the model's weights."""
+    if engine.labels or engine.settings.thinking == "off":
+        return None
+    if engine.settings.thinking == "greedy":
+        return "In a run, the model's thought and then any --prefill follow each of these prompts."
+    if engine.tokenization.thought_left_open(prompt):
+        return NOTICE
+    if engine.tokenization.marks and engine.settings.chat:
+        return "This model may think before it answers. If it does, give --thinking off or --thinking greedy."
+    return None
+
+
 def after_thinking(
     engine: Engine,
     prompt: Prompt,

@@ -40,8 +40,7 @@ def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator
         except PromptError as error:
             yield Preview(number, [], [], str(error))
         else:
-            is_inside = not engine.labels and engine.tokenization.thought_left_open(prompt)
-            if number == 0 and is_inside and not settings.thinking:
-                notify(thinking.NOTICE)
+            if number == 0 and (notice := thinking.dry_run_notice(engine, prompt)):
+                notify(notice)
             given = [(role, engine.token_texts(each)) for role, each in plan.given]
             yield Preview(number, engine.token_texts(tokens), given)

@@ -343,7 +343,7 @@ class Settings(OptionGroup):
             )
         if "max_thought_tokens" in given and self.thinking != "greedy":
             raise KdpsError(
-                "--max-thought-tokens limits a thought that is measured past. Give --thinking greedy too."
+                "--max-thought-tokens works only with --thinking greedy. Give that, or leave it out."
             )
         if self.odds:
             self._check_odds()

@@ -70,7 +70,9 @@ def test_unusable_models_are_refused_with_the_remedy(model_folder, tmp_path, tok
     T5Config().save_pretrained(tmp_path / "t5")
     tiny_model().save_pretrained(tmp_path / "bare")
     tiny_model().model.save_pretrained(tmp_path / "headless")
+    (shutil.copytree(model_folder, tmp_path / "cut") / "model.safetensors").write_bytes(b"half")
     for model, options, message in [
+        (tmp_path / "cut", {}, "damaged"),
         (tmp_path / "t5", {}, "encoder-decoder"),
         (tmp_path / "bare", {}, "tokenizer"),
         (tmp_path / "headless", {}, "lm_head.weight"),

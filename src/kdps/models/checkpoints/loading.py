@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
+from safetensors import SafetensorError
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
@@ -217,6 +218,8 @@ def _diagnosis(name: str, runtime: Runtime, error: Exception, offline: bool) -> 
         and _ships_code(name, runtime.revision)
     ):
         return "it ships its own Python code. If you trust that code, add --trust-remote-code."
+    if caused_by(error, SafetensorError):
+        return f"a file of its weights is damaged ({first_line(error)[:200]}). Download or copy it again."
     if isinstance(error, ImportError):
         return f"{first_line(error)}. Install that package."
     if isinstance(error, RuntimeError) and is_out_of_memory(error):

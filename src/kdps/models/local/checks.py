@@ -17,6 +17,7 @@ from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import Asked, Tree
 
 BATCH_DEPENDENT = "its scores depend on the other prompts in a batch, so each sequence runs alone"
+SHORTEST_SAMPLE = 6
 LIKELY = 5  # Errors are measured on each position's likeliest tokens: responses are made of those.
 
 # The most that rounding may move a log-probability. Fixed, so that a fault can't raise its own limit.
@@ -66,12 +67,14 @@ def depends_on_batch(network: PlainNetwork, sample: Tokens) -> bool:
 
 
 def examine(network: Network, sample: Tokens) -> Findings:
-    """Find the fastest way that is right on `sample`, which is ordinary text of at least 12 tokens."""
+    """Find the fastest way that is right on `sample`, which is ordinary text."""
     noise = rounding_error(network, sample)
     if depends_on_batch(network, sample):
         return Findings(0, BATCH_DEPENDENT, noise, isolated=True)
     if reason := obstacle(network.model, network.config):
         return Findings(0, reason, noise)
+    if len(sample) < SHORTEST_SAMPLE:
+        return Findings(0, "its context is too short to check a tree on", noise)
 
     trial = _Trial(network, sample, noise)
     found = trial.forked(own_attention=False) if has_state(network.config) else trial.flat()
