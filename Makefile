@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(if $(UV),$(UV) pip install --python .venv,$(BIN)/pip install) --constraint constraints.txt
 # Compiling UMAP takes minutes, and on the checks' few prompts the same code runs in seconds without that.
-CHECKING := OMP_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
+# Numba would give torch its own number of threads, and two test processes would then fight over the cores.
+CHECKING := OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
 PYTEST := $(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test pytest slow-test lint types wheel bench paper
