@@ -2,9 +2,7 @@
 
 import functools
 
-import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,9 +11,9 @@ from kdps.models.interface import OpenPrompt
 from kdps.models.local.checks import examine
 from kdps.models.tree.forking import ForkingTree
 from kdps.models.tree.network import Network
-from kdps.models.tree.passes import Asked
 from kdps.settings.runtime import Runtime
-from tiny import plain_logprobs, plain_score, tiny_model
+from tiny import plain_score, tiny_model
+from trees import assert_plain_logits
 
 LONG = "abcdefghij" * 10
 prefixes = st.lists(st.integers(3, 4), max_size=11).map(tuple)
@@ -43,18 +41,7 @@ def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(kind, rounds, slo
     tree = ForkingTree(network, slots, forking, states)
     prompts = [OpenPrompt(tokens) for tokens in [(9,), (9, 3, 4), (9, 3, 4), (9, 3, 5, *range(20, 30))]]
     for queries in rounds:
-        asked, inputs = [], []
-        for at, own in queries:
-            nodes = np.array([prompts[at].prefixes.path(prefix)[-1] for prefix in own])
-            asked.append(Asked(prompts[at], nodes, len(inputs) + np.arange(len(nodes))))
-            inputs += [prompts[at].tokens + prefix for prefix in own]
-        with torch.inference_mode():
-            passes = tree.passes(asked, (), batch_size)
-            found = [pair for done in passes for pair in zip(done.places, done.logits.double(), strict=True)]
-        assert sorted(place for place, _ in found) == list(range(len(inputs)))
-        for place, logits in found:
-            expected = plain_logprobs(network.model, inputs[place])[-1]
-            torch.testing.assert_close(logits.log_softmax(0), expected, atol=2e-4, rtol=0)
+        assert_plain_logits(tree, network.model, prompts, queries, batch_size)
 
 
 def counting(model, tokenizer):

@@ -15,12 +15,13 @@ from kdps.models.tree import attention
 from kdps.models.tree.blocks import lay_out
 from kdps.models.tree.head import Head
 from kdps.models.tree.network import Network
-from kdps.models.tree.passes import Asked, Tree
+from kdps.models.tree.passes import Tree
 from kdps.search.exact import ExactSearch
 from kdps.search.rules import Rules
 from kdps.search.sampled import SampledSearch
-from tiny import plain_logprobs, tiny_model
+from tiny import tiny_model
 from toy import search_all, two
+from trees import assert_plain_logits
 
 MODEL = tiny_model("mistral", sliding_window=7)
 PROMPTS = [(5, 6, 7, 8, 9, 10, n, n + 1) for n in range(20, 26)]
@@ -77,18 +78,8 @@ def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, ba
     tree = Tree(Network(MODEL), slots)
     prompts = [OpenPrompt(tokens) for tokens in [(9,), (9, 3, 4), (9, 3, 4), (9, 3, 5, 4, 4, 3, 3)]]
     for queries in rounds:
-        asked, inputs = [], []
-        for at, prefixes in queries:
-            nodes = np.array([prompts[at].prefixes.path(prefix)[-1] for prefix in prefixes])
-            asked.append(Asked(prompts[at], nodes, len(inputs) + np.arange(len(nodes))))
-            inputs += [prompts[at].tokens + prefix for prefix in prefixes]
-        with torch.inference_mode(), patch.object(attention, "share_little", lambda *_: sparse):
-            passes = tree.passes(asked, (), batch_size)
-            found = [pair for done in passes for pair in zip(done.places, done.logits.double(), strict=True)]
-        assert sorted(place for place, _ in found) == list(range(len(inputs)))
-        for place, logits in found:
-            expected = plain_logprobs(MODEL, inputs[place])[-1]
-            torch.testing.assert_close(logits.log_softmax(0), expected, atol=2e-4, rtol=0)
+        with patch.object(attention, "share_little", lambda *_: sparse):
+            assert_plain_logits(tree, MODEL, prompts, queries, batch_size)
 
 
 def test_each_node_and_each_shared_prompt_token_is_computed_once():
