@@ -23,5 +23,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {plural(count, noun)}"
 
 
+def out_of(count: int, total: int, noun: str = "prompt") -> str:
+    """As in "3 of 200 prompts". Put it after "for", so that no verb has to agree with it."""
+    return f"{count:,} of {counted(total, noun)}"
+
+
 def plural(count: int, noun: str) -> str:
     return noun if count == 1 else f"{noun}s"

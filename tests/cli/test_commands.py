@@ -90,7 +90,7 @@ def test_the_summary_names_the_option_that_helps(measure, capsys):
 
     eager = tiny_model("gpt2")
     eager.transformer.ln_f.bias.data = 9 * eager.lm_head.weight.data[EOS]
-    assert "3 of 3 best responses are empty. --min-new-tokens 1" in hints(eager)
+    assert "3 of 3 prompts, the best response is empty. --min-new-tokens 1" in hints(eager)
     assert "Raise --max-new-tokens" in hints()
     assert "--budget 15" in hints(budget=3)
     assert "--budget" not in hints()

@@ -410,7 +410,7 @@ def test_the_command_ends_with_the_gate_and_keeps_text_as_text(cli, model_folder
     _, as_json, _ = cli(*command, "--json")
     figures = json.loads(as_json)["comparisons"][0]
     assert code == 1
-    assert f"fails the gate: {figures['differ']} of 6 responses differ" in printed.splitlines()[-1]
+    assert f"fails the gate: {figures['differ']} of 6 responses differed" in printed.splitlines()[-1]
     assert f"Read prompts {', '.join(map(str, figures['read_first']))} first." in printed.splitlines()[-1]
     page, summary = ((out / name).read_text("utf-8") for name in ("report.html", "summary.md"))
     assert "<script" not in page

@@ -121,7 +121,10 @@ def test_a_run_keeps_to_its_function_and_is_read_without_it(measure, cli, tmp_pa
 def test_a_misspelt_rule_is_pointed_out(measure, capsys):
     kdps.show(measure(["a"], answer="normalised", max_new_tokens=1))
     output, errors = capsys.readouterr()
-    assert ("Did you mean normalized?" in errors, "have no answer under --answer" in output) == (True, True)
+    assert (
+        "Did you mean normalized?" in errors,
+        "has no answer under --answer" in " ".join(output.split()),
+    ) == (True, True)
 
 
 def test_a_target_that_the_search_never_reaches_is_still_the_rival(measure):

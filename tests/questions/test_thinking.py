@@ -120,7 +120,7 @@ def test_a_thought_is_closed_at_its_limit_and_a_model_that_has_none_is_measured_
     (plain,), (asked,) = measure(["x"]), (run := measure(["x"], thinking="greedy"))
     assert (asked["thought"], asked["gap"]) == ("", pytest.approx(plain["gap"], abs=1e-5))
     kdps.show(run)
-    assert "1 of 1 thoughts are empty" in capsys.readouterr().out
+    assert "For 1 of 1 prompt, the thought is empty" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("template", [asking("A:"), asking("A <think>")])

@@ -1,5 +1,7 @@
 """How many answers a gate must have read before it may pass."""
 
+from kdps.escaping import out_of
+
 LEAST_READ = 0.5  # Of the prompts.
 
 
@@ -8,6 +10,6 @@ def lack_of_answers(unanswered: int, total: int) -> str | None:
     if total - unanswered >= LEAST_READ * total:
         return None
     return (
-        f"too few answers were read: --answer finds one for {total - unanswered:,} of {total:,} prompts, "
+        f"too few answers were read: --answer finds one for {out_of(total - unanswered, total)}, "
         f"and the gate needs {LEAST_READ:.0%}"
     )

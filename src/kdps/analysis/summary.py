@@ -9,7 +9,7 @@ import numpy as np
 
 from kdps.analysis.records.columns import stratum_of
 from kdps.analysis.records.run import Run
-from kdps.escaping import counted
+from kdps.escaping import counted, out_of
 from kdps.questions.question import Hint, Question
 from kdps.settings.reading import Listing
 from kdps.store.manifest import Manifest
@@ -86,8 +86,8 @@ def cut_off_notice(manifest: Manifest, results: Sequence[Result]) -> str | None:
     if settings.command == "measure":
         remedy = "Give --choices, or --stop and more --max-new-tokens. For long answers, use `kdps trace`."
     return (
-        f"{cut_off:,} of {len(results):,} best responses are cut off at {counted(settings.max_new_tokens, 'token')}, "
-        f"so these are the openings of responses and not whole answers. {remedy}"
+        f"For {out_of(cut_off, len(results))}, the best response is cut off at "
+        f"{counted(settings.max_new_tokens, 'token')}, so it is an opening and not a whole answer. {remedy}"
     )
 
 
@@ -98,4 +98,4 @@ def _hints_for(question: Question[Result], result: Result) -> list[Hint]:
 def _worth_giving(hints: Counter[Hint], total: int) -> Iterator[str]:
     for hint, count in hints.most_common():
         if count >= hint.share * total:
-            yield f"{count:,} of {total:,} {hint.text}"
+            yield f"For {out_of(count, total)}, {hint.text}"

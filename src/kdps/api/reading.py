@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from kdps.escaping import out_of
 from kdps.models.sources import StrPath
 from kdps.settings.keywords import ExportOptions, ShowOptions
 from kdps.settings.reading import Export, Listing
@@ -43,7 +44,7 @@ def export(run: StrPath | Run, out: StrPath | None = None, **options: Unpack[Exp
     ending = Path(out or "").suffix.lower().removeprefix(".")
     format = chosen.format or (ending if ending in WRITERS else "jsonl")
     if len(run) < run.manifest.prompt_count:
-        notify(f"Only {len(run):,} of {run.manifest.prompt_count:,} prompts are measured so far.")
+        notify(f"So far there are results for only {out_of(len(run), run.manifest.prompt_count)}.")
     if out is None:
         export_to_stream(run.records(chosen), format, sys.stdout)
     else:

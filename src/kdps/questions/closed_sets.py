@@ -14,7 +14,7 @@ from kdps.store.records import Prompt, Result
 
 LOW_MASS = 0.1  # Choices that hold less probability than this are not what the model wanted to say.
 LOW_MASS_HINT = Hint(
-    f"prompts give their choices under {LOW_MASS:.0%} of the probability: the model wanted to say something else. "
+    f"the choices get under {LOW_MASS:.0%} of the probability: the model wanted to say something else. "
     "Ask for just the answer, match its case, start it with --prefill, or give a thinking model --thinking."
 )
 

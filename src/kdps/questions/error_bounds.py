@@ -27,7 +27,9 @@ def local_advice(needed: Collection[int | None], eta: float | None, delta: float
     """A sentence on the K that the local bound asks for, from the K that each prompt needs."""
     ks = [k for k in needed if k is not None]
     advice = f"Local bound (gap within {eta:g} nats, with probability {1 - delta:.4g}):"
-    if ks:
+    if len(ks) == 1:
+        advice += f" K = {ks[0]:,} suffices for 1 prompt."
+    elif ks:
         advice += f" K = {statistics.median_high(ks):,} suffices for half of {len(ks):,} prompts, {max(ks):,} for all."
     if len(ks) < len(needed):
         advice += f" For {len(needed) - len(ks):,} no K does, since the sampler can't reach both responses."

@@ -88,35 +88,33 @@ class Flip(Question[FlipResult]):
         if result.choice_logprobs and sum(map(math.exp, result.choice_logprobs)) < LOW_MASS:
             yield LOW_MASS_HINT
         if result.best_key == NO_MATCH:
-            yield Hint("responses have no answer under --answer. Check the rule against them.", OVER_HALF)
+            yield Hint("the response has no answer under --answer. Check the rule against it.", OVER_HALF)
         if result.best_ending == "length" and settings.answer == "normalized":
             yield Hint(
-                f"responses run to the limit of {settings.max_new_tokens} tokens, and any other wording counts as a "
-                "flip. Give --choices, end the answer with --stop, or read it with an --answer rule."
+                f"the response is cut off at {counted(settings.max_new_tokens, 'token')}, and any other wording "
+                "counts as a flip. Give --choices, end the answer with --stop, or read it with an --answer rule."
             )
         elif result.best_ending == "length" and not self._is_closed:
             yield Hint(
-                f"responses are cut off at {counted(settings.max_new_tokens, 'token')}, and may yet give another "
-                "answer. Raise --max-new-tokens, or give --choices.",
+                f"the response is cut off at {counted(settings.max_new_tokens, 'token')}, and may yet give "
+                "another answer. Raise --max-new-tokens, or give --choices.",
                 OVER_HALF,
             )
         elif result.flip_cut_off:
             yield Hint(
-                "prompts flip to a response that is cut off, and may yet answer. Raise --max-new-tokens."
+                "the flip gives a response that is cut off, and may yet answer. Raise --max-new-tokens."
             )
         elif settings.answer == "normalized" and _may_be_reworded(result):
             yield Hint(
-                "prompts flip to a longer or shorter wording of their answer. A rule such as --answer "
+                "the flip gives a longer or shorter wording of the answer. A rule such as --answer "
                 "contains-target counts those as one."
             )
         if result.too_close and not result.flip_edits:
-            yield Hint(
-                "prompts have variants whose other answer is within rounding. --dtype float32 may decide them."
-            )
+            yield Hint("a variant's other answer is within rounding. --dtype float32 may decide it.")
         if result.tried == 0:
-            yield Hint("prompts have no edit of these kinds that the model would see. Give other --edits.")
+            yield Hint("the model would see no edit of these kinds. Give other --edits.")
         elif result.budget is not None and not result.flip_edits:
-            yield Hint(f"searches ended at --max-tries {settings.max_tries}. A larger one redoes only those.")
+            yield Hint(f"the search ended at --max-tries {settings.max_tries}. Raise it to redo only those.")
 
     @property
     def _is_closed(self) -> bool:

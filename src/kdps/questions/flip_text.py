@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from kdps.escaping import counted, quoted, visible
+from kdps.escaping import counted, out_of, quoted, visible
 from kdps.grading.rules import NO_MATCH
 from kdps.questions.flip_result import FlipResult, WordEffect
 from kdps.questions.odds_text import as_written
@@ -70,7 +70,7 @@ def tries(result: FlipResult) -> str:
     if not result.flip_edits:
         return f"no flip found among {counted(result.tried or 0, 'variant')}"
     flipped, singles = (sum(kind[name] for kind in result.kinds or ()) for name in ("flipped", "tried"))
-    return f"{counted(result.tried or 0, 'variant')}; {flipped:,} of {counted(singles, 'single edit')} flip"
+    return f"{counted(result.tried or 0, 'variant')}; a flip from {out_of(flipped, singles, 'single edit')}"
 
 
 def pieces(result: FlipResult) -> Iterator[tuple[str, bool]]:
@@ -105,7 +105,8 @@ def flip_findings(results: Sequence[FlipResult]) -> Iterator[str]:
             doubt = "" if kind in HARMLESS else ", which may change the meaning,"
             yield f"  One edit of the kind {kind}{doubt} flips {share(sum(flips), len(flips))}."
     if unflipped := [result.tried for result in results if result.tried and not result.flip_edits]:
-        yield f"Where none was found, a median of {median(unflipped):,.0f} variants were tried. Others may flip."
+        tries = counted(round(median(unflipped)), "variant")
+        yield f"Where none was found, the search tried a median of {tries}. Others may flip."
     if results[0].correct is not None:
         worst, written, best = (
             sum(bool(getattr(result, name)) for result in results) / len(results)

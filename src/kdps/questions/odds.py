@@ -117,17 +117,17 @@ class Answers(Question[OddsResult]):
         if (result.cut_off or 0) > MUCH_CUT_OFF:
             can_stop = not (settings.stop or is_yes_or_no(settings.answer))
             yield Hint(
-                f"prompts have over {MUCH_CUT_OFF:.0%} of their probability cut off at the token limit, and judged "
+                f"over {MUCH_CUT_OFF:.0%} of the probability is cut off at the token limit, and judged "
                 f"by its text so far. Raise --max-new-tokens above {settings.max_new_tokens}"
                 + (", or end answers with --stop." if can_stop else " if the answer may come later.")
             )
         if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
             yield LOW_MASS_HINT
         elif not settings.scores_choices and (result.no_answer or 0) > OVER_HALF:
-            yield Hint("prompts mostly get no answer under --answer. Check the rule, and --max-new-tokens.")
+            yield Hint("most responses have no answer under --answer. Check the rule, and --max-new-tokens.")
         if result.budget is not None:
             yield Hint(
-                f"prompts ran out of budget. Run again with --budget {settings.budget * 5} to redo only those.",
+                f"the budget ran out. Run again with --budget {settings.budget * 5} to redo only those.",
                 0,
             )
 

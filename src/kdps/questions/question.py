@@ -41,7 +41,7 @@ class Row(NamedTuple):
 
 
 class Hint(NamedTuple):
-    """Advice that follows "12 of 200" in `kdps show`, if at least that `share` of the prompts calls for it."""
+    """Advice that follows "For 12 of 200 prompts,", if at least that `share` of the prompts calls for it."""
 
     text: str
     share: float = 0.1
@@ -218,38 +218,40 @@ class Question(ABC, Generic[R]):
         again = f"--budget {self.settings.budget * 5} to redo only those"
         if result.best_key == NO_MATCH:
             yield Hint(
-                "best responses have no answer under --answer. Check the rule against them.", OVER_HALF
+                "the best response has no answer under --answer. Check the rule against it.", OVER_HALF
             )
         if result.status == "exact" and result.margin_proven is False and result.budget is not None:
             yield Hint(
-                "margins are only lower bounds, since the target may have a likelier wording. "
+                "the margin is only a lower bound, since the target may have a likelier wording. "
                 f"Run again with {again}."
             )
         if result.status == "bounded" and result.budget is not None:
             if self.manifest.server == "vLLM" and result.nodes < result.budget:
                 yield Hint(
-                    "searches needed tokens that the server's tables leave out. "
+                    "the search needed tokens that the server's tables leave out. "
                     f"Start vLLM with --max-logprobs 1000, and run again with {again}."
                 )
             else:
                 yield Hint(
-                    f"searches ran out of budget. Run again with {again}, or lower {self.length_option}."
+                    f"the search ran out of budget. Run again with {again}, or lower {self.length_option}."
                 )
 
     def thinking_hints(self, result: R) -> Iterator[Hint]:
         """The advice for a thought that was cut off, is empty, or was measured in place of the answer."""
         if result.thought_cut_off:
             yield Hint(
-                "thoughts were closed before their end, so what follows rests on part of a thought. "
+                "the thought was closed before its end, so what follows rests on part of a thought. "
                 f"Raise --max-thought-tokens above {self.settings.max_thought_tokens:,}, if the context has room.",
                 0,
             )
         elif result.thought == "":
             yield Hint(
-                "thoughts are empty: the model answered at once. It may not think, or a message tells it not to."
+                "the thought is empty: the model answered at once. It may not think, or a message tells it not to."
             )
         elif not self.settings.thinking and (self.manifest.starts_thinking or opened_by(result.best or "")):
-            yield Hint("responses start with the model's thinking. Give --thinking off or --thinking greedy.")
+            yield Hint(
+                "the response starts with the model's thinking. Give --thinking off or --thinking greedy."
+            )
 
     def _targets_with_choices(
         self, prompts: PromptTable, target: str
@@ -265,10 +267,10 @@ class Question(ABC, Generic[R]):
         """The advice for a best response that is empty or cut off."""
         if result.best_ending == "stop" and (len(tokens or ()) == 1 or not (text or "").strip()):
             fewest = self.settings.min_new_tokens + 1
-            yield Hint(f"best responses are empty. --min-new-tokens {fewest} or more rules those out.")
+            yield Hint(f"the best response is empty. --min-new-tokens {fewest} or more rules that out.")
         if result.best_ending == "length" and self.manifest.labels is None:
             most = self.settings.max_new_tokens
-            yield Hint(f"best responses are cut off at {counted(most, 'token')}, {if_cut}", share=OVER_HALF)
+            yield Hint(f"the best response is cut off at {counted(most, 'token')}, {if_cut}", share=OVER_HALF)
 
     def _method(self) -> str:
         return "exact search"

@@ -193,16 +193,16 @@ class Responses(Question[ResponsesResult]):
 
     def hints(self, result: ResponsesResult) -> Iterator[Hint]:
         if_cut = (
-            "so their gaps compare openings. Raise --max-new-tokens and end them with --stop, or give --choices. "
+            "so the gap compares openings. Raise --max-new-tokens and end answers with --stop, or give --choices. "
             "For whole answers use `kdps answers`, and for long ones `kdps trace`."
         )
         yield from self._ending_hints(result, result.best, result.best_tokens, if_cut)
         yield from super().hints(result)
         if self.settings.method == "sample" and (result.status == "bounded" or result.margin_proven is False):
             if result.gap is None:
-                yield Hint("prompts drew no rival. Raise -k, --top-p or --temperature.")
+                yield Hint("no rival was drawn. Raise -k, --top-p or --temperature.")
             yield Hint(
-                "gaps are estimates that an undrawn response could change. --method exact can prove them."
+                "the gap is an estimate that an undrawn response could change. --method exact can prove it."
             )
 
     def _method(self) -> str:

@@ -114,7 +114,7 @@ class Trace(Question[TraceResult]):
             yield Row("rival", quoted(result.rival_response, 2 * AROUND))
 
     def hints(self, result: TraceResult) -> Iterator[Hint]:
-        if_cut = "so their weakest points may lie later. Raise --max-new-tokens."
+        if_cut = "so its weakest point may lie later. Raise --max-new-tokens."
         yield from self._ending_hints(result, result.response, result.response_tokens, if_cut)
         yield from super().hints(result)
 

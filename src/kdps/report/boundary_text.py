@@ -20,7 +20,10 @@ def caption(summary: BoundarySummary) -> str:
             f"{summary['evaluations']:,} evaluations ({summary['evaluations'] / summary['grid']:.0%}), refined beside "
             "borders. An island that the first scan steps over can be missed."
         ),
-        "template": f"{size} real prompts, each one measured. Lengths count each slot's range as 1.",
+        "template": (
+            f"{size} real {plural(summary['grid'], 'prompt')}, each one measured. "
+            "Lengths count each slot's range as 1."
+        ),
     }[summary["kind"]]
     if summary["alignment"] == "padded":
         text += " A shorter prompt was padded, and may answer otherwise alone."

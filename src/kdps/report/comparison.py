@@ -10,7 +10,7 @@ from rich.text import Text
 
 from kdps.analysis.comparison.outcome import PromptRow
 from kdps.analysis.comparison.summary import ComparisonSummary, Numbers, RunComparison
-from kdps.escaping import quoted, visible
+from kdps.escaping import counted, quoted, visible
 
 TITLES = {
     "gap": "Mean gap, nats",
@@ -66,9 +66,9 @@ def count_line(numbers: Numbers) -> str:
     if numbers["failed"] or numbers["unpaired"]:
         line += " Left out: {failed:,} failed, {unpaired:,} not measured in both.".format(**numbers)
     if numbers["unanswered"]:
-        line += " {unanswered:,} have no answer in either run.".format(**numbers)
+        line += f" Neither run has an answer for {numbers['unanswered']:,}."
     if numbers["unproven_gaps"]:
-        line += " {unproven_gaps:,} gaps are estimates.".format(**numbers)
+        line += f" Estimated, not proven: {counted(numbers['unproven_gaps'], 'gap')}."
     return line
 
 

@@ -12,6 +12,7 @@ from rich.table import Column, Table
 
 from kdps.analysis.convergence import Convergence, TableRow, mean
 from kdps.arrays import Floats
+from kdps.escaping import counted
 from kdps.questions.error_bounds import local_advice
 from kdps.report.figures import ACCENT, INK, MUTED, Picture, label, style
 
@@ -76,7 +77,8 @@ def print_table(summary: Sequence[TableRow]) -> None:
 def _references(found: Convergence) -> str:
     count, exact = len(found.exact), int(found.exact.sum())
     rest = f", K = {found.ks[-1]:,} for {count - exact:,}" if exact < count else ""
-    return f"{count:,} prompts, {found.accuracy.repeats} repeats. Reference: exact for {exact:,}{rest}"
+    sizes = f"{counted(count, 'prompt')}, {counted(found.accuracy.repeats, 'repeat')}"
+    return f"{sizes}. Reference: exact for {exact:,}{rest}"
 
 
 def _potential(axes: Axes, found: Convergence) -> None:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from kdps.escaping import counted, visible
+from kdps.escaping import counted, out_of, visible
 
 LOG_EVERY = 15.0  # Seconds between lines, where there is no terminal to draw a bar on.
 
@@ -54,7 +54,7 @@ class ProgressBar:
         self._total, self._before, self._done, self._nodes = total, done, done, 0
         self._started = self._logged = time.monotonic()
         if self._shown and done:
-            self._console.print(f"Resuming: {done:,} of {total:,} prompts are done.")
+            self._console.print(f"Resuming: {out_of(done, total)} done.")
         if self._live:
             self._task = self._bar.add_task(self._status(), total=total, completed=done)
             self._bar.start()
@@ -77,7 +77,7 @@ class ProgressBar:
             self._bar.stop()
             self._bar.remove_task(self._task)
         if self._shown and finished and (self._nodes if self._counts_nodes else self._done > self._before):
-            nodes = f": {self._nodes:,} nodes, {self._nodes / self._seconds:,.0f} a second"
+            nodes = f": {counted(self._nodes, 'node')}, {self._nodes / self._seconds:,.0f} a second"
             done = f"Measured {counted(self._done - self._before, 'prompt')} in {self._seconds:,.1f} s"
             self._console.print(f"{done}{nodes if self._counts_nodes else ''}.")
 
@@ -85,4 +85,4 @@ class ProgressBar:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
         left = timedelta(seconds=round(seconds / new * (self._total - self._done))) if new else "-:--:--"
         rate = f"{self._nodes / seconds:,.0f} nodes/s, " if self._counts_nodes else ""
-        return f"{self._done:,}/{self._total:,} prompts, {rate}{left} left"
+        return f"{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left} left"

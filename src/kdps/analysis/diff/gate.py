@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kdps.analysis.diff.cases import Case
 from kdps.analysis.diff.summary import Figures
 from kdps.analysis.evidence import lack_of_answers
-from kdps.escaping import counted
+from kdps.escaping import counted, out_of
 from kdps.settings.exploring import Comparing
 
 
@@ -24,18 +24,16 @@ def objections(cases: Sequence[Case], figures: Figures, limits: Comparing, rule:
         return list(filter(test, urgent))
 
     if figures["failed"]:
-        yield Objection(
-            f"{figures['failed']:,} of {counted(total, 'prompt')} failed", where(lambda c: c.result.error)
-        )
+        yield Objection(f"{out_of(figures['failed'], total)} failed", where(lambda c: c.result.error))
     shares = [
-        ("--max-broken", limits.max_broken, "answers broke", where(lambda c: c.result.verdict == "broken")),
-        ("--max-changed", limits.max_changed, "answers changed", where(lambda c: c.is_changed)),
-        ("--max-differ", limits.max_differ, "responses differ", where(lambda c: c.result.differs)),
+        ("--max-broken", limits.max_broken, "answer", "broke", where(lambda c: c.result.verdict == "broken")),
+        ("--max-changed", limits.max_changed, "answer", "changed", where(lambda c: c.is_changed)),
+        ("--max-differ", limits.max_differ, "response", "differed", where(lambda c: c.result.differs)),
     ]
-    for flag, limit, what, found in shares:
+    for flag, limit, noun, verb, found in shares:
         if limit is not None and (share := len(found) / total) > limit:
             excess = f"{len(found) - _allowed(limit, total):,} more than {flag} {limit:g} allows"
-            yield Objection(f"{len(found):,} of {total:,} {what} ({share:.1%}), {excess}", found)
+            yield Objection(f"{out_of(len(found), total, noun)} {verb} ({share:.1%}), {excess}", found)
     if limits.max_kl is not None:
         yield from _about_kl(cases, figures, limits.max_kl)
     if limits.max_changed is not None or limits.max_broken is not None:
@@ -71,7 +69,7 @@ def _about_kl(cases: Sequence[Case], figures: Figures, limit: float) -> Iterator
         yield Objection(f"the mean KL is {mean}, {kl['mean'] - limit:.3g} over --max-kl {limit:g}", furthest)
     elif unscored:
         yield Objection(
-            f"--max-kl can't pass, since {counted(len(unscored), 'prompt')} have no KL between these tokenizers"
+            f"--max-kl can't pass, since there is no KL between these tokenizers for {counted(len(unscored), 'prompt')}"
         )
     elif kl and kl["lower_bound"]:
         yield Objection(

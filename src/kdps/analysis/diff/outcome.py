@@ -11,7 +11,7 @@ from kdps.analysis.diff.gate import matches_nothing, objections
 from kdps.analysis.diff.summary import DiffRow, DiffSummary, Figures, ModelFigures, RivalFigures
 from kdps.analysis.groups import group_of
 from kdps.analysis.records.run import Run
-from kdps.escaping import counted
+from kdps.escaping import counted, out_of
 from kdps.questions.diff_result import DiffResult
 from kdps.questions.odds_result import OddsResult
 from kdps.settings.exploring import Comparing
@@ -110,8 +110,8 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
     results = [case.result for case in cases if not case.result.error]
     if unscored := sum(result.kl is None for result in results):
         yield (
-            f"Its tokenizer differs from the first model's, so {counted(unscored, 'prompt')} have no KL and no top "
-            "token. Their responses are compared as text."
+            f"Its tokenizer differs from the first model's, so there is no KL and no top token for "
+            f"{counted(unscored, 'prompt')}. The responses are compared as text."
         )
     reworded = sum(result.same_prompt is False for result in results)
     if first.starts_thinking or rival.starts_thinking:
@@ -134,7 +134,7 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
     if figures["kl"] and figures["kl"]["lower_bound"]:
         yield "Its KL is a lower bound, since only the likeliest tokens of each table are known."
     if figures["unanswered"]:
-        yield f"{counted(figures['unanswered'], 'prompt')} have no answer from either model, and are no evidence."
+        yield f"Neither model gives an answer for {counted(figures['unanswered'], 'prompt')}, which is no evidence."
     if matches_nothing(cases, first.settings.answer or ""):
         yield "--answer matches no response of either model."
     doubtful = sum(case.is_changed and case.is_cut_off for case in cases)
@@ -143,7 +143,7 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
             f", as for {doubtful:,} of the {figures['changed']:,} with a changed answer" if doubtful else ""
         )
         yield (
-            f"For {figures['cut_off']:,} of {len(results):,} prompts a response is cut off at "
+            f"For {out_of(figures['cut_off'], len(results))} a response is cut off at "
             f"{counted(first.settings.max_new_tokens, 'token')}{among}. "
             "Raise --max-new-tokens if the answer comes later."
         )

@@ -5,7 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from kdps.escaping import visible
+from kdps.escaping import out_of, visible
 from kdps.questions.question import Question
 from kdps.store.records import Prompt, Result
 
@@ -16,7 +16,7 @@ def summary_html(question: Question[Result], prompts: Sequence[Prompt], results:
     manifest = question.manifest
     nearest = sorted((r for r in results if r.gap is not None), key=lambda r: r.gap or 0.0)
     counts = [f"{count:,} {status}" for status, count in Counter(r.status for r in results).most_common()]
-    facts = f"{len(results):,} of {manifest.prompt_count:,} prompts: {', '.join(counts) or 'none measured'}."
+    facts = f"{out_of(len(results), manifest.prompt_count)}: {', '.join(counts) or 'none measured'}."
     if nearest:
         facts += (
             f" Median gap {statistics.median(r.gap or 0.0 for r in nearest):.3f} nats. Nearest the boundary:"

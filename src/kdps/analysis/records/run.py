@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from kdps.analysis.records.columns import Columns
 from kdps.analysis.records.notebook import summary_html
 from kdps.analysis.records.record import Record
+from kdps.escaping import out_of
 from kdps.questions.registry import question_of
 from kdps.settings.reading import Thresholds
 from kdps.store.export import Records
@@ -40,7 +41,7 @@ class Run(RunReader[Result]):
         return self._columns.record(self.results[position])
 
     def __repr__(self) -> str:
-        return f"<kdps.Run of {self.manifest.model}: {len(self):,} of {self.manifest.prompt_count:,} prompts>"
+        return f"<kdps.Run of {self.manifest.model}: {out_of(len(self), self.manifest.prompt_count)}>"
 
     def _repr_html_(self) -> str:
         return summary_html(self.question, self.prompts, self.results)

@@ -13,6 +13,7 @@ from kdps.report.figures import ACCENT, MUTED, Picture, label, style
 from kdps.theory.bounds import share_interval
 
 MARKERS = "osD^vP*X"
+LIMITS = "max_kl", "max_changed", "max_broken"  # In the order of the panels.
 
 
 class _Point(NamedTuple):
@@ -29,6 +30,7 @@ def quality_figure(summary: DiffSummary) -> Figure:
         "Answers changed": lambda each: _share(each["changed"], each),
         "Answers broken": lambda each: _share(each["broken"], each),
     }
+    limits = dict(zip(panels, map(summary["limits"].get, LIMITS), strict=True))
     panels = {title: point for title, point in panels.items() if any(map(point, rivals))}
     sizes = [each["weight_bytes"] / 1e6 for each in rivals if each["weight_bytes"]]
     by_size = len(sizes) == len(rivals)
@@ -38,12 +40,17 @@ def quality_figure(summary: DiffSummary) -> Figure:
         for axes, (title, point) in zip(
             figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
         ):
-            _draw(axes, summary, places, list(map(point, rivals)), point(noise), is_share=point is not _kl)
+            points = list(map(point, rivals))
+            _draw(axes, summary, places, points, point(noise), limits[title], is_share=point is not _kl)
             axes.set_title(title, loc="left")
             axes.set_xlabel("size of the weights, MB" if by_size else "")
             axes.xaxis.set_visible(by_size)
-        handles, names = figure.axes[-1].get_legend_handles_labels()
-        figure.legend(handles, names, loc="outside lower center", ncols=min(len(panels) + 1, 3))
+        marks = {
+            name: handle
+            for axes in reversed(figure.axes)
+            for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        figure.legend(marks.values(), marks.keys(), loc="outside lower center", ncols=min(len(panels) + 1, 3))
         bounded = any(each["kl"] and each["kl"]["lower_bound"] for each in rivals)
         caption = "Bars are 95% intervals." + (" A hollow mark's KL is a lower bound." if bounded else "")
         figure.suptitle(caption, x=0.99, ha="right", color=MUTED, size=8)
@@ -56,6 +63,7 @@ def _draw(
     places: Sequence[float],
     points: Sequence[_Point | None],
     floor: _Point | None,
+    limit: float | None,
     *,
     is_share: bool,
 ) -> None:
@@ -74,6 +82,8 @@ def _draw(
             axes.plot(
                 places[at], point.value, MARKERS[at % len(MARKERS)], label=f" {label(name, 48)}", **look
             )
+    if limit is not None:
+        axes.axhline(limit, color=MUTED, linewidth=1, linestyle="--", label="your limit")
     values = [point.value for point in points if point]
     if is_logarithmic := not is_share and min(values) > 0 and max(values) > 10 * min(values):
         axes.set_yscale("log")
