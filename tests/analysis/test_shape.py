@@ -23,6 +23,15 @@ def test_neighbours_are_those_of_brute_force(block, monkeypatch):
     assert (neighbours.nearest(places, 10) == cdist(places, places).argsort(axis=1)[:, 1:11]).all()
 
 
+def test_among_many_rows_nearly_all_neighbours_are_found(monkeypatch):
+    monkeypatch.setattr(neighbours, "MANY", 500)
+    random = np.random.default_rng(4)
+    turn = np.linalg.qr(random.normal(size=(300, 300))).Q
+    places = (3 + random.normal(size=(1000, 300)) / np.arange(1, 301) ** 0.6 @ turn).astype(np.float32)
+    truth = cdist(places, places).argsort(axis=1)[:, 1:11]
+    assert (neighbours.nearest(places, 10) == truth).mean() > 0.99
+
+
 def test_with_many_prompts_fewer_resamples_give_about_the_textbook_interval():
     before, after = np.random.default_rng(3).exponential(size=(2, shape.MANY))
     found = shape.change(shape.mean_of(before), shape.mean_of(after), shape.MANY)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from kdps.arrays import Ints
 
 BLOCK = 2048  # Rows and columns of the distances that are held at a time.
+# From this many rows on, a shortlist is found along the main axes, at a cost that doesn't grow with the width.
+MANY, AXES, SHORTLIST = 10_000, 128, 20
 
 
 def distinct_rows(rows: Iterable[NDArray[np.float32]]) -> tuple[Ints, Ints]:
@@ -19,29 +21,46 @@ def distinct_rows(rows: Iterable[NDArray[np.float32]]) -> tuple[Ints, Ints]:
 
 
 def nearest(embeddings: NDArray[np.float32], count: int) -> Ints:
+    """Each row's `count` nearest other rows, the nearest first. Among `MANY` rows, a few may be missed."""
+    if len(embeddings) < MANY or embeddings.shape[1] <= AXES:
+        return _nearest_of_all(embeddings, count)
+    sample = embeddings[:: len(embeddings) // MANY]
+    mean = sample.mean(axis=0)
+    axes = np.linalg.eigh((sample - mean).T @ (sample - mean)).eigenvectors[:, -AXES:]
+    shortlists = _nearest_of_all(embeddings @ axes, SHORTLIST)
+    found = np.empty((len(embeddings), count), dtype=np.int64)
+    for rows in np.array_split(np.arange(len(found)), len(found) // 32):  # Few enough to stay in the cache.
+        steps = embeddings[shortlists[rows]] - embeddings[rows, None]
+        order = np.einsum("ijk,ijk->ij", steps, steps).argsort(axis=1)[:, :count]
+        found[rows] = np.take_along_axis(shortlists[rows], order, axis=1)
+    return found
+
+
+def _nearest_of_all(embeddings: NDArray[np.float32], count: int) -> Ints:
     """Each row's `count` nearest other rows, the nearest first.
 
     Each pair's distance is computed once, in float32, and only those that beat a row's farthest so far are looked at.
     """
     centred = embeddings - embeddings.mean(axis=0)
-    halves = np.einsum("ij,ij->i", centred, centred) / 2
+    halves, ones = np.einsum("ij,ij->i", centred, centred) / 2, np.ones(len(centred), dtype=np.float32)
+    # Half a squared distance is |a|²/2 + |b|²/2 - a·b, which is one product of these.
+    left, right = np.column_stack([-centred, halves, ones]), np.column_stack([centred, ones, halves])
     found = np.zeros((len(centred), count), dtype=np.int64)
     distances = np.full(found.shape, np.inf, dtype=np.float32)  # Half their squares.
     blocks = np.array_split(np.arange(len(centred)), -(-len(centred) // BLOCK))
 
     def offer(rows: Ints, others: Ints, offered: NDArray[np.float32]) -> None:
-        own = np.unique(rows)
+        own = np.flatnonzero(np.bincount(rows))
         rows = np.concatenate([own.repeat(count), rows])
         others, offered = np.append(found[own], others), np.append(distances[own], offered)
-        order = np.lexsort((offered, rows))
+        # By row and then by distance. The bits of a float that isn't negative sort as it does.
+        order = np.argsort((rows << 32) + offered.clip(min=0).view(np.int32))
         best = order[rows[order].searchsorted(own)[:, None] + np.arange(count)]
         found[own], distances[own] = others[best], offered[best]
 
     for step in range(len(blocks)):  # Each block meets itself first, which gives every row a farthest.
         for first, second in zip(blocks, blocks[step:], strict=False):
-            between = centred[first[0] : first[-1] + 1] @ centred[second[0] : second[-1] + 1].T
-            np.subtract(halves[first, None], between, out=between)
-            between += halves[second]
+            between = left[first[0] : first[-1] + 1] @ right[second[0] : second[-1] + 1].T
             if not step:
                 np.fill_diagonal(between, np.inf)
                 closest = between.argpartition(count - 1, axis=1)[:, :count]
