@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kdps.arrays import Ints
 
-BLOCK = 2048  # Rows and columns of the distances that are held at a time.
+BLOCK = 1024  # Rows and columns of the distances that are held at a time.
 # From this many rows on, a shortlist is found along the main axes, at a cost that doesn't grow with the width.
 MANY, AXES, SHORTLIST = 10_000, 128, 20
 

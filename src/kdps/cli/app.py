@@ -46,6 +46,8 @@ for group, commands in GROUPS.items():
 def main() -> None:
     """Exit codes: 0 done, 1 some prompts failed or a gate tripped, 2 bad usage or input, 130 interrupted."""
     atexit.register(gc.freeze)  # Else Python ends by walking the libraries' objects, which takes seconds.
+    # By default the collector would walk a large run's results again and again as they are read.
+    gc.set_threshold(50_000)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that lack a prompt's letters.
     try:
