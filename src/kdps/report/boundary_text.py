@@ -75,9 +75,9 @@ def nearest_border(summary: BoundarySummary) -> str:
     distance, at = min(found)
     anchor = summary["anchors"][at]
     return (
-        f"Blend {quoted(frame_of(summary).inside(anchor['prompt']), 120)} with other prompts, and its answer "
-        f"{quoted(anchor['best'])} holds for {distance:.0%} of the distance between two of them. There lies the "
-        "decision boundary, where two answers are exactly as likely."
+        f"Blend {quoted(frame_of(summary).inside(anchor['prompt']), 120)} into the other prompts, and its answer "
+        f"{quoted(anchor['best'])} gives way after {distance:.0%} of the distance between prompts A and B. That "
+        "place is the decision boundary: there, two answers are exactly as likely."
     )
 
 
