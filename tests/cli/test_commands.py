@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -107,3 +108,10 @@ def test_reading_and_comparing_small_runs_loads_no_slow_library(measure):
         "assert callable(kdps.measure) and kdps.Run and not slow & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script, run.path], check=False).returncode == 0
+
+
+def test_the_terminal_lists_prompts_without_the_lines_that_all_share(measure, capsys):
+    kdps.show(measure(["an example\nthe cat\nso", "an example\na hat\nso"]))
+    listing = capsys.readouterr().out
+    assert sorted(re.findall(r"#\d (.*\S)", listing)) == ["a hat", "the cat"]
+    assert "The lines that all prompts share are left out." in listing

@@ -10,6 +10,7 @@ from kdps.analysis.records.run import Run
 from kdps.analysis.summary import Summary
 from kdps.escaping import counted, visible
 from kdps.report.entries import entry
+from kdps.report.frames import Frame
 from kdps.settings.reading import Listing, Thresholds
 
 
@@ -51,10 +52,13 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
     yield from run.question.findings(run.scan(), thresholds)
     if summary.nearest:
         yield Text(f"\n{run.question.heading}", "bold")
+        frame = Frame.of(run.prompts.texts)
+        if frame.start or frame.end:
+            yield Text("The lines that all prompts share are left out.", "dim")
         if legend := run.question.legend():
             yield Text.assemble(*legend)
         for result in summary.nearest:
-            yield from ("", entry(run, result))
+            yield from ("", entry(run, result, frame))
     if summary.failed:
         yield Text("\nFailed", "bold red")
         for result in summary.failed:
