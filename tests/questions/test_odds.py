@@ -114,8 +114,9 @@ def test_a_rare_answer_has_bounds_and_never_a_plain_zero(answers, tokenizer):
     assert rare["p_right_low"] <= rare["p_right"] == yes["p"] < rare["p_right_high"]
 
 
-def test_choices_keep_their_raw_probabilities(answers, tokenizer):
-    (record,) = answers([{"prompt": "x", "right": "cat"}], choices=["the", "The", "cat"], target="right")
+def test_choices_keep_their_raw_probabilities(answers, tokenizer, capsys):
+    run = answers([{"prompt": "x", "right": "cat"}], choices=["the", "The", "cat"], target="right")
+    (record,) = run
     scores = [
         plain_score(MODEL, tokenizer.encode("x"), tokenizer.encode(t)[1:]) for t in (" the", " The", " cat")
     ]
@@ -126,6 +127,27 @@ def test_choices_keep_their_raw_probabilities(answers, tokenizer):
     )
     assert (record["status"], record["leader"]) == ("exact", "proven")
     assert (record["p_right"], 1 - record["no_answer"]) == pytest.approx((cat, the + capital + cat), rel=1e-3)
+    kdps.show(run)
+    assert "are added up as one answer" in " ".join(capsys.readouterr().out.split())
+    (apart,) = answers(["x"], choices=["the", "The"], answer="(?s).+")
+    assert sorted(each["p"] for each in apart["answers"]) == pytest.approx(sorted([the, capital]), rel=1e-3)
+
+
+def test_listed_choices_that_differ_only_in_case_are_two_answers(answers, tokenizer):
+    rows = [{"question": "x", "options": ['Print("hi")', 'print("hi")'], "right": "B"}]
+    (record,) = answers(
+        rows, template="{question}\n{choices:labelled}\nso", choices="options", target="right"
+    )
+    first, second = (
+        np.exp(plain_score(MODEL, tokenizer.encode(record["prompt"]), tokenizer.encode(label)[1:]))
+        for label in (" A", " B")
+    )
+    assert {each["answer"]: each["p"] for each in record["answers"]} == pytest.approx(
+        {'Print("hi")': first, 'print("hi")': second}, rel=1e-3
+    )
+    assert (record["p_right"], record["gap"]) == pytest.approx(
+        (second, abs(np.log(first / second))), rel=1e-3
+    )
 
 
 def test_a_run_resumes_and_is_refined_only_where_it_falls_short(answers, tmp_path, monkeypatch):

@@ -47,6 +47,8 @@ class Answers(Question[OddsResult]):
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
         settings, row = self.settings, self.row_answers(engine, prompt)
         rule = row.rule or Rule(str)
+        if settings.lists_choices and settings.answer == "normalized":
+            rule = Rule(str.strip)  # Listed choices that differ only in case or punctuation are still two.
         right = {rule.target_key(target) for target in row.targets}
         if settings.scores_choices:
             return self._closed_plan(ClosedSet(engine, prompt, row.choices), row, rule, right)
@@ -125,6 +127,13 @@ class Answers(Question[OddsResult]):
             yield LOW_MASS_HINT
         elif not settings.scores_choices and (result.no_answer or 0) > OVER_HALF:
             yield Hint("most responses have no answer under --answer. Check the rule, and --max-new-tokens.")
+        scores = {score for score in result.choice_logprobs or () if math.exp(score) > 0}
+        if settings.answer == "normalized" and len(result.answers or ()) < len(scores):
+            yield Hint(
+                "choices that differ only in case, spacing or punctuation are added up as one answer. "
+                "To keep them apart, give --answer '(?s).+'.",
+                0,
+            )
         if result.budget is not None:
             yield Hint(
                 f"the budget ran out. Run again with --budget {settings.budget * 5} to redo only those.",
