@@ -263,7 +263,7 @@ def test_changed_answers_of_responses_that_were_cut_off_are_counted(diff):
     )
     (figures,) = found["comparisons"]
     assert count > 0
-    assert f"for {count} of the {figures['changed']} with a changed answer" in figures["warnings"][-1]
+    assert f"including {count} whose answer changed" in figures["warnings"][-1]
 
 
 def test_a_rival_that_gives_nan_fails_those_prompts(diff, tokenizer):

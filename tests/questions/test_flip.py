@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from functools import cache
 from itertools import combinations
 
@@ -117,7 +118,7 @@ def test_a_words_effect_is_how_far_its_most_harmful_edit_moves_the_gap(flip, tok
 
 
 @pytest.mark.parametrize("kind", ["order", "labels"])
-def test_an_answer_is_followed_through_a_changed_list(kind, flip, tokenizer):
+def test_an_answer_is_followed_through_a_changed_list(kind, flip, tokenizer, capsys):
     rows = [{"question": text, "options": ["the cat", "a mat", "one"], "right": "B"} for text in PROMPTS]
     run = flip(rows, template=QUIZ, choices="options", target="right", edits=kind, max_edits=1)
     for record in run:
@@ -133,6 +134,10 @@ def test_an_answer_is_followed_through_a_changed_list(kind, flip, tokenizer):
             label,
             kind,
         )
+    kdps.show(run)
+    told = re.findall(r"the chosen label is (\w) for (\d+) of", capsys.readouterr().out)
+    labels = Counter(record["flip_label"] for record in run if record["flip_prompt"] and kind == "order")
+    assert told == [(label, str(count)) for label, count in labels.most_common(1)]
     assert any(record["flip_prompt"] for record in run)
 
 

@@ -182,6 +182,12 @@ def test_on_a_phone_text_stays_text_rows_show_their_answers_and_a_swipe_scrolls(
         assert box["x"] + box["width"] <= 390
     page.locator("#rows tr").nth(4).tap()
     expect(page.locator("#card")).to_be_in_viewport()
+    page.reload()  # As when the address is shared.
+    page.wait_for_selector("body[data-ready]")
+    expect(page.locator("#card")).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    expect(page.locator("#card")).to_be_hidden()
+    page.locator("#rows tr").nth(4).tap()
     page.locator("#close").tap()
 
     page.locator("#plot").scroll_into_view_if_needed()
@@ -248,6 +254,8 @@ def test_a_boundary_has_one_colour_and_a_name_for_each_answer(prompts, visit, to
         box = page.locator("#plot .annotation-text", has_text=re.compile(f"^{name}$")).bounding_box()
         page.mouse.click(box["x"] + box["width"] / 2, box["y"] + 3)
         expect(page.locator("#card dd").first).to_have_text(prompt)
+        opacity = "points.getContext('2d').getImageData(...locator()(view.current), 1, 1).data[3]"
+        assert page.evaluate(opacity) == 0  # No point is drawn over the letter.
     if len(prompts) == 3:
         page.click("#relief")
         page.wait_for_function("plot.data[0].facecolor?.every((colour) => panel().colours.includes(colour))")
@@ -301,6 +309,10 @@ def test_the_demo_ends_in_one_page_with_three_findings_and_a_command(
     for part, sign in enumerate([".odds", "#words", "#ground li"]):
         page.locator("#runs button").nth(part).click()
         expect(page.locator(sign).first).to_be_visible()
+    page.go_back()
+    expect(page.locator("#words")).to_be_visible()
+    page.fill("#search", "Emma")
+    expect(page.locator("#count")).to_have_text("0 of 2 prompts")
     _, *following = shlex.split(printed[printed.rindex("  kdps ") :].replace("\\\n", ""))
     assert cli(*following, "--model", tmp_path / "model", "--dry-run")[0] == 0
 

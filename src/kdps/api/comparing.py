@@ -49,7 +49,7 @@ def compare(
             notify(f"In {each['run']}, {warning}.")
     for name, run in zip(found.names, found.runs, strict=True):
         if notice := cut_off_notice(run.manifest, run.outlines):
-            notify(f"In {name}, {notice}")
+            notify(f"{name}: {notice}")
     if not found.common:
         notify("No prompt has a gap in every run, so there are no maps. Measure the same prompts in each.")
     prompts = found.prompt_table()

@@ -54,7 +54,7 @@ def map(
     surfaces = [surface_of(load(run), Placer(view, embed, notify)) for run in given]
     for surface in surfaces:
         if notice := cut_off_notice(surface.run.manifest, surface.results):
-            notify(f"In {surface.run.path}, {notice}")
+            notify(f"{surface.run.path}: {notice}")
     figures = {kind: map_figure(surfaces, kind) for kind in kinds}
     if out is not None:
         write_maps(surfaces, figures, Path(out), pictures.format)

@@ -22,7 +22,7 @@ def map(
     out: Annotated[Path, typer.Option(help="The folder for the pictures and report.html.")],
     **options: Unpack[MapOptions],
 ) -> None:
-    """Draw the decision potential surface over a run's prompts.
+    """Write a run's page, report.html, and draw its gaps as a map.
 
     Example: kdps map runs/first --epsilon 0.25 --format pdf --out runs/first-map
     """

@@ -7,7 +7,7 @@ from kdps.settings.keywords import ShowOptions
 
 @with_options("show")
 def show(run: RunFolder, **options: Unpack[ShowOptions]) -> None:
-    """Summarise a run, and list the prompts nearest the boundary.
+    """Summarise a run, and list the prompts that are closest to another answer.
 
     Example: kdps show runs/first --top 20 --epsilon 0.25
     """

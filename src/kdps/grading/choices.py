@@ -82,7 +82,8 @@ def with_choice_columns(
         return settings
     literal = ",".join(f"{{{name}}}" for name in braced)
     notify(
-        f"The choices are the cells of the columns {', '.join(names)}. For those words: --choices '{literal}'."
+        f"The choices are the cells of the columns {', '.join(names)}. "
+        f"To score the names themselves: --choices '{literal}'."
     )
     return replace(settings, choices=braced)
 

@@ -104,6 +104,10 @@ def flip_findings(results: Sequence[FlipResult]) -> Iterator[str]:
         if flips := [tally["flipped"] > 0 for tally in tallies if tally["kind"] == kind]:
             doubt = "" if kind in HARMLESS else ", which may change the meaning,"
             yield f"  One edit of the kind {kind}{doubt} flips {share(sum(flips), len(flips))}."
+    reordered = (each for each in results if [edit["kind"] for edit in each.flip_edits or ()] == ["order"])
+    if labels := Counter(each.flip_label for each in reordered if each.flip_label):
+        ((label, count),) = labels.most_common(1)
+        yield f"After a flip by order, the chosen label is {visible(label)} for {share(count, labels.total())}."
     if unflipped := [result.tried for result in results if result.tried and not result.flip_edits]:
         tries = counted(round(median(unflipped)), "variant")
         yield f"Where none was found, the search tried a median of {tries}. Others may flip."

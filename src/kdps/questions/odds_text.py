@@ -61,8 +61,9 @@ def right_text(result: OddsResult, threshold: float | None) -> str | None:
     """The probability of being right, if there is a target, and its side of the threshold."""
     if result.p_right_low is None or result.p_right_high is None:
         return None
-    estimate = "not found" if result.p_right is None else percent(result.p_right)
-    text = f"{estimate} {_interval(result.p_right_low, result.p_right_high)}"
+    text = "not found" if result.p_right is None else percent(result.p_right)
+    if {percent(result.p_right_low), percent(result.p_right_high)} != {text}:
+        text += f" {_interval(result.p_right_low, result.p_right_high)}"
     return text if threshold is None else f"{text}, {SIDES[result.is_above(threshold)]} {threshold:g}"
 
 

@@ -63,21 +63,16 @@ def frame_of(summary: BoundarySummary) -> Frame:
     return Frame.of([anchor["prompt"] for anchor in summary["anchors"]])
 
 
-def nearest_border(summary: BoundarySummary) -> str:
-    """A sentence about the prompt of a line or a plane that is closest to a border."""
-    found = [
-        (anchor["distance"], at)
-        for at, anchor in enumerate(summary["anchors"])
-        if anchor["distance"] is not None
-    ]
-    if not found:
+def blends(summary: BoundarySummary) -> str:
+    """Two sentences about a plane, which make sense without its picture."""
+    if summary["regions"] < 2:
         return overview(summary)
-    distance, at = min(found)
-    anchor = summary["anchors"][at]
+    frame = frame_of(summary)
+    *prompts, last = (quoted(frame.inside(anchor["prompt"]), 120) for anchor in summary["anchors"])
+    shares = ", ".join(f"{quoted(each['answer'])} on {each['share']:.0%}" for each in summary["answers"])
     return (
-        f"Blend {quoted(frame_of(summary).inside(anchor['prompt']), 120)} into the other prompts, and its answer "
-        f"{quoted(anchor['best'])} gives way after {distance:.0%} of the distance between prompts A and B. That "
-        "place is the decision boundary: there, two answers are exactly as likely."
+        f"Blend {', '.join(prompts)} and {last}, and the answer changes at a decision boundary, where two "
+        f"answers are exactly as likely. The winner is {shares} of the blends drawn."
     )
 
 

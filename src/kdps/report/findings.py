@@ -46,7 +46,7 @@ def most_telling(run: Run, results: Sequence[Result]) -> str | None:
             f"{quoted(as_written(each['answer'], each['example']), SHOWN)} at {percent(each['p'] or 0)}"
             for each in answers[:2]
         )
-        return f"The model is most torn over {prompt} It gives {first}, against {second}."
+        return f"The strongest second answer is to {prompt} The model gives {first}, and {second}."
     lead = "ties with" if gap < run.manifest.tolerance else f"is {ratio(gap)} times as likely as"
     rival = "its rival" if result.runner_up is None else quoted(result.runner_up, SHOWN)
     return f"The closest race is for {prompt}: {quoted(result.best, SHOWN)} {lead} {rival}."

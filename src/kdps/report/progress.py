@@ -84,5 +84,5 @@ class ProgressBar:
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
         left = timedelta(seconds=round(seconds / new * (self._total - self._done))) if new else "-:--:--"
-        rate = f"{self._nodes / seconds:,.0f} nodes/s, " if self._counts_nodes else ""
+        rate = f"{counted(round(self._nodes / seconds), 'node')}/s, " if self._counts_nodes else ""
         return f"{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left} left"

@@ -66,6 +66,9 @@ class Comparing(OptionGroup):
         None,
         ["compare", "diff"],
         "Exit with 1 if a larger share of the answers change.",
+        helps={
+            "compare": "Exit with 1 if a larger share of the prompts is changed, undecided, failed or unpaired."
+        },
         panel="Gate",
         least=0,
         most=1,

@@ -133,6 +133,7 @@ class Settings(OptionGroup):
         "Draw from the best tokens that hold this share.",
         panel="Sampling",
         defaults={"answers": 1.0, "diff": 1.0},
+        helps={"boundary": "Draw from the best tokens that hold this share. With --odds, the default is 1."},
         least=1e-9,
         most=1,
     )
@@ -225,7 +226,7 @@ class Settings(OptionGroup):
         (),
         ["flip"],
         "The kinds to try: harmless (case, spacing, punctuation, quotes, separator, order, labels), typo, drop, "
-        "variant, or all. [default: harmless]",
+        "variant, or all. The default is harmless.",
         panel="Edits",
         defaults={"flip": "harmless"},
         parse=parse_edits,

@@ -18,7 +18,8 @@ class Thresholds(OptionGroup):
     epsilon: float | None = option(
         None,
         ["show", "export", "map", "boundary", "compare"],
-        "The potential that parts the well from the barrier. Prompts are sorted by it, and pictures draw it.",
+        "Count a prompt as close to another answer (in the well) if its squared gap is under this. "
+        "0.04 is a gap of 0.2 nats.",
         defaults={"compare": USUAL_EPSILON},
         least=0,
         most=1e12,

@@ -58,7 +58,10 @@ class Case:
         p, q = (result.no_answer or 0.0 for result in self.odds)
         moves.append(_move(None, p, q, is_clear=False))
         likely = (move for move in moves if move["clear"] or max(move["before"], move["after"]) >= SHOWN)
-        return sorted(likely, key=lambda move: -abs(move["after"] - move["before"]))
+        # A yes and a no move equally far, apart from rounding.
+        return sorted(
+            likely, key=lambda move: (-round(abs(move["after"] - move["before"]), 9), move["answer"] != "yes")
+        )
 
     def row(self, model: str) -> DiffRow:
         result, first, rival = self.result, self.result.first, self.result.rival

@@ -139,9 +139,7 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
         yield "--answer matches no response of either model."
     doubtful = sum(case.is_changed and case.is_cut_off for case in cases)
     if doubtful or figures["cut_off"] > OFTEN_CUT_OFF * len(results):
-        among = (
-            f", as for {doubtful:,} of the {figures['changed']:,} with a changed answer" if doubtful else ""
-        )
+        among = f", including {doubtful:,} whose answer changed" if doubtful else ""
         yield (
             f"For {out_of(figures['cut_off'], len(results))} a response is cut off at "
             f"{counted(first.settings.max_new_tokens, 'token')}{among}. "

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.analysis.records.run import Run
-from kdps.analysis.surface.projection import project
+from kdps.analysis.surface.projection import FEWEST_FOR_UMAP, project
 from kdps.arrays import Floats
 from kdps.errors import Notify
 from kdps.settings.view import Projection, View
 
 EMBED_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SLOW_UMAP = 4096  # Prompts.
 
 Embed: TypeAlias = Callable[[Sequence[str], str], NDArray[np.float32]]
 """Gives a vector for each text, from the embedding model of that name."""
@@ -32,10 +31,8 @@ class Placer:
         if cached := run.coordinates(self._cache_name(run, wanted)):
             return np.array(list(cached.values())), wanted
         placed = run.placed()
-        if wanted == "umap" and len(placed) > SLOW_UMAP:
-            self._notify(
-                f"UMAP takes minutes on {len(placed):,} prompts, once. --projection pca takes seconds."
-            )
+        if wanted == "umap" and len(placed) >= FEWEST_FOR_UMAP:
+            self._notify("UMAP can take minutes to place the prompts. --projection pca takes seconds.")
         points, projection = project(self.embeddings(run), wanted)
         run.save_coordinates(points, self._cache_name(run, projection))
         return points, projection

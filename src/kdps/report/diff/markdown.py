@@ -7,6 +7,7 @@ from kdps.analysis.diff.summary import DiffRow, DiffSummary
 from kdps.escaping import counted, visible
 from kdps.report.diff.wording import (
     NOISE,
+    SAMPLED,
     change_in,
     described,
     grids,
@@ -34,6 +35,8 @@ def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
         for cells in head, ["---", *["---:"] * len(head[1:])], *grid.rows:
             yield f"| {' | '.join(cells)} |"
     yield f"\n{NOISE}"
+    if noise["odds"]:
+        yield SAMPLED
     for name, rival in zip(names, summary["comparisons"], strict=True):
         yield f"\n### {_code(name)}\n\n{described(rival)}."
         if rival["passed"] is not None:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from kdps.analysis.diff.summary import DiffRow, DiffSummary
 from kdps.escaping import counted, quoted, visible
-from kdps.report.diff.wording import change_in, described, grids, partings, rows_to_read, short_names
+from kdps.report.diff.wording import SAMPLED, change_in, described, grids, partings, rows_to_read, short_names
 from kdps.report.page.build import REPORT
 
 EXAMPLES = 3
@@ -29,6 +29,8 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
         for cells in grid.rows:
             table.add_row(*cells)
         console.print(table)
+    if noise["odds"]:
+        console.print(Text(SAMPLED, "dim"))
     for name, rival in zip(names, summary["comparisons"], strict=True):
         console.print(Text.assemble("\n", (name, "bold"), f": {described(rival)}"), soft_wrap=True)
         for warning in rival["warnings"]:

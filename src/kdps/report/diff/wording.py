@@ -8,8 +8,10 @@ from kdps.analysis.diff.summary import DiffRow, DiffSummary, Figures, ModelFigur
 from kdps.escaping import quoted, visible
 
 EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
-NOISE = (
-    "The noise floor is the first model against itself, writing a token at a time and scoring in one pass."
+NOISE = "The noise floor compares the first model with itself, to show what rounding alone does."
+SAMPLED = (
+    'The "Sampled" rows are estimates from draws, and their noise floor is another seed. A smaller --width '
+    "steadies them. All other rows are about greedy responses."
 )
 
 
@@ -74,12 +76,12 @@ def change_in(row: DiffRow) -> str:
     """What happened to the prompt, in one line."""
     if row["error"]:
         return visible(row["error"])
-    if row["first_answer"] == row["rival_answer"]:
-        kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
-        moves = (f", odds of {move_text(move)}" for move in row["moves"] or () if move["clear"])
-        return f"{answer_text(row['first_answer'])} from both{kl}{next(moves, '')}"
     first, rival = row["first_answer"], row["rival_answer"]
-    return f"{answer_text(first)} → {answer_text(rival)}"
+    odds = next((f", odds of {move_text(move)}" for move in row["moves"] or () if move["clear"]), "")
+    if first == rival:
+        kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
+        return f"{answer_text(first)} from both{kl}{odds}"
+    return f"{answer_text(first)} → {answer_text(rival)}{odds}"
 
 
 def partings(row: DiffRow) -> list[str]:
@@ -146,9 +148,9 @@ _MEASURES: dict[str, Callable[[Figures], str]] = {
     "KL median": _kl("median"),
     "KL 99th percentile": _kl("p99"),
     "KL maximum": _kl("max"),
-    "Odds clearly moved": lambda each: _share(each["odds"]["moved"] if each["odds"] else None, each),
-    "Largest move, mean": lambda each: f"{each['odds']['mean_move']:.1%}" if each["odds"] else "",
-    "Expected accuracy": _expected_accuracy,
+    "Sampled: odds moved": lambda each: _share(each["odds"]["moved"] if each["odds"] else None, each),
+    "Sampled: mean move": lambda each: f"{each['odds']['mean_move']:.1%}" if each["odds"] else "",
+    "Sampled: right": _expected_accuracy,
 }
-_IN_FULL_ONLY = ("KL median", "KL 99th percentile", "KL maximum", "Same top token", "Largest move, mean")
+_IN_FULL_ONLY = ("KL median", "KL 99th percentile", "KL maximum", "Same top token", "Sampled: mean move")
 _GROUP_MEASURES = {title: cell for title, cell in _MEASURES.items() if title not in _IN_FULL_ONLY}

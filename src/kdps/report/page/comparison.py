@@ -51,7 +51,7 @@ def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
             "points": places_of(shift),
             "tiles": [(name, f"{numbers[name]:,}") for name in ("changed", "unchanged", "undecided")],
             "findings": list(_findings(numbers, before, after)),
-            "warnings": [visible(f"In {name}, {notice}") for name, notice in _cut_off(found, at)],
+            "warnings": [visible(f"{name}: {notice}") for name, notice in _cut_off(found, at)],
             "sort": "Verdict",
             "colour": "Verdict",
             "columns": [

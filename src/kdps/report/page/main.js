@@ -6,7 +6,7 @@ function update(changes, { isFinal = true } = {}) {
   const isNewPanel = changes.run !== undefined;
   Object.assign(state, changes);
   derive();
-  if (isFinal) writeUrl();
+  if (isFinal) writeUrl(isNewPanel);
   if (isNewPanel) drawPanel();
   drawControls();
   drawCloseness();
@@ -58,6 +58,7 @@ function drawPanel() {
   );
   $("parts").append(...(isMapFirst ? [$("figure"), $("listing")] : [$("listing"), $("figure")]));
   $("figure-title").textContent = kind === "map" ? "Map of the prompts" : "Where the answer changes";
+  $("estimates").hidden = !panel().points.status.includes("bounded");
   $("views").hidden = kind === "spans";
   $("colour").replaceChildren(...view.columns.filter(({ cells, classes, isPrompt }) => !isPrompt && (cells || classes)).slice(1).map(({ name }) => new Option(name)));
   const verdicts = verdictColumn();
@@ -86,7 +87,7 @@ function drawCloseness() {
     ? compared.map((run) => `${count(tally(panels[run], "well"))} in ${panels[run].name}`).join(", and ")
     : `${count(close)} of ${counted(points.index.length, noun)}${open ? `, with ${count(open)} more undecided` : ""}`;
   $("closeness").textContent = `Close to changing the answer: ${counts}. Close means that it is under ${timesAsLikely(level())} as its rival, `
-    + `a gap under ${short(level())} nats. The paper calls that a well, at ε = ${short(state.epsilon)}.`;
+    + `a gap under ${short(level())} nats. The paper behind kdps calls that a well, at ε = ${short(state.epsilon)}.`;
 }
 
 function connectControls() {
@@ -107,6 +108,7 @@ function connectControls() {
   on("previous", "click", () => update({ page: state.page - 1 }));
   on("next", "click", () => update({ page: state.page + 1 }));
   on("close", "click", () => $("detail").classList.remove("open"));
+  addEventListener("keydown", ({ key }) => key === "Escape" && $("close").click());
   on("move", "click", () => ($("move").ariaPressed = String($("stage").classList.toggle("movable"))));
 }
 
@@ -141,6 +143,7 @@ async function startPlot() {
 function showUrl() {
   readUrl();
   update({ run: state.run }, { isFinal: false });
+  $("detail").classList.toggle("open", state.selected >= 0);
 }
 
 connectControls();

@@ -45,7 +45,6 @@ def odds_columns(settings: Settings, results: Sequence[Result]) -> list[Column]:
         column("Answer", [_with_odds(each, 0) for each in found], main=True)
         | {"groups": [each and each.best_key and visible(each.best_key) for each in found]},
         column("Second", [_with_odds(each, 1) for each in found], main=True),
-        column("First place", [each and each.leader for each in found]),
     ]
     if settings.target is not None:
         columns.append(column("P(right)", [each and round(each.p_right or 0.0, 4) for each in found]))
@@ -53,7 +52,7 @@ def odds_columns(settings: Settings, results: Sequence[Result]) -> list[Column]:
         columns.append(
             column("Threshold", [each and f"{SIDES[each.is_above(level)]} {level:g}" for each in found])
         )
-    return columns
+    return [*columns, column("First place", [each and each.leader for each in found])]
 
 
 def _with_odds(result: OddsResult | None, place: int) -> str | None:
@@ -65,4 +64,4 @@ def _with_odds(result: OddsResult | None, place: int) -> str | None:
 
 
 def _range(low: float, high: float) -> str:
-    return f"{percent(low)} to {percent(high)}"
+    return " to ".join(dict.fromkeys(map(percent, (low, high))))

@@ -32,8 +32,8 @@ _SUBJECTS = {
 _TEXTS = ("best", "runner_up", "fork_prefix", "fork_best", "fork_runner_up", "best_key", "runner_up_key")
 
 
-def map_panel(surface: Surface) -> Panel:
-    """A surface's panel. The prompts that failed follow those on the map."""
+def map_panel(surface: Surface, preface: Sequence[str] = ()) -> Panel:
+    """A surface's panel, whose findings follow the `preface`. The prompts that failed follow those on the map."""
     run, results = surface.run, with_failed(surface)
     prompts = run.prompts.take([result.index for result in results])
     return (
@@ -46,7 +46,7 @@ def map_panel(surface: Surface) -> Panel:
             "noun": "prompt",
             "frame": json_texts(Frame.of(run.prompts.texts), keep_lines=True),
             "tiles": _tiles(run, results),
-            "findings": [visible(line.strip()) for line in run_findings(run, results)],
+            "findings": [visible(line.strip()) for line in (*preface, *run_findings(run, results))],
             "sort": "Flipped by" if run.manifest.settings.edits else None,
             "columns": [*own_columns(run, results), *input_columns(prompts)],
         }

@@ -5,6 +5,7 @@ const INK = "#1b2430";
 const CAMERA = { eye: { x: 0.6, y: -1.25, z: 0.85 }, center: { x: 0, y: 0, z: -0.15 } };
 const TAG = { showarrow: false, bgcolor: "rgba(255,255,255,0.85)", borderpad: 3 };
 const ANCHOR = { ...TAG, bgcolor: INK, font: { color: "white" } };
+const HEADROOM = 1.3; // A line's axis ends this far above its highest gap, for the names of its regions.
 const SILENT = { hoverinfo: "skip", showscale: false };
 
 const isRelief = () => state.relief && panel().kind !== "spans";
@@ -81,7 +82,7 @@ function reliefTraces() {
 function axesOf({ kind, axes = [], square, top, terrain }) {
   return [0, 1].map((at) => ({
     showgrid: false, zeroline: false, automargin: true, visible: kind !== "map", constrain: "domain",
-    range: [...(axes[at]?.range ?? (kind === "spans" ? [0, 1.3 * top] : [terrain.x[0], terrain.x.at(-1)]))],
+    range: [...(axes[at]?.range ?? (kind === "spans" ? [0, HEADROOM * top] : [terrain.x[0], terrain.x.at(-1)]))],
     title: { text: square ? "" : literal(axes[at]?.title ?? (kind === "spans" ? "gap, nats" : "")) },
     ...(axes[at]?.ticks.length && { tickvals: axes[at].at, ticktext: axes[at].ticks.map(literal) }),
   }));
@@ -125,7 +126,7 @@ function drawLegend() {
   const notes = [];
   if (points.status.includes("bounded")) notes.push("◇ The gap is an estimate.");
   if (kind === "regions" && !isRelief()) notes.push("Pale ground is close to changing.");
-  if (kind === "spans") notes.push("Under the dotted line, the answer is close to changing.");
+  if (kind === "spans" && level() < HEADROOM * panel().top) notes.push("Under the dotted line, the answer is close to changing.");
   $("legend").replaceChildren(
     ...(isByGround ? [] : view.groups.map(([name, fill, places]) => entry(name, fill, ` ${count(places.length)}`))),
     ...notes.map((note) => element("li", { className: "quiet" }, note)),

@@ -17,19 +17,20 @@ function locator() {
 }
 
 function drawPoints() {
-  const [canvas, place, { points, square, kind }] = [$("points"), locator(), panel()];
+  const [canvas, place, { points, square, kind, anchors = [] }] = [$("points"), locator(), panel()];
   Object.assign(canvas, { width: canvas.clientWidth * devicePixelRatio, height: canvas.clientHeight * devicePixelRatio });
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   // Points would cover the regions' borders and names, so there they show only when they are asked about.
   const onlyUnproven = kind === "regions" && colourColumn().name === panel().colour && view.order.length === points.index.length;
+  const lettered = new Set(anchors.map(([at]) => at)); // A point would hide its anchor's letter.
   const radius = square ? 1.8 : Math.min(4.5, Math.max(1, canvas.clientHeight / 8 / Math.sqrt(view.order.length)));
   Object.assign(pen, { strokeStyle: INK, lineWidth: 0.8 });
   for (const [, colour, places] of view.groups) {
     pen.fillStyle = colour;
     for (const at of places) {
       const [spot, proven] = [place(at), points.status[at] === "exact"];
-      if (!spot || (proven && onlyUnproven)) continue;
+      if (!spot || (proven && onlyUnproven) || lettered.has(at)) continue;
       const [x, y] = spot;
       if (proven && radius < 1.5) {
         pen.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);

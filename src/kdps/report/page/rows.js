@@ -68,8 +68,8 @@ function matching() {
   const all = points.index.map((_, at) => at);
   if (!words.length) return all;
   const others = columns.filter(({ isVerdict }) => !isVerdict).map(({ cells }) => cells);
-  const sources = [points.prompt, points.best, points.runner_up, points.thought, ...others].filter(Boolean);
-  const haystack = (panel().haystack ??= all.map((at) => sources.map((cells) => cells[at] ?? "").join("\n").toLowerCase()));
+  const sources = [points.best, points.runner_up, points.thought, ...others].filter(Boolean);
+  const haystack = (panel().haystack ??= all.map((at) => [ownPart(at), ...sources.map((cells) => cells[at] ?? "")].join("\n").toLowerCase()));
   const isVerdict = (word) => verdicts?.classes.some(([name]) => name === word);
   const tests = words.map((word) => (isVerdict(word) ? (at) => verdicts.cells[at] === word : (at) => haystack[at].includes(word)));
   return all.filter((at) => tests.every((test) => test(at)));

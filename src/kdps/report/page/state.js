@@ -24,7 +24,8 @@ function readUrl() {
   if (!panels[state.run]) state.run = 0;
 }
 
-function writeUrl() {
+// Back returns to the previous part of the report, and not through every letter of a search.
+function writeUrl(isNewPanel) {
   const changed = Object.entries(state).filter(([name, value]) => value !== DEFAULTS[name]);
-  history.replaceState(null, "", `#${new URLSearchParams(changed)}`);
+  history[isNewPanel ? "pushState" : "replaceState"](null, "", `#${new URLSearchParams(changed)}`);
 }

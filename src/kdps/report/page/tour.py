@@ -16,11 +16,12 @@ TWICE = 0.48  # The potential at which an answer is twice as likely as its rival
 def write_tour(out: Path, odds: Surface, flips: Surface, boundary: Boundary) -> list[str]:
     """Write report.html, which opens with the most telling finding of each part. Returns those."""
     lines = (most_telling(each.run, each.results) for each in (odds, flips))
-    findings = [*filter(None, lines), boundary_text.nearest_border(boundary.summary)]
+    findings = [*filter(None, lines), boundary_text.blends(boundary.summary)]
+    choice = f"These are the quiz's {len(flips.results)} right answers with the smallest gaps, numbered anew."
     panels = [
         map_panel(odds)
         | {"name": "Answers and their odds", "findings": findings, "isMapFirst": False, "epsilon": TWICE},
-        map_panel(flips) | {"name": "Edits that flip them"},
+        map_panel(flips, [choice]) | {"name": "Edits that flip them"},
         boundary_panel(boundary, None) | {"name": "A true boundary"},
     ]
     write_report(out, panels)
