@@ -8,11 +8,14 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+
+from kdps.models.tree.packing import USUAL_ROWS, packed
 
 T = TypeVar("T")
 
@@ -46,13 +49,23 @@ def timed(function: Callable[[], T]) -> tuple[float, T]:
 
 
 def matrix_rate(device: torch.device, dtype: torch.dtype = torch.float32) -> float:
-    """FLOPs a second of one large square product."""
+    """FLOPs a second of one large square product, in the faster of torch's own kernel and the one that kdps uses."""
     size = 2048 if device.type == "cpu" else 8192
     matrix = torch.rand(size, size, device=device, dtype=dtype)
-    product = torch.zeros_like(matrix)
-    start = clock(device)
-    torch.mm(matrix, matrix, out=product)
-    return 2 * size**3 / (clock(device) - start)
+    kernels: list[Callable[[torch.Tensor], object]] = [
+        partial(torch.mm, mat2=matrix, out=torch.zeros_like(matrix))
+    ]
+    if device.type == "cpu" and dtype == torch.float32 and torch.backends.mkl.is_available():
+        product = packed(matrix, None)
+        # In batches, because making room for one large result would take much of the time.
+        kernels.append(lambda rows: sum(product(batch)[0] for batch in rows.split(USUAL_ROWS)))
+
+    def seconds(kernel: Callable[[torch.Tensor], object]) -> float:
+        start = clock(device)
+        kernel(matrix)
+        return clock(device) - start
+
+    return 2 * size**3 / min(map(seconds, kernels))
 
 
 def useful_flops(model: Any, tokens: int, nodes: int) -> float:
