@@ -78,7 +78,7 @@ class Flip(Question[FlipResult]):
         return flip_findings([result for result in results if not result.error])
 
     def legend(self) -> list[Span]:
-        return LEGEND if set(self.settings.edits) - {"order", "labels"} else LEGEND[-1:]
+        return LEGEND if set(self.settings.edits) - {"order", "labels"} else []
 
     def rows(self, result: FlipResult) -> Iterator[Row]:
         return flip_rows(result)
