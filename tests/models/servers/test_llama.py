@@ -1,15 +1,9 @@
 """Against a real llama-server, on a GGUF file made from the checkpoint that the local engine runs."""
 
-import os
 import re
-import shutil
-import socket
 import subprocess
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pytest
 import torch
@@ -23,12 +17,11 @@ from kdps.models.local.tables import LocalTables
 from kdps.models.scoring.tables import divergence
 from kdps.models.tree.network import Network
 from kdps.settings.runtime import Runtime
+from llama_server import PROGRAM, started
 from tiny import BOS, plain_logprobs, tiny_model
 from toy import sampler_distribution
 
-PROGRAM = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
 PROMPTS = [f"the cat {n}" for n in range(8)]
-HOSTILE_DEFAULTS = "--temp 0.2 --top-k 2 --min-p 0.5 --repeat-penalty 2 --typical 0.3 --xtc-probability 1"
 
 pytestmark = pytest.mark.skipif(
     not PROGRAM, reason="llama-server is neither on PATH nor named by LLAMA_SERVER"
@@ -41,29 +34,6 @@ def url(tmp_path_factory, tokenizer):
     write_gguf(file, tiny_model(), tokenizer)
     with started("--model", file) as url:
         yield url
-
-
-@contextmanager
-def started(*arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    flags = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 2 --ctx-size 256 {HOSTILE_DEFAULTS}"
-    with subprocess.Popen([PROGRAM, *arguments, *flags.split()], stderr=subprocess.DEVNULL) as process:
-        try:
-            while not _is_ready(url := f"http://127.0.0.1:{port}"):
-                assert process.poll() is None
-                time.sleep(0.1)
-            yield url
-        finally:
-            process.terminate()  # A router then ends its models too.
-
-
-def _is_ready(url):
-    try:
-        return httpx.get(f"{url}/health", trust_env=False).is_success
-    except httpx.TransportError:
-        return False
 
 
 @pytest.mark.parametrize("options", [{}, {"stop": "e", "min_new_tokens": 1}, {"choices": "yes,no,猫"}])

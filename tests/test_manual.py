@@ -1,0 +1,83 @@
+"""The manual's links lead somewhere, and the commands of the README and the guides run."""
+
+import re
+import shlex
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import kdps
+from gguf_file import write_gguf
+from llama_server import PROGRAM, started
+
+ROOT = Path(__file__).parents[1]
+README, GUIDES = ROOT / "README.md", sorted((ROOT / "docs" / "guides").glob("*.md"))
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LIMIT = 3
+ASKING = {"answers", "converge", "diff", "flip", "measure"}
+
+
+def headings(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", [README, *sorted((ROOT / "docs").rglob("*.md"))], ids=lambda page: page.stem)
+def test_links_lead_to_a_file_and_its_heading(page):
+    for link in re.findall(r'(?:\]\(|src=")([^)"]+)', page.read_text()):
+        name, _, heading = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.is_file(), link
+        assert not heading or heading in headings(target), link
+
+
+def commands(page):
+    """The commands in a page's `sh` blocks, on the smallest model of each kind."""
+    script = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    script = re.sub(r"SmolLM2-(360M|1\.7B)", "SmolLM2-135M", script)
+    return [shlex.split(line) for line in script.replace("\\\n", "").splitlines()]
+
+
+def check_command(cli, arguments):
+    limit = ["--limit", LIMIT] if arguments[0] in ASKING else []
+    code, output, errors = cli(*arguments, *limit)
+    failed_the_gate = re.search(r"fails the gate: \d+ of \d+ answers? broke", output)
+    assert code == (1 if failed_the_gate else 0), output + errors
+    if "--out" not in arguments:
+        assert output
+        return
+    out = Path(arguments[arguments.index("--out") + 1])
+    assert out.exists()
+    for manifest in out.rglob("run.json"):
+        assert [record["error"] for record in kdps.load(manifest.parent)] == [None] * LIMIT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [README, *GUIDES], ids=lambda page: page.stem)
+def test_a_pages_commands_run_on_a_few_prompts(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("docs").symlink_to(ROOT / "docs")
+    if page == README:
+        assert cli("demo")[0] == 0
+    if "f32.gguf" in page.read_text():
+        if not PROGRAM:
+            pytest.skip("llama-server is neither on PATH nor named by LLAMA_SERVER")
+        model = AutoModelForCausalLM.from_pretrained(CHAT_MODEL)
+        write_gguf("f32.gguf", model, AutoTokenizer.from_pretrained(CHAT_MODEL), "smollm")
+
+    assert commands(page)
+    address = "http://localhost:8080"
+    with ExitStack() as servers:
+        for program, *arguments in commands(page):
+            if program == "llama-quantize":
+                subprocess.run(
+                    [Path(PROGRAM).with_name(program), *arguments], check=True, capture_output=True
+                )
+            elif program == "llama-server":
+                address = servers.enter_context(started(*arguments[: arguments.index("--port")]))
+            else:
+                assert program == "kdps"
+                check_command(cli, [each.replace("http://localhost:8080", address) for each in arguments])
