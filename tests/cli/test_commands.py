@@ -95,7 +95,7 @@ def test_the_summary_names_the_option_that_helps(measure, capsys):
     assert "Raise --max-new-tokens" in hints()
     assert "--budget 15" in hints(budget=3)
     assert "--budget" not in hints()
-    assert "drew no rival" in hints(method="sample", k=1)
+    assert "no rival was drawn" in hints(method="sample", k=1)
 
 
 def test_reading_and_comparing_small_runs_loads_no_slow_library(measure):
