@@ -16,6 +16,7 @@ from kdps.questions.flip_text import LEGEND, flip_findings, flip_rows
 from kdps.questions.flip_trials import Trials
 from kdps.questions.question import OVER_HALF, Hint, Plan, Question, Row, Span
 from kdps.search.rules import Rules
+from kdps.settings.edit_kinds import OF_THE_LIST
 from kdps.settings.measuring import Settings
 from kdps.settings.reading import Thresholds
 from kdps.store.records import Prompt
@@ -78,7 +79,7 @@ class Flip(Question[FlipResult]):
         return flip_findings([result for result in results if not result.error])
 
     def legend(self) -> list[Span]:
-        return LEGEND if set(self.settings.edits) - {"order", "labels"} else []
+        return LEGEND if set(self.settings.edits) - OF_THE_LIST else []
 
     def rows(self, result: FlipResult) -> Iterator[Row]:
         return flip_rows(result)

@@ -11,6 +11,7 @@ Kind: TypeAlias = Literal[
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 HARMLESS = KINDS[:7]
+OF_THE_LIST = {"order", "labels"}  # These change the listed choices, and no word.
 _GROUPS = {"harmless": HARMLESS, "all": KINDS[:-1]}
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, TypeAlias
 from kdps.cells import fold
 from kdps.errors import KdpsError
 from kdps.settings.answer_rule import NamedFunction, check_answer, load_answer
-from kdps.settings.edit_kinds import parse_edits, parse_names
+from kdps.settings.edit_kinds import OF_THE_LIST, parse_edits, parse_names
 from kdps.settings.options import Command, Flag, OptionGroup, Resume, option
 from kdps.settings.parsing import parse_chat_options, parse_choices, parse_stop, typed_chat_options, unescaped
 from kdps.settings.placeholders import LISTED, LISTING, fields_of
@@ -382,7 +382,7 @@ class Settings(OptionGroup):
             )
         chosen = list(self.fields or known)
         is_listed = self.lists_choices and LISTED in map(fold, chosen)
-        if set(self.edits) <= {"order", "labels"} and not is_listed:
+        if set(self.edits) <= OF_THE_LIST and not is_listed:
             raise KdpsError(f"The order and the labels are those of {LISTING}. Put that in --template.")
         if self.variants is not None and self.template and len(chosen) - is_listed != 1:
             raise KdpsError(f"A paraphrase replaces one field. Give --fields one of: {', '.join(known)}.")
