@@ -13,11 +13,18 @@ class Frame(NamedTuple):
 
     @classmethod
     def of(cls, prompts: Sequence[str]) -> Self:
-        if len(set(prompts)) < 2:
+        if not prompts or min(prompts) == max(prompts):
             return cls("", "")
         start = "".join(commonprefix(prompts).rpartition("\n")[:2])  # noqa: RUF071 - These are no paths.
-        backwards = commonprefix([prompt[len(start) :][::-1] for prompt in prompts])  # noqa: RUF071
-        return cls(start, "".join(backwards.rpartition("\n")[:2])[::-1])
+        end = _from_next_line_break(prompts[0][len(start) :])
+        for prompt in prompts:
+            while not prompt.endswith(end, len(start)):
+                end = _from_next_line_break(end[1:])
+        return cls(start, end)
 
     def inside(self, prompt: str) -> str:
         return prompt.removeprefix(self.start).removesuffix(self.end)
+
+
+def _from_next_line_break(text: str) -> str:
+    return "".join(text.partition("\n")[1:])
