@@ -18,6 +18,10 @@ LEAST_WEIGHTS = 2**16  # A smaller matrix stays in the cache.
 USUAL_ROWS = 256  # The layout for this many rows is about the best for any number.
 
 
+def has_packed_kernels() -> bool:
+    return bool(torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available())
+
+
 def packable_weight(layer: torch.nn.Module) -> Tensor | None:
     """The weight [outputs, inputs] of a large and ordinary float32 layer on an x86 CPU, or else None."""
     if type(layer) not in (torch.nn.Linear, Conv1D) or "forward" in vars(layer):
@@ -25,9 +29,7 @@ def packable_weight(layer: torch.nn.Module) -> Tensor | None:
     weight = layer.weight
     if type(weight) is not torch.nn.Parameter or weight.dtype != torch.float32 or not weight.is_cpu:
         return None
-    if weight.numel() < LEAST_WEIGHTS or not (
-        torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-    ):
+    if weight.numel() < LEAST_WEIGHTS or not has_packed_kernels():
         return None
     return weight.detach().T if type(layer) is Conv1D else weight.detach()
 

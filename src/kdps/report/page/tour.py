@@ -17,7 +17,7 @@ def write_tour(out: Path, odds: Surface, flips: Surface, boundary: Boundary) -> 
     """Write report.html, which opens with the most telling finding of each part. Returns those."""
     lines = (most_telling(each.run, each.results) for each in (odds, flips))
     findings = [*filter(None, lines), boundary_text.blends(boundary.summary)]
-    choice = f"These are the quiz's {len(flips.results)} right answers with the smallest gaps, numbered anew."
+    choice = f"These are the quiz's {len(flips.results)} closest races, right answers first, numbered anew."
     panels = [
         map_panel(odds)
         | {"name": "Answers and their odds", "findings": findings, "isMapFirst": False, "epsilon": TWICE},
