@@ -1,11 +1,13 @@
 """Cheaper signs of a fragile answer, from an ordinary beam search."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import DynamicCache
 
 WIDTH = 4
 BATCH = 64
@@ -37,7 +39,8 @@ def beam_signs(model: Any, prompts: Sequence[list[int]], length: int) -> list[di
 @torch.inference_mode()
 def _beam(model: Any, tokens: Tensor, length: int) -> tuple[Tensor, Tensor]:
     """The first token's log-probabilities, and the scores of the final beams. One that has stopped keeps its score."""
-    count, cache, firsts = len(tokens), None, []
+    count, cache, firsts = len(tokens), DynamicCache(config=model.config), []
+    cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     declared = model.generation_config.eos_token_id
     stops = torch.tensor([] if declared is None else declared).to(tokens).view(-1)
     scores, stopped = (
@@ -45,8 +48,8 @@ def _beam(model: Any, tokens: Tensor, length: int) -> tuple[Tensor, Tensor]:
         torch.zeros(count, dtype=torch.bool, device=tokens.device),
     )
     for _ in range(length):
-        output = model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
-        logprobs, cache = output.logits[:, -1].log_softmax(dim=1), output.past_key_values
+        output = model(tokens, use_cache=True, logits_to_keep=1, **{cache_name: cache})
+        logprobs = output.logits[:, -1].log_softmax(dim=1)
         logprobs[stopped] = -torch.inf
         logprobs[stopped, 0] = 0
         firsts.append(logprobs)
