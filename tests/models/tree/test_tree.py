@@ -108,6 +108,14 @@ def test_a_small_pool_costs_time_not_correctness():
         assert {len(keys) for keys, _ in tight.tree.attention.cache.layers} == {16}
 
 
+def test_batches_stay_full_when_more_prompts_pass_through_than_the_pool_holds():
+    rows, model = [], tiny_model()
+    model.get_input_embeddings().register_forward_hook(lambda _, ids, __: rows.append(ids[0].numel()))
+    prompts = [(3 + n % 20, 3 + n // 20, 5, 6) for n in range(400)]
+    search_all(local(400, 32, model), prompts, lambda prompt: ExactSearch(prompt, Rules(1), 10))
+    assert np.mean(rows) > 28
+
+
 def limited(most_rows):
     def fail(_module, inputs):
         if inputs[0].shape[1] > most_rows:

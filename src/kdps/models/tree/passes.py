@@ -77,6 +77,7 @@ class Tree:
     def passes(self, asked: Sequence[Asked], upcoming: Iterable[Nodes], batch_size: int) -> Iterator[Pass]:
         pool = self.pool
         slack = max(SLACK // (self.attention.cache.slot_bytes or 1), LEAST_SLACK)
+        slack = min(slack, pool.capacity // 8)  # Or dead slots would fill the room for new prompts.
         if pool.used > min(self._kept * 9 // 8 + slack, pool.capacity * 7 // 8):
             pool.keep(chain((each[:2] for each in asked), upcoming), pool.capacity * 3 // 4)
             self._kept = pool.used
