@@ -24,7 +24,10 @@ def without_other_filters(rows: Iterable[tuple[str, object]]) -> Iterator[tuple[
 
 def sample_prompt(row: Mapping[str, Any]) -> Prompt:
     """The sample's context, with its `choices` or its stop strings `until`, its `target` and its document."""
-    requests = [(each["arg_0"], each.get("arg_1")) for each in row["arguments"].values()]
+    arguments = row["arguments"]
+    # By their numbers, which the target refers to. A tool that rewrote the file may have reordered the keys.
+    in_order = (arguments[name] for name in sorted(arguments, key=lambda name: (len(name), name)))
+    requests = [(each["arg_0"], each.get("arg_1")) for each in in_order]
     context, given = requests[0]
     columns = {"harness": True, "doc_id": row["doc_id"], "doc": row.get("doc"), "target": row.get("target")}
     if isinstance(given, Mapping):
