@@ -1,5 +1,6 @@
 """Choices, targets and rules, against plain forward passes and listing every response."""
 
+import json
 import math
 import re
 
@@ -198,6 +199,14 @@ def test_a_harness_log_is_scored_as_the_harness_scored_it(requests, target, meas
     assert record.get("correct") == (None if target == " sat" else max(scores) == scores[1])
 
 
+def test_a_harness_log_with_sorted_keys_keeps_its_choices_in_order(measure, tokenizer):
+    requests = [("on the", " cat" * count) for count in range(1, 13)]
+    (record,) = measure([json.loads(json.dumps(sample(requests, "2"), sort_keys=True))])
+    scores = [joined_score(tokenizer, *request) for request in requests]
+    assert record["choice_logprobs"] == pytest.approx(scores, abs=1e-3)
+    assert record["margin"] == pytest.approx(scores[2] - max(scores[:2] + scores[3:]), abs=1e-3)
+
+
 def test_a_harness_log_of_generations_brings_its_stop_strings(measure):
     (record,) = measure([sample([("the cat", {"until": ["o", "l"]})], "x")])
     (plain,) = measure([{"prompt": "the cat", "t": "x"}], stop=["o", "l"], target="t")
@@ -217,6 +226,7 @@ def test_a_dry_run_shows_the_tokens_and_needs_no_weights(cli, tokenizer, tmp_pat
         (("trace", tmp_path / "p.csv", "--response", "t"), "response  │ cat│"),
         (("converge", tmp_path / "p.csv"), "│ the│ │"),
         (("boundary", "the {x}", "--slot", "x=cat,mat"), '"<s>the mat"'),
+        (("boundary", "the {x}", "--slot", "x=Дом,猫"), '"<s>the Дом"'),
     ]:
         code, output, errors = cli(*command, "--model", tmp_path / "m", "--dry-run")
         assert (code, line in output) == (0, True), output + errors

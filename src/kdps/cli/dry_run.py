@@ -46,7 +46,7 @@ def _lines(previews: Iterable["Preview"], total: int) -> Iterator[str]:
             yield f"#{preview.number} would fail: {visible(preview.error)}\n"
             continue
         yield f"#{preview.number}, {counted(len(preview.tokens), 'token')}"
-        yield f"{'prompt':>14}  {quoted(''.join(preview.tokens))}"
+        yield f"{'prompt':>14}  {quoted(preview.text)}"
         yield f"{'its tokens':>14}  {_boundaries(preview.tokens)}"
         yield from (f"{role:>14}  {_boundaries(tokens)}" for role, tokens in preview.given)
         yield ""

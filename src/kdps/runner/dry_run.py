@@ -15,9 +15,10 @@ SHOWN = 3  # Prompts.
 
 
 class Preview(NamedTuple):
-    """One prompt's tokens and those of each text that is given with it, or why it would fail."""
+    """One prompt's text and tokens, and the tokens of each text that is given with it, or why it would fail."""
 
     number: int
+    text: str
     tokens: list[str]
     given: list[tuple[str, list[str]]]
     error: str | None = None
@@ -38,9 +39,9 @@ def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator
         try:
             plan, tokens = runner.planned(prompt)
         except PromptError as error:
-            yield Preview(number, [], [], str(error))
+            yield Preview(number, "", [], [], str(error))
         else:
             if number == 0 and (notice := thinking.dry_run_notice(engine, prompt)):
                 notify(notice)
             given = [(role, engine.token_texts(each)) for role, each in plan.given]
-            yield Preview(number, engine.token_texts(tokens), given)
+            yield Preview(number, engine.decode(tokens), engine.token_texts(tokens), given)
