@@ -141,7 +141,10 @@ def test_a_full_disk(saves, command, cli, measure, tmp_path, monkeypatch):
 
 @contextmanager
 def read_only(folder):
-    """Root may write anywhere, so it becomes an ordinary user meanwhile."""
+    """Root may write anywhere, so it becomes an ordinary user meanwhile.
+
+    That user may be unable to read the installation, so run the same code once beforehand.
+    """
     paths, user = [folder, *folder.rglob("*")], os.geteuid()
     for path in paths:
         path.chmod(0o555)

@@ -5,6 +5,7 @@ field that this release doesn't know marks a newer run.
 """
 
 from collections.abc import Collection, Iterable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,8 +22,8 @@ def check_format(folder: Path, format: int) -> None:
 
 
 def check_release(folder: Path, release: str) -> None:
-    if Version(release) > Version(version("kdps")):
-        raise newer_run(folder, f"{release}, and this is {version('kdps')}")
+    if Version(release) > _this_release():
+        raise newer_run(folder, f"{release}, and this is {_this_release()}")
 
 
 def check_known(folder: Path, stored: Iterable[str], known: Collection[str]) -> None:
@@ -33,3 +34,8 @@ def check_known(folder: Path, stored: Iterable[str], known: Collection[str]) -> 
 
 def newer_run(folder: Path, sign: str) -> KdpsError:
     return KdpsError(f"{folder} was made by a newer kdps: {sign}. Upgrade kdps to open it.")
+
+
+@cache
+def _this_release() -> Version:
+    return Version(version("kdps"))
