@@ -1,10 +1,7 @@
 """All that a process needs to open a run's engine."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
-from importlib.metadata import version
 
 from kdps.errors import Notify
 from kdps.models.engine import CheckedModel, Engine
@@ -13,6 +10,7 @@ from kdps.questions import thinking
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
 from kdps.store.manifest import Manifest
+from kdps.store.versions import installed_version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,10 +60,5 @@ class RunSpec(ModelSpec):
             tolerance=engine.tolerance,
             device=engine.device,
             created=self.created.isoformat(),
-            versions=_versions(),
+            versions={name: installed_version(name) for name in ("kdps", "torch", "transformers")},
         )
-
-
-@cache
-def _versions() -> Mapping[str, str]:
-    return {name: version(name) for name in ("kdps", "torch", "transformers")}

@@ -16,14 +16,20 @@ from kdps.errors import KdpsError
 FORMAT = 1
 
 
+@cache
+def installed_version(package: str) -> str:
+    return version(package)
+
+
 def check_format(folder: Path, format: int) -> None:
     if format > FORMAT:
         raise newer_run(folder, f"it is in format {format}, and this one reads up to {FORMAT}")
 
 
 def check_release(folder: Path, release: str) -> None:
-    if Version(release) > _this_release():
-        raise newer_run(folder, f"{release}, and this is {_this_release()}")
+    installed = installed_version("kdps")
+    if Version(release) > Version(installed):
+        raise newer_run(folder, f"{release}, and this is {installed}")
 
 
 def check_known(folder: Path, stored: Iterable[str], known: Collection[str]) -> None:
@@ -34,8 +40,3 @@ def check_known(folder: Path, stored: Iterable[str], known: Collection[str]) -> 
 
 def newer_run(folder: Path, sign: str) -> KdpsError:
     return KdpsError(f"{folder} was made by a newer kdps: {sign}. Upgrade kdps to open it.")
-
-
-@cache
-def _this_release() -> Version:
-    return Version(version("kdps"))
