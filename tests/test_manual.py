@@ -25,7 +25,11 @@ def headings(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", [README, *sorted((ROOT / "docs").rglob("*.md"))], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page",
+    [README, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))],
+    ids=lambda page: page.stem,
+)
 def test_links_lead_to_a_file_and_its_heading(page):
     for link in re.findall(r'(?:\]\(|src=")([^)"]+)', page.read_text()):
         name, _, heading = link.partition("#")

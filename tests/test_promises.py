@@ -12,10 +12,11 @@ import typer
 import kdps
 from kdps.cli.app import app
 from kdps.settings.request import options_of
+from promised_runs import RUNS
 from stored import stored_indices
 
 PROMISES = Path(__file__).parent / "promises"
-FORMAT_1, MODEL = PROMISES / "format-1", PROMISES / "model"
+FORMAT_1, LATER, MODEL = PROMISES / "format-1", PROMISES / "format-1-later", PROMISES / "model"
 ROUNDING = 1e-3  # Another processor measured the stored results.
 
 # How the stored runs were made.
@@ -31,6 +32,17 @@ BOUNDARIES = {
     "line": (["the cat", "the mat"], {"resolution": 5}),
     "plane": (["the cat", "the mat", "no one"], {"resolution": 4}),
     "template": ("the {x}", {"slots": {"x": "cat,mat,one"}}),
+}
+
+# The folder of each run in LATER, by the name of its export.
+LATER_RUNS = {
+    **{name: name for name in [*RUNS, "classifier"]},
+    "diff-first": "diff/first",
+    "diff-rival": "diff/rivals/other-d9298a",
+    "diff-odds": "diff/odds/other-d9298a",
+    "converge-reference": "converge/reference",
+    "converge-repeat-1": "converge/repeat-1",
+    "line-odds": "line-odds/points",
 }
 
 
@@ -76,9 +88,9 @@ def assert_holds(now, then, tolerance=0.0):
         assert now == (pytest.approx(then, rel=1e-9, abs=tolerance) if isinstance(then, float) else then)
 
 
-def assert_exports(cli, run, name, *, measured_again=False):
+def assert_exports(cli, run, name, *, measured_again=False, among=FORMAT_1):
     now = [json.loads(line) for line in cli("export", run, "--epsilon", 0.25)[1].splitlines()]
-    then = [json.loads(line) for line in (FORMAT_1 / f"{name}.jsonl").read_text().splitlines()]
+    then = [json.loads(line) for line in (among / f"{name}.jsonl").read_text().splitlines()]
     if measured_again:  # What a result cost is not promised.
         then = [{key: record[key] for key in record if key not in ("nodes", "budget")} for record in then]
         # Since corrected: the keys of `normalized`, and the space before a choice after a line break.
@@ -93,6 +105,13 @@ def test_a_run_in_format_1_opens_whole(name, cli, tmp_path):
     assert_exports(cli, run, name)
     assert cli("show", run)[0] == 0
     assert kdps.map(run, projection="pca").axes
+
+
+@pytest.mark.parametrize("name", LATER_RUNS)
+def test_a_run_of_a_kind_that_came_later_opens_whole(name, cli, tmp_path):
+    run = shutil.copytree(LATER / LATER_RUNS[name], tmp_path / name)
+    assert_exports(cli, run, name, among=LATER)
+    assert cli("show", run)[0] == 0
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -125,11 +144,12 @@ def test_a_boundary_in_format_1_opens_whole_and_resumes(name, cli, tmp_path):
 
 
 def test_every_exported_column_is_documented():
-    manual = (Path(__file__).parents[1] / "docs" / "run-format.md").read_text()
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
     exported = {
         key for path in PROMISES.glob("*/*.jsonl") for key in json.loads(path.read_text().splitlines()[0])
     }
-    assert exported - set(re.findall(r"`(\w+)`", manual)) <= {"answer", "input_gap"}  # The input's own.
+    from_input = {"options", "input_gap", "input_answer", "input_prompt"}
+    assert exported - set(re.findall(r"`(\w+)`", manual)) <= from_input
 
 
 def test_the_readmes_python_example_runs(capsys):
