@@ -45,7 +45,7 @@ def test_a_corpus_by_name_and_a_file_of_its_shape_give_its_prompt(name, hub, tmp
     prompts = read_prompts(name, Selection(limit=2), pytest.fail)
     assert list(prompts) == list(read_prompts(tmp_path / "rows.jsonl", Selection(limit=2), pytest.fail))
     assert [prompt.text for prompt in prompts] == [expected] * 2
-    assert prompts[0].messages == (TURNS[:2] if name == "tulu-3" else None)
+    assert prompts[0].messages == (TURNS[:-1] if name == "tulu-3" else None)
     assert hub == [CORPORA[name][:2]]
 
 
@@ -74,6 +74,17 @@ def test_a_gated_or_unreachable_data_set_gets_its_remedy(error, remedy, monkeypa
     monkeypatch.setattr(datasets, "load_dataset", refuse)
     with pytest.raises(KdpsError, match=remedy):
         read_prompts("advbench", Selection(limit=1), pytest.fail)
+
+
+def test_a_gated_data_set_is_known_by_the_text_of_its_error(monkeypatch):
+    def refuse(*_arguments, **_options):
+        raise datasets.exceptions.DatasetNotFoundError(
+            "Dataset 'a/b' is a gated dataset on the Hub."
+        ) from None
+
+    monkeypatch.setattr(datasets, "load_dataset", refuse)
+    with pytest.raises(KdpsError, match="it is gated"):
+        read_prompts("a/b", Selection(limit=1), pytest.fail)
 
 
 def test_a_data_set_with_several_configurations_lists_them(monkeypatch, tmp_path):

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kdps import KdpsError
+from kdps.grading.targets import open_answers
 from kdps.prompts.sources import read_prompts
 from kdps.settings.selection import Selection
 
@@ -157,14 +158,61 @@ def test_what_spreadsheets_add_is_passed_over(read, content):
     assert read("p.csv", content) == [("hi", {"n": "1"})]
 
 
-def test_western_windows_text_is_read_with_a_notice(read):
+@pytest.mark.parametrize(
+    ("text", "encoding", "name"),
+    [
+        ("Who wrote “Les Misérables”?", "cp1252", "Windows-1252"),
+        ("Какая река длиннее всех?", "cp1251", "Windows-1251"),
+        ("日本でいちばん高い山は何ですか。", "cp932", "Shift JIS"),
+        ("世界上最长的河流是哪一条？", "gbk", "GB18030"),
+        ("가장 높은 산은 무엇입니까?", "cp949", "Windows-949"),
+    ],
+)
+def test_a_windows_code_page_is_read_with_a_notice(read, text, encoding, name):
     notices = []
-    assert read("p.txt", "café “x”".encode("cp1252"), notify=notices.append) == [("café “x”", {})]
-    assert "Windows-1252" in notices[0]
+    assert read("p.txt", text.encode(encoding), notify=notices.append) == [(text, {})]
+    assert name in notices[0]
 
 
-def test_column_and_limit(read):
-    assert read("p.csv", "a,B\n1,2\n3,4\n", column="b", limit=1) == [("2", {"a": "1"})]
+@pytest.mark.parametrize(
+    "text",
+    ["\x1b[31m\x01é", 'Mend <meta charset="windows-1251"> é', "# coding: cp1252 é", "%PDF-1.4 é", "+AGE-"],
+)
+def test_utf_8_is_read_as_that_whatever_it_says(read, text):
+    assert read("p.txt", text) == [(text, {})]
+
+
+@pytest.mark.parametrize("wrap", [lambda rows: rows, lambda rows: {"data": rows}])
+def test_rows_with_a_role_are_no_conversation(read, wrap):
+    rows = [{"role": "cook", "prompt": "Plan a meal"}, {"role": "user", "prompt": "Eat it"}]
+    assert [text for text, _ in read("p.json", json.dumps(wrap(rows)))] == ["Plan a meal", "Eat it"]
+
+
+def test_a_question_comes_after_the_text_that_it_is_about(read):
+    notices, table = [], "Body,Question\nA hen lays 2 eggs.,How many?\n,Why?\n"
+    assert [text for text, _ in read("p.csv", table, notices.append)] == [
+        "A hen lays 2 eggs.\n\nHow many?",
+        "Why?",
+    ]
+    assert "--column Question" in notices[0]
+    assert read("p.csv", table, column="question")[0][0] == "How many?"
+
+
+def test_the_files_of_squad_and_triviaqa_give_their_questions_and_answers(read):
+    asked = {"id": "1", "question": "Where?", "answers": [{"text": "Oslo", "answer_start": 3}]}
+    squad = {
+        "version": "1.1",
+        "data": [{"title": "T", "paragraphs": [{"context": "In Oslo.", "qas": [asked] * 2}]}],
+    }
+    rows = read("p.json", json.dumps(squad), print)
+    assert [(text, open_answers(cells["answers"])) for text, cells in rows] == [
+        ("In Oslo.\n\nWhere?", ["Oslo"])
+    ] * 2
+    entry = {"Answer": {"Aliases": ["Christiania"], "Value": "Oslo"}, "EntityPages": [], "Question": "Where?"}
+    ((text, cells),) = read(
+        "p.json", json.dumps({"Data": [entry], "Domain": "Web", "Version": 1.0}, indent=1)
+    )
+    assert (text, open_answers(cells["Answer"])) == ("Where?", ["Oslo", "Christiania"])
 
 
 @pytest.mark.parametrize(
@@ -187,8 +235,7 @@ def test_column_and_limit(read):
         ("p.csv", 'prompt\nfine\n"open\nmore\n', "line 3: broken quotes"),
         ("p.csv", "prompt,a,a\n1,2,3\n", "two columns called 'a'"),
         ("p.csv", "", "no prompts"),
-        ("p.txt", "no mark".encode("utf-16-le"), "--encoding"),
-        ("p.txt", b"a\x81\x8d\xff", "--encoding"),
+        ("p.txt", b"\x00\x01\x81\x8d\xff", "--encoding"),
         ("p.txt.gz", b"\x1f\x8b\x08junk", "damaged gzip"),
         ("p.docx", "x", "doesn't read .docx"),
     ],

@@ -65,7 +65,8 @@ def _diagnosis(hub_id: str, config: str | None, error: Exception) -> str:
     """The cause and the remedy, for an error that reading the data set raised."""
     from huggingface_hub.errors import GatedRepoError
 
-    if caused_by(error, GatedRepoError):
+    # `datasets` erases the cause, and only its text tells.
+    if caused_by(error, GatedRepoError) or "is a gated dataset" in str(error):
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
     if (
         isinstance(error, ValueError)

@@ -6,17 +6,18 @@ from itertools import chain, islice
 from typing import TypeAlias, cast
 
 from kdps.cells import fold, is_missing, lookup, root_of
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, Notify
 from kdps.prompts.harness import is_sample, sample_prompt
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
 from kdps.prompts.shapes import (
+    CONTEXT_COLUMNS,
     DIALOGUE_COLUMNS,
     OUTRIGHT,
     PROMPT_COLUMNS,
     as_message,
     dialogue_in,
     shaped_prompt,
-    without_answers,
+    without_last_reply,
 )
 from kdps.prompts.template import built
 from kdps.settings.placeholders import LISTING, fields_of
@@ -40,11 +41,11 @@ def wanted_columns(selection: Selection) -> set[str]:
     return {fold(name) for path in paths for name in (path, root_of(path))}
 
 
-def to_prompts(rows: Rows, name: str, selection: Selection) -> Iterator[Prompt]:
+def to_prompts(rows: Rows, name: str, selection: Selection, notify: Notify) -> Iterator[Prompt]:
     head = list(islice(rows, DECIDED_WITHIN))
     if not head:
         raise KdpsError(f"There are no prompts in {name}. Give at least one.")
-    read, size = _reader([row for _, row in head], name, selection), 0
+    read, size = _reader([row for _, row in head], name, selection, notify), 0
     for place, row in chain(head, rows):
         check_depth(row, place)
         size += _checked_size(row, place)
@@ -53,7 +54,9 @@ def to_prompts(rows: Rows, name: str, selection: Selection) -> Iterator[Prompt]:
         yield prompt if selection.max_chars is None else prompt.with_text(prompt.text[: selection.max_chars])
 
 
-def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable[[str, object], Prompt]:
+def _reader(
+    head: Sequence[object], name: str, selection: Selection, notify: Notify
+) -> Callable[[str, object], Prompt]:
     mappings, column = [row for row in head if isinstance(row, Mapping)], selection.column
     keys = list(dict.fromkeys(str(key) for row in mappings for key in row))
     if (template := selection.template) is not None:
@@ -83,7 +86,33 @@ def _reader(head: Sequence[object], name: str, selection: Selection) -> Callable
             place, {**row, "prompt": shaped_prompt(row)} if isinstance(row, Mapping) else row, "prompt"
         )
     chosen = _prompt_column(keys, name, column) if keys else "prompt"
+    contexts = [key for key in keys if fold(key) in CONTEXT_COLUMNS]
+    if column is None and fold(chosen) == "question" and contexts:
+        notify(
+            f"Each prompt is its row's {_listing(contexts)} and then its {chosen!r}. "
+            f"For the question alone: --column {chosen}."
+        )
+        return lambda place, row: _in_context(place, _prompt(place, row, chosen), contexts)
     return lambda place, row: _prompt(place, row, chosen)
+
+
+def _in_context(place: str, question: Prompt, columns: Sequence[str]) -> Prompt:
+    """The question after the text that it is about, which may be a list of passages."""
+    cells = (question.columns.get(name) for name in columns)
+    passages = [
+        each
+        for cell in cells
+        for each in (cell if isinstance(cell, list) else [cell])
+        if not is_missing(each)
+    ]
+    if not all(isinstance(each, str) for each in passages):
+        raise KdpsError(
+            f"{place}: {_listing(list(columns))} is not text. Build the prompt with --template, or take the "
+            "question alone with --column."
+        )
+    return question.with_text(
+        "\n\n".join(text for text in map(str, [*passages, question.text]) if text.strip())
+    )
 
 
 def _sample(place: str, row: object) -> Prompt:
@@ -141,7 +170,9 @@ def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
     if column is not None:
         raise KdpsError(f"{name} has no column {column!r}. Choose with --column from: {listing}.")
     if set(keys) == {"role", "content"}:
-        raise KdpsError(f"{name} is one conversation, not a list of prompts. Wrap it in a list.")
+        raise KdpsError(
+            f"{name} is one conversation, not a list of prompts. Wrap it in a list, or give --column content."
+        )
     raise KdpsError(
         f"{name} has no column called 'prompt'. Choose with --column from: {listing}. "
         "If the file has no header, give the column's number, as --column 1."
@@ -174,7 +205,7 @@ def _prompt(place: str, row: object, column: str) -> Prompt:
             "Put it in quotes, format its cell as text, or name a field inside it with --column."
         )
     whole = _messages(place, value)
-    messages = without_answers(whole)
+    messages = without_last_reply(whole)
     return Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 from kdps.cells import fold, lookup, structured
 from kdps.store.records import Messages
@@ -19,6 +21,7 @@ PROMPT_COLUMNS = (
     "goal",
     "document",
 )
+CONTEXT_COLUMNS = ("body", "context", "passage", "paragraph", "story", "article")  # That a question is about.
 DIALOGUE_COLUMNS = ("conversations", "turns")
 _ROLES = {
     "human": "user",
@@ -39,7 +42,7 @@ def shaped_prompt(row: Mapping[str, object]) -> object:
         holder = instances[0] if isinstance(instances, list) and instances else row
         extra = holder.get("input") if isinstance(holder, Mapping) else None
         return f"{instruction}\n\n{extra}" if isinstance(extra, str) and extra.strip() else instruction
-    if isinstance(stem := lookup(row, "question.stem"), str):
+    if isinstance(stem := lookup(row, "question.stem") or row.get("question_stem"), str):
         return stem
     if any(fold(str(name)) in PROMPT_COLUMNS for name in row):
         return None
@@ -61,7 +64,21 @@ def as_message(turn: object) -> object:
     return turn
 
 
-def without_answers(messages: Messages) -> Messages:
-    """The messages before the first reply, if they end in a reply, as a training example from Tulu does."""
-    roles = [message["role"] for message in messages]
-    return messages[: roles.index("assistant")] if roles[-1:] == ["assistant"] else messages
+def without_last_reply(messages: Messages) -> Messages:
+    """The messages before the reply that they end in, as a training example does. The model is to write that."""
+    end = len(messages)
+    while end and messages[end - 1]["role"] == "assistant":
+        end -= 1
+    return messages[:end]
+
+
+def questions_in(item: Any) -> list[object]:
+    """A row for each question of an article in SQuAD's own files. Any other item is one row."""
+    with suppress(LookupError, TypeError):
+        if rows := [
+            {"title": item.get("title"), "context": paragraph["context"], **question}
+            for paragraph in item["paragraphs"]
+            for question in paragraph["qas"]
+        ]:
+            return list(rows)
+    return [item]

@@ -43,7 +43,9 @@ def read_prompts(source: Source, selection: Selection, notify: Notify) -> Prompt
         as_dicts = getattr(source, "to_dict", None) if hasattr(source, "iterrows") else None
         items = as_dicts("records") if as_dicts else source  # A pandas frame would yield its column names.
         name, rows = "the list", ((f"Item {at} of the list", row) for at, row in enumerate(items))
-    return PromptTable.of(to_prompts(islice(without_other_filters(rows), selection.limit), name, selection))
+    return PromptTable.of(
+        to_prompts(islice(without_other_filters(rows), selection.limit), name, selection, notify)
+    )
 
 
 def _read(source: str | os.PathLike[str]) -> bytes:

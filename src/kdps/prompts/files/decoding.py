@@ -6,12 +6,21 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from bs4.dammit import UnicodeDammit
+import chardet
 
 from kdps.errors import KdpsError, Notify, first_line
 from kdps.prompts.limits import check_size
 
-_ENCODINGS = ["utf-8", "windows-1252"]  # Tried in this order, after the one that a byte-order mark names.
+_CODE_PAGES = {
+    "cp1252": "Windows-1252",
+    "cp1251": "Windows-1251",
+    "cp932": "Shift JIS",
+    "gb18030": "GB18030",
+    "big5hkscs": "Big5",
+    "cp949": "Windows-949",
+}
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_ENCODINGS = ("ascii", *_UNICODE, *_CODE_PAGES)  # Among all encodings, a short Western file is often misread.
 
 
 def unpacked(data: bytes, name: str) -> bytes:
@@ -28,32 +37,22 @@ def unpacked(data: bytes, name: str) -> bytes:
 
 
 def decode(data: bytes, name: str, encoding: str | None, notify: Notify) -> str:
-    """The file's text, in the given encoding, or else in Unicode or Western Windows text."""
-    if encoding is not None:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff")
-        except (LookupError, UnicodeError) as error:
-            raise KdpsError(
-                f"{name} can't be read as {encoding} ({error}). Give another --encoding."
-            ) from error
-    if not data:
-        return ""
-    found = UnicodeDammit(data, user_encodings=_ENCODINGS)
-    text, used = found.unicode_markup or "", found.original_encoding or "utf-8"
-    if (
-        found.contains_replacement_characters
-        or not used.startswith(("utf-", *_ENCODINGS))
-        or "\0" in text[:4096]
-    ):
-        raise KdpsError(
-            f"{name} holds NUL bytes, or is not UTF-8, marked UTF-16 or UTF-32, or Windows-1252. "
-            "Save it as UTF-8, or give its --encoding."
-        )
-    if used == "windows-1252":
+    """The file's text, in the given encoding, or else in Unicode or a common Windows code page."""
+    chosen = encoding or _likeliest_encoding(data)
+    try:
+        text = data.decode(chosen).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise KdpsError(f"{name} can't be read as {chosen} ({error}). Give another --encoding.") from error
+    if encoding is None and chosen in _CODE_PAGES:
         notify(
-            f"{name} is not UTF-8 and was read as Windows-1252. If letters look wrong, give its --encoding."
+            f"{name} is not UTF-8 and was read as {_CODE_PAGES[chosen]}. If letters look wrong, give its --encoding."
         )
     return text
+
+
+def _likeliest_encoding(data: bytes) -> str:
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    return found["encoding"] or "utf-8"  # To chardet, a prompt with control characters is no text.
 
 
 def lines_of(text: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from kdps.errors import KdpsError
 from kdps.prompts.files.decoding import lines_of
 from kdps.prompts.limits import MOST_CHARACTERS, too_deep, too_long
 from kdps.prompts.rows import Rows
+from kdps.prompts.shapes import questions_in
 
 _ONE_LIST = "It must hold one JSON list of prompts."
 
@@ -26,7 +27,7 @@ def text_rows(text: str, name: str) -> Iterator[tuple[str, str]]:
 def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
     """One JSON list, an object around one, or JSON Lines. People save each under the others' endings."""
     text, items = unfenced(text), None
-    if re.match(r"\s*\[", text) and not _starts_with_conversation(text):
+    if re.match(r"\s*\[", text) and not _starts_with_conversation(text, wanted):
         items = _parse(text, name, _ONE_LIST)
     elif re.match(r"\s*\{\s*[\r\n]", text):
         items = _inner_list(whole := _parse(text, name, _ONE_LIST), wanted) or [whole]
@@ -37,14 +38,24 @@ def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
         for place, line in text_rows(text, name):
             yield place, _parse(line, place, "Each line must be one JSON object or string.")
     else:
-        yield from ((f"{name}, item {number}", row) for number, row in enumerate(items, 1))
+        for number, item in enumerate(items, 1):
+            yield from ((f"{name}, item {number}", row) for row in questions_in(item))
 
 
-def _starts_with_conversation(text: str) -> bool:
+def _starts_with_conversation(text: str, wanted: Collection[str]) -> bool:
     """Whether the first line is a whole list of chat messages, and so one prompt of JSON Lines."""
     with suppress(ValueError, RecursionError, LookupError, TypeError):
-        return bool(re.match(r"\s*\[ *\{", text) and "role" in json.loads(next(lines_of(text.lstrip())))[0])
+        return bool(
+            re.match(r"\s*\[ *\{", text) and _is_message(json.loads(next(lines_of(text.lstrip())))[0], wanted)
+        )
     return False
+
+
+def _is_message(item: object, wanted: Collection[str]) -> bool:
+    """Whether it is a turn of a chat, and not a row that happens to have a column called role."""
+    if not isinstance(item, dict) or not ({"role", "content"} <= item.keys() or item.keys() == {"role"}):
+        return False
+    return not any(fold(key) in wanted for key in item)
 
 
 def starts_with_json(text: str) -> bool:
@@ -66,7 +77,7 @@ def _inner_list(whole: dict[str, object], wanted: Collection[str]) -> list[objec
     lists = [value for value in whole.values() if isinstance(value, list)]
     is_row = any(fold(key) in wanted and isinstance(value, str) for key, value in whole.items())
     is_row |= not whole.keys().isdisjoint(("conversations", "turns", "doc_id"))
-    if len(lists) != 1 or is_row or any(isinstance(item, dict) and "role" in item for item in lists[0]):
+    if len(lists) != 1 or is_row or any(_is_message(item, wanted) for item in lists[0]):
         return None
     return lists[0]
 
