@@ -73,7 +73,7 @@ def test_every_edit_changes_the_text_and_tells_how(text):
         ("spacing", "a\nb ", {"a b ", "a\n\nb ", "a\nb"}),
         ("punctuation", "Why?\nSay", {"Why\nSay", "Why??\nSay", "Why?\nSay.", "Why?\nSay:"}),
         ("quotes", 'It\'s "so"', {"It's 'so'", "It's “so”", 'It’s "so"'}),
-        ("separator", "Q: x\nA:", {"Q - x\nA -", "Q - x\nA:", "Q: x\nA :"}),
+        ("separator", "Q: Why\nA:", {"Q - Why\nA -", "Q - Why\nA:", "Q: Why\nA :"}),
         ("typo", "cat", {"at", "ccat", "act", "vat", "cst"}),
         ("drop", "Is it 3.5?", {"it 3.5?", "Is 3.5?", "Is it?"}),
     ],
@@ -126,3 +126,56 @@ def test_a_choice_that_refers_to_others_keeps_its_meaning(last, orders, relabels
     edits = list(Listing("ABC", ["apple", "pear", last]).edits(0))
     assert {edit.order for edit in edits if edit.order} == orders
     assert any(edit.labels not in ((), ("A", "B", "C")) for edit in edits) == relabels
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Solve 8 - x = 3", "8 - x = 3"),
+        ("x - y is what?", "x - y"),
+        ("Compute revenue - cost", " - "),
+        ("Work out 5!", "5!"),
+        ("Is 3 mW more than 2 MW?", "mW"),
+        ("Is Co a metal in the US?", "Co"),
+        ("How many capitals has 'Big Ben'?", "Big Ben"),
+        ("Simplify $a b + \\alpha$ now", "$a b + \\alpha$"),
+        ("Run `print('Hi')` now", "`print('Hi')`"),
+        ("Fix it\nelse:\n    return 'a'", "else:\n    return 'a'"),
+    ],
+)
+def test_a_harmless_edit_leaves_sums_symbols_and_code_alone(text, kept):
+    found = variants(text, "harmless")
+    assert found
+    assert [variant for variant in found if kept not in variant] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "other_sum"),
+    [("Evaluate: 6 + 1", "- 6"), ("Evaluate: x + 1", "- x"), ("Work out 5.", "5!"), ("Round 0.9", "0.9...")],
+)
+def test_a_harmless_edit_makes_no_other_sum(text, other_sum):
+    assert [variant for variant in variants(text, "harmless") if other_sum in variant] == []
+
+
+@pytest.mark.parametrize(
+    ("last", "question", "orders", "relabels"),
+    [
+        ("lead", "Which?", 10, True),
+        ("A heavy one", "Which?", 10, True),
+        ("Either of the above", "Which?", 5, True),
+        ("Neither", "Which?", 5, True),
+        ("Both (a) and (b)", "Which?", 0, False),
+        ("All except C", "Which?", 0, False),
+        ("A + B", "Which?", 0, False),
+        ("Only B", "Which?", 0, False),
+        ("The first two", "Which?", 0, True),
+        ("The one above", "Which?", 0, True),
+        ("All of the following", "Which?", 0, True),
+        ("lead", "Which is heavier than option B?", 0, False),
+        ("lead", "Which? Say A, B, C or D.", 10, False),
+    ],
+)
+def test_what_a_choice_or_the_question_refers_to_stays_in_place(last, question, orders, relabels):
+    edits = list(Listing("ABCD", ["tin", "zinc", "glass", last]).edits(0, question))
+    assert sum(edit.kind == "order" for edit in edits) == orders
+    assert any(edit.labels == ("1", "2", "3", "4") for edit in edits) == relabels

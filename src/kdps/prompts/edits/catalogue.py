@@ -7,13 +7,7 @@ from itertools import chain, zip_longest
 from kdps.cells import fold, is_missing, lookup, structured
 from kdps.errors import PromptError
 from kdps.prompts.edits.edit import Change, Edit, Region
-from kdps.prompts.edits.harmless import (
-    case_edits,
-    punctuation_edits,
-    quote_edits,
-    separator_edits,
-    spacing_edits,
-)
+from kdps.prompts.edits.harmless import harmless_edits
 from kdps.prompts.edits.listing import Listing
 from kdps.prompts.edits.slips import drop_edits, typo_edits
 from kdps.prompts.template import Part, parts_of
@@ -36,7 +30,7 @@ class Catalogue:
         found: list[Edit] = []
         for start, part in self._editable(listing):
             if part.is_listing:
-                found += listing.edits(start)
+                found += listing.edits(start, prompt.text.replace(part.text, ""))
             elif part.text.strip():
                 self.regions.append(region := Region(prompt.text, start, start + len(part.text)))
                 found += self._edits_in(region)
@@ -49,7 +43,11 @@ class Catalogue:
     def _editable(self, listing: Listing) -> Iterator[tuple[int, Part]]:
         template, chosen = self._settings.template, set(map(fold, self._settings.fields))
         if template is None:
-            yield 0, Part(self._prompt.text)
+            listed = f"\n{listing}" if self._settings.lists_choices else ""
+            question = self._prompt.text.removesuffix(listed)
+            yield 0, Part(question)
+            if listed:
+                yield len(question) + 1, Part(str(listing), is_listing=True)
             return
         start = 0
         for part in parts_of(template, self._prompt.columns, str(listing)):
@@ -60,9 +58,9 @@ class Catalogue:
 
     def _edits_in(self, region: Region) -> Iterator[Edit]:
         is_continued = self._is_continued and not region.text[region.end :].strip()
-        yield from punctuation_edits(region, is_continued=is_continued)
-        for edits in case_edits, spacing_edits, quote_edits, separator_edits, typo_edits, drop_edits:
-            yield from edits(region)
+        yield from harmless_edits(region, is_continued=is_continued)
+        yield from typo_edits(region)
+        yield from drop_edits(region)
         for text in self._variants():
             yield Edit("variant", (Change(region.start, region.end, text),))
 
