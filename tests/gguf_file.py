@@ -3,6 +3,7 @@
 import json
 
 import gguf
+import torch
 
 
 def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2"):
@@ -15,6 +16,7 @@ def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2"):
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    _add_scaling(writer, model)
 
     ids = range(config.vocab_size)
     names = [name or f"[unused {at}]" for at, name in enumerate(tokenizer.convert_ids_to_tokens(list(ids)))]
@@ -44,3 +46,16 @@ def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2"):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _add_scaling(writer, model):
+    """Llama 3's scaling is stored as a factor for each frequency, and the others by their names."""
+    rope, head = model.config.rope_parameters, model.config.head_dim
+    if rope["rope_type"] == "llama3":
+        unscaled = rope["rope_theta"] ** -(torch.arange(0, head, 2) / head)
+        writer.add_tensor("rope_freqs.weight", (unscaled / model.model.rotary_emb.inv_freq).numpy())
+    elif rope["rope_type"] != "default":
+        writer.add_rope_scaling_type(gguf.RopeScalingType(rope["rope_type"]))
+        writer.add_rope_scaling_factor(rope["factor"])
+        if "original_max_position_embeddings" in rope:
+            writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])

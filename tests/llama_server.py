@@ -18,7 +18,7 @@ def started(*arguments):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    flags = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 2 --ctx-size 256 {HOSTILE_DEFAULTS}"
+    flags = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 2 --ctx-size 1024 {HOSTILE_DEFAULTS}"
     with subprocess.Popen([PROGRAM, *arguments, *flags.split()], stderr=subprocess.DEVNULL) as process:
         try:
             while not _is_ready(url := f"http://127.0.0.1:{port}"):

@@ -347,10 +347,12 @@ def test_a_temperature_shows_how_the_odds_moved(diff, tokenizer):
 
 def test_what_is_kept_serves_later_and_retrained_rivals(diff, model_folder, rival_folder, tmp_path, capsys):
     out, candidate = tmp_path / "out", shutil.copytree(model_folder, tmp_path / "candidate")
-    assert diff(model_folder, candidate, out=out)["comparisons"][0]["differ"] == 0
+    assert diff(model_folder, candidate, out=out, tokenizer=None)["comparisons"][0]["differ"] == 0
     stored = {path: path.stat().st_mtime_ns for path in out.glob("first/*/*.*")}
     shutil.copytree(rival_folder, candidate, dirs_exist_ok=True)
-    later = diff(model_folder, [candidate, rival_folder], out=out, batch_size=7)["comparisons"]
+    later = diff(model_folder, [candidate, rival_folder], out=out, batch_size=7, tokenizer=None)[
+        "comparisons"
+    ]
     assert "has changed in its weights" in capsys.readouterr().err
     assert {path: path.stat().st_mtime_ns for path in out.glob("first/*/*.*")} == stored
     assert later[0]["kl"] == later[1]["kl"] == diff(model_folder, rival_folder)["comparisons"][0]["kl"]
@@ -358,7 +360,7 @@ def test_what_is_kept_serves_later_and_retrained_rivals(diff, model_folder, riva
         diff(rival_folder, candidate, out=out)
     next(out.glob("first/kept/model.*")).write_bytes(b"damaged")
     with pytest.raises(KdpsError, match="missing or damaged"):
-        diff(model_folder, model_folder, out=out)
+        diff(model_folder, model_folder, out=out, tokenizer=None)
 
 
 @pytest.mark.parametrize("options", [{}, {"temperature": 1, "width": 0.5}])
@@ -367,8 +369,9 @@ def test_one_model_is_in_memory_at_a_time(options, diff, model_folder, rival_fol
 
     def watched(*arguments):
         alive.append(sum(model() is not None for model in models))
-        models.append(weakref.ref(model := load_model(*arguments)))
-        return model
+        checkpoint = load_model(*arguments)
+        models.append(weakref.ref(checkpoint.model))
+        return checkpoint
 
     monkeypatch.setattr(kdps.models.checkpoints.loaded, "load_model", watched)
     gc.disable()

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kdps.grading.choices import Choice
 from kdps.grading.normalizing import normalized
 from kdps.grading.rules import rule_for
 
@@ -9,7 +10,7 @@ CITIES = ["New York", "New York City", "York", "C", "C#", "7"]
 
 
 def rule(name):
-    return rule_for(name, {}, CITIES, ["Paris", "7"])
+    return rule_for(name, {}, list(map(Choice, CITIES)), ["Paris", "7"])
 
 
 @pytest.mark.parametrize(

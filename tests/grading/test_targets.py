@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import kdps
+from kdps.errors import PromptError
 from kdps.grading.choices import Choice, choices_of
 from kdps.grading.targets import choose_reading, open_answers, right_choices
 from kdps.settings.measuring import Settings
@@ -16,18 +17,31 @@ WORDS, NUMBERS = ["red", "green", "blue"], ["9", "1", "2"]
         (" Paris ", {"Paris"}),
         (7.0, {"7", "7.0"}),
         ("7.0", {"7", "7.0"}),
-        ("['a', \"it's\"]", {"a", "it's"}),
+        ("['a', \"it's\"]", {"a", "it's", "['a', \"it's\"]"}),
         (
             pd.DataFrame({"t": [np.array(["a b", "c"])]}).to_csv(index=False, header=False).strip(),
-            {"a b", "c"},
+            {"a b", "c", "['a b' 'c']"},
         ),
         (np.array([1, 2]), {"1", "2"}),
         ("seven; 7", {"seven; 7", "seven", "7"}),
+        ("[4, 1, 9]", {"[4, 1, 9]"}),
+        ("[]", {"[]"}),
+        ("|x| + 1", {"|x| + 1"}),
+        ("P(A|B)", {"P(A|B)"}),
+        ("x = 1; y = 2", {"x = 1; y = 2"}),
+        ({"Value": "Oslo", "Aliases": ["Christiania"], "Type": "WikipediaEntity"}, {"Oslo", "Christiania"}),
+        ('{"text": ["Oslo"], "answer_start": [4]}', {"Oslo"}),
+        ([{"text": "Oslo", "answer_start": 4}, {"text": "in Oslo", "answer_start": 1}], {"Oslo", "in Oslo"}),
         ("6+1=7; so\n#### 7", {"7"}),
     ],
 )
 def test_a_cell_gives_its_right_answers(cell, right):
     assert set(open_answers(cell)) == right
+
+
+def test_an_object_without_a_known_field_is_refused_with_its_fields():
+    with pytest.raises(PromptError, match="fields city, year"):
+        open_answers({"city": "Oslo", "year": 1925})
 
 
 def reading(cells, choices):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import kdps
 from kdps.grading.rules import rule_for
-from kdps.grading.thoughts import FAMILIES, past_thoughts
+from kdps.grading.thoughts import FAMILIES, as_delivered
 from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
 from kdps.settings.measuring import Settings
@@ -178,10 +178,10 @@ def test_options_that_contradict_it_are_refused(measure, tmp_path):
     st.sampled_from([None, FAMILIES[0]]),
 )
 def test_what_a_prefix_promises_holds_past_a_thought(pieces, cut, name, inside):
-    bare = rule_for(name, {}, ["7", "cat"], [])
-    rule, prefix, whole = past_thoughts(bare, inside), "".join(pieces[:cut]), "".join(pieces)
+    bare = rule_for(name, {}, [], ["7", "cat"])
+    rule, prefix, whole = as_delivered(bare, inside, ""), "".join(pieces[:cut]), "".join(pieces)
     if rule.is_settled and rule.is_settled(prefix):
         assert rule.answer(whole) == rule.answer(prefix)
     if rule.stem and (answer := rule.answer(whole)) is not None:
         assert bare.stem(answer).startswith(rule.stem(prefix))
-    assert rule.target_key("Cat.") == bare.target_key("Cat.")
+    assert rule.right_answers(["Cat."]) == bare.right_answers(["Cat."])

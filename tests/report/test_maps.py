@@ -83,3 +83,21 @@ def test_what_cannot_be_drawn_gets_a_reason(options, message, measure):
 def test_a_run_without_gaps_gets_a_reason(measure):
     with pytest.raises(kdps.KdpsError, match="there is no map"):
         kdps.map(measure([""]))
+
+
+def test_a_page_holds_only_the_columns_that_the_run_uses_or_the_user_names(measure, tmp_path):
+    rows = [
+        {"prompt": f"cat {n}", "right": "zebu", "email": "me@example.org", "team": "okapi"} for n in range(3)
+    ]
+    run = measure(rows, target="right")
+
+    def held(write, *runs, **options):
+        write(list(runs), tmp_path / write.__name__, projection="pca", **options)
+        page = (tmp_path / write.__name__ / "report.html").read_text()
+        return [cell in page for cell in ("zebu", "okapi", "me@example.org")]
+
+    assert held(kdps.map, run) == [True, False, False]
+    assert held(kdps.map, run, columns="team") == [True, True, False]
+    assert held(kdps.compare, run, measure(rows, target="right"), by="team") == [True, True, False]
+    with pytest.raises(kdps.KdpsError, match="no column 'taem'"):
+        held(kdps.map, run, columns="taem")

@@ -17,7 +17,16 @@ from kdps.search.tasks import Job
 from toy import Toy, every_response, sampler_distribution, search_one
 
 PIECES = ["", "a", " A", "b", "7", "0", ".", " ", '{"x":', "}"]
-RULES = ["normalized", "last-number", "first-mention", "json:x", "contains:a b?", "contains-target", "a+b?"]
+RULES = [
+    "final",
+    "normalized",
+    "last-number",
+    "first-mention",
+    "json:x",
+    "contains:a b?",
+    "contains-target",
+    "a+b?",
+]
 SAMPLERS = [Sampler(), Sampler(0.6), Sampler(1.5, 4), Sampler(top_p=0.8), Sampler(2, 6, 0.9)]
 TARGETS = ["a", "7"]
 
@@ -71,7 +80,7 @@ def searched(model, reader, sampler=SAMPLERS[0], seed=0, remote=False, **goal):
 def test_proven_intervals_always_hold_and_the_masses_add_up(name, seed, sampler, stops, budget, width):
     model, reader = Toy(len(PIECES), seed=seed), reader_of(name, 3, stops)
     truth = listed(model, reader, sampler)
-    right = {reader.rule.target_key(target) for target in TARGETS}
+    right = reader.rule.right_answers(TARGETS)
     search, estimates = searched(model, reader, sampler, budget=budget, width=width, right=right)
     assert search.nodes == len(model.asked) <= budget
     assert sum(search.tally.proven.values()) + search.tally.open_mass == pytest.approx(1, abs=1e-9)

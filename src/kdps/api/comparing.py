@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -41,6 +42,8 @@ def compare(
 
     request = Request("compare", options)
     comparing, view, pictures = request.get(Comparing), request.get(View), request.get(Pictures)
+    if comparing.by is not None:
+        view = replace(view, columns=(*view.columns, comparing.by))
     if not isinstance(runs, list | tuple) or len(runs) < 2:
         raise KdpsError("A comparison needs two or more runs. Give the one from before the change first.")
     found = Comparison([load(run) for run in runs], comparing, Placer(view, embed, notify))

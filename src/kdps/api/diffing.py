@@ -6,10 +6,11 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from kdps.api.measuring import model_spec
+from kdps.api.measuring import as_shown, model_spec
 from kdps.api.opening import AnyModel, OpenModel, request_for
 from kdps.errors import KdpsError
 from kdps.models.sources import StrPath, TokenizerSource
@@ -18,6 +19,7 @@ from kdps.settings.keywords import DiffOptions
 from kdps.settings.measuring import ODDS_OPTIONS, Settings
 from kdps.settings.model_name import split_options
 from kdps.settings.request import Request, options_of
+from kdps.settings.runtime import KEY_VARIABLE
 from kdps.settings.selection import Selection
 from kdps.settings.view import Pictures
 
@@ -52,28 +54,34 @@ def diff(
     """
     from kdps.analysis.groups import check_groups
     from kdps.explore.diff import DiffFolder
-    from kdps.grading.listed import with_listed_choices
+    from kdps.grading.defaults import with_default_rule
     from kdps.prompts.harness import implied_options
     from kdps.prompts.sources import read_prompts
-    from kdps.report.diff.folder import write_diff
+    from kdps.report.diff.folder import withdraw_verdict, write_diff
     from kdps.report.progress import ProgressBar
 
+    if out is not None:
+        withdraw_verdict(Path(out))
     request, rivals = Request("diff", options), _named(against)
     comparing, formats = request.get(Comparing), request.get(Pictures).format
     with ProgressBar(shown=progress) as bar, ExitStack() as stack:
         rows = read_prompts(prompts, request.get(Selection), bar.notify)
         check_groups(rows, comparing.by)
         shared = _shared({**implied_options(rows[0], bar.notify), **options}, comparing)
-        first, others = (
-            _spec(model, tokenizer, shared),
-            {n: _spec(m, tokenizer, shared) for n, m in rivals.items()},
-        )
-        rows = with_listed_choices(rows, request.get(Selection), first.settings)
+        # A key that names no server can only be meant for the one that there is.
+        key_env = KEY_VARIABLE if len(_servers([model, *rivals.values()])) < 2 else None
+        first = _spec(model, tokenizer, shared, key_env)
+        others = {name: _spec(rival, tokenizer, shared, key_env) for name, rival in rivals.items()}
+        if first.settings.choices and not (options.get("answer") or options.get("same_answer")):
+            first = replace(first, settings=with_default_rule(first.settings, rows))
+        rows, first = as_shown(rows, request.get(Selection), first)
         place = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kdps-")) if out is None else out)
         folder = DiffFolder(
             place, rows, bar, bar.announce, with_odds="temperature" in shared, resumable=out is not None
         )
-        found = folder.measure(_name(model), first, others, comparing)
+        found = folder.measure(
+            _name(model), first, others, comparing, has_own_limit=options.get("max_new_tokens") is not None
+        )
     table = found.prompt_table()
     figures = {} if out is None else write_diff(found, table, place, formats)
     return {**found.summary, "prompts": table, "figures": figures}
@@ -84,7 +92,7 @@ def _shared(given: Mapping[str, object], comparing: Comparing) -> dict[str, obje
     own, declared = options_of("diff"), options_of("answers")
     shared = {name: each.defaults["diff"] for name, each in own.items() if "diff" in each.defaults}
     if given.get("choices"):
-        shared["answer"] = "first-mention"
+        shared["answer"] = "final"
     for name, value in given.items():
         if value is not None and (name := "answer" if name == own["answer"].formerly else name) in declared:
             shared[name] = value
@@ -94,14 +102,16 @@ def _shared(given: Mapping[str, object], comparing: Comparing) -> dict[str, obje
     settings = Request("answers", shared).get(Settings)
     if settings.scores_choices:
         raise KdpsError(
-            "kdps diff reads whole responses. With --choices, leave out --answer or give first-mention."
+            "kdps diff reads whole responses. With --choices, leave out --answer, or give final or first-mention."
         )
     if comparing.max_broken is not None and settings.target is None:
         raise KdpsError("--max-broken counts right answers that became wrong. Give --target COLUMN too.")
     return shared
 
 
-def _spec(model: AnyModel, tokenizer: TokenizerSource, shared: Mapping[str, object]) -> ModelSpec:
+def _spec(
+    model: AnyModel, tokenizer: TokenizerSource, shared: Mapping[str, object], key_env: str | None
+) -> ModelSpec:
     """One model with its own options, and those of the shared ones that can apply to it."""
     own: dict[str, str] = {}
     if isinstance(model, str):
@@ -115,7 +125,19 @@ def _spec(model: AnyModel, tokenizer: TokenizerSource, shared: Mapping[str, obje
             if options_of("answers")[name].needs != "local_model"
         }
     tokenizer = own.pop("tokenizer", tokenizer)
-    return model_spec(*request_for("answers", model, tokenizer, {**shared, **own}), tokenizer)
+    if "key_env" in own and not ("server" in own and os.environ.get(own["key_env"])):
+        raise KdpsError(
+            "key_env goes with server, and names an environment variable that holds its key. Set that."
+        )
+    key_env = own.pop("key_env", key_env)
+    spec = model_spec(*request_for("answers", model, tokenizer, {**shared, **own}), tokenizer)
+    return replace(spec, runtime=replace(spec.runtime, key_env=key_env))
+
+
+def _servers(models: Sequence[AnyModel]) -> set[str]:
+    options = [split_options(model)[1] for model in models if isinstance(model, str)]
+    opened = {model.server for model in models if isinstance(model, OpenModel) and model.server}
+    return opened | {each["server"].rstrip("/") for each in options if "server" in each}
 
 
 def _named(against: AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel]) -> dict[str, AnyModel]:

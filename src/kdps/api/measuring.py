@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -143,7 +144,6 @@ def converge(
 
 def read_for(request: Request, prompts: StrPath | Iterable[object], notify: Notify) -> PromptTable:
     """The prompts, read once the options are known to be sound. The request gains any options that they imply."""
-    from kdps.grading.listed import with_listed_choices
     from kdps.prompts.harness import implied_options
     from kdps.prompts.sources import read_prompts
 
@@ -151,7 +151,19 @@ def read_for(request: Request, prompts: StrPath | Iterable[object], notify: Noti
         request.get(group)
     rows = read_prompts(prompts, request.get(Selection), notify)
     request.imply(implied_options(rows[0], notify))
-    return with_listed_choices(rows, request.get(Selection), request.get(Settings))
+    return rows
+
+
+def as_shown(rows: PromptTable, selection: Selection, model: ModelSpec) -> tuple[PromptTable, ModelSpec]:
+    """The prompts with any choices that the model is shown, and the model with the settings that go with those."""
+    from kdps.grading.listed import for_a_chat_model, with_listed_choices
+
+    settings = model.settings
+    if settings.command in ("answers", "flip") and selection.template is None:
+        in_chat = for_a_chat_model(rows, settings)
+        if in_chat != settings and model.is_chat():
+            model = replace(model, settings=in_chat)
+    return with_listed_choices(rows, selection, model.settings), model
 
 
 def model_spec(request: Request, model: ModelSource | CheckedModel, tokenizer: TokenizerSource) -> ModelSpec:
@@ -178,7 +190,8 @@ def _run(
     try:
         with ProgressBar(shown=progress) as bar:
             rows = read_for(request, prompts, bar.notify)
-            measure_into(folder, rows, model_spec(request, model, tokenizer), bar, resumable=out is not None)
+            rows, spec = as_shown(rows, request.get(Selection), model_spec(request, model, tokenizer))
+            measure_into(folder, rows, spec, bar, resumable=out is not None)
     except BaseException:
         if out is None:
             shutil.rmtree(folder, ignore_errors=True)

@@ -24,6 +24,7 @@ class OpenModel:
 
     def __init__(self, checked: CheckedModel, options: Mapping[str, object]) -> None:
         self.name, self._options = checked.name, options
+        self.server = str(options.get("server") or "").rstrip("/")
         self._checked: CheckedModel | None = checked
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ def diff(
         str,
         typer.Option(
             help="The model from before the change: a Hugging Face name, a folder or a GGUF file. Its own dtype, "
-            "device, revision, server or tokenizer may follow, as in NAME,dtype=bfloat16."
+            "device, revision, server, key_env or tokenizer may follow, as in NAME,dtype=bfloat16."
         ),
     ],
     against: Annotated[list[str], typer.Option(help="A changed model, in the same form. Repeatable.")],
@@ -30,7 +30,7 @@ def diff(
 ) -> None:
     """Find which answers a change to the model changed or broke, and whether to ship it.
 
-    Example: kdps diff problems.csv --model NAME --against q4.gguf --answer last-number --target answer --out runs/q4
+    Example: kdps diff problems.csv --model NAME --against q4.gguf --target answer --out runs/q4
     """
     from kdps.report.diff.terminal import print_diff
     from kdps.report.diff.wording import gate_lines

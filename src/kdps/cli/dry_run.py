@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kdps.api.measuring import model_spec, read_for
+from kdps.api.measuring import as_shown, model_spec, read_for
 from kdps.errors import KdpsError
 from kdps.escaping import counted, quoted, visible
 from kdps.settings.request import Request
+from kdps.settings.selection import Selection
 
 if TYPE_CHECKING:
     from kdps.runner.dry_run import Preview
@@ -27,7 +28,8 @@ def print_dry_run(request: Request, prompts: str | Sequence[str], model: str, to
     from kdps.runner.dry_run import previews
 
     rows = read_for(request, prompts, notify)
-    found = list(previews(rows, model_spec(request, model, tokenizer), notify))
+    rows, spec = as_shown(rows, request.get(Selection), model_spec(request, model, tokenizer))
+    found = list(previews(rows, spec, notify))
     print(*_lines(found, len(rows)), sep="\n")
     if any(preview.error for preview in found):
         raise typer.Exit(1)

@@ -8,8 +8,15 @@ from typing import NamedTuple
 
 from kdps.cells import is_missing, lookup, root_of, structured
 from kdps.errors import Notify, PromptError
+from kdps.grading.mentions import Mentions
+from kdps.grading.normalizing import normalized
 from kdps.prompts.edits.listing import Listing, letters
 from kdps.settings.measuring import Settings
+
+# A label at the start of a line, or one in brackets anywhere, and the text up to the next.
+_LABELLED = re.compile(
+    r"(?m)(?:^ {0,8}\(?(?=.[.):] )|(?<!\S)\(?(?=.\) ))([A-Za-z])[.):] ((?:(?! \(?[A-Za-z]\) ).)+)"
+)
 
 
 class Choice(NamedTuple):
@@ -43,6 +50,42 @@ def choices_of(settings: Settings, row: Mapping[str, object]) -> list[Choice]:
 
 def listing_of(choices: Sequence[Choice]) -> Listing:
     return Listing([choice.label or "" for choice in choices], [choice.text.strip() for choice in choices])
+
+
+def mentions_of(choices: Sequence[Choice], prompt: str) -> Mentions:
+    """The ways to name the choices: by their texts, and by the labels or the texts that the prompt gives them."""
+    texts = {choice.text.strip(): choice.text.strip() for choice in choices}
+    if any(choice.is_listed for choice in choices):
+        return Mentions(texts, {choice.response: choice.text.strip() for choice in choices})
+    listed = _listed_in(prompt)
+    if texts.keys() <= listed.keys():
+        return Mentions({listed[label]: label for label in texts}, texts)
+    by_wording = {normalized(text): text for text in texts}
+    labels = {label: by_wording.get(normalized(text)) for label, text in listed.items()}
+    return Mentions(texts, {label: text for label, text in labels.items() if text})
+
+
+def choices_in_prompt(prompt: str, targets: Sequence[str]) -> list[Choice]:
+    """The choices that the prompt itself lists, if any targets are among them: as labels or texts, as those are."""
+    listed = _listed_in(prompt)
+    for names in listed.keys(), listed.values():
+        if set(map(normalized, targets)) <= set(map(normalized, names)):
+            return list(map(Choice, names))
+    return []
+
+
+def _listed_in(prompt: str) -> dict[str, str]:
+    """The texts of the prompt's last list of choices that is labelled A, B and so on."""
+    listed: dict[str, str] = {}
+    under_way: dict[str, str] = {}
+    for label, text in _LABELLED.findall(prompt):
+        if label.upper() == "A":
+            under_way = {}
+        if ord(label.upper()) == ord("A") + len(under_way):
+            under_way[label.upper()] = text.strip()
+        if len(under_way) > 1:
+            listed = under_way
+    return listed
 
 
 def _as_given(settings: Settings, row: Mapping[str, object]) -> list[Choice]:

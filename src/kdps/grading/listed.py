@@ -1,29 +1,73 @@
-"""Writes each row's choices into its prompt, where `--template` asks for them."""
+"""Writes each row's choices into its prompt: where `--template` asks for them, or for a chat model."""
 
 from contextlib import suppress
 from dataclasses import replace
 
+from kdps.cells import lookup, structured
 from kdps.errors import PromptError
 from kdps.grading.choices import choices_of, listing_of, with_choice_columns
+from kdps.grading.defaults import with_default_rule
 from kdps.prompts.template import built
 from kdps.settings.measuring import Settings
 from kdps.settings.selection import Selection
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt
 
+CHOICES_COLUMNS = ("choices", "options", "question.choices")
+
 
 def with_listed_choices(prompts: PromptTable, selection: Selection, settings: Settings) -> PromptTable:
+    """The prompts with their choices: where the template has them, or without a template, at the end."""
     if not settings.lists_choices:
         return prompts
-    rows = (prompt.columns for prompt in prompts)
-    # The run itself gives any notice.
-    settings = with_choice_columns(settings, prompts.column_names, rows, lambda notice: None)
+    settings = _with_columns(settings, prompts)
 
     def listed(prompt: Prompt) -> Prompt:
         with suppress(PromptError):  # That row fails later, with its reason.
             listing = str(listing_of(choices_of(settings, prompt.columns)))
-            text = built(selection.template or "", prompt.columns, listing)
-            return replace(prompt, text=text[: selection.max_chars])
+            if selection.template is None:
+                return prompt.with_text(f"{prompt.text}\n{listing}")
+            return prompt.with_text(built(selection.template, prompt.columns, listing)[: selection.max_chars])
         return prompt
 
     return PromptTable.of(map(listed, prompts))
+
+
+def for_a_chat_model(prompts: PromptTable, settings: Settings) -> Settings:
+    """The settings under which a chat model is shown the rows' own choices, if they have any.
+
+    Without `--choices`, it then chooses in its own words. Prompts that spell out their choices stay as they are.
+    """
+    if not settings.choices and settings.answer in (None, "final", "first-mention"):
+        column = next((name for name in CHOICES_COLUMNS if _holds_choices(prompts[0], name)), None)
+        if column is None or column == settings.target:
+            return settings
+        own = replace(settings, choices=(column,), answer=settings.answer or "final")
+        settings = own if settings.answer else with_default_rule(own, prompts)
+    if not settings.choices:
+        return settings
+    listed = replace(settings, lists_choices=True)
+    are_letters = all(len(choice) == 1 for choice in settings.choices)
+    cells = _with_columns(listed if are_letters else settings, prompts)
+    is_per_row = cells.choices_column is not None or cells.choice_columns
+    return listed if is_per_row and not all(_shows_choices(prompt, cells) for prompt in prompts) else settings
+
+
+def _with_columns(settings: Settings, prompts: PromptTable) -> Settings:
+    rows = (prompt.columns for prompt in prompts)
+    return with_choice_columns(
+        settings, prompts.column_names, rows, lambda notice: None
+    )  # The run gives that.
+
+
+def _holds_choices(prompt: Prompt, column: str) -> bool:
+    if isinstance(structured(lookup(prompt.columns, column)), list | tuple | dict):
+        with suppress(PromptError):
+            return bool(choices_of(Settings(choices=(column,)), prompt.columns))
+    return False
+
+
+def _shows_choices(prompt: Prompt, settings: Settings) -> bool:
+    with suppress(PromptError):
+        return all(choice.text.strip() in prompt.text for choice in choices_of(settings, prompt.columns))
+    return True

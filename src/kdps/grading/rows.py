@@ -1,13 +1,15 @@
 """All that one input row says about its answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kdps.cells import lookup
 from kdps.grading.choices import Choice, choices_of
-from kdps.grading.rules import Rule, by_label_or_text, rule_for
+from kdps.grading.interface import Rule
+from kdps.grading.rules import rule_for
 from kdps.grading.targets import open_answers, right_choices
 from kdps.settings.measuring import Settings
+from kdps.store.records import Prompt
 
 
 class RowAnswers(NamedTuple):
@@ -19,8 +21,9 @@ class RowAnswers(NamedTuple):
     rule: Rule | None
 
 
-def row_answers(settings: Settings, labels: Sequence[str] | None, row: Mapping[str, object]) -> RowAnswers:
+def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt) -> RowAnswers:
     """The row's answers under these settings. A classifier's `labels` are its choices."""
+    row = {"prompt": prompt.text, **prompt.columns}
     choices = list(map(Choice, labels)) if labels else choices_of(settings, row)
     right: set[int] = set()
     targets: list[str] = []
@@ -28,14 +31,11 @@ def row_answers(settings: Settings, labels: Sequence[str] | None, row: Mapping[s
         right = right_choices(lookup(row, settings.target), choices, settings.target_as)
         targets = [choices[at].text.strip() for at in sorted(right)]
     elif settings.target is not None:
-        targets = open_answers(lookup(row, settings.target))
-    return RowAnswers(choices, right, targets, rule_of(settings, row, choices, targets))
-
-
-def rule_of(
-    settings: Settings, row: Mapping[str, object], choices: Sequence[Choice], targets: Sequence[str]
-) -> Rule | None:
-    if settings.answer == "first-mention" and settings.lists_choices:
-        return by_label_or_text({choice.response: choice.text.strip() for choice in choices})
-    texts = [choice.text for choice in choices]
-    return rule_for(settings.answer, row, texts, targets) if settings.answer else None
+        cell = lookup(row, settings.target)
+        targets = open_answers(cell, reads_objects=settings.reads_objects)
+        if settings.answer == "normalized" and (start := settings.prefill.strip()):
+            # That rule reads only what follows the prefill, which a target may include.
+            rests = (target.removeprefix(start).strip() for target in targets)
+            targets = list(dict.fromkeys([*targets, *filter(None, rests)]))
+    rule = rule_for(settings.answer, row, choices, targets, prompt.text) if settings.answer else None
+    return RowAnswers(choices, right, targets, rule)

@@ -1,161 +1,86 @@
 """Rules, which turn a response's text into its answer."""
 
-import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
 
-from kdps.cells import lookup
 from kdps.errors import KdpsError, first_line
-from kdps.grading.normalizing import last_number, normalized, stem
+from kdps.grading.choices import Choice, choices_in_prompt, mentions_of
+from kdps.grading.final import ChoiceReading, OpenReading, final_answer, last_value, stated_answer
+from kdps.grading.folding import folded
+from kdps.grading.interface import Rule
+from kdps.grading.json_field import has_whole_object, json_field, target_field
+from kdps.grading.mentions import Mentions
+from kdps.grading.normalizing import normalized, stem
+from kdps.grading.patterns import Pattern
 from kdps.settings.answer_rule import NAMED_RULES, NamedFunction
 
-NO_MATCH = "(no match)"
 _PREFIXES = ("contains", "json")
-# With these, more text can undo a match that doesn't reach the end.
-_LOOKS_FURTHER = re.compile(r"\$|\\[Zz]|\(\?[!=>]|[*+?}]\+")
-
-
-@dataclass(frozen=True)
-class Rule:
-    """How one row's responses are read.
-
-    `answer` gives a text's answer, or None if it has none. `is_settled` tells whether every continuation of a
-    text has that same answer. It may say no where it can't tell, and a rule that never can has none.
-    A text can be continued only to answers whose `stem` begins with its own. `only` lists all answers, if known.
-    """
-
-    answer: Callable[[str], str | None]
-    is_settled: Callable[[str], bool] | None = None
-    has_yes_or_no_targets: bool = False
-    stem: Callable[[str], str] | None = None
-    only: tuple[str, ...] = ()
-    bare: "Rule | None" = (
-        None  # If this one skips thoughts, the rule for text that has none, such as a target.
-    )
-
-    def key(self, text: str) -> str:
-        """The name under which the text's answer is stored. Texts without an answer share one."""
-        return NO_MATCH if (answer := self.answer(text)) is None else answer
-
-    def target_key(self, target: str) -> str:
-        """The answer that a target stands for. A target in which the rule finds none is that answer itself."""
-        if self.has_yes_or_no_targets and (word := _YES_OR_NO.get(target.casefold())):
-            return word
-        return target if (answer := (self.bare or self).answer(target)) is None else answer
-
-
 _YES_OR_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 
-def rule_for(name: str, row: Mapping[str, object], choices: Sequence[str], targets: Sequence[str]) -> Rule:
-    """The rule of that name, for a row with these choices and right answers."""
+def rule_for(
+    name: str, row: Mapping[str, object], choices: Sequence[Choice], targets: Sequence[str], prompt: str = ""
+) -> Rule:
+    """The rule of that name, for a row with these choices and right answers. Its prompt may label the choices."""
     if isinstance(name, NamedFunction):
         return Rule(partial(_call, name, row))
     if name == "normalized":
         return Rule(normalized, stem=stem)
+    if name == "final":
+        return _final(prompt, choices, targets)
     if name == "last-number":
-        return Rule(last_number)
+        reading = OpenReading(targets)
+        return Rule(partial(last_value, reading), of_target=reading.of_target_by_last_number)
     if name == "first-mention":
-        mentions = _Mentions(choices or targets)
-        return Rule(mentions.first, mentions.is_first_settled)
+        mentions = mentions_of(choices or list(map(Choice, targets)), prompt)
+        return Rule(mentions.first, mentions.is_first_settled, of_target=str.strip)
     if name == "contains-target":
-        return _contains(_Mentions(targets).pattern, can_settle=True)
+        mentions = Mentions(dict.fromkeys(targets, "yes"))
+        return _yes_or_no(mentions.first, mentions.is_first_settled, lambda target: "yes")
     if name.startswith("contains:"):
-        pattern = name.removeprefix("contains:")
-        return replace(
-            _contains(re.compile(pattern), can_settle=not _LOOKS_FURTHER.search(pattern)),
-            has_yes_or_no_targets=True,
-        )
+        return _contains(Pattern(name.removeprefix("contains:")))
     if name.startswith("json:"):
-        return Rule(partial(_json_field, name.removeprefix("json:")), _has_whole_object)
-    return Rule(partial(_first_match, re.compile(name)))
+        path = name.removeprefix("json:")
+        return Rule(partial(json_field, path), has_whole_object, partial(target_field, path))
+    pattern = Pattern(name)
+    return Rule(
+        pattern.first_match,
+        of_target=lambda target: pattern.first_match(target) or folded(target),
+        has_answered=pattern.is_found_for_good,
+    )
 
 
-def by_label_or_text(texts: Mapping[str, str]) -> Rule:
-    """`first-mention` for choices that a prompt lists. `texts` has each one's text, its answer, by its label."""
-    answers = {**texts, **{text: text for text in texts.values()}}
-    mentions = _Mentions(list(answers))
-    return Rule(lambda text: answers.get(mentions.first(text) or ""), mentions.is_first_settled)
+def _final(prompt: str, choices: Sequence[Choice], targets: Sequence[str]) -> Rule:
+    if choices := choices or choices_in_prompt(prompt, targets):
+        mentions = mentions_of(choices, prompt)
+        texts = {choice.text.strip() for choice in choices}
+        choosing = ChoiceReading(mentions)
+        return Rule(
+            partial(final_answer, choosing),
+            of_target=lambda target: target if target in texts else mentions.first(target),
+            has_answered=lambda text: (stated_answer(choosing, text) or choosing.stated(text)) is not None,
+        )
+    reading = OpenReading(targets, prompt)
+    return Rule(
+        partial(final_answer, reading),
+        of_target=reading.of_target,
+        has_answered=lambda text: stated_answer(reading, text) is not None,
+    )
 
 
-class _Mentions:
-    """Finds names as whole words, in any letter case. A single letter keeps its case, or "a" would name A."""
+def _contains(pattern: Pattern) -> Rule:
+    def of_target(target: str) -> str:
+        return _YES_OR_NO.get(target.casefold()) or ("yes" if pattern.search(target) else "no")
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = sorted(dict.fromkeys(name.strip() for name in names), key=len, reverse=True)
-        self.pattern = re.compile("|".join(f"({_whole_words(name)})" for name in self._names))
-
-    def first(self, text: str) -> str | None:
-        match = self.pattern.search(text)
-        return self._names[(match.lastindex or 1) - 1] if match else None
-
-    def is_first_settled(self, text: str) -> bool:
-        """Whether a name is found, and none that starts as early may still be under way."""
-        if (match := self.pattern.search(text)) is None or not _is_past(match):
-            return False
-        starts = range(max(0, len(text) - len(self._names[0]) - 1), match.start() + 1)
-        tails = [text[start:].lower() for start in starts]
-        return not any(name.lower().startswith(tail[:-1]) for name in self._names for tail in tails)
+    return _yes_or_no(pattern.search, pattern.is_found_for_good if pattern.can_settle else None, of_target)
 
 
-def _whole_words(name: str) -> str:
-    """A pattern for the name, but not within a longer word or number: 7 is not in 17, 7.5 or -7."""
-    before = r"(?<![\w.-])(?<!\d,)" if name[:1].isdigit() else r"(?<!\w)" if _is_spaced(name[:1]) else ""
-    after = r"(?!\w|[.,]\d)" if name[-1:].isdigit() else r"(?![\w#+])" if _is_spaced(name[-1:]) else ""
-    return f"{before}(?{'i' if len(name) > 1 else ''}:{re.escape(name)}){after}"
-
-
-def _is_spaced(character: str) -> bool:
-    """Whether it is a letter of a script that puts spaces between words."""
-    return character.isalnum() and unicodedata.east_asian_width(character) != "W"
-
-
-def _is_past(match: re.Match[str]) -> bool:
-    """Whether the text goes on far enough to show that the match's last word or number has ended."""
-    return match.string[match.end() :] not in ("", ".", ",", "\n")
-
-
-def _contains(pattern: re.Pattern[str], *, can_settle: bool) -> Rule:
-    def is_settled(text: str) -> bool:
-        return (match := pattern.search(text)) is not None and _is_past(match)
-
-    def answer(text: str) -> str:
-        return "yes" if pattern.search(text) else "no"
-
-    return Rule(answer, is_settled if can_settle else None, only=("yes", "no"))
-
-
-def _first_match(pattern: re.Pattern[str], text: str) -> str | None:
-    """The first match, or its group named `key`."""
-    match = pattern.search(text)
-    return match["key" if "key" in pattern.groupindex else 0] if match else None
-
-
-def _json_field(path: str, text: str) -> str | None:
-    """The field of the first whole JSON object. A number is given by its value, and a text as it is."""
-    start = text.find("{")
-    while start >= 0:
-        try:
-            value = lookup(json.JSONDecoder().raw_decode(text, start)[0], path)
-        except json.JSONDecodeError as error:  # An object inside a broken one is not the first.
-            start = text.find("{", max(error.pos, start + 1))
-            continue
-        if isinstance(value, float) and value.is_integer():
-            return str(int(value))
-        return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return None
-
-
-def _has_whole_object(text: str) -> bool:
-    with suppress(ValueError):
-        json.JSONDecoder().raw_decode(text, text.index("{"))
-        return True
-    return False
+def _yes_or_no(
+    find: Callable[[str], object], is_settled: Callable[[str], bool] | None, of_target: Callable[[str], str]
+) -> Rule:
+    return Rule(lambda text: "yes" if find(text) else "no", is_settled, of_target, only=("yes", "no"))
 
 
 def _call(rule: NamedFunction, row: Mapping[str, object], text: str) -> str | None:
@@ -180,7 +105,7 @@ def mistaken_targets_notice(name: str, targets: Iterable[str]) -> str | None:
     odd = next((target for target in targets if target.casefold() not in _YES_OR_NO), None)
     return odd and (
         f'Under --answer contains:, a target counts as "yes" if it holds a match, so {odd[:40]!r} is '
-        f'"{rule_for(name, {}, [], []).target_key(odd)}". '
+        f'"{rule_for(name, {}, [], []).key(odd)}". '
         "To look for each row's own target, give --answer contains-target."
     )
 

@@ -1,7 +1,9 @@
 """The right answers that `--target` names."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from string import ascii_uppercase
 
 from kdps.cells import is_missing, structured
@@ -17,32 +19,80 @@ READINGS: dict[TargetReading, str] = {
     "index1": "numbers from 1",
 }
 _WHOLE = re.compile(r"(-?\d{1,15})(?:\.0+)?")
-_WORKED = re.compile(r".*####\s*(\S.*)", re.DOTALL)
+_ANSWER_FIELDS = ("value", "aliases", "text")
+_PIECE_OF_A_FORMULA = re.compile(r"[=<>]|^[*/^]|^[-+] |[-+*/^\\]$")
 
 
 def answers_in(cell: object) -> list[str]:
-    """The right answers in a cell, which holds one or a list. Of a worked answer it is what follows ####."""
+    """The right answers in a cell: one, a list, or those of an object as in TriviaQA and SQuAD.
+
+    Of a worked answer it is what follows ####.
+    """
     value = structured(cell)
-    items = value if isinstance(value, list | tuple) else [cell]
-    texts = (str(item).strip() for item in items if not is_missing(item))
-    answers = [worked[1] if (worked := _WORKED.fullmatch(text)) else text for text in texts if text]
+    texts = (
+        str(item).strip() for item in _items(value if isinstance(value, list | tuple | Mapping) else cell)
+    )
+    answers = [text.rpartition("####")[2].strip() or text for text in texts if text]
     if not answers:
         raise PromptError("The target is empty. Fill it in, or remove the row.")
     return answers
 
 
-def open_answers(cell: object) -> list[str]:
-    """Every text that is right for an open response: also each part of "seven; 7", and 7 for 7.0."""
+def open_answers(cell: object, *, reads_objects: bool = False) -> list[str]:
+    """Every text that is right for an open response: also each part of "seven; 7", and 7 for 7.0.
+
+    For a rule that `reads_objects`, an object is one answer.
+    """
+    value = structured(cell)
+    if isinstance(value, Mapping) and reads_objects:
+        return [cell.strip() if isinstance(cell, str) else json.dumps(value, ensure_ascii=False, default=str)]
+    if is_literal(cell):
+        return [str(cell).strip()]
     answers = answers_in(cell)
     if len(answers) == 1:
         answers += _parts(answers[0])
+    if isinstance(value, list) and isinstance(cell, str):
+        answers.append(cell.strip())  # The list itself may be what is asked for.
     whole_numbers = (number[1] for answer in answers if (number := _WHOLE.fullmatch(answer)))
     return list(dict.fromkeys([*answers, *whole_numbers]))
+
+
+def is_literal(cell: object) -> bool:
+    """Whether the cell is a text such as "[4, 1, 9]", which is one answer though it looks like several."""
+    value = structured(cell)
+    if not isinstance(cell, str) or not isinstance(value, list | Mapping):
+        return False
+    if isinstance(value, Mapping):
+        return not _answer_fields(value)
+    is_one_number = len(value) == 1 and isinstance(value[0], Real)
+    return not is_one_number and not any(isinstance(item, str) or _answer_fields(item) for item in value)
 
 
 def lists_several(cell: object) -> bool:
     """Whether the cell is a text that `open_answers` splits."""
     return isinstance(structured(cell), str) and bool(_parts(str(cell)))
+
+
+def _items(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping):
+        if not (fields := _answer_fields(value)):
+            names = ", ".join(map(str, value))
+            raise PromptError(
+                f"The target is an object with the fields {names}. Give one, as --target COLUMN.FIELD."
+            )
+        value = [structured(field) if not isinstance(field, str) else field for field in fields]
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _items(item)
+    elif not is_missing(value):
+        yield value
+
+
+def _answer_fields(value: object) -> list[object]:
+    if not isinstance(value, Mapping):
+        return []
+    fields = {str(name).casefold(): field for name, field in value.items()}
+    return [fields[name] for name in _ANSWER_FIELDS if name in fields]
 
 
 def right_choices(cell: object, choices: Sequence[Choice], reading: TargetReading) -> set[int]:
@@ -90,8 +140,14 @@ def choose_reading(rows: Iterable[tuple[object, Sequence[Choice]]], notify: Noti
 
 
 def _parts(answer: str) -> list[str]:
-    parts = [part.strip() for part in re.split(r";|\|", answer) if part.strip()]
-    return parts if len(parts) > 1 else []
+    """The answers between ; or |, unless those are part of one expression, as in |x| + 1 and x = 1; y = 2."""
+    parts = [part.strip() for part in re.split(r";|\|", answer.rstrip("; "))]
+    return parts if len(parts) > 1 and all(map(_stands_alone, parts)) else []
+
+
+def _stands_alone(part: str) -> bool:
+    is_closed = sum(map(part.count, "([{")) == sum(map(part.count, ")]}"))
+    return bool(part) and is_closed and not _PIECE_OF_A_FORMULA.search(part.removesuffix("++"))
 
 
 def _named(answer: str, choices: Sequence[Choice], reading: TargetReading) -> list[int]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from kdps.grading.rules import Rule
+from kdps.grading.interface import Rule
 
 
 class Marks(NamedTuple):
@@ -63,22 +63,29 @@ def after_thought(response: str, inside: Marks | None) -> str | None:
     return answer.lstrip() if closer else None
 
 
-def past_thoughts(rule: Rule, inside: Marks | None) -> Rule:
-    """The rule, reading only what follows a response's thought."""
+def as_delivered(rule: Rule, inside: Marks | None, prefill: str) -> Rule:
+    """The rule, reading a response as its user gets it: after the prefill, and without its thought.
+
+    The response may begin `inside` of a thought. A rule with stems compares whole texts, so it gets no prefill.
+    """
     read, is_settled, stem = rule.answer, rule.is_settled, rule.stem
+    start = "" if inside or stem else prefill
+    for marks in FAMILIES:
+        start = start.rpartition(marks.closer)[2]
 
     def answer(response: str) -> str | None:
-        return None if (text := after_thought(response, inside)) is None else read(text)
+        return None if (text := after_thought(response, inside)) is None else read(start + text)
 
     def certain(response: str) -> str:
         return "" if may_yet_open(response) else after_thought(response, inside) or ""
 
     def has_settled(response: str) -> bool:
-        return bool(is_settled and (text := certain(response)) and is_settled(text))
+        return bool(is_settled and (text := certain(response)) and is_settled(start + text))
 
     return replace(
         rule,
         answer=answer,
+        has_answered=lambda response: bool(text := certain(response)) and rule.is_answered(start + text),
         is_settled=has_settled if is_settled else None,
         stem=(lambda response: stem(certain(response))) if stem else None,
         bare=rule,

@@ -27,6 +27,7 @@ class Engine(Protocol):
     context: int  # The most tokens that it reads.
     stop_tokens: frozenset[int]
     weight_bytes: int | None  # The weights' size in their GGUF file, or else in memory, if that is known.
+    dequantised: bool  # Whether quantised weights run as plain ones.
     isolated: bool  # Whether each sequence runs alone, because its scores would depend on the batch.
 
     @property

@@ -29,6 +29,7 @@ class LanguageEngine:
 
     labels: list[str] | None = None
     weight_bytes: int | None = None
+    dequantised = False
     isolated = False
 
     def __init__(

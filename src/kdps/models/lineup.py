@@ -7,8 +7,17 @@ from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
+from kdps.models.checkpoints.files import digests_of_files
 from kdps.models.checkpoints.gguf_files import is_gguf
-from kdps.models.checkpoints.loading import check_findable, load_gguf_tokens, load_tokenizer, quiet
+from kdps.models.checkpoints.loaded import is_classifier
+from kdps.models.checkpoints.loading import (
+    check_findable,
+    load_configs,
+    load_gguf_tokens,
+    load_tokenizer,
+    names_classifier,
+    quiet,
+)
 from kdps.models.engine import CheckedModel
 from kdps.models.servers.engine import ServedModel
 from kdps.models.sources import ModelSource, TokenizerSource
@@ -34,6 +43,32 @@ def rival_tokenizers(first: Entry, rivals: Sequence[Entry]) -> list[TokenizerSou
         for rival in borrowing:
             _find(rival)
     return [rival.tokenizer for rival in borrowing]
+
+
+def is_chat_model(entry: Entry) -> bool:
+    """Whether the model writes text, and has a chat template."""
+    with quiet():
+        tokenizer = _find(entry)
+        if isinstance(entry.model, str | os.PathLike):
+            configs = load_configs(os.fspath(entry.model), entry.runtime)
+            classifies = any(map(names_classifier, configs))
+        else:
+            classifies = is_classifier(entry.model)
+    return bool(tokenizer and tokenizer.chat_template) and not classifies
+
+
+def digests_of_sources(entry: Entry) -> list[dict[str, str]] | None:
+    """The digests of the files of a model and its tokenizer. None if more than files decides what it computes."""
+    model, tokenizer, runtime = entry
+    if runtime.server or runtime.trust_remote_code or runtime.ray_address:
+        return None
+    if not isinstance(model, str | os.PathLike) or not isinstance(tokenizer, str | os.PathLike | None):
+        return None
+    try:
+        own = digests_of_files(os.fspath(model), runtime.revision)
+        return [own] if tokenizer is None else [own, digests_of_files(os.fspath(tokenizer), None)]
+    except OSError:
+        return None
 
 
 def _borrowing(rival: Entry, lent: PreTrainedTokenizerBase | None) -> Entry:

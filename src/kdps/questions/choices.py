@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from kdps.grading.rules import NO_MATCH
+from kdps.grading.interface import NO_MATCH
 from kdps.models.engine import Engine
 from kdps.questions.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
 from kdps.questions.question import Hint, Plan, Question

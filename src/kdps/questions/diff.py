@@ -126,7 +126,11 @@ def _compared(
         start = shared_length([first.text, rival.text])
         marks = [(start, min(start + 1, len(each.text))) for each in (first, rival)]
     first_reply, rival_reply = map(_reply, (first, rival), marks, (answers, answers))
-    return replace(result, first=first_reply, rival=rival_reply, differs=marks[0] is not None)
+    rule = answers.rule
+    cut_short = any(each.is_cut_off and not (rule and rule.is_answered(each.text)) for each in (first, rival))
+    return replace(
+        result, first=first_reply, rival=rival_reply, differs=marks[0] is not None, cut_short=cut_short
+    )
 
 
 def _agree_as_text(first: Written, rival: Written) -> bool:
@@ -149,7 +153,7 @@ def _reply(written: Written, mark: tuple[int, int] | None, answers: RowAnswers) 
         tokens=list(written.tokens),
         cut_off=written.is_cut_off,
         answer=answer,
-        correct=answer in {*map(rule.target_key, answers.targets)} if rule and answers.targets else None,
+        correct=answer in rule.right_answers(answers.targets) if rule and answers.targets else None,
         mark_start=start,
         mark_end=end,
     )

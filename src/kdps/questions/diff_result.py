@@ -28,6 +28,7 @@ class DiffResult(Result):
     first: Reply | None = None
     rival: Reply | None = None
     differs: bool | None = None
+    cut_short: bool | None = None  # Whether the token limit ended a reply before it answered.
     same_prompt: bool | None = None  # Whether both models were given the same tokens.
     # These need one tokenizer.
     part: int | None = None

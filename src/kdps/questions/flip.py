@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from kdps.escaping import counted
 from kdps.grading.choices import listing_of
-from kdps.grading.rules import NO_MATCH
+from kdps.grading.interface import NO_MATCH
 from kdps.models.engine import Engine
 from kdps.prompts.edits.catalogue import Catalogue
 from kdps.questions.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
@@ -41,7 +41,9 @@ class Flip(Question[FlipResult]):
     def plan(self, engine: Engine, rules: Rules, prompt: Prompt) -> Plan:
         settings, row = self.settings, self.row_answers(engine, prompt)
         judge: Judge = (
-            ChoiceJudge(engine, prompt, row) if self._is_closed else GreedyJudge(engine, rules, prompt, row)
+            ChoiceJudge(engine, prompt, row)
+            if self._is_closed
+            else GreedyJudge(engine, settings, rules, prompt, row)
         )
         is_continued = not (settings.chat or settings.prefill or engine.labels)
         catalogue = Catalogue(prompt, settings, listing_of(row.choices), is_continued=is_continued)

@@ -13,10 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kdps.arrays import Ints
+from kdps.errors import KdpsError
+from kdps.escaping import quoted
 from kdps.grading.choices import Choice
-from kdps.grading.rows import RowAnswers, rule_of
-from kdps.grading.rules import Rule
-from kdps.grading.thoughts import past_thoughts
+from kdps.grading.defaults import NO_TARGET
+from kdps.grading.interface import Rule
+from kdps.grading.rows import RowAnswers
+from kdps.grading.rules import rule_for
+from kdps.grading.thoughts import as_delivered
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Query, Top
 from kdps.models.prefixes import Tokens, shared_length
@@ -25,9 +29,11 @@ from kdps.questions.flip_result import FlipResult
 from kdps.questions.results import answering, response_text
 from kdps.search.rules import Rules
 from kdps.search.tasks import Job, Stages, Step
+from kdps.settings.measuring import Settings
 from kdps.store.records import Prompt
 
 LISTED = 8  # Tokens of each table.
+SENTENCE = 4  # Words.
 PROBES = 8  # The closest forks, which are followed to their own answers.
 
 
@@ -65,7 +71,10 @@ class _Response(NamedTuple):
 
 
 class GreedyJudge:
-    def __init__(self, engine: Engine, rules: Rules, prompt: Prompt, row: RowAnswers) -> None:
+    def __init__(
+        self, engine: Engine, settings: Settings, rules: Rules, prompt: Prompt, row: RowAnswers
+    ) -> None:
+        self._settings = settings
         self._engine, self._rules, self._prompt, self._row = engine, rules, prompt, row
         self._inside = engine.tokenization.thought_left_open(prompt)
         self._own: Tokens = ()
@@ -75,13 +84,19 @@ class GreedyJudge:
         self._watched: list[_Fork] = []
 
     def variant(self, prompt: Prompt, choices: Sequence[Choice]) -> Variant:
-        tokens = self._engine.encode(prompt, self._engine.settings.max_new_tokens)
+        tokens = self._engine.encode(prompt, self._settings.max_new_tokens)
         return Variant(tokens, tokens, lambda opened: self._against_own(opened, self._rule(prompt, choices)))
 
     def own(self, opened: OpenPrompt) -> Stages[tuple[FlipResult, Outcome]]:
         rule = self._rule(self._prompt, self._row.choices)
         own = yield from self._continued(opened, rule, ())
         self._own, self._own_key = own.tokens, self._key(rule, own.tokens)
+        if self._settings.answer_reason == NO_TARGET and len(self._own_key.split()) >= SENTENCE:
+            raise KdpsError(
+                f"The model replies in sentences, such as {quoted(response_text(self._engine, own.tokens), 80)}, so "
+                "any other wording would count as a flip. Say what its answer is, with --target, --choices or "
+                "--answer RULE. --answer normalized counts every wording."
+            )
         every = (_Fork(at, token) for at, table in enumerate(own.tables) for token in list(table.scores)[1:])
         forks = sorted(every, key=lambda fork: self._lead(own.tables, fork))
         jobs = [
@@ -101,8 +116,8 @@ class GreedyJudge:
 
     def _rule(self, prompt: Prompt, choices: Sequence[Choice]) -> Rule:
         row = {**prompt.columns, "prompt": prompt.text}
-        rule = rule_of(self._engine.settings, row, choices, self._row.targets) or Rule(str)
-        return past_thoughts(rule, self._inside)
+        rule = rule_for(self._settings.answer or "normalized", row, choices, self._row.targets, prompt.text)
+        return as_delivered(rule, self._inside, self._settings.prefill)
 
     def _key(self, rule: Rule, tokens: Tokens) -> str:
         return rule.key(response_text(self._engine, tokens))
@@ -149,7 +164,7 @@ class GreedyJudge:
             key=key,
             is_other=key != self._own_key,
             is_sure=is_clear(min(table.gap for table in taken), self._engine),
-            is_right=key in map(rule.target_key, self._row.targets),
+            is_right=key in rule.right_answers(self._row.targets),
             leads=leads.clip(min=0) if key == self._own_key else leads,
             nodes=nodes,
             is_cut_off=self._rules.judge(tokens) == "length" and not self._is_settled(rule, tokens),

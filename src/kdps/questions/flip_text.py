@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from kdps.escaping import counted, out_of, quoted, visible
-from kdps.grading.rules import NO_MATCH
+from kdps.grading.interface import NO_MATCH
 from kdps.questions.flip_result import FlipResult, WordEffect
 from kdps.questions.odds_text import as_written
 from kdps.questions.question import Row, Span

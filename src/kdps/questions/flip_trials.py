@@ -9,7 +9,7 @@ from itertools import combinations
 
 from kdps.errors import PromptError
 from kdps.grading.choices import Choice
-from kdps.grading.rules import NO_MATCH
+from kdps.grading.interface import NO_MATCH
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.prompts.edits.catalogue import Catalogue

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import TypedDict
 
+from kdps.grading.interface import Rule
 from kdps.grading.rows import RowAnswers
-from kdps.grading.rules import Rule, is_yes_or_no
+from kdps.grading.rules import is_yes_or_no
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import Tokens
@@ -49,7 +50,7 @@ class Answers(Question[OddsResult]):
         rule = row.rule or Rule(str)
         if settings.lists_choices and settings.answer == "normalized":
             rule = Rule(str.strip)  # Listed choices that differ only in case or punctuation are still two.
-        right = {rule.target_key(target) for target in row.targets}
+        right = rule.right_answers(row.targets)
         if settings.scores_choices:
             return self._closed_plan(ClosedSet(engine, prompt, row.choices), row, rule, right)
         bare: list[Tokens] = []

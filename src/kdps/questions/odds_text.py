@@ -84,7 +84,10 @@ def odds_findings(results: Iterable[OddsResult], settings: Settings) -> Iterator
         yield f'Mean probability of "yes": {_mean(columns["yes"])}.'
     if columns["right"]:
         right = np.array(columns["right"])
-        yield f"Expected accuracy: {_mean(right)}."
+        meaning = (
+            ", as the chance that a reply names the target" if settings.answer == "contains-target" else ""
+        )
+        yield f"Expected accuracy: {_mean(right)}{meaning}."
         yield "; ".join(f"pass@{k} {_mean(1 - (1 - right) ** k)}" for k in TRIES) + "."
     if settings.threshold is not None:
         yield (

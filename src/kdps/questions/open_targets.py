@@ -27,7 +27,7 @@ def open_target(
         return Target(
             lambda response: response_text(engine, response.tokens).strip() in row.targets, closed=True
         ), spelled
-    keys = set(map(row.rule.target_key, row.targets))
+    keys = row.rule.right_answers(row.targets)
     return Target(lambda response: response.key in keys, closed=False), spelled
 
 

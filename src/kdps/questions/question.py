@@ -11,10 +11,12 @@ from kdps.cells import lookup
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.choices import Choice, choices_of
+from kdps.grading.defaults import with_default_rule
+from kdps.grading.interface import NO_MATCH
 from kdps.grading.rows import RowAnswers, row_answers
-from kdps.grading.rules import NO_MATCH, misspelling_notice, mistaken_targets_notice
-from kdps.grading.targets import READINGS, answers_in, choose_reading, lists_several
-from kdps.grading.thoughts import opened_by, past_thoughts
+from kdps.grading.rules import misspelling_notice, mistaken_targets_notice
+from kdps.grading.targets import READINGS, answers_in, choose_reading, is_literal, lists_several
+from kdps.grading.thoughts import as_delivered, opened_by
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
@@ -107,52 +109,54 @@ class Question(ABC, Generic[R]):
 
     def is_outdated(self, stored: R, prompts: Sequence[Prompt]) -> bool:
         """Whether an earlier release measured the prompt in a way that has since been corrected."""
-        if stored.edition < 2 and self.manifest.starts_thinking and self.settings.answer:
+        settings, start = self.settings, self.manifest.start_text
+        if stored.edition < 3 and (
+            settings.answer or (settings.target and not settings.choices) or settings.edits
+        ):
             return True
         if stored.edition >= 1:
             return False
-        settings, start = self.settings, self.manifest.start_text
-        reads_text = (
+        return bool(
             settings.columns
             or settings.choices
-            or settings.answer == "normalized"
-            or (len(settings.stop) > 1 and settings.answer)
-        )
-        return bool(
-            reads_text or self.manifest.isolated or (start and prompts[stored.index].text.startswith(start))
+            or self.manifest.isolated
+            or (start and prompts[stored.index].text.startswith(start))
         )
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
-        """The settings, with what has to be decided once for all the prompts: how their targets are read."""
-        target, reading = self.settings.target, self.settings.target_as
-        if notice := misspelling_notice(self.settings.answer or ""):
+        """The settings, with what has to be decided once for all the prompts: the rule, and how targets are read."""
+        settings = self.settings
+        if settings.awaits_rule:
+            if not self.manifest.labels and (not settings.choices or self.manifest.starts_thinking):
+                settings = with_default_rule(settings, prompts)
+            elif settings.odds:
+                settings = replace(settings, answer="normalized")  # It adds up choices such as yes and Yes.
+        if notice := misspelling_notice(settings.answer or ""):
             notify(notice)
+        target, reading = settings.target, settings.target_as
         if target is None:
-            return self.settings
-        if not (self.settings.choices or self.manifest.labels):
+            return settings
+        if not (settings.choices or self.manifest.labels):
             if reading not in ("auto", "text"):
                 raise KdpsError(
                     f"--target-as {reading} needs answers to count. Give --choices, or leave it out."
                 )
-            if notice := mistaken_targets_notice(self.settings.answer or "", _open_targets(prompts, target)):
+            for notice in _open_target_notices(settings.answer or "", prompts, target):
                 notify(notice)
-            if any(lists_several(lookup(prompt.columns, target)) for prompt in prompts):
-                notify(
-                    f"Where a cell of {target!r} holds ; or |, each of its parts counts as a right answer too."
-                )
         elif reading == "auto":
             reading = choose_reading(self._targets_with_choices(prompts, target), notify)
             notify(
                 f"The targets in {target!r} are read as {READINGS[reading]}. --target-as chooses otherwise."
             )
-        return replace(self.settings, target_as=reading)
+        return replace(settings, target_as=reading)
 
     def row_answers(self, engine: Engine, prompt: Prompt) -> RowAnswers:
         """The prompt's choices, right answers and rule. That reads no thought in an open response."""
-        row = row_answers(self.settings, self.manifest.labels, {"prompt": prompt.text, **prompt.columns})
+        row = row_answers(self.settings, self.manifest.labels, prompt)
         if row.rule is None or engine.labels or self.settings.scores_choices:
             return row
-        return row._replace(rule=past_thoughts(row.rule, engine.tokenization.thought_left_open(prompt)))
+        inside = engine.tokenization.thought_left_open(prompt)
+        return row._replace(rule=as_delivered(row.rule, inside, self.settings.prefill))
 
     def columns(self) -> list[str]:
         """The exported columns that follow those of every run: fields of the result, or keys of `derived`."""
@@ -173,7 +177,17 @@ class Question(ABC, Generic[R]):
             parts.append("thinking off" if self.settings.thinking == "off" else "given its greedy thought")
         elif self.manifest.starts_thinking:
             parts.append("from the start of its thinking")
-        return ", ".join([*parts, self.manifest.server or self.settings.dtype])
+        runs_as = self.manifest.server or self.settings.dtype
+        if self.manifest.dequantised:
+            runs_as = f"dequantised to {runs_as}, which tests only its weights"
+        return ", ".join([*parts, runs_as])
+
+    @property
+    def being_right(self) -> str:
+        """How a sentence that counts the right prompts begins. It claims no more than the rule knows."""
+        if self.settings.answer != "contains-target":
+            return f"The {self.winner} is the target"
+        return "Most replies name the target" if self.settings.odds else f"The {self.winner} names the target"
 
     def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[str]:
         """Sentences about the whole run, for `kdps show`."""
@@ -285,6 +299,19 @@ class Question(ABC, Generic[R]):
 
     def _target_columns(self) -> list[str]:
         return [] if self.settings.target is None else ["correct", "margin", "margin_proven"]
+
+
+def _open_target_notices(rule: str, prompts: PromptTable, column: str) -> Iterator[str]:
+    if notice := mistaken_targets_notice(rule, _open_targets(prompts, column)):
+        yield notice
+    if any(lists_several(lookup(prompt.columns, column)) for prompt in prompts):
+        yield f"Where a cell of {column!r} holds ; or |, each of its parts counts as a right answer too."
+    cells = (lookup(prompt.columns, column) for prompt in prompts)
+    if literal := next((str(cell) for cell in cells if is_literal(cell) and "[" in str(cell)[:2]), None):
+        yield (
+            f"The target {quoted(literal, 40)} counts as one answer. To accept each of its items, "
+            "write them with ; between."
+        )
 
 
 def _open_targets(prompts: PromptTable, column: str) -> Iterator[str]:

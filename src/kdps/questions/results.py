@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kdps.grading.rules import Rule
+from kdps.grading.interface import Rule
 from kdps.grading.stops import before_stop, certain_part
 from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens, shared_length

@@ -63,7 +63,7 @@ class Trace(Question[TraceResult]):
             if rule and result.response_tokens:
                 result = yield from probed(engine, rules.up_to(length), rule, opened, result, tracer.rivals)
                 result = replace(
-                    result, correct=result.answer in {*map(rule.target_key, targets)} if targets else None
+                    result, correct=result.answer in rule.right_answers(targets) if targets else None
                 )
             return result
 

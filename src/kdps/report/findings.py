@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kdps.analysis.records.run import Run
 from kdps.escaping import quoted
+from kdps.grading.defaults import rule_sentence
 from kdps.questions.flip_result import FlipResult
 from kdps.questions.flip_text import flipped_answer, own_answer
 from kdps.questions.odds_result import OddsResult
@@ -25,7 +26,9 @@ def run_findings(run: Run, results: Sequence[Result]) -> Iterator[str]:
         median = statistics.median(gaps)
         yield f"The median gap is {median:.2f} nats: the leader is {ratio(median)} times as likely as its rival."
     if judged := [result.correct for result in results if result.correct is not None]:
-        yield f"The {run.question.winner} is right for {sum(judged):,} of {len(judged):,}."
+        yield f"{run.question.being_right} for {sum(judged):,} of {len(judged):,}."
+    if rule := rule_sentence(run.manifest.settings):
+        yield rule
     yield from (line for line in run.question.findings(results, Thresholds()) if not line.startswith(" "))
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from kdps.analysis.records.run import Run
 from kdps.analysis.summary import Summary
 from kdps.escaping import counted, visible
+from kdps.grading.defaults import rule_sentence
 from kdps.report.entries import entry
 from kdps.report.frames import Frame
 from kdps.settings.reading import Listing, Thresholds
@@ -35,6 +36,9 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
     yield f"{counted(manifest.prompt_count, 'prompt')}: {', '.join(counts)}."
 
+    if rule := rule_sentence(manifest.settings):
+        yield rule
+
     if summary.spread:
         spread = Table("Gap in nats", *summary.spread, box=None, pad_edge=False)
         spread.add_row("", *(f"{gap:.3f}" for gap in summary.spread.values()))
@@ -48,7 +52,7 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         )
     if summary.correct:
         right, total = summary.correct[True], summary.correct.total()
-        yield f"The {run.question.winner} is the target for {right:,} of {total:,} ({right / total:.1%})."
+        yield f"{run.question.being_right} for {right:,} of {total:,} ({right / total:.1%})."
     yield from run.question.findings(run.scan(), thresholds)
     if summary.nearest:
         yield Text(f"\n{run.question.heading}", "bold")

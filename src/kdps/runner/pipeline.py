@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from kdps.runner.cluster.runtime import connected
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.observer import Observer
 from kdps.runner.spec import ModelSpec, RunSpec
-from kdps.settings.answer_rule import NamedFunction
 from kdps.settings.measuring import Settings
 from kdps.store.manifest import Manifest
 from kdps.store.parts import list_parts
@@ -33,17 +32,22 @@ def measure_into(
     *,
     resumable: bool = True,
     follows: datetime | None = None,
+    sources: str | None = None,
+    anew: bool = False,
 ) -> None:
     """Start or resume the run in `folder`. One that isn't `resumable` is spared hashing the weights.
 
     A run that `follows` the one made at that time gives chat templates the same date. It starts anew, where
-    others would refuse, if that run or its own model has been replaced.
+    others would refuse, if that run or its own model has been replaced. One that starts `anew` is refused as any
+    other, before it gives up its results. `sources` is for the manifest.
     """
     if model.runtime.on_ray:
         _check_for_ray(model.model)
     prompts = PromptTable.of(prompts)
     with ExitStack() as stack:
         writer, spec = stack.enter_context(_claimed(folder, prompts, model, observer, resumable, follows))
+        if anew and writer.manifest and not follows:  # The runs that follow it tell it by its time.
+            spec = replace(spec, created=max(_now(), spec.created + timedelta(seconds=1)))
         measure: Callable[[Backlog], Generator[Step, None, None]]
         if model.runtime.on_ray:
             stack.enter_context(connected(model.runtime))
@@ -59,7 +63,10 @@ def measure_into(
         if follows and writer.manifest and (what := writer.manifest.other_part(manifest.fingerprint)):
             observer.notify(f"The model of {folder} has changed in its {what}, so it is measured anew.")
             writer.discard()
-        writer.begin(_continuing(writer, manifest), prompts)
+        manifest = replace(_continuing(writer, manifest), sources=sources)
+        if anew:
+            writer.discard()
+        writer.begin(manifest, prompts)
         backlog = Backlog(prompts, question_of(manifest), writer, observer)
         for nodes, finished in stack.enter_context(closing(measure(backlog))):
             backlog.record(nodes, finished)
@@ -88,13 +95,16 @@ def _claimed(
     settings = settings_for(prompts, model.settings, observer.notify)
     prompt_digest = digest(prompts, settings.deciding_columns(prompts.column_names))
     with open_run(folder) as writer:
-        if isinstance(settings.answer, NamedFunction) and not list_parts(folder):
-            writer.manifest = None  # Its function failed before any result, and this may be the mended one.
+        if writer.manifest and writer.manifest.settings.answer != settings.answer and not list_parts(folder):
+            writer.manifest = None  # Its rule failed before any result, and this may be the mended one.
         if follows and writer.manifest and writer.manifest.created != follows.isoformat():
             writer.discard()
         old = writer.manifest
         if old:
-            old.check_request(folder, settings, prompt_digest)
+            # A rule that kdps chooses is checked once it is chosen.
+            is_open = settings.awaits_rule and old.settings.command == settings.command
+            early = replace(settings, answer=old.settings.answer) if is_open else settings
+            old.check_request(folder, early, prompt_digest)
             if settings.target_as == "auto":
                 settings = replace(settings, target_as=old.settings.target_as)
             if settings.dtype == "auto" and isinstance(model.model, str | Path):
@@ -104,14 +114,16 @@ def _claimed(
             tokenizer=model.tokenizer,
             settings=settings,
             runtime=model.runtime,
-            created=datetime.fromisoformat(old.created)
-            if old
-            else follows or datetime.now(UTC).replace(microsecond=0),
+            created=datetime.fromisoformat(old.created) if old else follows or _now(),
             prompt_count=len(prompts),
             prompt_digest=prompt_digest,
             resumable=resumable,
         )
         yield writer, spec
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
 
 
 def _continuing(writer: RunWriter, manifest: Manifest) -> Manifest:

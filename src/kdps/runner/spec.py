@@ -7,9 +7,10 @@ from kdps.errors import Notify
 from kdps.models.engine import CheckedModel, Engine
 from kdps.models.sources import ModelSource, TokenizerSource
 from kdps.questions import thinking
+from kdps.settings.answer_rule import NamedFunction
 from kdps.settings.measuring import Settings
 from kdps.settings.runtime import Runtime
-from kdps.store.manifest import Manifest
+from kdps.store.manifest import Manifest, digest_of
 from kdps.store.versions import installed_version
 
 
@@ -27,6 +28,23 @@ class ModelSpec:
         from kdps.models.opening import check_model
 
         return check_model(self.model, self.tokenizer, self.settings.dtype, self.runtime, notify)
+
+    def is_chat(self) -> bool:
+        """Whether a run would use a chat template, found without the model's weights."""
+        from kdps.models.lineup import Entry, is_chat_model
+
+        return self.settings.chat is not False and is_chat_model(
+            Entry(self.model, self.tokenizer, self.runtime)
+        )
+
+    def sources(self) -> str | None:
+        """The digest of all that decides the results beside the settings, or None if that isn't all in files."""
+        from kdps.models.lineup import Entry, digests_of_sources
+
+        if isinstance(self.settings.answer, NamedFunction):  # It may import or read anything.
+            return None
+        files = digests_of_sources(Entry(self.model, self.tokenizer, self.runtime))
+        return digest_of([files, _versions(), self.runtime.device]) if files else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +74,14 @@ class RunSpec(ModelSpec):
             server=engine.server,
             start_text="" if engine.labels else engine.tokenization.start_text,
             isolated=engine.isolated,
+            dequantised=engine.dequantised,
             weight_bytes=engine.weight_bytes,
             tolerance=engine.tolerance,
             device=engine.device,
             created=self.created.isoformat(),
-            versions={name: installed_version(name) for name in ("kdps", "torch", "transformers")},
+            versions=_versions(),
         )
+
+
+def _versions() -> dict[str, str]:
+    return {name: installed_version(name) for name in ("kdps", "torch", "transformers")}

@@ -13,7 +13,7 @@ from kdps.errors import KdpsError, first_line
 
 AnswerFunction: TypeAlias = Callable[[str, Mapping[str, Any]], object]
 
-NAMED_RULES = ("normalized", "last-number", "first-mention", "contains-target")
+NAMED_RULES = ("final", "normalized", "last-number", "first-mention", "contains-target")
 _IN_FILE = re.compile(r"(.+\.py):(\w+)")
 
 

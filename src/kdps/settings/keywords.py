@@ -291,6 +291,7 @@ class MapOptions(TypedDict, total=False):
     format: Literal["png", "pdf", "svg"] | Sequence[Literal["png", "pdf", "svg"]]
     projection: Literal["umap", "pca"]
     embed_model: str | None
+    columns: str | Iterable[str] | None
     interpolation: Literal["nearest", "linear", "cubic"]
     value: Literal["potential", "margin"]
     count_repeats: bool
@@ -305,6 +306,7 @@ class CompareOptions(TypedDict, total=False):
     format: Literal["png", "pdf", "svg"] | Sequence[Literal["png", "pdf", "svg"]]
     projection: Literal["umap", "pca"]
     embed_model: str | None
+    columns: str | Iterable[str] | None
 
 
 class ShowOptions(TypedDict, total=False):

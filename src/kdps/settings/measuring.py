@@ -195,15 +195,16 @@ class Settings(OptionGroup):
     answer: str | None = option(
         None,
         ASKING,
-        "The rule that turns a response into its answer: normalized, last-number, first-mention, json:FIELD, "
-        "contains:REGEX, contains-target, file.py:function, or a regular expression.",
+        "The rule that turns a response into its answer: final, normalized, last-number, first-mention, json:FIELD, "
+        "contains:REGEX, contains-target, file.py:function, or a regular expression. "
+        "answers, diff and flip choose one if you don't.",
         panel="Responses",
-        defaults={"answers": "normalized", "diff": "normalized"},
         load=load_answer,
         parse=check_answer,
         formerly="same_answer",
         typed_as=Flag(metavar="RULE"),
     )
+    answer_reason: str | None = option(None, [], "Why kdps chose the rule, if it did.", resume="any")
     target: str | None = option(
         None,
         ["measure", "answers", "diff", "flip", "trace"],
@@ -323,8 +324,6 @@ class Settings(OptionGroup):
                 "--temperature must be above 0. For greedy decoding, use `kdps trace` or --top-k 1."
             )
         super().__post_init__()
-        if self.answer is None and (self.odds or (self.edits and not self.choices)):
-            object.__setattr__(self, "answer", "normalized")
         if self.variants is not None:
             object.__setattr__(self, "edits", parse_edits([*self.edits, "variant"]))
         if self.lists_choices and not self.choices:
@@ -332,11 +331,9 @@ class Settings(OptionGroup):
         if self.edits:
             self._check_edits()
         given = {each.name: each.flag for each in self.given()}
-        if self.answer == "first-mention":  # The choices are then only looked for in open responses.
-            if not self.choices and self.target is None:
-                raise KdpsError(
-                    "--answer first-mention looks for the row's answers. Give --choices or --target."
-                )
+        if self.answer == "first-mention" and not self.choices and self.target is None:
+            raise KdpsError("--answer first-mention looks for the row's answers. Give --choices or --target.")
+        if not self.scores_choices:
             given.pop("choices", None)
         if self.answer == "contains-target" and self.target is None:
             raise KdpsError(
@@ -397,7 +394,7 @@ class Settings(OptionGroup):
         if self.scores_choices and (self.temperature, self.top_p, self.top_k) != (1, 1, None):
             raise KdpsError(
                 "--choices are scored with the model's own probabilities. Leave out --temperature, --top-p and "
-                "--top-k, or read open responses with --answer first-mention."
+                "--top-k, or read open responses with --answer final."
             )
 
     @property
@@ -412,7 +409,17 @@ class Settings(OptionGroup):
     @property
     def scores_choices(self) -> bool:
         """Whether the choices are the only responses, and not names to look for in open ones."""
-        return bool(self.choices) and self.answer != "first-mention"
+        return bool(self.choices) and self.answer not in ("final", "first-mention")
+
+    @property
+    def awaits_rule(self) -> bool:
+        """Whether kdps is to choose the rule."""
+        return self.answer is None and self.command in ("answers", "diff", "flip")
+
+    @property
+    def reads_objects(self) -> bool:
+        """Whether the rule may find its answer in a target that is an object."""
+        return isinstance(self.answer, NamedFunction) or (self.answer or "").startswith("json:")
 
     @property
     def compared_tokens(self) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kdps.errors import KdpsError
 
-OWN_OPTIONS = ("dtype", "device", "revision", "server", "tokenizer")
+OWN_OPTIONS = ("dtype", "device", "revision", "server", "key_env", "tokenizer")
 _BEFORE_AN_OPTION = re.compile(r"\s*,\s*(?=\w+\s*=)")
 
 

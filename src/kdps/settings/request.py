@@ -72,7 +72,7 @@ class Request:
         """With `odds`, take the sampler of `kdps answers`. Without it, refuse its options."""
         options = options_of("answers")
         if self._keywords.get("odds"):
-            self.imply({"top_p": options["top_p"].defaults["answers"]})
+            self.imply({"top_p": options["top_p"].defaults["answers"], "answer": "normalized"})
         elif idle := [options[name].flag for name in ODDS_OPTIONS if name in self._keywords]:
             raise KdpsError(f"{idle[0]} is about the answers' total probabilities. Give --odds too.")
 

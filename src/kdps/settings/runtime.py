@@ -6,6 +6,8 @@ from kdps.settings.measuring import OPENING, OVER_A_CORPUS, WITH_ONE_MODEL
 from kdps.settings.options import OptionGroup, option
 from kdps.settings.parsing import parse_device
 
+KEY_VARIABLE = "KDPS_API_KEY"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Runtime(OptionGroup):
@@ -66,6 +68,7 @@ class Runtime(OptionGroup):
         "The URL of a vLLM or llama.cpp server that runs the model. A key goes in KDPS_API_KEY.",
         panel="Scaling",
     )
+    key_env: str | None = option(KEY_VARIABLE, [], "The environment variable with the server's key.")
     kept: str = option("", [], "The folder with what `kdps diff` keeps of the first model.")
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from kdps.errors import KdpsError
+from kdps.settings.edit_kinds import parse_names
 from kdps.settings.options import Flag, OptionGroup, check_choice, option
 from kdps.settings.reading import Thresholds
 
@@ -61,6 +62,13 @@ class View(Thresholds):
         ["map", "compare"],
         "Place prompts by this sentence-transformers model. all-MiniLM-L6-v2 for a server's run.",
         panel="Map",
+    )
+    columns: tuple[str, ...] = option(
+        (),
+        ["map", "compare"],
+        "Input columns to put in report.html, beside those that the run uses.",
+        parse=parse_names,
+        typed_as=Flag(metavar="A,B", type=str),
     )
     interpolation: Interpolation = option(
         "cubic", ["map"], "How the terrain between prompts is filled in.", panel="Map"

@@ -33,16 +33,29 @@ def check_owned(folder: Path, mark: str, command: str) -> None:
 
 def claim(folder: Path, names: Iterable[str], command: str) -> None:
     """Refuse to replace a file that the command didn't write. A hidden file lists those that it did."""
-    listing = folder / f".kdps-{command}"
     with disk_errors(folder):
-        own = set(listing.read_text(errors="replace").split()) if listing.is_file() else set()
+        own = _claimed(folder, command)
         for name in (names := list(names)):
             if name not in own and os.path.lexists(folder / name):
                 raise KdpsError(
                     f"{folder / name} exists and was not written by `kdps {command}`. Choose another --out."
                 )
-    with replacing(listing) as file:
+    with replacing(folder / f".kdps-{command}") as file:
         file.write("\n".join(sorted({*own, *names})).encode())
+
+
+def remove_claimed(folder: Path, command: str) -> None:
+    """Remove the files that the command has written there."""
+    with disk_errors(folder):
+        own = _claimed(folder, command)
+        for path in list(folder.iterdir()) if own else ():
+            if path.name in own:
+                path.unlink()
+
+
+def _claimed(folder: Path, command: str) -> set[str]:
+    listing = folder / f".kdps-{command}"
+    return set(listing.read_text(errors="replace").split()) if listing.is_file() else set()
 
 
 @contextmanager

@@ -41,7 +41,11 @@ class Manifest:
         False  # Whether each sequence runs alone, because the model's scores depend on the batch.
     )
     starts_thinking: bool = False  # Whether the measured responses begin with the model's thinking.
+    dequantised: bool = False  # Whether quantised weights ran as plain ones.
     weight_bytes: int | None = None  # In their GGUF file, or else in memory.
+    sources: str | None = (
+        None  # In `kdps diff`, the digest of the files that decide the results, if files do.
+    )
     tolerance: float
     device: str
     created: str

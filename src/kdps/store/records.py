@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, TypedDict, TypeVar
 
 from kdps.cells import lookup
 
-EDITION = 2
+EDITION = 3
 """Rises when a correction changes what stored results mean, so that a resumed run can redo them."""
 
 

@@ -130,7 +130,7 @@ def test_kl_of_a_quantised_file_is_that_of_llama_perplexity(tokenizer, tmp_path)
     printed = run(f"llama-perplexity -m rival.gguf --kl-divergence {common}")
 
     chunks = np.fromfile(tmp_path / "base.bin", np.int32, 16 * size, offset=20).reshape(16, size).tolist()
-    models = first, load_model(str(tmp_path / "rival.gguf"), "float32", Runtime(), print)
+    models = first, load_model(str(tmp_path / "rival.gguf"), "float32", Runtime(), print).model
     sources = [LocalTables(Network(model), tuple(chunks[0])) for model in models]
     halves = [((BOS, *chunk[1 : size // 2 + 1]), tuple(chunk[size // 2 + 1 :])) for chunk in chunks]
     found = [

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from kdps.analysis.records.run import Run
-from kdps.grading.rules import NO_MATCH
+from kdps.grading.interface import NO_MATCH
 from kdps.questions.odds_result import OddsResult
 from kdps.questions.trace_result import Position, TraceResult
 from kdps.settings.measuring import Settings

@@ -17,7 +17,10 @@ class Objection(NamedTuple):
     cases: Sequence[Case] = ()
 
 
-def objections(cases: Sequence[Case], figures: Figures, limits: Comparing, rule: str) -> Iterator[Objection]:
+def objections(
+    cases: Sequence[Case], figures: Figures, limits: Comparing, rule: str, cut_short: Sequence[Case]
+) -> Iterator[Objection]:
+    """The reasons to fail. A prompt that is `cut_short` by the default token limit is no evidence."""
     total, urgent = figures["prompts"], sorted(cases, key=lambda case: case.urgency)
 
     def where(test: Callable[[Case], object]) -> list[Case]:
@@ -37,7 +40,14 @@ def objections(cases: Sequence[Case], figures: Figures, limits: Comparing, rule:
     if limits.max_kl is not None:
         yield from _about_kl(cases, figures, limits.max_kl)
     if limits.max_changed is not None or limits.max_broken is not None:
-        if lack := lack_of_answers(figures["unanswered"], total - figures["failed"]):
+        unread = {case.result.index for case in (*cut_short, *where(_is_unanswered))}
+        if cut_short and lack_of_answers(len(unread), total - figures["failed"]):
+            reason = (
+                f"too few answers were read: for {out_of(len(cut_short), total)} the default token limit cuts "
+                "a reply off before it answers (give --max-new-tokens or --stop)"
+            )
+            yield Objection(reason, cut_short)
+        elif lack := lack_of_answers(figures["unanswered"], total - figures["failed"]):
             yield Objection(lack, where(lambda c: c.result.first and c.result.first["answer"] is None))
         elif limits.max_broken is not None and not figures["right_before"] and figures["failed"] < total:
             reason = "the first model gets no answer right, so none could break (check --answer and --target)"
@@ -45,6 +55,10 @@ def objections(cases: Sequence[Case], figures: Figures, limits: Comparing, rule:
         elif not figures["right_before"] and matches_nothing(cases, rule):
             reason = '--answer matches no response (if none should, give a --target column that says "no")'
             yield Objection(reason, urgent)
+
+
+def _is_unanswered(case: Case) -> bool:
+    return all(reply and reply["answer"] is None for reply in (case.result.first, case.result.rival))
 
 
 def matches_nothing(cases: Sequence[Case], rule: str) -> bool:

@@ -12,6 +12,7 @@ from kdps.analysis.diff.summary import DiffRow, DiffSummary, Figures, ModelFigur
 from kdps.analysis.groups import group_of
 from kdps.analysis.records.run import Run
 from kdps.escaping import counted, out_of
+from kdps.grading.defaults import rule_sentence
 from kdps.questions.diff_result import DiffResult
 from kdps.questions.odds_result import OddsResult
 from kdps.settings.exploring import Comparing
@@ -36,8 +37,17 @@ class Difference:
     """
 
     def __init__(
-        self, first: ModelRuns, first_odds: Run | None, rivals: Sequence[ModelRuns], options: Comparing
+        self,
+        first: ModelRuns,
+        first_odds: Run | None,
+        rivals: Sequence[ModelRuns],
+        options: Comparing,
+        *,
+        has_own_limit: bool,
     ) -> None:
+        self._has_own_limit = (
+            has_own_limit  # Of tokens. That is part of a deployment, and kdps's default isn't.
+        )
         self._options, self._first = options, first.greedy
         self._own = first.greedy.results_as(DiffResult)
         self._odds = first_odds.results_as(OddsResult) if first_odds else None
@@ -46,6 +56,7 @@ class Difference:
         self.summary = DiffSummary(
             model=first.name,
             answer=first.greedy.manifest.settings.answer,
+            rule=rule_sentence(first.greedy.manifest.settings),
             by=options.by,
             limits=options.limits,
             passed=all(each["passed"] for each in comparisons) if options.limits else None,
@@ -83,7 +94,8 @@ class Difference:
     def _judged(self, rival: ModelRuns) -> RivalFigures:
         cases, is_gated = self.cases[rival.name], bool(self._options.limits)
         figures, rule = self._figures(rival, cases), self._first.manifest.settings.answer or ""
-        against = list(objections(cases, figures, self._options, rule)) if is_gated else []
+        cut_short = [] if self._has_own_limit else [case for case in cases if case.result.cut_short]
+        against = list(objections(cases, figures, self._options, rule, cut_short)) if is_gated else []
         telling = [case for objection in against for case in objection.cases]
         if not against:
             unlike = (case for case in cases if case.result.differs or case.has_moved)
@@ -101,8 +113,7 @@ def _runs_as(manifest: Manifest) -> str:
     if manifest.server:
         return f"served by {manifest.server}, which tests its kernels too"
     place = f"{manifest.settings.dtype} on {manifest.device}"
-    is_gguf = manifest.model.partition("@")[0].lower().endswith(".gguf")
-    return f"dequantised to {place}, which tests only its weights" if is_gguf else place
+    return f"dequantised to {place}, which tests only its weights" if manifest.dequantised else place
 
 
 def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: Figures) -> Iterator[str]:
@@ -132,7 +143,10 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
         own, others = (manifest.fingerprint["stop_tokens"] for manifest in (rival, first))
         yield f"Its responses end at the tokens {own}, and the first model's at {others}."
     if figures["kl"] and figures["kl"]["lower_bound"]:
-        yield "Its KL is a lower bound, since only the likeliest tokens of each table are known."
+        yield (
+            "Its KL is a lower bound, since only the likeliest tokens of each table are known, "
+            "or it lacks tokens that the first model might write."
+        )
     if figures["unanswered"]:
         yield f"Neither model gives an answer for {counted(figures['unanswered'], 'prompt')}, which is no evidence."
     if matches_nothing(cases, first.settings.answer or ""):

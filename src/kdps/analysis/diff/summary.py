@@ -55,6 +55,7 @@ class RivalFigures(ModelFigures):
 class DiffSummary(TypedDict):
     model: str
     answer: str | None
+    rule: str | None
     by: str | None
     limits: dict[str, float]
     passed: bool | None

@@ -63,6 +63,7 @@ class Record(TypedDict, total=False):
     first: Reply | None
     rival: Reply | None
     differs: bool | None
+    cut_short: bool | None
     same_prompt: bool | None
     part: int | None
     part_gap: float | None

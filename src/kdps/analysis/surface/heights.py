@@ -12,6 +12,7 @@ from kdps.analysis.records.run import Run
 from kdps.analysis.surface.placement import Placer
 from kdps.analysis.surface.trust import Trust, trust_of
 from kdps.arrays import Floats
+from kdps.cells import lookup
 from kdps.errors import KdpsError
 from kdps.questions.responses import ResponsesResult
 from kdps.settings.view import Projection, View
@@ -45,6 +46,11 @@ def surface_of(run: Run, placer: Placer) -> Surface:
         raise KdpsError(
             f"{run.path} has no draws to count. Use --method sample, or leave out --count-repeats."
         )
+    for name in view.columns:
+        if all(lookup(prompt.columns, name) is None for prompt in run.prompts):
+            raise KdpsError(
+                f"{run.path} has no column {name!r}. Give --columns some of {run.prompts.column_names}."
+            )
     results = [result for result in run.outlines if result.status != "error"]
     if all(_height(result, view) is None for result in results):
         raise KdpsError(

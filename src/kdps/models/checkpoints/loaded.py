@@ -24,6 +24,7 @@ class LoadedModel:
     tokenizer: PreTrainedTokenizerBase
     borrowed: bool  # Whether it is the user's object, whose weights may change between runs.
     file_bytes: int | None = None  # Of a GGUF file.
+    dequantised: bool = False
 
     @cached_property
     def weight_bytes(self) -> int:
@@ -47,12 +48,12 @@ def load(
     notify: Notify,
 ) -> LoadedModel:
     """Load whichever of the two is given by name. A loaded model is used where and as it is."""
-    file_bytes = None
+    file_bytes, dequantised = None, False
     with quiet():
         if isinstance(model, str | os.PathLike):
             source = os.fspath(model)
             name = source if runtime.revision is None else f"{source}@{runtime.revision}"
-            network = load_model(source, dtype, runtime, notify)
+            network, dequantised = load_model(source, dtype, runtime, notify)
             file_bytes = gguf_path(source, runtime.revision).stat().st_size if is_gguf(source) else None
         else:
             network = _checked(model, dtype, runtime)
@@ -68,7 +69,9 @@ def load(
                     "This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=."
                 )
             tokenizer = load_tokenizer(os.fspath(tokenizer), runtime)
-    return LoadedModel(name, network, tokenizer, borrowed=network is model, file_bytes=file_bytes)
+    return LoadedModel(
+        name, network, tokenizer, borrowed=network is model, file_bytes=file_bytes, dequantised=dequantised
+    )
 
 
 def is_classifier(model: PreTrainedModel) -> bool:

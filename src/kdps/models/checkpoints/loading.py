@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
@@ -32,15 +33,29 @@ from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
 from kdps.hub import hub_or_cache
 from kdps.models.checkpoints.adapters import adapter_config, saved_sizes, with_adapter
 from kdps.models.checkpoints.gguf_files import gguf_path, gguf_tokens, is_gguf, located
+from kdps.models.checkpoints.gguf_rope import restore_rope
+from kdps.models.checkpoints.quantisation import (
+    check_method,
+    check_scales_used,
+    is_dequantised,
+    quantisation_of,
+)
 from kdps.models.devices import choose_device, emulates_bfloat16, free_bytes, is_out_of_memory
 from kdps.settings.runtime import Runtime
 
 WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in float32.
 
 
+class Checkpoint(NamedTuple):
+    """A loaded model. One that `is_dequantised` has its quantised weights, but not their arithmetic."""
+
+    model: PreTrainedModel
+    is_dequantised: bool
+
+
 def load_model(
     name: str, dtype: str, runtime: Runtime, notify: Notify, labels: int | None = None
-) -> PreTrainedModel:
+) -> Checkpoint:
     """The named checkpoint. With `labels` it becomes a classifier of that many, whose head an adapter brings."""
     if runtime.revision is not None and Path(name).is_dir():
         raise KdpsError(
@@ -51,20 +66,24 @@ def load_model(
             base = replace(runtime, revision=adapter.get("revision"))
             sizes = saved_sizes(name, runtime.revision)
             labels = sizes.labels if adapter.get("task_type") == "SEQ_CLS" else None
-            model = load_model(adapter["base_model_name_or_path"], dtype, base, notify, labels)
+            model, dequantised = load_model(adapter["base_model_name_or_path"], dtype, base, notify, labels)
             if sizes.vocabulary not in (None, len(model.get_input_embeddings().weight)):
                 model.resize_token_embeddings(sizes.vocabulary, mean_resizing=False)
-            return with_adapter(model, name, runtime.revision)
+            return Checkpoint(with_adapter(model, name, runtime.revision), dequantised)
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
     with _explained(name, runtime):
         place, which = located(name, runtime.revision)
         config = AutoConfig.from_pretrained(place, **which, **trust)
         check_supported(config)
+        check_method(name, config)
+        is_quantised = quantisation_of(config) is not None
+        if is_gguf(name):
+            restore_rope(config, gguf_path(name, runtime.revision))
         auto = AutoModelForSequenceClassification if labels or names_classifier(config) else _writer(config)
         if labels and labels != config.num_labels:
             config.num_labels = labels
-        if getattr(config, "quantization_config", None) is None and dtype == "auto":
+        if not is_quantised and dtype == "auto":
             with torch.device("meta"):
                 parameters = auto.from_config(config, **trust).num_parameters()
             dtype = _widest_dtype(parameters, device)
@@ -87,6 +106,7 @@ def load_model(
             )
     if model.dtype == torch.bfloat16 and emulates_bfloat16(device):
         notify(f"{device} only emulates bfloat16, which is slow. --dtype float16 is faster there.")
+    check_scales_used(name, model, report["unexpected_keys"])
     if missing := sorted(
         key for key in report["missing_keys"] if not labels or key.startswith(model.base_model_prefix)
     ):
@@ -94,7 +114,7 @@ def load_model(
             f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, "
             "so its scores would be random. Give a whole text-generation or classification checkpoint."
         )
-    return model
+    return Checkpoint(model, is_gguf(name) or (is_quantised and is_dequantised(model)))
 
 
 def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:

@@ -101,7 +101,7 @@ class CausalEngine(LanguageEngine):
             pack=network.pack if sizes.packs else None,
         )
         self._checked, self._kept, self._told_of_fallback = checked, runtime.kept, False
-        self.weight_bytes = checked.loaded.weight_bytes
+        self.weight_bytes, self.dequantised = checked.loaded.weight_bytes, checked.loaded.dequantised
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -110,6 +110,7 @@ class ClassifierEngine:
         self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
         self.labels: list[str] | None = self._labels
         self.settings = replace(settings, chat=False, max_new_tokens=1)
+        self.dequantised = checked.loaded.dequantised
         self.tolerance, self.isolated = tolerance(checked.token_error, 4), checked.isolated
         batch_size = choose_sizes(checked.network, runtime).batch_size
         self.model = LocalModel(

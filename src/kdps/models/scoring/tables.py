@@ -14,6 +14,8 @@ LISTED = 64  # Tokens in a table that isn't whole.
 CHUNK = 2**23 - 2**20  # Log-probabilities at a time on a CPU, where larger blocks are always fresh memory.
 GPU_CHUNK = 2**26
 LEAST_REST = 1e-5  # Rounding may hide this much of what a table leaves out. Granting it only lowers a bound.
+# The probability that a rival is granted for all the tokens that it lacks. At 0, mere padding would be infinitely far.
+LACKING = 1e-30
 MOST_KL = 1e4  # Stands for infinity, where the rival rules a token out.
 
 
@@ -71,7 +73,7 @@ def divergence(first: Tables, rival: Tables, device: torch.device) -> Divergence
     """How the rival's tables differ from the first's. None if either is not a distribution."""
     is_whole = isinstance(first, WholeTables) and isinstance(rival, WholeTables)
     step = max(1, (CHUNK if device.type == "cpu" else GPU_CHUNK) // max(first.size, rival.size))
-    chunks = []
+    chunks, is_bound = [], not is_whole
     for start in range(0, len(first), step):
         p, q = (tables.logprobs(slice(start, start + step)).to(device) for tables in (first, rival))
         (p_top, p_best), (q_top, q_best) = p.max(dim=1), q.max(dim=1)
@@ -80,10 +82,14 @@ def divergence(first: Tables, rival: Tables, device: torch.device) -> Divergence
         gaps = p_top - p.gather(1, q_best.clamp(max=first.size - 1)[:, None])[:, 0]
         gaps[q_best >= first.size] = torch.inf
         shared = min(first.size, rival.size)  # The rest is padding, or tokens that one model gained.
+        lacking = p[:, shared:].exp().sum(dim=1)
         kl = (_kl if is_whole else _least_kl)(p[:, :shared], q[:, :shared])
+        if is_whole:
+            kl += torch.xlogy(lacking, lacking / LACKING)
+            is_bound |= bool(lacking.max() > LEAST_REST)
         chunks.append((kl.clamp(0, MOST_KL), p_best, q_best, gaps))
     kls, first_best, rival_best, first_gaps = (torch.cat(each).tolist() for each in zip(*chunks, strict=True))
-    return Divergence(kls, not is_whole, first_best, rival_best, first_gaps)
+    return Divergence(kls, is_bound, first_best, rival_best, first_gaps)
 
 
 def _kl(p: Tensor, q: Tensor) -> Tensor:

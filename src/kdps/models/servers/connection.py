@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 
 from kdps.errors import KdpsError, first_line
+from kdps.settings.runtime import KEY_VARIABLE
 
-KEY_VARIABLE = "KDPS_API_KEY"
 TIMEOUT = httpx.Timeout(300, connect=10)
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # Seconds before each retry, unless the server names its own.
 LONGEST_PAUSE = 300.0
@@ -33,14 +33,15 @@ class BusyError(Exception):
 
 
 class Connection:
-    """The HTTP client for one server. Threads may share it."""
+    """The HTTP client for one server. Threads may share it. `key_env` names the variable with this server's key."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, key_env: str | None) -> None:
         address = _parsed(url)
         self.url = str(address).rstrip("/").removesuffix("/v1")
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._key_env = key_env
+        self._key = os.environ.get(key_env, "").strip() if key_env else ""
         if not (self._key.isascii() and self._key.isprintable()):
-            raise KdpsError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
+            raise KdpsError(f"{key_env} holds characters that no key has. Set it again.")
         self._client = httpx.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
@@ -98,9 +99,10 @@ class Connection:
     def _json(self, response: httpx.Response) -> Any:
         if response.status_code in (401, 403):
             cause = "refused the API key" if self._key else "needs an API key"
-            raise KdpsError(
-                f"{self.url} {cause}. Put the server's key in the environment variable {KEY_VARIABLE}."
-            )
+            remedy = f"Put the server's key in the environment variable {self._key_env}"
+            if self._key_env is None:
+                remedy = f"With several servers, name each one's variable, as in NAME,server=URL,key_env={KEY_VARIABLE}"
+            raise KdpsError(f"{self.url} {cause}. {remedy}.")
         if not response.is_success:
             raise RejectionError(self.url, response.status_code, self._reason(response))
         with self.reading():

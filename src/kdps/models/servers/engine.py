@@ -41,7 +41,7 @@ class ServedModel:
     def __init__(
         self, model: str, given_tokenizer: TokenizerSource, runtime: Runtime, notify: Notify
     ) -> None:
-        self.connection = connection = Connection(runtime.server or "")
+        self.connection = connection = Connection(runtime.server or "", runtime.key_env)
         with connection.reading():
             card = _card(connection, model)
         tokenizer, self.configs = _tokenizer(model if given_tokenizer is None else given_tokenizer, runtime)

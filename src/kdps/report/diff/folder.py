@@ -15,7 +15,7 @@ from kdps.report.diff.picture import quality_figure
 from kdps.report.figures import save_figures, style
 from kdps.report.page.build import REPORT
 from kdps.store.export import write_csv
-from kdps.store.files import claim, disk_errors, replacing
+from kdps.store.files import claim, remove_claimed, replacing
 
 PICTURE = "quality"
 
@@ -32,15 +32,21 @@ def write_diff(
     }
     pictures = [f"{PICTURE}.{format}" for format in formats]
     claim(out, ["prompts.csv", *texts, *pictures], "diff")
-    with disk_errors(out):
-        for name in pictures:  # One from an earlier command would show other rivals.
-            (out / name).unlink(missing_ok=True)
-    save_figures(figures, out, formats)
-    write_csv(out / "prompts.csv", prompts)
-    for name, text in texts.items():
-        with replacing(out / name) as file:
-            file.write(text.encode())
+    try:
+        save_figures(figures, out, formats)
+        write_csv(out / "prompts.csv", prompts)
+        for name, text in texts.items():
+            with replacing(out / name) as file:
+                file.write(text.encode())
+    except BaseException:
+        withdraw_verdict(out)
+        raise
     return figures
+
+
+def withdraw_verdict(out: Path) -> None:
+    """Remove what an earlier command wrote beside the runs, so that none of it speaks for one that fails."""
+    remove_claimed(out, "diff")
 
 
 def _png(figure: Figure) -> bytes:

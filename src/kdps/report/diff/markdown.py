@@ -27,6 +27,8 @@ def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
     outcome = {None: "", True: ": the gate passes", False: ": the gate fails"}[summary["passed"]]
     yield f"## kdps diff{outcome}\n"
     yield f"{counted(noise['prompts'], 'prompt')}, against {_code(summary['model'])}: {described(noise)}."
+    if summary["rule"]:
+        yield summary["rule"]
     head = ["", *(_code(name).replace("|", "\\|") for name in names), "Noise floor"]
     for grid in grids(summary):
         if grid.group is not None:

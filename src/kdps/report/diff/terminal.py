@@ -20,6 +20,8 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
     names = list(map(visible, short_names(summary)))
     heads = [name.replace(",", ",\n") for name in names]
     console.print(Text.assemble((visible(summary["model"]), "bold"), f": {described(noise)}"), soft_wrap=True)
+    if summary["rule"]:
+        console.print(summary["rule"], soft_wrap=True)
     for grid in grids(summary):
         count = counted((noise if grid.group is None else noise["groups"][grid.group])["prompts"], "prompt")
         if grid.group is not None:

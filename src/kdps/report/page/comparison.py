@@ -56,7 +56,11 @@ def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
             "colour": "Verdict",
             "columns": [
                 *_pair_columns(found, pairs, len(failed), before, after),
-                *input_columns([*(pair.prompt for pair in pairs), *failed]),
+                *input_columns(
+                    [*(pair.prompt for pair in pairs), *failed],
+                    shift.run.manifest.settings,
+                    shift.view.columns,
+                ),
             ],
         }
     )

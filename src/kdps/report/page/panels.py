@@ -10,6 +10,7 @@ from kdps.analysis.summary import advice
 from kdps.analysis.surface.heights import Surface, ceiling
 from kdps.analysis.surface.terrain import AXIS
 from kdps.arrays import Floats
+from kdps.cells import lookup
 from kdps.escaping import visible
 from kdps.questions.odds_text import percent
 from kdps.report import maps
@@ -19,7 +20,7 @@ from kdps.report.page.flips import flip_card, flip_columns
 from kdps.report.page.odds import odds_card, odds_columns
 from kdps.report.page.traces import trace_card, trace_columns
 from kdps.report.page.values import Column, Panel, as_text, column, json_numbers, json_texts
-from kdps.settings.measuring import SAMPLER_OPTIONS
+from kdps.settings.measuring import SAMPLER_OPTIONS, Settings
 from kdps.settings.reading import USUAL_EPSILON
 from kdps.settings.request import options_of
 from kdps.store.records import Prompt, Result
@@ -48,7 +49,10 @@ def map_panel(surface: Surface, preface: Sequence[str] = ()) -> Panel:
             "tiles": _tiles(run, results),
             "findings": [visible(line.strip()) for line in (*preface, *run_findings(run, results))],
             "sort": "Flipped by" if run.manifest.settings.edits else None,
-            "columns": [*own_columns(run, results), *input_columns(prompts)],
+            "columns": [
+                *own_columns(run, results),
+                *input_columns(prompts, run.manifest.settings, surface.view.columns),
+            ],
         }
         | landscape(surface)
         | {"points": points_of(run, results, prompts) | places_of(surface)}
@@ -142,9 +146,10 @@ def own_columns(run: Run, results: Sequence[Result]) -> list[Column]:
     return columns
 
 
-def input_columns(prompts: Sequence[Prompt]) -> list[Column]:
-    names = dict.fromkeys(name for prompt in prompts for name in prompt.columns)
-    return [column(name, [prompt.columns.get(name) for prompt in prompts]) for name in names]
+def input_columns(prompts: Sequence[Prompt], settings: Settings, named: Sequence[str]) -> list[Column]:
+    """The columns that the run uses, and those `named`. A page gets passed on, and the others may be private."""
+    names = dict.fromkeys([*settings.columns, *named])
+    return [column(name, [lookup(prompt.columns, name) for prompt in prompts]) for name in names]
 
 
 def _tiles(run: Run, results: Sequence[Result]) -> list[tuple[str, str]]:

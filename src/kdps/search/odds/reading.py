@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kdps.grading.rules import Rule
+from kdps.grading.interface import Rule
 from kdps.grading.stops import before_stop, certain_part
 from kdps.models.prefixes import Tokens
 

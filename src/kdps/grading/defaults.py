@@ -1,0 +1,63 @@
+"""The rule that kdps chooses where the user gives none, and why."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from kdps.cells import lookup
+from kdps.errors import PromptError
+from kdps.grading.choices import choices_in_prompt
+from kdps.grading.final import as_expression
+from kdps.grading.targets import open_answers
+from kdps.settings.measuring import Settings
+from kdps.store.records import Prompt
+
+FREE_CHOICE = "the model chooses in its own words"
+NO_TARGET = "there is no target"
+_READS = {
+    "normalized": "its whole text, whatever the case and punctuation",
+    "final": "the answer that it states",
+    "contains-target": "whether it names the target",
+}
+
+
+def with_default_rule(settings: Settings, prompts: Iterable[Prompt]) -> Settings:
+    """The settings with a rule for open responses. Their `chat` must be decided."""
+    rule = "normalized"
+    if settings.choices:
+        rule, reason = "final", FREE_CHOICE
+    elif not settings.chat:
+        reason = "no chat template is in use"
+    elif settings.stop or settings.prefill:
+        reason = "--stop ends the reply" if settings.stop else "--prefill leads up to the answer"
+    elif settings.target is None:
+        reason = NO_TARGET
+    else:
+        rule, reason = _rule_for_targets(prompts, settings.target)
+    return replace(settings, answer=rule, answer_reason=reason)
+
+
+def rule_sentence(settings: Settings) -> str | None:
+    """Which rule kdps chose and why, if it chose one."""
+    if settings.answer_reason is None or settings.answer not in _READS:
+        return None
+    return (
+        f"A reply is judged by {_READS[settings.answer]} (--answer {settings.answer}), "
+        f"since {settings.answer_reason}."
+    )
+
+
+def _rule_for_targets(prompts: Iterable[Prompt], column: str) -> tuple[str, str]:
+    """The rule for most rows. A quiz has a few years among its names, and a maths test a few names."""
+    rows = values = choices = 0
+    for prompt in prompts:
+        with suppress(PromptError):  # That row fails later, with its reason.
+            targets = open_answers(lookup(prompt.columns, column))
+            rows += 1
+            choices += bool(choices_in_prompt(prompt.text, targets))
+            values += any(map(as_expression, targets))
+    if choices > rows / 2:
+        return "final", "the targets are among the choices that the prompts list"
+    if values > rows / 2:
+        return "final", "the targets are numbers or formulas"
+    return "contains-target", "a chat model answers in sentences"

@@ -1,0 +1,40 @@
+"""What a rule gives those who read responses with it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+NO_MATCH = "(no match)"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one row's responses are read.
+
+    `answer` gives a text's answer, or None if it has none. `is_settled` tells whether every continuation of a
+    text has that same answer. It may say no where it can't tell, and a rule that never can has none.
+    A text can be continued only to answers whose `stem` begins with its own. `only` lists all answers, if known.
+    `of_target` gives the answer that a target stands for, where that isn't read like a response.
+    `has_answered` tells whether an unfinished text has given an answer, though it could still take that back.
+    """
+
+    answer: Callable[[str], str | None]
+    is_settled: Callable[[str], bool] | None = None
+    of_target: Callable[[str], str | None] | None = None
+    has_answered: Callable[[str], bool] | None = None
+    stem: Callable[[str], str] | None = None
+    only: tuple[str, ...] = ()
+    bare: "Rule | None" = None  # If this one adds a prefill or skips thoughts, the rule that doesn't.
+
+    def key(self, text: str) -> str:
+        """The name under which the text's answer is stored. Texts without an answer share one."""
+        return NO_MATCH if (answer := self.answer(text)) is None else answer
+
+    def is_answered(self, unfinished: str) -> bool:
+        """Whether a text that is cut off got as far as its answer."""
+        test = self.has_answered or self.is_settled
+        return test is not None and test(unfinished)
+
+    def right_answers(self, targets: Iterable[str]) -> set[str]:
+        """The answers that the targets stand for. A target in which the rule finds none is that answer itself."""
+        read = self.of_target or (self.bare or self).answer
+        return {target if (answer := read(target)) is None else answer for target in targets}

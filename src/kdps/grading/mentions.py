@@ -1,0 +1,164 @@
+"""Finds where a text names a target, a choice or a choice's label."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from kdps.grading.folding import WORD_PART, certainly_folded, folded
+from kdps.grading.normalizing import stem, with_plain_numbers
+from kdps.grading.spans import NUMBER_WORDS
+
+_PAUSE = r"""[\s,.:;'"()-]"""
+_MONTH = "January|February|March|April|May|June|July|August|September|October|November|December"
+_DATE = re.compile(
+    rf"(?:(?P<day>\d\d?) )?(?P<month>{_MONTH})(?(day)| (?P<later_day>\d\d?))(?P<year>,? \d{{4}})?"
+)
+_ORDINALS = {1: "st", 2: "nd", 3: "rd", 21: "st", 22: "nd", 23: "rd", 31: "st"}
+# After "A" or "I", any other word shows that it is the article or the pronoun.
+_GOES_ON_AS_A_WORD = re.compile(r" (?!(?:is|and|or|nor|because|since|as|seems|fits)\b)\w")
+_SENTENCE_START = re.compile(r"""(?:\A|[.!?:\n"(>#-]) *\Z""")
+_NAMED_AS_A_LABEL = re.compile(r"(?i)(?:option|choice) \Z")
+_NEXT_WORD = re.compile(r"\n|\w\W")
+_LOOKS_BACK = 12  # Characters.
+
+
+class Mention(NamedTuple):
+    """A place in the `searchable` text, and the answer that is named there."""
+
+    answer: str
+    start: int
+    end: int
+    has_label: bool
+
+
+def searchable(text: str) -> str:
+    """The text in which names are looked for."""
+    return with_plain_numbers(folded(text))
+
+
+class Mentions:
+    """Finds names as whole words, in any letter case and punctuation, and labels as they are written.
+
+    `names` and `labels` give the answer that each stands for. Where a label is also a name, it counts as the label.
+    """
+
+    def __init__(self, names: Mapping[str, str], labels: Mapping[str, str] | None = None) -> None:
+        own = {_bare(name): answer for name, answer in reversed(list(names.items())) if _bare(name)}
+        letters = {name: answer for name, answer in own.items() if re.fullmatch("[A-Za-z]", name)}
+        self._labels = letters | {_bare(label): answer for label, answer in (labels or {}).items()}
+        self._labelled = dict(_with_labels(labels or {}, own))
+        others = {
+            other: answer
+            for name, answer in own.items()
+            for other in _other_wordings(name, labels is not None)
+        }
+        self._answers = others | own | self._labelled | self._labels
+        self._names = sorted(self._answers, key=len, reverse=True)
+        patterns = (_label(name) if name in self._labels else _whole_words(name) for name in self._names)
+        self._pattern = re.compile("|".join(f"({pattern})" for pattern in patterns) or "(?!)")
+
+    def within(self, text: str) -> Iterator[Mention]:
+        """Each mention in a text that is `searchable`."""
+        for match in self._pattern.finditer(text):
+            name = match[0] if match[0] in self._answers else self._names[(match.lastindex or 1) - 1]
+            if not _is_a_word(match):
+                has_label = name in self._labels or name in self._labelled
+                yield Mention(self._answers[name], match.start(), match.end(), has_label)
+
+    def first(self, text: str) -> str | None:
+        return next((mention.answer for mention in self.within(searchable(text))), None)
+
+    def is_first_settled(self, text: str) -> bool:
+        """Whether a name is found for good, and no other answer's name that starts as early may be under way."""
+        text = with_plain_numbers(certainly_folded(text))
+        mention = next(self.within(text), None)
+        if mention is None or not is_past(text, mention.end):
+            return False
+        if mention.has_label and not _NEXT_WORD.search(text, mention.end):
+            return False
+        written = stem(text[mention.start :])
+        return not any(
+            written in stem(name) for name, other in self._answers.items() if other != mention.answer
+        )
+
+
+def is_past(text: str, end: int) -> bool:
+    """Whether the text goes on far enough to show that a word or number has ended at that place."""
+    return bool(text[end : end + 3].strip(".,/:")) and text[end:] != "\n"
+
+
+def _bare(name: str) -> str:
+    name = " ".join(searchable(name).split())
+    return name.rstrip(".。") or name
+
+
+def _with_labels(labels: Mapping[str, str], names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """A label with its own text is one mention, so that "B. A" doesn't name two choices."""
+    for label, answer in labels.items():
+        yield f"({label})", answer
+        yield from ((f"{label}. {name}", answer) for name in names if names[name] == answer)
+
+
+def _other_wordings(name: str, is_a_choice: bool) -> Iterator[str]:
+    """The name without its article, a small number as a word or in digits, and a date in each order."""
+    article, _, rest = name.partition(" ")
+    # Alone, a common word may be anywhere: "who" doesn't name The Who. Among a few choices, it tells enough.
+    is_telling = " " in rest or (article.islower() and rest.istitle()) or (is_a_choice and len(rest) > 1)
+    if article.casefold() in ("the", "a", "an") and is_telling:
+        yield rest
+    first, space, rest = name.partition(" ")
+    for number, word in enumerate(NUMBER_WORDS):
+        if first.casefold() == word:
+            yield f"{number}{space}{rest}"
+        elif first == str(number) and (rest or number != 1):  # "One" is too often no number.
+            yield f"{word}{space}{rest}"
+    if month := re.fullmatch(rf"({_MONTH}),? (\d{{4}})", name):
+        yield from (f"{month[1]} {day}, {month[2]}" for day in range(1, 32))
+    if date := _DATE.fullmatch(re.sub(r"\A(?:on|in) ", "", name)):
+        day, year = int(date["day"] or date["later_day"]), (date["year"] or "").removeprefix(",")
+        for written, comma in product([day, f"{day}{_ORDINALS.get(day, 'th')}"], ["", ","] if year else [""]):
+            yield from (f"{written} {date['month']}{year}", f"{date['month']} {written}{comma}{year}")
+
+
+def _label(label: str) -> str:
+    """A pattern for a label, but not within I'm, D.C., 20°C, B-52 or C#."""
+    if not re.fullmatch("[A-Za-z]", label):
+        return _whole_words(label)
+    before = rf"(?<!{WORD_PART}|[°\\])(?<!{WORD_PART}['-])(?<![A-Za-z]\.)"
+    return rf"{before}{label}(?!{WORD_PART}|[#+]|['-]{WORD_PART}|\.[A-Za-z]\.)"
+
+
+def _is_a_word(match: re.Match[str]) -> bool:
+    """Whether the match is the English word "a" or "I"."""
+    if match[0] not in ("A", "a", "I", "i") or not _GOES_ON_AS_A_WORD.match(match.string, match.end()):
+        return False
+    before = match.string[max(match.start() - _LOOKS_BACK, 0) : match.start()]
+    return bool(_SENTENCE_START.search(before)) if match[0] == "A" else not _NAMED_AS_A_LABEL.search(before)
+
+
+def _whole_words(name: str) -> str:
+    """A pattern for the name, but not within a longer word or number: 7 is not in 17, 7.5, 7/8 or -7."""
+    before = after = ""
+    if name[0].isdecimal():
+        before = rf"(?<!{WORD_PART}|\^)(?<!\d[.,/:])(?:(?<!-)|(?<=\d-))"
+    elif re.match(rf"{WORD_PART}|-\d", name):
+        before = rf"(?<!{WORD_PART})"
+    if name[-1].isdecimal():
+        after = rf"(?!{WORD_PART}|[.,/:]\d)"
+    elif re.match(WORD_PART, name[-1]):
+        after = rf"(?!{WORD_PART}|[#+])"
+    pieces = re.split(r"(\W+)", name)  # Words, and what stands between them.
+    words = pieces[::2]
+    joints = (_joint(between, *around) for between, around in zip(pieces[1::2], pairwise(words), strict=True))
+    body = "".join(joint + re.escape(word) for joint, word in zip(["", *joints], words, strict=True))
+    return f"{before}(?i:{body}){after}"
+
+
+def _joint(between: str, left: str, right: str) -> str:
+    """A pattern for what stands between two words of a name. Only in prose may it be any pause."""
+    is_prose = left and right and re.search(r"[^\W\d]{2}", f"{left} {right}") and not between.endswith(" -")
+    if is_prose and re.fullmatch(f"{_PAUSE}+", between):
+        return f"{_PAUSE}{{{0 if between in ('-', chr(39)) else 1},4}}"
+    signs = r" ?".join(map(re.escape, between.replace(" ", "")))
+    return f"{' ?' if left else ''}{signs}{' ?' if right else ''}" if signs else r"\s"

@@ -1,0 +1,33 @@
+"""The files that a named checkpoint is loaded from."""
+
+import hashlib
+from pathlib import Path
+
+from transformers.utils import cached_file
+
+from kdps.hub import hub_or_cache
+from kdps.models.checkpoints.adapters import adapter_config
+from kdps.models.checkpoints.gguf_files import gguf_path, is_gguf
+
+
+def digests_of_files(name: str, revision: str | None) -> dict[str, str]:
+    """The digest of each file, with those of an adapter's base model. On the Hub, the commit stands for them all."""
+    with hub_or_cache(name):
+        if is_gguf(name):
+            return {name: _digest(gguf_path(name, revision))}
+        adapter = adapter_config(name, revision)
+        if (folder := Path(name)).is_dir():
+            paths = [*folder.iterdir(), *folder.glob("additional_chat_templates/*")]
+            digests = {str(path.relative_to(folder)): _digest(path) for path in paths if path.is_file()}
+        else:
+            some_file = "adapter_config.json" if adapter else "tokenizer_config.json"
+            digests = {name: Path(cached_file(name, some_file, revision=revision)).parent.name}
+    if adapter:
+        base = digests_of_files(adapter["base_model_name_or_path"], adapter.get("revision"))
+        digests |= {f"base/{file}": digest for file, digest in base.items()}
+    return digests
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
