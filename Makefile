@@ -6,7 +6,7 @@ INSTALL := $(if $(UV),$(UV) pip install --python .venv,$(BIN)/pip install) --con
 CHECKING := OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
 PYTEST := $(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test pytest slow-test lint types wheel bench paper
+.PHONY: demo test pytest slow-test lint wheel bench paper
 
 demo: .venv/installed
 	$(BIN)/kdps demo
@@ -25,9 +25,6 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-types: .venv/installed-dev
-	$(BIN)/python -m scripts.typed_dicts
-
 wheel: .venv/installed-dev
 	rm -rf dist
 	$(if $(UV),$(UV) build --quiet,$(BIN)/python -m build)
@@ -37,7 +34,7 @@ bench: .venv/installed-bench
 	$(if $(PROMPTS),,$(error Give a prompt file: make bench PROMPTS=prompts.txt))
 	$(BIN)/python -m benchmarks.compare "$(PROMPTS)" $(ARGS)
 
-paper: .venv/installed
+paper: .venv/installed-paper
 	$(BIN)/python -m studies.paper $(ARGS)
 
 $(BIN)/pip:

@@ -12,8 +12,8 @@ from benchmarks.machine import describe, isolated
 from benchmarks.peers import TIMED_PROMPTS, TOP_P, time_peer
 from benchmarks.timing import HEADER, Timing, row, time_kdps
 from kdps.models.devices import choose_device
+from kdps.options.groups import Selection
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
 
 K = 2500
 # Method, tokens, prompts.

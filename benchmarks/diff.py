@@ -17,8 +17,8 @@ import kdps
 from benchmarks.machine import describe, timed
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device
+from kdps.options.groups import Selection
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
 
 GROUPS = (32, 64, 96)  # Weights that share a scale, in the three rivals.
 

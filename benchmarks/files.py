@@ -21,7 +21,7 @@ WRITERS: dict[str, Callable[[Any, Path], object]] = {
 READ = """
 import sys
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
+from kdps.options.groups import Selection
 assert len(read_prompts(sys.argv[1], Selection(), print)) == int(sys.argv[2])
 """
 

@@ -14,13 +14,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
 from benchmarks.machine import describe, timed
-from kdps.analysis.records.record import Record
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device
-from kdps.prompts.edits.catalogue import Catalogue
-from kdps.prompts.edits.edit import Edit, applied
-from kdps.prompts.edits.listing import Listing
-from kdps.settings.measuring import Settings
+from kdps.questions.flip.edits.catalogue import Catalogue
+from kdps.questions.flip.edits.edit import Edit, applied
+from kdps.questions.flip.edits.listing import Listing
+from kdps.questions.flip.options import FlipOptions
+from kdps.runner.columns import Record
 from kdps.store.records import Prompt
 
 EXAMPLES = 5
@@ -75,7 +75,7 @@ def _flip(model: kdps.OpenModel, rows: Sequence[dict[str, Any]], **options: Any)
 
 def _edits(row: dict[str, Any]) -> list[Edit]:
     prompt = Prompt(TEMPLATE.format(**row), None, row)
-    settings = Settings(edits=("harmless",), template=TEMPLATE, fields=("fact",))
+    settings = FlipOptions(edits=("harmless",), template=TEMPLATE, fields=("fact",))
     return Catalogue(prompt, settings, Listing([], []), is_continued=True).edits
 
 

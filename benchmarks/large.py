@@ -8,11 +8,11 @@ import numpy as np
 import typer
 
 from benchmarks.watching import watch
-from kdps.questions.responses import ResponsesResult
-from kdps.settings.measuring import Settings
+from kdps.questions.measure.options import MeasureOptions
+from kdps.questions.measure.responses import ResponsesResult
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt
-from kdps.store.writer import open_run
+from kdps.store.writer import writing_run
 
 TOPICS = 24  # Dimensions in which the hidden states mostly vary.
 
@@ -29,7 +29,7 @@ def make_run(folder: Path, count: int, width: int, seed: int) -> None:
     ]
     manifest = Manifest(
         model=f"model-{seed}",
-        settings=Settings(max_new_tokens=4),
+        settings=MeasureOptions(max_new_tokens=4),
         prompt_count=count,
         prompt_digest="",
         fingerprint={"vocabulary": "", "chat_template": None},
@@ -40,7 +40,7 @@ def make_run(folder: Path, count: int, width: int, seed: int) -> None:
     )
     random = np.random.default_rng(seed)
     axes = random.normal(size=(TOPICS, width))
-    with open_run(folder) as writer:
+    with writing_run(folder, MeasureOptions) as writer:
         writer.begin(manifest, prompts)
         for result in _results(count, random):
             state = random.normal(size=TOPICS) @ axes + random.normal(size=width)

@@ -14,11 +14,11 @@ from transformers import AutoTokenizer
 import kdps
 from benchmarks.machine import describe, isolated, timed
 from benchmarks.peers import Drawing, time_peer
-from kdps.analysis.records.record import Record
 from kdps.models.devices import choose_device
 from kdps.models.vocabulary import Vocabulary
+from kdps.options.groups import Selection
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
+from kdps.runner.columns import Record
 from kdps.theory.bounds import share_interval
 
 EXAMPLES = 3

@@ -12,8 +12,8 @@ from transformers import AutoTokenizer
 from benchmarks.machine import describe, isolated
 from benchmarks.timing import HEADER, row, time_kdps
 from kdps.models.devices import choose_device
+from kdps.options.groups import Selection
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
 
 LONG = 1000
 NODES = 6000

@@ -18,12 +18,12 @@ from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
 from kdps.models.prefixes import Tokens
 from kdps.models.tree.network import Network
+from kdps.options.groups import Runtime
 from kdps.search.best_first import Search
+from kdps.search.contest import Contest
 from kdps.search.exact import ExactSearch
-from kdps.search.rules import Rules
 from kdps.search.sampled import SampledSearch
 from kdps.search.scheduler import run_searches
-from kdps.settings.runtime import Runtime
 
 LLAMA = {"vocab_size": 128_256, "num_attention_heads": 32, "num_key_value_heads": 8, "eos_token_id": None}
 SHAPES = {
@@ -58,10 +58,10 @@ def main(
     rate = statistics.median(matrix_rate(where, precision) for _ in range(9))
     print(f"{describe(where)}, {shape}, {dtype}: {rate / 1e9:,.0f} GFLOP/s")
 
-    rules, sampler = Rules(tokens), Sampler(top_p=TOP_P)
+    contest, sampler = Contest(tokens), Sampler(top_p=TOP_P)
     methods: dict[str, Callable[[int, OpenPrompt], Search]] = {
-        "sampled": lambda _, prompt: SampledSearch(prompt, rules, sampler, k=draws, seed=0, prune=False),
-        "exact": lambda _, prompt: ExactSearch(prompt, rules, draws * tokens),
+        "sampled": lambda _, prompt: SampledSearch(prompt, contest, sampler, k=draws, seed=0, prune=False),
+        "exact": lambda _, prompt: ExactSearch(prompt, contest, draws * tokens),
     }
     network = Network(model)
     for name, start in methods.items():

@@ -15,16 +15,14 @@ import numpy as np
 import torch
 
 from benchmarks.machine import matrix_rate, peak_gigabytes, useful_flops
-from kdps.analysis.records.run import Run
 from kdps.models.interface import Children
 from kdps.models.local.causal import CausalModel
 from kdps.models.opening import check_model
+from kdps.questions.measure.options import MeasureOptions
 from kdps.runner.pipeline import measure_into
+from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
 from kdps.search.best_first import Search
-from kdps.settings.measuring import Settings
-from kdps.settings.request import Request
-from kdps.settings.runtime import Runtime
 from kdps.store.records import Prompt, Result
 
 # Seconds. A shared machine's rate drifts, so it is sampled all through a run, off the clock.
@@ -86,12 +84,11 @@ class _Stopwatch:
 
 
 def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
-    request = Request("measure", {"chat": False, "dtype": "float32", **options})
-    settings, runtime = request.get(Settings), request.get(Runtime)
-    checked = check_model(name, None, settings.dtype, runtime, print)
+    settings = MeasureOptions.from_keywords({"chat": False, "dtype": "float32", **options})
+    checked = check_model(name, settings, print)
     if not isinstance(checked, CausalModel):
         raise SystemExit(f"{name} is not a causal language model.")
-    checked.prepare(runtime)
+    checked.prepare(settings)
     model = checked.loaded.model
     watch, needed = _Stopwatch(model), 0
     scores: dict[Search, list[float]] = defaultdict(list)
@@ -105,10 +102,10 @@ def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
             needed += int((np.array(scores.pop(search)) >= search.leaders.floor).sum())
 
     with tempfile.TemporaryDirectory() as folder, patch.object(Search, "advance", counting):
-        spec = ModelSpec(model=checked, tokenizer=None, settings=settings, runtime=runtime)
+        spec = ModelSpec(model=checked, settings=settings)
         measure_into(Path(folder), [Prompt(p) for p in prompts], spec, watch, resumable=False)
         seconds = time.perf_counter() - watch.start
-        results = Run(Path(folder)).results
+        results = Run(Path(folder), MeasureOptions).results
     if failed := [result for result in results if result.error]:
         raise SystemExit(f"Prompt {failed[0].index} failed: {failed[0].error}")
     nodes = sum({prompts[result.index]: result.nodes for result in results}.values())

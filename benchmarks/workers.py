@@ -8,11 +8,10 @@ from pathlib import Path
 import typer
 
 from benchmarks.machine import isolated
-from kdps.api.measuring import model_spec
 from kdps.prompts.sources import read_prompts
+from kdps.questions.measure.options import MeasureOptions
 from kdps.runner.pipeline import measure_into
-from kdps.settings.request import Request
-from kdps.settings.selection import Selection
+from kdps.runner.spec import ModelSpec
 
 
 class _Clock:
@@ -40,13 +39,13 @@ class _Clock:
 def timed(file: Path, model: str, limit: int, workers: int | None) -> tuple[float, float]:
     """The seconds of the whole run, and the nodes a second while it measures."""
     options = {"limit": limit, "max_chars": 64, "max_new_tokens": 4, "device": "cpu", "workers": workers}
-    request = Request("measure", options)
+    settings = MeasureOptions.from_keywords(options)
     clock, start = _Clock(), time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         measure_into(
             Path(folder),
-            read_prompts(file, request.get(Selection), print),
-            model_spec(request, model, None),
+            read_prompts(file, settings, print),
+            ModelSpec(model=model, settings=settings),
             clock,
         )
     return time.perf_counter() - start, clock.nodes / (clock.last - clock.first)

@@ -8,10 +8,10 @@ from pathlib import Path
 import typer
 
 import kdps
-from kdps.analysis.comparison.summary import Change
+from kdps.options.groups import Selection
+from kdps.paper.compare.findings import Change
 from kdps.prompts.sources import read_prompts
-from kdps.questions.odds_text import percent
-from kdps.settings.selection import Selection
+from kdps.report.numbers import percent
 
 
 def run_study(main: Callable[..., None]) -> None:

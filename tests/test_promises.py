@@ -11,8 +11,7 @@ import typer
 
 import kdps
 from kdps.cli.app import app
-from kdps.settings.request import options_of
-from promised_runs import RUNS
+from promised_runs import RUNS, measure
 from stored import stored_indices
 
 PROMISES = Path(__file__).parent / "promises"
@@ -24,7 +23,7 @@ ROWS = [("the cat", "yes"), ("a hat", "no"), ("", "no"), ("猫, =1+1\n", "yes")]
 PROMPTS = ["the cat", "yes or no", "Then the other", "ran in", "the cat", "on the mat"]
 FINISHED = {
     "exact": (kdps.measure, {"eta": 1.0}),
-    "sample": (kdps.measure, {"method": "sample", "k": 40, "all_samples": True, "same_answer": "normalized"}),
+    "sample": (kdps.measure, {"method": "sample", "k": 40, "all_samples": True, "answer": "normalized"}),
     "trace": (kdps.trace, {}),
     "choices": (kdps.measure, {"choices": ["yes", "no"], "target": "answer"}),
 }
@@ -56,10 +55,6 @@ def interface():
                 f"{at}:{p.name}" if p.kind == p.POSITIONAL_OR_KEYWORD else p.name
                 for at, p in enumerate(parameters)
             ]
-            if found[f"kdps.{name}"][-1] == "options":
-                found[f"kdps.{name}"] += [
-                    n for each in options_of(name).values() for n in (each.name, each.formerly) if n
-                ]
     for name, command in typer.main.get_command(app).commands.items():
         found[f"kdps {name}"] = [flag for p in command.params for flag in (*p.opts, *p.secondary_opts)]
     return found
@@ -112,6 +107,18 @@ def test_a_run_of_a_kind_that_came_later_opens_whole(name, cli, tmp_path):
     run = shutil.copytree(LATER / LATER_RUNS[name], tmp_path / name)
     assert_exports(cli, run, name, among=LATER)
     assert cli("show", run)[0] == 0
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_later_run_resumes_unless_its_default_has_changed(name, tmp_path):
+    run = shutil.copytree(LATER / name, tmp_path / name)
+    refusals = {"answers-chat": "--choices", "answers-choices": "choices"}
+    if name in refusals:
+        with pytest.raises(kdps.KdpsError, match=refusals[name]):
+            measure(name, run)
+    else:
+        assert not measure(name, run).failures
+    assert len(kdps.load(run)) == 3
 
 
 @pytest.mark.parametrize("name", FINISHED)

@@ -1,11 +1,9 @@
 import ast
+from pathlib import Path
 
-from scripts.typed_dicts import SOURCE, generated
+import kdps
 
-
-def test_the_generated_typed_dicts_match_the_declarations():
-    for path, source in generated().items():
-        assert path.read_text("utf-8") == source, "Run `make types`."
+SOURCE = Path(kdps.__file__).parent
 
 
 def test_at_most_12_anys_in_1000_lines():

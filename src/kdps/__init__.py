@@ -7,18 +7,17 @@ kdps.show(run)
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from kdps.api.boundaries import boundary
-from kdps.api.comparing import compare
-from kdps.api.diffing import diff
-from kdps.api.drawing import map
-from kdps.api.measuring import answers, converge, flip, measure, trace
-from kdps.api.opening import OpenModel
-from kdps.api.opening import open as open  # Public, but `from kdps import *` mustn't hide Python's own.
+from kdps.api.paper import boundary, compare, converge, map
 from kdps.api.reading import export, load, show
 from kdps.errors import KdpsError
+from kdps.questions import table
+from kdps.questions.diff.comparing import diff
+from kdps.questions.opened import OpenModel
+from kdps.questions.opened import open as open  # Public, but `from kdps import *` mustn't hide Python's own.
+from kdps.questions.table import answers, flip, measure, trace
 
 if TYPE_CHECKING:
-    from kdps.analysis.records.run import Run
+    from kdps.runner.run import Run
 
 __all__ = [
     "KdpsError",
@@ -43,5 +42,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for one tha
 
     def __getattr__(name: str) -> object:
         if name == "Run":  # It brings PyArrow, which `kdps --help` can do without.
-            return import_module("kdps.analysis.records.run").Run
+            return import_module("kdps.runner.run").Run
+        if name in table.QUESTIONS:
+            return getattr(table, name)
         raise AttributeError(f"module 'kdps' has no attribute {name!r}")

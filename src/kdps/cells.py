@@ -34,7 +34,8 @@ def structured(cell: object) -> object:
     """The list or dict that the cell holds, also as text in JSON or as pandas writes one. Else the cell itself."""
     if hasattr(cell, "tolist"):
         return cell.tolist()
-    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
+    text = cell.strip() if isinstance(cell, str) else ""
+    if not text.startswith(("[", "{")):
         return cell
     with suppress(ValueError, RecursionError):
         return json.loads(text)
@@ -43,7 +44,8 @@ def structured(cell: object) -> object:
             text
         ):  # An array is printed without commas, and Python would join its texts.
             return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
-        if isinstance(value := ast.literal_eval(text), list | dict):
+        value = ast.literal_eval(text)
+        if isinstance(value, list | dict):
             return value
     return cell
 

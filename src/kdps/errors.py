@@ -1,6 +1,7 @@
 """The errors that a user can act on, and the notices that they should see."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 Notify: TypeAlias = Callable[[str], None]
@@ -28,3 +29,14 @@ def first_line(error: BaseException) -> str:
 def caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
     """Whether the error is of that kind, or was raised from one that is."""
     return error is not None and (isinstance(error, kind) or caused_by(error.__cause__, kind))
+
+
+@contextmanager
+def from_the_extra(purpose: str, alternative: str) -> Iterator[None]:
+    """A context for importing what only the paper's maps and corpora need."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise KdpsError(
+            f"{purpose} needs {error.name}, which isn't installed. Run pip install 'kdps[paper]', or {alternative}."
+        ) from error

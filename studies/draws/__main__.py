@@ -10,8 +10,8 @@ from typing import Annotated, NamedTuple
 import typer
 
 import kdps
-from kdps.analysis.records.record import Record
-from kdps.explore.convergence import REFERENCE
+from kdps.paper.converge.outcome import REFERENCE
+from kdps.runner.columns import Record
 from studies.common import publish, run_study, table, texts_of
 
 SAME = 1e-3  # Nats within which two scores are those of one response.

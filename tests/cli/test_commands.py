@@ -95,7 +95,7 @@ def test_the_summary_names_the_option_that_helps(measure, capsys):
     assert "Raise --max-new-tokens" in hints()
     assert "--budget 15" in hints(budget=3)
     assert "--budget" not in hints()
-    assert "no rival was drawn" in hints(method="sample", k=1)
+    assert "no second response was drawn" in hints(method="sample", k=1)
 
 
 def test_reading_and_comparing_small_runs_loads_no_slow_library(measure):
@@ -103,7 +103,7 @@ def test_reading_and_comparing_small_runs_loads_no_slow_library(measure):
     script = (
         "import sys, kdps, kdps.cli.app; assert not {'numpy', 'pyarrow'} & set(sys.modules);"
         "kdps.show(sys.argv[1]); kdps.export(sys.argv[1]); import kdps.runner.pipeline;"
-        "kdps.compare([sys.argv[1]] * 2); import kdps.report.comparison;"
+        "kdps.compare([sys.argv[1]] * 2); import kdps.paper.compare.summary;"
         "slow = {'torch', 'transformers', 'matplotlib', 'sklearn', 'scipy.stats', 'umap'};"
         "assert callable(kdps.measure) and kdps.Run and not slow & set(sys.modules)"
     )

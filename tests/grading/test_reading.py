@@ -6,7 +6,7 @@ import string
 import threading
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kdps.grading.choices import Choice
@@ -104,6 +104,15 @@ def test_a_number_counts_by_its_value(name, reply, right, wrong):
         ("The answer is 12. No, wait: the answer is 14.", "14", "12"),
         ("The answer is not 5. We get 6.", "6", "5"),
         ("3 + 4 = 7. Let me know if the answer is unclear.", "7", "4"),
+        (r"**Answer:** $\frac{1}{3} \approx 0.333$", "1/3", "3"),
+        ("So the share is 2/3 (about 67%).", "2/3", "3"),
+        ("It is 10/3 ≈ 3.33.", "3.33", "3"),
+        ("12 pens are left (20 - 8).", "12", "8"),
+        ("She has 12.\n\nCheck: 12 + 8 = 20", "12", "20"),
+        ("It is 16, not 12.", "16", "12"),
+        ("The answer is 12 thousand.", "12000", "12"),
+        ("The answer is 15. I made a mistake: she has 12.", "12", "15"),
+        ("She has **12**. If she lost 2, the answer would be 10.", "12", "10"),
         ("There are seven left.", "7", "1"),
         ("答案是42，用了3步。", "42", "3"),
         ("So $y = 2x + 1$.", "1 + 2x", "1"),
@@ -124,9 +133,21 @@ def test_final_reads_what_a_reply_states(reply, right, wrong):
     assert not is_right("final", reply, wrong)
 
 
+@pytest.mark.parametrize(
+    ("reply", "target"), [("The answer is 12 or 13.", "12"), ("It is **Cusco**, not Lima.", "Lima")]
+)
+def test_final_takes_no_hedge_or_denial_for_the_target(reply, target):
+    assert not is_right("final", reply, target)
+
+
+def test_a_number_may_be_in_the_scale_that_the_prompt_asks_for():
+    assert is_right("final", "It is 12 million.", "12", "How many millions?")
+
+
 def test_final_passes_over_a_closing_number_that_only_repeats_the_prompt():
     reply = "So 120 people came in 6 days."
     assert is_right("final", reply, "120", "Each day 20 came. How many in 6 days?")
+    assert is_right("final", "She has **12** left out of **20** after losing 8.", "12", "Of 20 she lost 8.")
     assert is_right("final", reply, "6", "Each day 20 came. How long until 120?")
 
 
@@ -163,6 +184,13 @@ def test_a_label_is_told_from_a_word(name, reply, label):
         ("Answer: b", "elm"),
         ("A. oak\nB. elm\nC. ash\n\nAnswer: C", "ash"),
         ("A. oak\nB. elm\nC. ash", None),
+        ("A. oak: incorrect\nB. elm: incorrect\nC. ash: correct", "ash"),
+        ("A. oak has acorns, so no.\nB. elm has none.\n\nSo I choose C.", "ash"),
+        ("A. oak has acorns.\nB. elm has none.", None),
+        ("A. oak\n\nB. elm has no acorns.", "oak"),
+        ("It is an ash, not an oak or elm.", "ash"),
+        ("I'd go with C, though B is possible.", "ash"),
+        ("A. oak: acorns.\nB. elm: none.\n\nTherefore it must be the elm.", "elm"),
         ("It may be oak or elm.", None),
         ("The answer is A or B.", None),
         ("The answer is not B.", None),
@@ -204,6 +232,15 @@ def test_final_knows_the_choices_that_a_prompt_lists(prompt, target):
         ("There are three.", "3", True),
         ("这是Python写的。", "Python", True),
         ("1988년에", "1988", True),
+        (r"It is $\dfrac{3}{4}$.", "3/4", True),
+        ("It is ¾.", "0.75", True),
+        (r"It is $1\frac{1}{2}$.", "1 1/2", True),
+        ("Some 2.5 million.", "2500000", True),
+        ("Sung by the group **Platters**.", "The Platters", True),
+        ("There are three:\n1. Pilot\n2. War", "one", False),
+        ("It is one of the best.", "one", False),
+        ("Not Henry. I think so.", "Henry I", False),
+        ("They played Fix It.", '"Fix It"', True),
         ("Yorkshire", "York", False),
         ("It is 45, 5.5, 5/8 or -5.", "5", False),
         ("One of them.", "1", False),
@@ -363,3 +400,16 @@ ODD_TEXT = st.text(
 def test_more_text_keeps_what_was_certain(text, more):
     assert folded(text + more).startswith(certainly_folded(text))
     assert stem(normalized(text + more)).startswith(stem(text))
+
+
+@given(
+    st.lists(
+        st.sampled_from(["one", " ", "of", "\n", "1", ".", ")", r"\frac{", "}{", "2", "}", "½", "x"]),
+        max_size=8,
+    )
+)
+@settings(max_examples=3000)
+def test_a_settled_number_is_never_an_item_or_part_of_a_fraction(pieces):
+    rule, text = rule_for("contains-target", {}, [], ["one", "2"]), "".join(pieces)
+    for cut in range(len(text)):
+        assert not rule.is_settled(text[:cut]) or rule.answer(text) == "yes", text[:cut]

@@ -6,7 +6,7 @@ import kdps
 from kdps.errors import PromptError
 from kdps.grading.choices import Choice, choices_of
 from kdps.grading.targets import choose_reading, open_answers, right_choices
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 
 WORDS, NUMBERS = ["red", "green", "blue"], ["9", "1", "2"]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 from tiny import BOS, sentencepiece_tokenizer, tiny_tokenizer
 

@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerFast
 from kdps.errors import PromptError
 from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 from tiny import BOS, END_OF_TURN, EOS, TEMPLATE, VOCABULARY, tiny_tokenizer
 

@@ -1,7 +1,7 @@
 import pytest
 
+from kdps.options.groups import Selection
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,9 @@ import pytest
 from huggingface_hub.errors import GatedRepoError
 
 from kdps import KdpsError
+from kdps.options.groups import Selection
 from kdps.prompts.corpora import CORPORA
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
 
 TURNS = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user", "assistant")]
 TRANSCRIPT = "\n\nHuman: Why?\n\nAssistant: Because.\n\nHuman: Oh.\n\nAssistant: Yes."

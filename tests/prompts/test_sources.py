@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from kdps import KdpsError
 from kdps.grading.targets import open_answers
+from kdps.options.groups import Selection
 from kdps.prompts.sources import read_prompts
-from kdps.settings.selection import Selection
 
 AWKWARD = [
     "NA",

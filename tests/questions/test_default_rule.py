@@ -5,6 +5,7 @@ import pytest
 import kdps
 from scripted import CHAT_TOKENIZER, scripted
 from tiny import tiny_model
+from vllm_stand_in import StandIn
 
 QUIZ = {"prompt": "Keys?", "options": ["oak", "ash"], "right": "B"}
 REPLIES = {
@@ -43,8 +44,9 @@ def test_a_target_alone_gives_a_readers_verdict(row, rule, answer, is_right, mod
     )
     kdps.show(run)
     shown = " ".join(capsys.readouterr().out.split())
+    assert run.settings.max_new_tokens == (256 if answer == "9" else 32)
     assert f"(--answer {rule}), since" in shown
-    assert ("name the target" in shown) == (rule == "contains-target")
+    assert ("names the target" in shown) == (rule == "contains-target")
 
     found = kdps.diff([row], model, model, target="right", **CHAT)
     assert (found["answer"], found["comparisons"][0]["right_after"]) == (rule, is_right)
@@ -106,3 +108,20 @@ def test_a_chosen_rule_resumes_only_a_run_with_that_rule(tmp_path):
     kdps.answers(rows, tiny_model(), out=tmp_path / "given", answer="normalized", **options)
     with pytest.raises(kdps.KdpsError, match=r"--answer.*normalized.*not.*contains-target"):
         kdps.answers(rows, tiny_model(), out=tmp_path / "given", **options)
+
+
+def test_a_dry_run_names_the_rule_and_asks_no_server(cli, model, tmp_path):
+    for each in model, CHAT_TOKENIZER:
+        each.save_pretrained(tmp_path)
+    (tmp_path / "sums.csv").write_text("prompt,right\nEggs?,9\n")
+    with StandIn(model, CHAT_TOKENIZER, key="unknown") as server:
+        options = "--model", tmp_path, "--server", server.url, "--target", "right"
+        code, _, notices = cli("answers", tmp_path / "sums.csv", *options, "--dry-run")
+    assert (code, "--answer final" in notices) == (0, True)
+
+
+def test_a_run_whose_function_failed_at_once_takes_mended_rows(measure, tmp_path):
+    options = {"answer": lambda text, row: row["gold"], "out": tmp_path}
+    with pytest.raises(kdps.KdpsError, match="KeyError"):
+        measure([{"prompt": "x"}], **options)
+    assert measure([{"prompt": "x", "gold": "1"}], **options)[0]["best_key"] == "1"

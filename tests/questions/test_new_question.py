@@ -19,20 +19,23 @@ import sys, kdps
 model, server = sys.argv[1:]
 for out, options in {"local": {}, "served": {"server": server}, "ray": {"workers": 1}}.items():
     for _ in range(1 + (out == "local")):
-        kdps.measure(["the cat", "", "a hat"], model, phrase="ran in", out=out, **options)
+        kdps.phrase(["the cat", "", "a hat"], model, text="ran in", out=out, **options)
     kdps.export(out, f"{out}.jsonl")
 kdps.show("ray")
+kdps.map("local", "page", projection="pca", kind="heatmap")
 """
 
 
 @pytest.mark.slow
-def test_a_new_question_is_one_module_and_its_option(model_folder, tokenizer, tmp_path):
+def test_a_new_question_is_one_folder_and_one_line(model_folder, tokenizer, tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
-    option, module = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    *modules, line = re.findall(r"```python\n# ([\w/.]+).*?\n(.*?)```", manual, re.DOTALL)
     package = shutil.copytree(Path(kdps.__file__).parent, tmp_path / "source" / "kdps")
-    (package / "questions" / "phrase.py").write_text(module)
-    settings = package / "settings" / "measuring.py"
-    settings.write_text(settings.read_text().replace("    window: ", f"{option}    window: "))
+    (package / "questions" / "phrase").mkdir()
+    for name, source in [("questions/phrase/__init__.py", ""), *modules]:
+        (package / name).write_text(source)
+    with (package / line[0]).open("a") as table:
+        table.write(f"from kdps.questions.phrase.options import PhraseOptions\n{line[1]}")
 
     environment = os.environ | {"PYTHONPATH": str(package.parent), "RAY_worker_niceness": "0"}
     with StandIn(tiny_model(), tokenizer) as server:
@@ -49,3 +52,10 @@ def test_a_new_question_is_one_module_and_its_option(model_folder, tokenizer, tm
         )
     assert "Resuming: 2 of 3" in done.stderr
     assert f"log p  {first:.2f}"[:-1] in done.stdout
+
+    assert "The phrase reaches" in done.stdout
+    assert '"Log p"' in (tmp_path / "page" / "report.html").read_text()
+    asked = subprocess.run(
+        [sys.executable, "-m", "kdps", "phrase", "--help"], env=environment, capture_output=True
+    )
+    assert b"--text" in asked.stdout

@@ -13,7 +13,7 @@ from kdps.grading.rules import rule_for
 from kdps.grading.thoughts import FAMILIES, as_delivered
 from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 from tiny import plain_logprobs, plain_score, tiny_model, tiny_tokenizer
 

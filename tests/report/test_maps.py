@@ -1,12 +1,15 @@
+import sys
+
 import numpy as np
 import pytest
 from matplotlib.text import Text
+from sklearn.decomposition import PCA
 
 import kdps
-from kdps.analysis.surface import placement
-from kdps.analysis.surface.heights import surface_of
-from kdps.analysis.surface.placement import Placer
-from kdps.settings.view import View
+from kdps.paper.maps import placement
+from kdps.paper.maps.heights import surface_of
+from kdps.paper.maps.placement import Placer
+from kdps.paper.options import View
 
 PROMPTS = [f"the cat {n}" for n in range(30)]
 
@@ -101,3 +104,22 @@ def test_a_page_holds_only_the_columns_that_the_run_uses_or_the_user_names(measu
     assert held(kdps.compare, run, measure(rows, target="right"), by="team") == [True, True, False]
     with pytest.raises(kdps.KdpsError, match="no column 'taem'"):
         held(kdps.map, run, columns="taem")
+
+
+def test_pca_finds_the_axes_that_scikit_learn_does():
+    for count in 3, 40:
+        points = (np.random.default_rng(count).normal(size=(count, 16)) * np.arange(16, 0, -1)).astype(
+            np.float32
+        )
+        expected = PCA(2).fit_transform(points)
+        expected = (expected - expected.min(axis=0)) / np.ptp(expected, axis=0)
+        assert placement.project(points, "pca")[0] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("module", "options"), [("umap", {}), ("sentence_transformers", {"embed_model": "some/model"})]
+)
+def test_what_the_extra_brings_is_named_where_it_is_missing(module, options, measure, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(kdps.KdpsError, match=rf"needs {module}.*pip install 'kdps\[paper\]'"):
+        kdps.map(measure(PROMPTS, max_new_tokens=1), **options)

@@ -11,7 +11,7 @@ import kdps
 from kdps.api import touring
 from kdps.escaping import visible
 from kdps.report.figures import label
-from kdps.report.ratios import ratio
+from kdps.report.numbers import ratio
 from tiny import tiny_model
 
 AWKWARD = [

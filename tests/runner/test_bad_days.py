@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 
 import kdps
+from kdps.questions.measure.options import MeasureOptions
 from kdps.store.parts import list_parts
-from kdps.store.writer import open_run
+from kdps.store.writer import writing_run
 from stored import stored_indices
 
 PROMPTS = [f"the cat {n}" for n in range(16)]
@@ -170,7 +171,10 @@ def test_a_read_only_folder(measure):
 
 
 def test_a_second_writer_is_refused(measure, tmp_path):
-    with open_run(tmp_path), pytest.raises(kdps.KdpsError, match="Another kdps is writing"):
+    with (
+        writing_run(tmp_path, MeasureOptions),
+        pytest.raises(kdps.KdpsError, match="Another kdps is writing"),
+    ):
         measure(PROMPTS, out=tmp_path)
 
 

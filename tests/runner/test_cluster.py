@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 import kdps
+from kdps.options.groups import Runtime
 from kdps.runner.cluster.resources import share_out
-from kdps.settings.runtime import Runtime
 from stored import stored_indices
 from tiny import END_OF_TURN, tiny_model
 
@@ -38,7 +38,7 @@ class Frail(LlamaForCausalLM):
 
 HEAD = """
 from kdps.runner.cluster.runtime import connected
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 
 with connected(Runtime()):
     import ray

@@ -4,34 +4,62 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
 
 from kdps.escaping import out_of
 from kdps.models.sources import StrPath
-from kdps.settings.keywords import ExportOptions, ShowOptions
-from kdps.settings.reading import Export, Listing
-from kdps.settings.request import Request
+from kdps.options.groups import Thresholds
+from kdps.options.keywords import taking, writing
+from kdps.questions.table import open_run
 
 if TYPE_CHECKING:
-    from kdps.analysis.records.run import Run
+    from kdps.runner.run import Run
+
+
+class ShowOptions(Thresholds):
+    """Summarise a run, and list the prompts that are closest to another answer.
+
+    Example: kdps show runs/first --top 20 --epsilon 0.25
+    """
+
+    command = "show"
+    without = ("delta", "lambda_")
+
+    top: int = Field(default=5, ge=0, description="How many prompts to list.")
+
+
+class ExportOptions(Thresholds):
+    """Write one record per prompt, in input order.
+
+    Example: kdps export runs/first --out first.csv
+    """
+
+    command = "export"
+
+    format: Literal["jsonl", "csv", "parquet"] | None = Field(
+        default=None, description="By default --out's ending, or jsonl."
+    )
 
 
 def load(run: StrPath | Run) -> Run:
     """Open a run folder, finished or not."""
-    from kdps.analysis.records.run import Run
+    from kdps.runner.run import Run
 
-    return run if isinstance(run, Run) else Run(Path(run))
+    return run if isinstance(run, Run) else open_run(Path(run))
 
 
-def show(run: StrPath | Run, **options: Unpack[ShowOptions]) -> None:
+@taking(ShowOptions)
+def show(run: StrPath | Run, options: ShowOptions) -> None:
     """Print a run's summary, with the `top` prompts nearest the boundary and the strata of `epsilon`."""
     from kdps.report.terminal import print_summary
 
-    listing = Request("show", options).get(Listing)
-    print_summary(load(run), listing)
+    print_summary(load(run), options.top, options)
 
 
-def export(run: StrPath | Run, out: StrPath | None = None, **options: Unpack[ExportOptions]) -> None:
+@writing(ExportOptions)
+def export(run: StrPath | Run, out: StrPath | None, options: ExportOptions) -> None:
     """Write one record per prompt to `out`, or to standard output.
 
     The `format` is by default the one that `out` ends in, and otherwise JSON Lines. `epsilon` adds each prompt's
@@ -40,12 +68,12 @@ def export(run: StrPath | Run, out: StrPath | None = None, **options: Unpack[Exp
     from kdps.report.progress import notify
     from kdps.store.export import WRITERS, export_to_file, export_to_stream
 
-    run, chosen = load(run), Request("export", options).get(Export)
+    run = load(run)
     ending = Path(out or "").suffix.lower().removeprefix(".")
-    format = chosen.format or (ending if ending in WRITERS else "jsonl")
+    format = options.format or (ending if ending in WRITERS else "jsonl")
     if len(run) < run.manifest.prompt_count:
         notify(f"So far there are results for only {out_of(len(run), run.manifest.prompt_count)}.")
     if out is None:
-        export_to_stream(run.records(chosen), format, sys.stdout)
+        export_to_stream(run.records(options), format, sys.stdout)
     else:
-        export_to_file(run.records(chosen), format, Path(out))
+        export_to_file(run.records(options), format, Path(out))

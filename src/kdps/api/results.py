@@ -1,12 +1,11 @@
-"""The dicts that `boundary`, `compare`, `diff` and `converge` return."""
+"""The dicts that `boundary`, `compare` and `converge` return."""
 
 from matplotlib.figure import Figure
 
-from kdps.analysis.boundary.outcome import BoundarySummary
-from kdps.analysis.comparison.outcome import PromptRow
-from kdps.analysis.comparison.summary import ComparisonSummary
-from kdps.analysis.convergence import Tables
-from kdps.analysis.diff.summary import DiffRow, DiffSummary
+from kdps.paper.boundary.outcome import BoundarySummary
+from kdps.paper.compare.findings import ComparisonSummary
+from kdps.paper.compare.outcome import PromptRow
+from kdps.paper.converge.outcome import Tables
 
 
 class BoundaryResult(BoundarySummary):
@@ -16,11 +15,6 @@ class BoundaryResult(BoundarySummary):
 class ComparisonResult(ComparisonSummary):
     prompts: list[PromptRow]
     figures: dict[str, Figure]  # Empty without `out`.
-
-
-class DiffFindings(DiffSummary):
-    prompts: list[DiffRow]
-    figures: dict[str, Figure]  # Empty without `out`, or with one rival.
 
 
 class ConvergenceResult(Tables):

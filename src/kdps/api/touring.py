@@ -4,16 +4,11 @@ from __future__ import annotations
 
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
-from kdps.api.measuring import answers, flip, model_spec
-from kdps.api.opening import open as open_model
-from kdps.api.opening import request_for
-from kdps.settings.exploring import Grid
-from kdps.settings.view import View
-
-if TYPE_CHECKING:
-    from kdps.api.opening import OpenModel
+from kdps.paper.options import BoundaryOptions, View
+from kdps.questions.opened import open as open_model
+from kdps.questions.table import answers, flip
 
 QUIZ = "quiz.csv"
 # A base model answers briefly only after examples.
@@ -37,11 +32,12 @@ _ENDING = _Ending(stop="\n", max_new_tokens=8)
 
 def tour(name: str, out: Path) -> list[str]:
     """Write the runs, the quiz and report.html to `out`. Returns the most telling finding of each run."""
-    from kdps.analysis.boundary.outcome import Boundary
-    from kdps.analysis.surface.heights import surface_of
-    from kdps.analysis.surface.placement import Placer
     from kdps.models.embedder import embed
-    from kdps.report.page.tour import write_tour
+    from kdps.paper.boundary.outcome import Boundary
+    from kdps.paper.boundary.search import find_boundary
+    from kdps.paper.folders import write_tour
+    from kdps.paper.maps.heights import surface_of
+    from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
     from kdps.store.files import check_owned, claim, replacing
 
@@ -61,17 +57,7 @@ def tour(name: str, out: Path) -> list[str]:
         flips = flip(
             rows, model, out=out / "flips", template=TEMPLATE, target="answer", max_edits=1, **_ENDING
         )
-        _find_boundary(model, out / "boundary")
+        plane = BoundaryOptions(out=out / "boundary", choices="Paris,Tokyo,Cairo", resolution=RESOLUTION)
+        find_boundary(CORNERS, model, plane)
     placer = Placer(View(projection="pca"), embed, notify)
     return write_tour(out, surface_of(odds, placer), surface_of(flips, placer), Boundary(out / "boundary"))
-
-
-def _find_boundary(model: OpenModel, out: Path) -> None:
-    """As `kdps.boundary`, without its picture."""
-    from kdps.explore.boundary.search import find_boundary
-    from kdps.report.progress import ProgressBar
-
-    options = {"choices": "Paris,Tokyo,Cairo", "resolution": RESOLUTION}
-    request, source = request_for("boundary", model, None, options)
-    with ProgressBar(shown=True) as bar:
-        find_boundary(out, CORNERS, request.get(Grid), model_spec(request, source, None), bar)

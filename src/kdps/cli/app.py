@@ -1,27 +1,21 @@
 """The `kdps` program."""
 
+import argparse
 import atexit
 import gc
 import inspect
 import sys
+from pathlib import Path
 
 import typer
 
-from kdps.cli.answers import answers
-from kdps.cli.boundary import boundary
-from kdps.cli.compare import compare
-from kdps.cli.converge import converge
+from kdps.cli import commands
 from kdps.cli.demo import demo
-from kdps.cli.diff import diff
-from kdps.cli.export import export
-from kdps.cli.flip import flip
-from kdps.cli.map import map
-from kdps.cli.measure import measure
-from kdps.cli.options import Function
-from kdps.cli.show import show
-from kdps.cli.trace import trace
+from kdps.cli.flags import Function
 from kdps.errors import KdpsError
 from kdps.escaping import visible
+from kdps.questions.table import QUESTIONS
+from kdps.store.files import remove_claimed
 
 app = typer.Typer(
     help="How close is a language model to changing its answer?",
@@ -31,14 +25,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_ASKING = {name: commands.command_for(kind) for name, kind in QUESTIONS.items() if name != "diff"}
 GROUPS: dict[str, list[Function]] = {
     "Start here": [demo],
-    "Ask a model": [answers, diff, flip, trace, measure],
-    "Read the results": [show, map, export, compare],
-    "Study the boundary": [boundary, converge],
+    "Ask a model": [_ASKING.pop("answers"), commands.diff, *_ASKING.values()],
+    "Read the results": [commands.show, commands.map, commands.export, commands.compare],
+    "Study the boundary": [commands.boundary, commands.converge],
 }
-for group, commands in GROUPS.items():
-    for command in commands:
+for group, members in GROUPS.items():
+    for command in members:
         about, _, example = inspect.cleandoc(command.__doc__ or "").partition("\n\nExample: ")
         app.command(help=about, epilog=f"Example: {example}", rich_help_panel=group)(command)
 
@@ -51,7 +46,18 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that lack a prompt's letters.
     try:
+        _withdraw_verdict(sys.argv[1:])
         app(prog_name="kdps")
     except KdpsError as error:
         print(f"Error: {visible(str(error))}", file=sys.stderr)
         sys.exit(2)
+
+
+def _withdraw_verdict(arguments: list[str]) -> None:
+    """Remove the earlier verdict of a `kdps diff` now, since Typer refuses a mistyped flag before the command runs."""
+    if arguments[:1] == ["diff"] and {"-h", "--help"}.isdisjoint(arguments):
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--out", nargs="?", type=Path)
+        out = parser.parse_known_args(arguments)[0].out
+        if out:
+            remove_claimed(out, "diff")

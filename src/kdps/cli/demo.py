@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from kdps.api import touring
-from kdps.cli.options import ModelName
-from kdps.cli.running import resumable
+from kdps.cli.commands import ModelName, writing_runs
 from kdps.escaping import visible
 
 
@@ -19,7 +18,7 @@ def demo(
 
     Example: kdps demo
     """
-    with resumable():
+    with writing_runs({"out": out}):
         findings = touring.tour(model, out)
     for number, finding in enumerate(findings, 1):
         print(
@@ -33,4 +32,4 @@ def demo(
         "\nNext, see what makes a chat model lose a right answer. Then put your own questions in that file."
     )
     print(f"  kdps flip {quiz} --model HuggingFaceTB/SmolLM2-135M-Instruct \\")
-    print(f"      --answer contains-target --target answer --limit 4 --max-edits 1 --out {further}")
+    print(f"      --target answer --limit 4 --max-edits 1 --out {further}")

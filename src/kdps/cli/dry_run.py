@@ -1,45 +1,29 @@
 """The `--dry-run` of every command that takes prompts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from kdps.api.measuring import as_shown, model_spec, read_for
-from kdps.errors import KdpsError
 from kdps.escaping import counted, quoted, visible
-from kdps.settings.request import Request
-from kdps.settings.selection import Selection
+from kdps.options.settings import Settings
+from kdps.questions.asking import as_shown, read_for
+from kdps.questions.opened import spec_for
 
 if TYPE_CHECKING:
     from kdps.runner.dry_run import Preview
 
-DryRun = Annotated[
-    bool,
-    typer.Option(
-        "--dry-run", help="Only show the first prompts, choices and targets as tokens. Loads no weights."
-    ),
-]
 
-
-def print_dry_run(request: Request, prompts: str | Sequence[str], model: str, tokenizer: str | None) -> None:
+def print_dry_run(prompts: str | Sequence[str], model: str, settings: Settings) -> None:
     from kdps.report.progress import notify
     from kdps.runner.dry_run import previews
 
-    rows = read_for(request, prompts, notify)
-    rows, spec = as_shown(rows, request.get(Selection), model_spec(request, model, tokenizer))
+    rows, settings = read_for(prompts, settings, notify)
+    rows, spec = as_shown(rows, spec_for(model, settings))
     found = list(previews(rows, spec, notify))
     print(*_lines(found, len(rows)), sep="\n")
     if any(preview.error for preview in found):
         raise typer.Exit(1)
-
-
-def required(out: Path | None) -> Path:
-    """The folder, which only a dry run can do without."""
-    if out is None:
-        raise KdpsError("Give --out, the folder to write, or --dry-run.")
-    return out
 
 
 def _lines(previews: Iterable["Preview"], total: int) -> Iterator[str]:

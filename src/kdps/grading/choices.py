@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from kdps.cells import is_missing, lookup, root_of, structured
 from kdps.errors import Notify, PromptError
 from kdps.grading.mentions import Mentions
 from kdps.grading.normalizing import normalized
-from kdps.prompts.edits.listing import Listing, letters
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 
 # A label at the start of a line, or one in brackets anywhere, and the text up to the next.
 _LABELLED = re.compile(
@@ -48,8 +47,15 @@ def choices_of(settings: Settings, row: Mapping[str, object]) -> list[Choice]:
     return [Choice(choice.text, label, is_listed=True) for choice, label in zip(choices, labels, strict=True)]
 
 
-def listing_of(choices: Sequence[Choice]) -> Listing:
-    return Listing([choice.label or "" for choice in choices], [choice.text.strip() for choice in choices])
+def letters(count: int) -> tuple[str, ...]:
+    """Labels for that many choices. Past Z they are numbers."""
+    if count <= len(ascii_uppercase):
+        return tuple(ascii_uppercase[:count])
+    return tuple(str(at + 1) for at in range(count))
+
+
+def listing(choices: Sequence[Choice]) -> str:
+    return "\n".join(f"{choice.label}. {choice.text.strip()}" for choice in choices)
 
 
 def mentions_of(choices: Sequence[Choice], prompt: str) -> Mentions:
@@ -128,7 +134,7 @@ def with_choice_columns(
         f"The choices are the cells of the columns {', '.join(names)}. "
         f"To score the names themselves: --choices '{literal}'."
     )
-    return replace(settings, choices=braced)
+    return settings.changed(choices=braced)
 
 
 def _in_cell(cell: object) -> list[Choice]:

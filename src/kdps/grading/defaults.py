@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from kdps.cells import lookup
 from kdps.errors import PromptError
 from kdps.grading.choices import choices_in_prompt
-from kdps.grading.final import as_expression
+from kdps.grading.final_value import as_expression
 from kdps.grading.targets import open_answers
-from kdps.settings.measuring import Settings
+from kdps.options.settings import S, Settings
 from kdps.store.records import Prompt
 
 FREE_CHOICE = "the model chooses in its own words"
+WORKING_TOKENS = 256  # The default limit of a reply that works its answer out.
+VALUES = "the targets are numbers or formulas"
 NO_TARGET = "there is no target"
 _READS = {
     "normalized": "its whole text, whatever the case and punctuation",
@@ -21,7 +22,7 @@ _READS = {
 }
 
 
-def with_default_rule(settings: Settings, prompts: Iterable[Prompt]) -> Settings:
+def with_default_rule(settings: S, prompts: Iterable[Prompt]) -> S:
     """The settings with a rule for open responses. Their `chat` must be decided."""
     rule = "normalized"
     if settings.choices:
@@ -34,15 +35,23 @@ def with_default_rule(settings: Settings, prompts: Iterable[Prompt]) -> Settings
         reason = NO_TARGET
     else:
         rule, reason = _rule_for_targets(prompts, settings.target)
-    return replace(settings, answer=rule, answer_reason=reason)
+    return settings.changed(answer=rule, answer_reason=reason)
+
+
+def is_worked_out(prompts: Iterable[Prompt], settings: Settings) -> bool:
+    """Whether a chat model's answers would come only after their working."""
+    return (
+        settings.awaits_rule
+        and with_default_rule(settings.changed(chat=True), prompts).answer_reason == VALUES
+    )
 
 
 def rule_sentence(settings: Settings) -> str | None:
     """Which rule kdps chose and why, if it chose one."""
-    if settings.answer_reason is None or settings.answer not in _READS:
+    if settings.answer_reason is None or settings.rule not in _READS:
         return None
     return (
-        f"A reply is judged by {_READS[settings.answer]} (--answer {settings.answer}), "
+        f"A reply is judged by {_READS[settings.rule]} (--answer {settings.rule}), "
         f"since {settings.answer_reason}."
     )
 
@@ -59,5 +68,5 @@ def _rule_for_targets(prompts: Iterable[Prompt], column: str) -> tuple[str, str]
     if choices > rows / 2:
         return "final", "the targets are among the choices that the prompts list"
     if values > rows / 2:
-        return "final", "the targets are numbers or formulas"
+        return "final", VALUES
     return "contains-target", "a chat model answers in sentences"

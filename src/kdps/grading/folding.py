@@ -46,7 +46,8 @@ def certainly_folded(text: str) -> str:
     """What the folded text begins with, however it goes on. It never ends within a number."""
     text = plain(text)
     tail = text[len(text.rstrip(_WITHIN_A_NUMBER + "*_")) :]
-    if digit := re.search(r"\d", tail):
+    digit = re.search(r"\d", tail)
+    if digit:
         text = text[: len(text) - len(tail) + digit.start()]
     elif not text[-1:].isascii() or text.endswith(("=", "<", ">")):  # A combining mark may change it.
         text = text[:-1]

@@ -27,7 +27,8 @@ class Rule:
 
     def key(self, text: str) -> str:
         """The name under which the text's answer is stored. Texts without an answer share one."""
-        return NO_MATCH if (answer := self.answer(text)) is None else answer
+        answer = self.answer(text)
+        return NO_MATCH if answer is None else answer
 
     def is_answered(self, unfinished: str) -> bool:
         """Whether a text that is cut off got as far as its answer."""
@@ -37,4 +38,5 @@ class Rule:
     def right_answers(self, targets: Iterable[str]) -> set[str]:
         """The answers that the targets stand for. A target in which the rule finds none is that answer itself."""
         read = self.of_target or (self.bare or self).answer
-        return {target if (answer := read(target)) is None else answer for target in targets}
+        answers = ((target, read(target)) for target in targets)
+        return {target if answer is None else answer for target, answer in answers}

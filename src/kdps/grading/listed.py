@@ -1,22 +1,20 @@
 """Writes each row's choices into its prompt: where `--template` asks for them, or for a chat model."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from kdps.cells import lookup, structured
 from kdps.errors import PromptError
-from kdps.grading.choices import choices_of, listing_of, with_choice_columns
+from kdps.grading.choices import choices_of, listing, with_choice_columns
 from kdps.grading.defaults import with_default_rule
+from kdps.options.settings import Settings
 from kdps.prompts.template import built
-from kdps.settings.measuring import Settings
-from kdps.settings.selection import Selection
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt
 
 CHOICES_COLUMNS = ("choices", "options", "question.choices")
 
 
-def with_listed_choices(prompts: PromptTable, selection: Selection, settings: Settings) -> PromptTable:
+def with_listed_choices(prompts: PromptTable, settings: Settings) -> PromptTable:
     """The prompts with their choices: where the template has them, or without a template, at the end."""
     if not settings.lists_choices:
         return prompts
@@ -24,10 +22,10 @@ def with_listed_choices(prompts: PromptTable, selection: Selection, settings: Se
 
     def listed(prompt: Prompt) -> Prompt:
         with suppress(PromptError):  # That row fails later, with its reason.
-            listing = str(listing_of(choices_of(settings, prompt.columns)))
-            if selection.template is None:
-                return prompt.with_text(f"{prompt.text}\n{listing}")
-            return prompt.with_text(built(selection.template, prompt.columns, listing)[: selection.max_chars])
+            lines = listing(choices_of(settings, prompt.columns))
+            if settings.template is None:
+                return prompt.with_text(f"{prompt.text}\n{lines}")
+            return prompt.with_text(built(settings.template, prompt.columns, lines)[: settings.max_chars])
         return prompt
 
     return PromptTable.of(map(listed, prompts))
@@ -38,15 +36,15 @@ def for_a_chat_model(prompts: PromptTable, settings: Settings) -> Settings:
 
     Without `--choices`, it then chooses in its own words. Prompts that spell out their choices stay as they are.
     """
-    if not settings.choices and settings.answer in (None, "final", "first-mention"):
+    if not settings.choices and settings.rule in (None, "final", "first-mention"):
         column = next((name for name in CHOICES_COLUMNS if _holds_choices(prompts[0], name)), None)
         if column is None or column == settings.target:
             return settings
-        own = replace(settings, choices=(column,), answer=settings.answer or "final")
-        settings = own if settings.answer else with_default_rule(own, prompts)
+        own = settings.changed(choices=(column,), answer=settings.rule or "final")
+        settings = own if settings.rule else with_default_rule(own, prompts)
     if not settings.choices:
         return settings
-    listed = replace(settings, lists_choices=True)
+    listed = settings.changed(lists_choices=True)
     are_letters = all(len(choice) == 1 for choice in settings.choices)
     cells = _with_columns(listed if are_letters else settings, prompts)
     is_per_row = cells.choices_column is not None or cells.choice_columns

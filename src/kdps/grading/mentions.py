@@ -1,13 +1,16 @@
 """Finds where a text names a target, a choice or a choice's label."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from kdps.grading.folding import WORD_PART, certainly_folded, folded
-from kdps.grading.normalizing import stem, with_plain_numbers
+from kdps.grading.folding import FRACTIONS, WORD_PART, certainly_folded, folded
+from kdps.grading.normalizing import plain_number, stem, with_plain_numbers
 from kdps.grading.spans import NUMBER_WORDS
+from kdps.grading.values import SCALES
 
 _PAUSE = r"""[\s,.:;'"()-]"""
 _MONTH = "January|February|March|April|May|June|July|August|September|October|November|December"
@@ -20,6 +23,11 @@ _GOES_ON_AS_A_WORD = re.compile(r" (?!(?:is|and|or|nor|because|since|as|seems|fi
 _SENTENCE_START = re.compile(r"""(?:\A|[.!?:\n"(>#-]) *\Z""")
 _NAMED_AS_A_LABEL = re.compile(r"(?i)(?:option|choice) \Z")
 _NEXT_WORD = re.compile(r"\n|\w\W")
+_NEGATION = re.compile(
+    r"(?i)(?:\bnot|n't(?: be)?) (?:(?:the |an? )?\S+ n?or )?(?:option |choice |the |an? )?\(?\Z"
+)
+_FRACTION = re.compile(rf"(?P<whole>\d)?(?:\\[dt]?frac\{{(\d+)\}}\{{(\d+)\}}|(?P<sign>[{FRACTIONS}]))")
+_FIRST_ITEM = re.compile(r"(?m)^ *1[.)] ")
 _LOOKS_BACK = 12  # Characters.
 
 
@@ -31,10 +39,25 @@ class Mention(NamedTuple):
     end: int
     has_label: bool
 
+    def is_negated_in(self, text: str) -> bool:
+        return bool(_NEGATION.search(text[max(self.start - 40, 0) : self.start]))
+
 
 def searchable(text: str) -> str:
     """The text in which names are looked for."""
-    return with_plain_numbers(folded(text))
+    return _with_plain_values(folded(text))
+
+
+def _with_plain_values(text: str) -> str:
+    def with_slash(fraction: re.Match[str]) -> str:
+        parts = (
+            unicodedata.normalize("NFKC", fraction["sign"]).split("⁄")
+            if fraction["sign"]
+            else fraction.group(2, 3)
+        )
+        return f"{fraction['whole'] or ''} {'/'.join(parts)}".lstrip()
+
+    return with_plain_numbers(_FRACTION.sub(with_slash, text))
 
 
 class Mentions:
@@ -60,10 +83,11 @@ class Mentions:
 
     def within(self, text: str) -> Iterator[Mention]:
         """Each mention in a text that is `searchable`."""
+        first_item = _FIRST_ITEM.search(text)
         for match in self._pattern.finditer(text):
             name = match[0] if match[0] in self._answers else self._names[(match.lastindex or 1) - 1]
-            if not _is_a_word(match):
-                has_label = name in self._labels or name in self._labelled
+            has_label = name in self._labels or name in self._labelled
+            if not (_is_a_word(match) or (not has_label and _numbers_an_item(match, first_item))):
                 yield Mention(self._answers[name], match.start(), match.end(), has_label)
 
     def first(self, text: str) -> str | None:
@@ -71,11 +95,12 @@ class Mentions:
 
     def is_first_settled(self, text: str) -> bool:
         """Whether a name is found for good, and no other answer's name that starts as early may be under way."""
-        text = with_plain_numbers(certainly_folded(text))
+        text = _with_plain_values(certainly_folded(text))
         mention = next(self.within(text), None)
         if mention is None or not is_past(text, mention.end):
             return False
-        if mention.has_label and not _NEXT_WORD.search(text, mention.end):
+        is_one = text[mention.start : mention.end].casefold() == "one"
+        if (mention.has_label or is_one) and not _NEXT_WORD.search(text, mention.end):
             return False
         written = stem(text[mention.start :])
         return not any(
@@ -85,12 +110,13 @@ class Mentions:
 
 def is_past(text: str, end: int) -> bool:
     """Whether the text goes on far enough to show that a word or number has ended at that place."""
-    return bool(text[end : end + 3].strip(".,/:")) and text[end:] != "\n"
+    return bool(text[end : end + 3].strip(".,/:")) and text[end:] not in ("\n", ")")
 
 
 def _bare(name: str) -> str:
     name = " ".join(searchable(name).split())
-    return name.rstrip(".。") or name
+    is_quoted = len(name) > 2 and name[0] == name[-1] == '"'
+    return (name[1:-1] if is_quoted else name).rstrip(".。") or name
 
 
 def _with_labels(labels: Mapping[str, str], names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -101,11 +127,12 @@ def _with_labels(labels: Mapping[str, str], names: Mapping[str, str]) -> Iterato
 
 
 def _other_wordings(name: str, is_a_choice: bool) -> Iterator[str]:
-    """The name without its article, a small number as a word or in digits, and a date in each order."""
+    """The name without its article or preposition, a small number as a word or in digits, and a date in each order."""
     article, _, rest = name.partition(" ")
     # Alone, a common word may be anywhere: "who" doesn't name The Who. Among a few choices, it tells enough.
-    is_telling = " " in rest or (article.islower() and rest.istitle()) or (is_a_choice and len(rest) > 1)
-    if article.casefold() in ("the", "a", "an") and is_telling:
+    is_a_name = rest.istitle() and (article.islower() or len(rest) > 6)
+    is_telling = " " in rest or is_a_name or (is_a_choice and len(rest) > 1)
+    if article.casefold() in ("the", "a", "an", "in", "at", "during", "since", "from", "by") and is_telling:
         yield rest
     first, space, rest = name.partition(" ")
     for number, word in enumerate(NUMBER_WORDS):
@@ -113,12 +140,28 @@ def _other_wordings(name: str, is_a_choice: bool) -> Iterator[str]:
             yield f"{number}{space}{rest}"
         elif first == str(number) and (rest or number != 1):  # "One" is too often no number.
             yield f"{word}{space}{rest}"
-    if month := re.fullmatch(rf"({_MONTH}),? (\d{{4}})", name):
+    yield from _other_numerals(name)
+    month = re.fullmatch(rf"({_MONTH}),? (\d{{4}})", name)
+    if month:
         yield from (f"{month[1]} {day}, {month[2]}" for day in range(1, 32))
-    if date := _DATE.fullmatch(re.sub(r"\A(?:on|in) ", "", name)):
+    date = _DATE.fullmatch(re.sub(r"\A(?:on|in) ", "", name))
+    if date:
         day, year = int(date["day"] or date["later_day"]), (date["year"] or "").removeprefix(",")
         for written, comma in product([day, f"{day}{_ORDINALS.get(day, 'th')}"], ["", ","] if year else [""]):
             yield from (f"{written} {date['month']}{year}", f"{date['month']} {written}{comma}{year}")
+
+
+def _other_numerals(name: str) -> Iterator[str]:
+    """0.75 for 3/4 and the reverse, and 2.5 million for 2500000."""
+    if not re.fullmatch(r"-?\d{1,15}(?:\.\d{1,6}|/[1-9]\d{0,5})?", name):
+        return
+    value = Fraction(name)
+    if 1 < value.denominator <= 16:
+        yield str(value)
+    for scale, zeros in {"": 0, **SCALES}.items():
+        scaled = value / 10**zeros
+        if (scaled * 1000).denominator == 1 and (1 <= abs(scaled) < 1000 if zeros else "/" in name):
+            yield f"{plain_number(f'{float(scaled):f}')} {scale}".strip()
 
 
 def _label(label: str) -> str:
@@ -130,11 +173,21 @@ def _label(label: str) -> str:
 
 
 def _is_a_word(match: re.Match[str]) -> bool:
-    """Whether the match is the English word "a" or "I"."""
+    """Whether the match is the English word "a" or "I", or the "one" of "one of them"."""
+    if match[0].casefold() == "one":
+        return match.string.startswith(" of ", match.end())
     if match[0] not in ("A", "a", "I", "i") or not _GOES_ON_AS_A_WORD.match(match.string, match.end()):
         return False
     before = match.string[max(match.start() - _LOOKS_BACK, 0) : match.start()]
     return bool(_SENTENCE_START.search(before)) if match[0] == "A" else not _NAMED_AS_A_LABEL.search(before)
+
+
+def _numbers_an_item(match: re.Match[str], first_item: re.Match[str] | None) -> bool:
+    """Whether the match is the number of an item in a list, below the text's first line."""
+    if not (first_item and first_item.start() <= match.start() and match[0].isdecimal()):
+        return False
+    begins_line = match.string[max(match.start() - _LOOKS_BACK, 0) : match.start()].rstrip(" ").endswith("\n")
+    return begins_line and match.string.startswith((". ", ") "), match.end())
 
 
 def _whole_words(name: str) -> str:
@@ -159,6 +212,9 @@ def _joint(between: str, left: str, right: str) -> str:
     """A pattern for what stands between two words of a name. Only in prose may it be any pause."""
     is_prose = left and right and re.search(r"[^\W\d]{2}", f"{left} {right}") and not between.endswith(" -")
     if is_prose and re.fullmatch(f"{_PAUSE}+", between):
-        return f"{_PAUSE}{{{0 if between in ('-', chr(39)) else 1},4}}"
+        may_end_sentence = "." in between or len(left) <= 2  # As in "St. Louis".
+        pause = _PAUSE if may_end_sentence else _PAUSE.replace(".", "")
+        fewest = 0 if between in ("-", "'") else 1
+        return f"{pause}{{{fewest},4}}"
     signs = r" ?".join(map(re.escape, between.replace(" ", "")))
     return f"{' ?' if left else ''}{signs}{' ?' if right else ''}" if signs else r"\s"

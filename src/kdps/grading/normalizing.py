@@ -35,7 +35,8 @@ def normalized(text: str) -> str:
     core = text
     while (inner := _unwrapped(core)) != core:
         core = inner
-    if number := plain_number(core):
+    number = plain_number(core)
+    if number:
         return number
     core = with_plain_numbers(_HYPHEN.sub("", _SILENT.sub("", core)))
     return _SPACED_SIGN.sub(r"\1", core) or text  # Mere punctuation is an answer of its own.
@@ -52,7 +53,8 @@ def stem(text: str) -> str:
 
 def plain_number(text: str) -> str | None:
     """The value of a text that is one decimal number, with any sign, currency or % sign."""
-    if (number := _NUMBER.fullmatch(text)) is None:
+    number = _NUMBER.fullmatch(text)
+    if number is None:
         return None
     digits = _decimal(number["digits"].lstrip("0,"))
     return f"-{digits}" if "-" in (number["sign"], number["inner"]) and digits != "0" else digits
@@ -65,7 +67,8 @@ def with_plain_numbers(text: str) -> str:
 
 def _unwrapped(text: str) -> str:
     """The text without one layer of surrounding punctuation. Brackets around a list, as in (1,2), stay."""
-    if enclosed := _ENCLOSED.fullmatch(text.rstrip(". ")):
+    enclosed = _ENCLOSED.fullmatch(text.rstrip(". "))
+    if enclosed:
         return enclosed[enclosed.lastindex or 0]
     return _CLOSING.sub("", _OPENING.sub("", text, count=1)[::-1], count=1)[::-1]
 

@@ -23,7 +23,8 @@ class Pattern:
 
     def first_match(self, text: str) -> str | None:
         """The first match, or its group named `key`."""
-        if (match := self.search(text)) is None:
+        match = self.search(text)
+        if match is None:
             return None
         found = match["key" if "key" in match.re.groupindex else 0]
         return found and folded(found)

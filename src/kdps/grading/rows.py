@@ -8,7 +8,7 @@ from kdps.grading.choices import Choice, choices_of
 from kdps.grading.interface import Rule
 from kdps.grading.rules import rule_for
 from kdps.grading.targets import open_answers, right_choices
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 
 
@@ -33,9 +33,10 @@ def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt
     elif settings.target is not None:
         cell = lookup(row, settings.target)
         targets = open_answers(cell, reads_objects=settings.reads_objects)
-        if settings.answer == "normalized" and (start := settings.prefill.strip()):
+        start = settings.prefill.strip()
+        if start and settings.rule == "normalized":
             # That rule reads only what follows the prefill, which a target may include.
             rests = (target.removeprefix(start).strip() for target in targets)
             targets = list(dict.fromkeys([*targets, *filter(None, rests)]))
-    rule = rule_for(settings.answer, row, choices, targets, prompt.text) if settings.answer else None
+    rule = rule_for(settings.rule, row, choices, targets, prompt.text) if settings.rule else None
     return RowAnswers(choices, right, targets, rule)

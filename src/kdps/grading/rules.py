@@ -7,14 +7,16 @@ from functools import partial
 
 from kdps.errors import KdpsError, first_line
 from kdps.grading.choices import Choice, choices_in_prompt, mentions_of
-from kdps.grading.final import ChoiceReading, OpenReading, final_answer, last_value, stated_answer
+from kdps.grading.final import final_answer, stated_answer
+from kdps.grading.final_choice import ChoiceReading
+from kdps.grading.final_value import OpenReading, last_value
 from kdps.grading.folding import folded
 from kdps.grading.interface import Rule
 from kdps.grading.json_field import has_whole_object, json_field, target_field
 from kdps.grading.mentions import Mentions
 from kdps.grading.normalizing import normalized, stem
 from kdps.grading.patterns import Pattern
-from kdps.settings.answer_rule import NAMED_RULES, NamedFunction
+from kdps.options.rule import NAMED_RULES, NamedFunction
 
 _PREFIXES = ("contains", "json")
 _YES_OR_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -53,7 +55,8 @@ def rule_for(
 
 
 def _final(prompt: str, choices: Sequence[Choice], targets: Sequence[str]) -> Rule:
-    if choices := choices or choices_in_prompt(prompt, targets):
+    choices = choices or choices_in_prompt(prompt, targets)
+    if choices:
         mentions = mentions_of(choices, prompt)
         texts = {choice.text.strip() for choice in choices}
         choosing = ChoiceReading(mentions)

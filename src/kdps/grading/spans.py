@@ -59,7 +59,8 @@ def numbers_in(text: str) -> list[re.Match[str]]:
 
 def last_number(text: str) -> str | None:
     """The last number. Where that is part of an exact value such as 1 + √5, it is the whole of that."""
-    if not (numbers := numbers_in(text)):
+    numbers = numbers_in(text)
+    if not numbers:
         return None
     formula = right_side(_formula_around(text, numbers[-1].start()))
     is_exact_value = re.search(_IRRATIONAL, formula) and not re.search(r"[,;<>]", formula)
@@ -93,7 +94,8 @@ def is_expression(text: str) -> bool:
     """Whether the whole text is one number, formula or list of them, and no word, date or code."""
     if len(text) > MOST_CHARACTERS:
         return False
-    if (number := _NUMBER.fullmatch(text)) and number["number"]:
+    number = _NUMBER.fullmatch(text)
+    if number and number["number"]:
         return True
     if _CODE.fullmatch(text) or _NO_FORMULA.search(_ENVIRONMENT.sub("", text)):
         return False

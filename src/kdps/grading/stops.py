@@ -8,7 +8,8 @@ def before_stop(text: str, stops: Sequence[str]) -> str:
     """The text before the first stop string."""
     end = len(text)
     for stop in stops:
-        if 0 <= (at := text.find(stop)) < end:
+        at = text.find(stop)
+        if 0 <= at < end:
             end = at
     return text[:end]
 

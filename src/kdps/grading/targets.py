@@ -10,7 +10,7 @@ from kdps.cells import is_missing, structured
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.grading.choices import Choice
 from kdps.grading.normalizing import normalized
-from kdps.settings.measuring import TargetReading
+from kdps.options.settings import TargetReading
 
 READINGS: dict[TargetReading, str] = {
     "text": "the choices' texts",
@@ -53,7 +53,7 @@ def open_answers(cell: object, *, reads_objects: bool = False) -> list[str]:
         answers += _parts(answers[0])
     if isinstance(value, list) and isinstance(cell, str):
         answers.append(cell.strip())  # The list itself may be what is asked for.
-    whole_numbers = (number[1] for answer in answers if (number := _WHOLE.fullmatch(answer)))
+    whole_numbers = (number[1] for number in map(_WHOLE.fullmatch, answers) if number)
     return list(dict.fromkeys([*answers, *whole_numbers]))
 
 
@@ -75,7 +75,8 @@ def lists_several(cell: object) -> bool:
 
 def _items(value: object) -> Iterator[object]:
     if isinstance(value, Mapping):
-        if not (fields := _answer_fields(value)):
+        fields = _answer_fields(value)
+        if not fields:
             names = ", ".join(map(str, value))
             raise PromptError(
                 f"The target is an object with the fields {names}. Give one, as --target COLUMN.FIELD."
@@ -100,7 +101,8 @@ def right_choices(cell: object, choices: Sequence[Choice], reading: TargetReadin
     right: set[int] = set()
     is_a_choice = isinstance(cell, str) and any(choice.text == cell for choice in choices)
     for answer in [str(cell).strip()] if is_a_choice else answers_in(cell):  # A choice may look like a list.
-        if not (named := _named(answer, choices, reading)):
+        named = _named(answer, choices, reading)
+        if not named:
             raise PromptError(
                 f"The target {answer!r} is not among the choices {[choice.text for choice in choices]}, read as "
                 f"{READINGS[reading]}. Give one of them, or another --target-as."
@@ -153,7 +155,8 @@ def _stands_alone(part: str) -> bool:
 def _named(answer: str, choices: Sequence[Choice], reading: TargetReading) -> list[int]:
     """The places that one answer names. Among numbers, a cell that is no number is read as text or a letter."""
     if reading in ("index0", "index1"):
-        if number := _WHOLE.fullmatch(answer):
+        number = _WHOLE.fullmatch(answer)
+        if number:
             place = int(number[1]) - (reading == "index1")
             return [place] if 0 <= place < len(choices) else []
         return _named(answer, choices, "text") or _named(answer, choices, "letter")

@@ -45,7 +45,8 @@ def left_open(prompt: str) -> Marks | None:
 
 def opened_by(response: str) -> Marks | None:
     """The marks of the thought that a response begins with."""
-    if not (start := response.lstrip()).startswith(_OPENERS):
+    start = response.lstrip()
+    if not start.startswith(_OPENERS):
         return None
     return next(marks for marks in FAMILIES if start.startswith(marks.opener))
 
@@ -57,7 +58,8 @@ def may_yet_open(response: str) -> bool:
 
 def after_thought(response: str, inside: Marks | None) -> str | None:
     """The response without its thought, or None if that never ends. It may begin `inside` of one."""
-    if (marks := inside or opened_by(response)) is None:
+    marks = inside or opened_by(response)
+    if marks is None:
         return response
     _, closer, answer = response.partition(marks.closer)
     return answer.lstrip() if closer else None
@@ -74,18 +76,24 @@ def as_delivered(rule: Rule, inside: Marks | None, prefill: str) -> Rule:
         start = start.rpartition(marks.closer)[2]
 
     def answer(response: str) -> str | None:
-        return None if (text := after_thought(response, inside)) is None else read(start + text)
+        text = after_thought(response, inside)
+        return None if text is None else read(start + text)
 
     def certain(response: str) -> str:
         return "" if may_yet_open(response) else after_thought(response, inside) or ""
 
     def has_settled(response: str) -> bool:
-        return bool(is_settled and (text := certain(response)) and is_settled(start + text))
+        text = certain(response)
+        return bool(is_settled and text and is_settled(start + text))
+
+    def has_answered(response: str) -> bool:
+        text = certain(response)
+        return bool(text) and rule.is_answered(start + text)
 
     return replace(
         rule,
         answer=answer,
-        has_answered=lambda response: bool(text := certain(response)) and rule.is_answered(start + text),
+        has_answered=has_answered,
         is_settled=has_settled if is_settled else None,
         stem=(lambda response: stem(certain(response))) if stem else None,
         bare=rule,

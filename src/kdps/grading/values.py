@@ -47,11 +47,15 @@ _AS_LATEX = [
 @lru_cache(maxsize=2**14)
 def value_of(span: str) -> str:
     """One name for all the ways to write the span's value: 0.75 for 3/4, and 2*sqrt(3) for √12."""
-    if number := plain_number(span):
+    number = plain_number(span)
+    if number:
         return number
-    if (scaled := _SCALED.fullmatch(span)) and (number := plain_number(scaled[1])):
+    scaled = _SCALED.fullmatch(span)
+    number = plain_number(scaled[1]) if scaled else None
+    if scaled and number:
         return _shifted(number, SCALES[scaled[2]])
-    if (expression := _parsed(span)) is not None:
+    expression = _parsed(span)
+    if expression is not None:
         with suppress(Exception):  # SymPy has no one error for what it can't work out.
             return _name(expression)
     return normalized(span)
@@ -74,12 +78,11 @@ def is_same_value(target: str, span: str) -> bool:
 
 
 def _readings(span: str) -> set[str]:
-    """The span's value. 50% is also 0.5, and 2 million is also 2, as when the question asks how many millions."""
+    """The span's value. 50% is also 0.5."""
     readings = {value_of(span)}
-    if span.endswith("%") and (number := plain_number(span)):
+    number = plain_number(span)
+    if number and span.endswith("%"):
         readings.add(_shifted(number, -2))
-    if scaled := _SCALED.fullmatch(span):
-        readings.add(value_of(scaled[1]))
     return readings
 
 

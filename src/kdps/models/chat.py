@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from kdps.errors import KdpsError, PromptError, first_line
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 from kdps.store.records import Messages
 
 if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
@@ -126,6 +126,7 @@ def decide_chat(tokenizer: PreTrainedTokenizerBase, settings: Settings) -> bool:
             "--system and --chat-option need a chat template, and none is in use. "
             "Leave them out, or use a chat model without --no-chat."
         )
-    if reserved := [name for name in settings.chat_options if name in _RESERVED]:
+    reserved = [name for name in settings.chat_options if name in _RESERVED]
+    if reserved:
         raise KdpsError(f"kdps sets {reserved[0]} itself. Leave out that --chat-option.")
     return chat

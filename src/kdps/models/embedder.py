@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kdps.errors import KdpsError, first_line
+from kdps.errors import KdpsError, first_line, from_the_extra
 from kdps.hub import hub_or_cache
 
 
 def embed(texts: Sequence[str], name: str) -> NDArray[np.float32]:
     """A unit vector for each text. Equal texts get equal ones, which separate batches wouldn't promise."""
     # They load torch, which most maps don't need.
-    from sentence_transformers import SentenceTransformer
+    with from_the_extra("Placing prompts by their text", "read the run with `kdps show`"):
+        from sentence_transformers import SentenceTransformer
 
     from kdps.models.checkpoints.loading import quiet
 

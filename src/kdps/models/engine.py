@@ -9,8 +9,8 @@ from kdps.models.interface import Model
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import Tokenization
-from kdps.settings.measuring import Settings
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
+from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 
@@ -58,7 +58,7 @@ class CheckedModel(Protocol):
 
     name: str
 
-    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
+    def engine(self, settings: Settings, today: datetime, notify: Notify) -> Engine:
         """The engine for one run. `today` is the date that its chat template prints."""
 
     def prepare(self, runtime: Runtime) -> None:

@@ -1,7 +1,6 @@
 """The part of an engine that every language model has, wherever it runs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
@@ -11,7 +10,7 @@ from kdps.models.chat import decide_chat
 from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 
 SAMPLE = (
@@ -45,11 +44,11 @@ class LanguageEngine:
     ) -> None:
         self._tokenizer = tokenizer = vocabulary.tokenizer
         self._size, self.context = size, context
-        self.settings = replace(settings, chat=decide_chat(tokenizer, settings))
+        self.settings = settings.changed(chat=decide_chat(tokenizer, settings))
         self.tokenization = Tokenization(vocabulary, self.settings, today)
         self._notify, self._told_of_system = notify, False
         self.stop_tokens = frozenset(self.tokenization.end_tokens()) | _declared_stops(configs)
-        if settings.max_new_tokens > context and not settings.response:
+        if settings.generated_tokens > context:
             raise KdpsError(f"The model's context holds only {context:,} tokens. Lower --max-new-tokens.")
         for name in settings.chat_options:
             if name not in str(tokenizer.chat_template):

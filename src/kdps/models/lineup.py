@@ -1,9 +1,9 @@
 """Finds every model of a comparison without loading any weights, so that a typing slip costs no hour."""
 
 import os
+import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from typing import TypeAlias
 
 from transformers import PreTrainedTokenizerBase
 
@@ -19,16 +19,13 @@ from kdps.models.checkpoints.loading import (
     quiet,
 )
 from kdps.models.engine import CheckedModel
-from kdps.models.servers.engine import ServedModel
+from kdps.models.servers.engine import ServedModel, tokenizer_and_configs
 from kdps.models.sources import ModelSource, TokenizerSource
 from kdps.models.vocabulary import Vocabulary, agree
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 
-
-class Entry(NamedTuple):
-    model: "ModelSource | CheckedModel"
-    tokenizer: TokenizerSource
-    runtime: Runtime
+AnySource: TypeAlias = "ModelSource | CheckedModel"
+Entry: TypeAlias = tuple[AnySource, Runtime]
 
 
 def rival_tokenizers(first: Entry, rivals: Sequence[Entry]) -> list[TokenizerSource]:
@@ -38,28 +35,33 @@ def rival_tokenizers(first: Entry, rivals: Sequence[Entry]) -> list[TokenizerSou
     own only roughly.
     """
     with quiet():
-        lent = _find(first)
-        borrowing = [_borrowing(rival, lent) for rival in rivals]
-        for rival in borrowing:
-            _find(rival)
-    return [rival.tokenizer for rival in borrowing]
+        lent = _find(*first)
+        tokenizers = [_tokenizer_for(*rival, lent) for rival in rivals]
+        for (model, runtime), tokenizer in zip(rivals, tokenizers, strict=True):
+            _find(model, runtime.changed(tokenizer=tokenizer))
+    return tokenizers
 
 
-def is_chat_model(entry: Entry) -> bool:
-    """Whether the model writes text, and has a chat template."""
+def chat_context(model: AnySource, runtime: Runtime) -> int:
+    """The most tokens that a chat model reads. It is 0 for a classifier, and for a model without a chat template."""
     with quiet():
-        tokenizer = _find(entry)
-        if isinstance(entry.model, str | os.PathLike):
-            configs = load_configs(os.fspath(entry.model), entry.runtime)
-            classifies = any(map(names_classifier, configs))
+        if runtime.server and isinstance(model, str | os.PathLike):  # A dry run must not ask the server.
+            tokenizer, configs = tokenizer_and_configs(runtime.tokenizer or model, runtime)
+        elif isinstance(model, str | os.PathLike):
+            tokenizer, configs = _find(model, runtime), load_configs(os.fspath(model), runtime)
         else:
-            classifies = is_classifier(entry.model)
-    return bool(tokenizer and tokenizer.chat_template) and not classifies
+            network = getattr(getattr(model, "loaded", None), "model", model)  # That of an opened one.
+            if is_classifier(network):
+                return 0
+            tokenizer, configs = _find(model, runtime), [getattr(network, "config", None)]
+    if any(map(names_classifier, configs)) or not (tokenizer and tokenizer.chat_template):
+        return 0
+    return getattr(configs[-1] if configs else None, "max_position_embeddings", None) or sys.maxsize
 
 
-def digests_of_sources(entry: Entry) -> list[dict[str, str]] | None:
+def digests_of_sources(model: AnySource, runtime: Runtime) -> list[dict[str, str]] | None:
     """The digests of the files of a model and its tokenizer. None if more than files decides what it computes."""
-    model, tokenizer, runtime = entry
+    tokenizer = runtime.tokenizer
     if runtime.server or runtime.trust_remote_code or runtime.ray_address:
         return None
     if not isinstance(model, str | os.PathLike) or not isinstance(tokenizer, str | os.PathLike | None):
@@ -71,17 +73,19 @@ def digests_of_sources(entry: Entry) -> list[dict[str, str]] | None:
         return None
 
 
-def _borrowing(rival: Entry, lent: PreTrainedTokenizerBase | None) -> Entry:
-    if rival.tokenizer is None and lent and isinstance(rival.model, str | os.PathLike):
-        name = os.fspath(rival.model)
-        if is_gguf(name) and agree(Vocabulary(lent).names, load_gguf_tokens(name, rival.runtime)):
-            return rival._replace(tokenizer=lent)
-    return rival
+def _tokenizer_for(
+    model: AnySource, runtime: Runtime, lent: PreTrainedTokenizerBase | None
+) -> TokenizerSource:
+    if runtime.tokenizer is None and lent and isinstance(model, str | os.PathLike):
+        name = os.fspath(model)
+        if is_gguf(name) and agree(Vocabulary(lent).names, load_gguf_tokens(name, runtime)):
+            return lent
+    return runtime.tokenizer
 
 
-def _find(entry: Entry) -> PreTrainedTokenizerBase | None:
+def _find(model: AnySource, runtime: Runtime) -> PreTrainedTokenizerBase | None:
     """The model's tokenizer, if it is known yet."""
-    model, tokenizer, runtime = entry
+    tokenizer = runtime.tokenizer
     if isinstance(model, CheckedModel):
         vocabulary = getattr(model, "vocabulary", None)
         return vocabulary and vocabulary.tokenizer
@@ -94,5 +98,5 @@ def _find(entry: Entry) -> PreTrainedTokenizerBase | None:
         name = name or getattr(model, "name_or_path", None)
         return load_tokenizer(name, runtime) if name else None
     if isinstance(tokenizer, str | os.PathLike):
-        return load_tokenizer(os.fspath(tokenizer), replace(runtime, revision=None))
+        return load_tokenizer(os.fspath(tokenizer), runtime.changed(revision=None))
     return tokenizer if hasattr(tokenizer, "get_vocab") else None

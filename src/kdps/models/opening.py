@@ -12,20 +12,15 @@ from kdps.models.engine import CheckedModel
 from kdps.models.local.causal import CausalModel
 from kdps.models.local.classifier import Classifier
 from kdps.models.servers.engine import ServedModel
-from kdps.models.sources import ModelSource, TokenizerSource
-from kdps.settings.runtime import Runtime
+from kdps.models.sources import ModelSource
+from kdps.options.groups import Runtime
 
 
-def check_model(
-    model: "ModelSource | CheckedModel",
-    tokenizer: TokenizerSource,
-    dtype: str,
-    runtime: Runtime,
-    notify: Notify,
-) -> CheckedModel:
+def check_model(model: "ModelSource | CheckedModel", runtime: Runtime, notify: Notify) -> CheckedModel:
     """The model, loaded and checked, unless it is that already."""
     if isinstance(model, CheckedModel):
         return model
+    tokenizer = runtime.tokenizer
     if not (tokenizer is None or isinstance(tokenizer, str | os.PathLike) or hasattr(tokenizer, "get_vocab")):
         kind = type(tokenizer).__name__
         raise KdpsError(
@@ -35,7 +30,7 @@ def check_model(
         if not isinstance(model, str | os.PathLike):
             raise KdpsError("The server has its own model. Pass that model's name, or leave out server.")
         return ServedModel(os.fspath(model), tokenizer, runtime, notify)
-    loaded = load(model, tokenizer, dtype, runtime, notify)
+    loaded = load(model, tokenizer, runtime.dtype, runtime, notify)
     with quiet():
         if is_classifier(loaded.model):
             return Classifier(loaded)

@@ -13,7 +13,7 @@ from kdps.grading.thoughts import FAMILIES, Marks, after_thought, left_open, ope
 from kdps.models.chat import ChatTemplate
 from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
+from kdps.options.settings import Settings
 from kdps.store.records import Messages, Prompt
 
 _MARK = "kdps"
@@ -128,7 +128,8 @@ class Tokenization:
         text = self._chat.render(self._conversation(prompt)) if self._chat else plain_text(prompt)
         if self._settings.thinking != "off":
             return text
-        if marks := left_open(text):
+        marks = left_open(text)
+        if marks:
             return text + marks.closing
         if not (self._chat and self.marks) or text.rstrip().endswith(self.marks.closer):
             return text

@@ -1,6 +1,5 @@
 """An engine that has a tokenizer and no weights, which is all that a dry run needs."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from kdps.errors import Notify
@@ -12,8 +11,7 @@ from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import plain_text
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
-from kdps.settings.runtime import Runtime
+from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 
@@ -23,14 +21,15 @@ class UnloadedEngine(LanguageEngine):
 
     device, tolerance = "none", 0.0
 
-    def __init__(
-        self, name: str, tokenizer_name: str | None, settings: Settings, runtime: Runtime, notify: Notify
-    ) -> None:
+    def __init__(self, name: str, settings: Settings, notify: Notify) -> None:
         with quiet():
-            tokenizer, configs = load_tokenizer(tokenizer_name or name, runtime), load_configs(name, runtime)
-        self.name, self.server = name, runtime.server
+            tokenizer, configs = (
+                load_tokenizer(str(settings.tokenizer or name), settings),
+                load_configs(name, settings),
+            )
+        self.name, self.server = name, settings.server
         if configs and names_classifier(configs[-1]):
-            self.labels, settings = list(configs[-1].id2label.values()), replace(settings, chat=False)
+            self.labels, settings = list(configs[-1].id2label.values()), settings.changed(chat=False)
         context = context_length(configs[-1]) if configs else UNLIMITED
         super().__init__(
             Vocabulary(tokenizer),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from kdps.errors import KdpsError, caused_by, first_line
+from kdps.errors import KdpsError, caused_by, first_line, from_the_extra
 
 # By name: the Hub id, the configuration and the split.
 CORPORA: dict[str, tuple[str, str | None, str | None]] = {
@@ -28,7 +28,8 @@ def is_corpus(name: str) -> bool:
 
 def corpus_rows(name: str) -> Iterator[tuple[str, object]]:
     """The rows of the named split, by default `train` or else the first."""
-    import datasets
+    with from_the_extra(f"There is no file {name}, and reading it from the Hub", "give a file"):
+        import datasets
 
     from kdps.hub import hub_or_cache
 

@@ -7,6 +7,7 @@ from typing import TypeAlias, cast
 
 from kdps.cells import fold, is_missing, lookup, root_of
 from kdps.errors import KdpsError, Notify
+from kdps.options.groups import Selection
 from kdps.prompts.harness import is_sample, sample_prompt
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
 from kdps.prompts.shapes import (
@@ -19,9 +20,7 @@ from kdps.prompts.shapes import (
     shaped_prompt,
     without_last_reply,
 )
-from kdps.prompts.template import built
-from kdps.settings.placeholders import LISTING, fields_of
-from kdps.settings.selection import Selection
+from kdps.prompts.template import LISTING, built, fields_of
 from kdps.store.records import Message, Messages, Prompt
 
 Rows: TypeAlias = Iterator[tuple[str, object]]
@@ -59,7 +58,8 @@ def _reader(
 ) -> Callable[[str, object], Prompt]:
     mappings, column = [row for row in head if isinstance(row, Mapping)], selection.column
     keys = list(dict.fromkeys(str(key) for row in mappings for key in row))
-    if (template := selection.template) is not None:
+    template = selection.template
+    if template is not None:
         for field in fields_of(template):
             _check_field(keys or ["prompt"], name, field)
 

@@ -35,14 +35,18 @@ _FIRST_HUMAN_TURN = re.compile(r"\s*Human: ?(.*?)(?:\n\nAssistant:|\Z)", re.DOTA
 
 def shaped_prompt(row: Mapping[str, object]) -> object:
     """The prompt of a row in the shape of HH-RLHF, Alpaca, ShareGPT, MT-Bench or OpenBookQA. Else None."""
-    if isinstance(chosen := row.get("chosen"), str) and (turn := _FIRST_HUMAN_TURN.match(chosen)):
+    chosen = row.get("chosen")
+    turn = _FIRST_HUMAN_TURN.match(chosen) if isinstance(chosen, str) else None
+    if turn:
         return turn[1]
-    if isinstance(instruction := row.get("instruction"), str) and ("input" in row or "instances" in row):
+    instruction = row.get("instruction")
+    if isinstance(instruction, str) and ("input" in row or "instances" in row):
         instances = row.get("instances")
         holder = instances[0] if isinstance(instances, list) and instances else row
         extra = holder.get("input") if isinstance(holder, Mapping) else None
         return f"{instruction}\n\n{extra}" if isinstance(extra, str) and extra.strip() else instruction
-    if isinstance(stem := lookup(row, "question.stem") or row.get("question_stem"), str):
+    stem = lookup(row, "question.stem") or row.get("question_stem")
+    if isinstance(stem, str):
         return stem
     if any(fold(str(name)) in PROMPT_COLUMNS for name in row):
         return None
@@ -59,7 +63,8 @@ def dialogue_in(cell: object) -> object:
 
 def as_message(turn: object) -> object:
     """A ShareGPT turn as a chat message. Anything else stays as it is."""
-    if isinstance(turn, Mapping) and "role" not in turn and isinstance(speaker := turn.get("from"), str):
+    speaker = turn.get("from") if isinstance(turn, Mapping) else None
+    if isinstance(turn, Mapping) and "role" not in turn and isinstance(speaker, str):
         return {"role": _ROLES.get(speaker.lower(), speaker.lower()), "content": turn.get("value")}
     return turn
 
@@ -75,10 +80,11 @@ def without_last_reply(messages: Messages) -> Messages:
 def questions_in(item: Any) -> list[object]:
     """A row for each question of an article in SQuAD's own files. Any other item is one row."""
     with suppress(LookupError, TypeError):
-        if rows := [
+        rows = [
             {"title": item.get("title"), "context": paragraph["context"], **question}
             for paragraph in item["paragraphs"]
             for question in paragraph["qas"]
-        ]:
+        ]
+        if rows:
             return list(rows)
     return [item]

@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from kdps.errors import KdpsError, Notify
+from kdps.options.groups import Selection
 from kdps.prompts.corpora import CORPORA, corpus_rows, is_corpus
 from kdps.prompts.files.decoding import decode, unpacked
 from kdps.prompts.files.delimited import csv_rows
-from kdps.prompts.files.formats import json_rows, starts_with_json, text_rows
-from kdps.prompts.files.parquet import parquet_rows
+from kdps.prompts.files.formats import json_rows, parquet_rows, starts_with_json, text_rows
 from kdps.prompts.harness import without_other_filters
 from kdps.prompts.limits import check_size
 from kdps.prompts.rows import Rows, to_prompts, wanted_columns
-from kdps.settings.selection import Selection
 from kdps.store.prompt_table import PromptTable
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[object]

@@ -1,12 +1,30 @@
 """`--template`: a prompt built from several columns."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kdps.cells import fold, is_missing, lookup
 from kdps.errors import KdpsError
-from kdps.settings.placeholders import PLACEHOLDER
+
+LISTING = "{choices:labelled}"
+LISTED = "choices"  # Its name in --fields.
+# {name}, or {{name}} for that text itself. Other braces around quotes or a colon are JSON or code, and stay.
+PLACEHOLDER = re.compile(
+    r"""\{\{(?P<literal>[^{}"':\n]+)\}\}|\{(?P<field>[^{}"':\n]+)\}|(?P<listing>\{choices:labell?ed\})"""
+)
+
+
+def fields_of(template: str) -> list[str]:
+    fields = list(dict.fromkeys(match["field"] for match in PLACEHOLDER.finditer(template) if match["field"]))
+    if fields:
+        return fields
+    raise KdpsError("--template names no column. Put one in braces, as in 'Q: {question} A:'.")
+
+
+def has_listing(template: str | None) -> bool:
+    return any(match["listing"] for match in PLACEHOLDER.finditer(template or ""))
 
 
 class Part(NamedTuple):
@@ -25,7 +43,8 @@ def parts_of(
     for match in PLACEHOLDER.finditer(template):
         yield Part(template[end : match.start()])
         end = match.end()
-        if field := match["field"]:
+        field = match["field"]
+        if field:
             yield Part(_cell(row, field, place), field)
         else:
             yield Part(listing, is_listing=True) if match["listing"] else Part(f"{{{match['literal']}}}")

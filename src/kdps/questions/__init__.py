@@ -1,1 +1,1 @@
-"""One module for each kind of question about one prompt."""
+"""A folder for each question, and the table of them."""

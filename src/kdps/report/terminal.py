@@ -6,18 +6,20 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kdps.analysis.records.run import Run
-from kdps.analysis.summary import Summary
-from kdps.escaping import counted, visible
+from kdps.escaping import counted, quoted, visible
 from kdps.grading.defaults import rule_sentence
-from kdps.report.entries import entry
+from kdps.options.groups import Thresholds
 from kdps.report.frames import Frame
-from kdps.settings.reading import Listing, Thresholds
+from kdps.report.numbers import percent
+from kdps.report.summary import Summary
+from kdps.runner.question import Row
+from kdps.runner.run import Run
+from kdps.store.records import Result
 
 
-def print_summary(run: Run, listing: Listing) -> None:
+def print_summary(run: Run, top: int, thresholds: Thresholds) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
-    for part in _parts(run, Summary(run, listing), listing):
+    for part in _parts(run, Summary(run, top, thresholds.epsilon), thresholds):
         console.print(part)
 
 
@@ -36,7 +38,8 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
     yield f"{counted(manifest.prompt_count, 'prompt')}: {', '.join(counts)}."
 
-    if rule := rule_sentence(manifest.settings):
+    rule = rule_sentence(manifest.settings)
+    if rule:
         yield rule
 
     if summary.spread:
@@ -52,14 +55,15 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         )
     if summary.correct:
         right, total = summary.correct[True], summary.correct.total()
-        yield f"{run.question.being_right} for {right:,} of {total:,} ({right / total:.1%})."
+        yield f"{run.question.being_right} for {right:,} of {total:,} ({percent(right / total)})."
     yield from run.question.findings(run.scan(), thresholds)
     if summary.nearest:
         yield Text(f"\n{run.question.heading}", "bold")
         frame = Frame.of(run.prompts.texts)
         if frame.start or frame.end:
             yield Text("The lines that all prompts share are left out.", "dim")
-        if legend := run.question.legend():
+        legend = run.question.legend()
+        if legend:
             yield Text.assemble(*legend)
         for result in summary.nearest:
             yield from ("", entry(run, result, frame))
@@ -71,3 +75,26 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
             yield f"  and {failed - len(summary.failed):,} more, which `kdps export` lists."
     for advice in summary.advice():
         yield Text.assemble(("\nHint: ", "yellow"), advice)
+
+
+THOUGHT_END = 70  # Characters shown of each end of a long thought.
+
+
+def entry(run: Run, result: Result, frame: Frame) -> Table:
+    """The gap and the prompt, and under them the rows that the run's question gives."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right", min_width=10, no_wrap=True)
+    table.add_column(overflow="fold")
+    gap = result.gap or 0.0
+    own_lines = frame.inside(run.prompts[result.index].text)
+    prompt = [(f"#{result.index} ", "dim"), (visible(own_lines, 160), "bold")]
+    head = Row("tie" if gap < run.manifest.tolerance else f"gap {gap:.4f}", prompt, "bold")
+    thought = [Row("thought", _abridged(result.thought))] if result.thought else []
+    for name, text, style in head, *thought, *run.question.rows(result):
+        table.add_row(Text(name, style), Text(text) if isinstance(text, str) else Text.assemble(*text))
+    return table
+
+
+def _abridged(thought: str) -> str:
+    is_long = len(thought) > 3 * THOUGHT_END
+    return quoted(f"{thought[:THOUGHT_END]} … {thought[-THOUGHT_END:]}" if is_long else thought)

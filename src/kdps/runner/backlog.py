@@ -5,17 +5,29 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdps.escaping import counted
-from kdps.questions.question import Question
-from kdps.runner.observer import Observer
+from kdps.runner.question import Question
+from kdps.store.old_runs import is_outdated
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 from kdps.store.writer import RunWriter
+
+
+class Observer(Protocol):
+    def notify(self, message: str) -> None: ...
+
+    def begin(self, total: int, done: int) -> None: ...
+
+    def expect(self, prompts: int) -> None:
+        """That many more prompts have joined the run."""
+
+    def advance(self, prompts: int, nodes: int) -> None: ...
+
 
 Work: TypeAlias = tuple[int, Prompt]
 Finished: TypeAlias = tuple[int, Result, NDArray[np.float32] | None]
@@ -43,7 +55,9 @@ class Backlog:
         self._errors: dict[int, str] = {}
         outdated = np.zeros(len(prompts), dtype=bool)
         for result in writer.stored(question.result_type, question.due_fields, observer.notify):
-            outdated[result.index] = not result.error and question.is_outdated(result, prompts)
+            outdated[result.index] = not result.error and is_outdated(
+                result.edition, result.index, question.manifest, prompts
+            )
             self._due[result.index] = question.is_due(result) or outdated[result.index]
             if result.error:
                 self._errors[result.index] = result.error

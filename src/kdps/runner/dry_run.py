@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kdps.errors import Notify, PromptError
-from kdps.questions import thinking
+from kdps.grading.defaults import rule_sentence
+from kdps.runner import thinking
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.pipeline import decided, settings_for
 from kdps.runner.spec import ModelSpec, RunSpec
@@ -29,19 +30,22 @@ def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator
     from kdps.models.unloaded import UnloadedEngine
 
     settings = settings_for(prompts, model.settings, notify)
-    tokenizer = None if model.tokenizer is None else str(model.tokenizer)
-    engine = UnloadedEngine(str(model.model), tokenizer, settings, model.runtime, notify)
+    engine = UnloadedEngine(str(model.model), settings, notify)
     spec = RunSpec(
         **vars(model), created=datetime.now(UTC), prompt_count=len(prompts), prompt_digest="", resumable=False
     )
     runner = LocalRunner(engine, decided(spec.manifest_of(engine), prompts, notify))
+    rule = rule_sentence(runner.manifest.settings)
+    if rule:
+        notify(rule)
     for number, prompt in enumerate(prompts[:SHOWN]):
         try:
             plan, tokens = runner.planned(prompt)
         except PromptError as error:
             yield Preview(number, "", [], [], str(error))
         else:
-            if number == 0 and (notice := thinking.dry_run_notice(engine, prompt)):
+            notice = thinking.dry_run_notice(engine, prompt) if number == 0 else None
+            if notice:
                 notify(notice)
             given = [(role, engine.token_texts(each)) for role, each in plan.given]
             yield Preview(number, engine.decode(tokens), engine.token_texts(tokens), given)

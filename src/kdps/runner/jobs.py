@@ -7,11 +7,10 @@ from kdps.errors import PromptError
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
-from kdps.questions.question import Plan
-from kdps.questions.registry import question_of
-from kdps.questions.results import response_rules
-from kdps.questions.thinking import Asking, after_thinking
 from kdps.runner.backlog import Finished, Step, Work
+from kdps.runner.question import Plan, question_of
+from kdps.runner.races import contest_of
+from kdps.runner.thinking import Asking, after_thinking
 from kdps.search.scheduler import run_searches
 from kdps.search.tasks import Job, Stages
 from kdps.store.manifest import Manifest
@@ -24,7 +23,7 @@ class LocalRunner:
     def __init__(self, engine: Engine, manifest: Manifest) -> None:
         self.engine, self.manifest = engine, manifest
         self.question = question_of(manifest)
-        self._rules = response_rules(engine)
+        self._contest = contest_of(engine)
 
     def planned(self, prompt: Prompt) -> tuple[Plan, Tokens]:
         """The prompt's plan, and the tokens that it starts from."""
@@ -48,7 +47,7 @@ class LocalRunner:
         return replace(plan, stages=stages, reserve=reserve), self.engine.encode(prompt, plan.length)
 
     def _question_plan(self, prompt: Prompt) -> tuple[Plan, Tokens]:
-        plan = self.question.plan(self.engine, self._rules, prompt)
+        plan = self.question.plan(self.engine, self._contest, prompt)
         checked = self.engine.encode(prompt, plan.length)
         return plan, plan.tokens or checked
 

@@ -10,18 +10,18 @@ from pathlib import Path
 from kdps.cells import lookup
 from kdps.errors import KdpsError, Notify
 from kdps.grading.choices import with_choice_columns
-from kdps.questions.registry import question_of
-from kdps.runner.backlog import Backlog, Step
+from kdps.options.rule import NamedFunction
+from kdps.options.settings import Settings
+from kdps.runner.backlog import Backlog, Observer, Step
 from kdps.runner.cluster.runtime import connected
 from kdps.runner.jobs import LocalRunner
-from kdps.runner.observer import Observer
+from kdps.runner.question import question_of
 from kdps.runner.spec import ModelSpec, RunSpec
-from kdps.settings.measuring import Settings
 from kdps.store.manifest import Manifest
 from kdps.store.parts import list_parts
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, digest
-from kdps.store.writer import RunWriter, open_run
+from kdps.store.writer import RunWriter, writing_run
 
 
 def measure_into(
@@ -41,7 +41,7 @@ def measure_into(
     others would refuse, if that run or its own model has been replaced. One that starts `anew` is refused as any
     other, before it gives up its results. `sources` is for the manifest.
     """
-    if model.runtime.on_ray:
+    if model.settings.on_ray:
         _check_for_ray(model.model)
     prompts = PromptTable.of(prompts)
     with ExitStack() as stack:
@@ -49,8 +49,8 @@ def measure_into(
         if anew and writer.manifest and not follows:  # The runs that follow it tell it by its time.
             spec = replace(spec, created=max(_now(), spec.created + timedelta(seconds=1)))
         measure: Callable[[Backlog], Generator[Step, None, None]]
-        if model.runtime.on_ray:
-            stack.enter_context(connected(model.runtime))
+        if model.settings.on_ray:
+            stack.enter_context(connected(model.settings))
             from kdps.runner.cluster.driver import Cluster
 
             cluster = Cluster(spec, observer.notify)
@@ -60,7 +60,8 @@ def measure_into(
             engine, manifest = spec.open(observer.notify)
             manifest = decided(manifest, prompts, observer.notify)
             measure = LocalRunner(engine, manifest).measure
-        if follows and writer.manifest and (what := writer.manifest.other_part(manifest.fingerprint)):
+        what = writer.manifest.other_part(manifest.fingerprint) if follows and writer.manifest else None
+        if what:
             observer.notify(f"The model of {folder} has changed in its {what}, so it is measured anew.")
             writer.discard()
         manifest = replace(_continuing(writer, manifest), sources=sources)
@@ -94,26 +95,24 @@ def _claimed(
     """Lock the folder, unless it holds a run that these prompts and settings would not continue."""
     settings = settings_for(prompts, model.settings, observer.notify)
     prompt_digest = digest(prompts, settings.deciding_columns(prompts.column_names))
-    with open_run(folder) as writer:
-        if writer.manifest and writer.manifest.settings.answer != settings.answer and not list_parts(folder):
-            writer.manifest = None  # Its rule failed before any result, and this may be the mended one.
+    with writing_run(folder, type(settings)) as writer:
+        has_other_rule = writer.manifest and writer.manifest.settings.rule != settings.rule
+        if (has_other_rule or isinstance(settings.rule, NamedFunction)) and not list_parts(folder):
+            writer.manifest = None  # Its rule failed before any result, and this may be the mended call.
         if follows and writer.manifest and writer.manifest.created != follows.isoformat():
             writer.discard()
         old = writer.manifest
         if old:
             # A rule that kdps chooses is checked once it is chosen.
-            is_open = settings.awaits_rule and old.settings.command == settings.command
-            early = replace(settings, answer=old.settings.answer) if is_open else settings
+            early = settings.changed(answer=old.settings.rule) if settings.awaits_rule else settings
             old.check_request(folder, early, prompt_digest)
             if settings.target_as == "auto":
-                settings = replace(settings, target_as=old.settings.target_as)
-            if settings.dtype == "auto" and isinstance(model.model, str | Path):
-                settings = replace(settings, dtype=old.settings.dtype)
+                settings = settings.changed(target_as=old.settings.target_as)
+            if settings.dtype == "auto" and not settings.server and isinstance(model.model, str | Path):
+                settings = settings.changed(dtype=old.settings.dtype)
         spec = RunSpec(
             model=model.model,
-            tokenizer=model.tokenizer,
             settings=settings,
-            runtime=model.runtime,
             created=datetime.fromisoformat(old.created) if old else follows or _now(),
             prompt_count=len(prompts),
             prompt_digest=prompt_digest,
@@ -128,7 +127,8 @@ def _now() -> datetime:
 
 def _continuing(writer: RunWriter, manifest: Manifest) -> Manifest:
     """The manifest to write, unless the model is not that of the run in the folder."""
-    if (old := writer.manifest) is None:
+    old = writer.manifest
+    if old is None:
         return manifest
     old.check_model(writer.folder, manifest.fingerprint)
     old.check_request(writer.folder, manifest.settings, manifest.prompt_digest)
@@ -151,9 +151,11 @@ def decided(manifest: Manifest, prompts: PromptTable, notify: Notify) -> Manifes
 
 def settings_for(prompts: PromptTable, settings: Settings, notify: Notify) -> Settings:
     """The settings in the form that a run stores, unless they name a column that the prompts lack."""
-    settings, unused = settings.without_unused()
+    settings.check_targets()
+    unused = [option for option in settings.given() if option.name in settings.unused()]
     if unused:
-        notify(f"--method {settings.method} doesn't use {', '.join(unused)}.")
+        notify(f"This --method doesn't use {', '.join(option.flag for option in unused)}.")
+        settings = settings.without_unused()
     present = prompts.column_names
     settings = with_choice_columns(settings, present, (prompt.columns for prompt in prompts), notify)
     for name in settings.columns:

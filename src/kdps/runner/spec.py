@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Self
 
 from kdps.errors import Notify
 from kdps.models.engine import CheckedModel, Engine
-from kdps.models.sources import ModelSource, TokenizerSource
-from kdps.questions import thinking
-from kdps.settings.answer_rule import NamedFunction
-from kdps.settings.measuring import Settings
-from kdps.settings.runtime import Runtime
+from kdps.models.sources import ModelSource
+from kdps.options.rule import NamedFunction
+from kdps.options.settings import Settings
+from kdps.runner import thinking
 from kdps.store.manifest import Manifest, digest_of
 from kdps.store.versions import installed_version
 
@@ -19,32 +19,31 @@ class ModelSpec:
     """A model as the user gave it, with the options that it runs under."""
 
     model: "ModelSource | CheckedModel"
-    tokenizer: TokenizerSource
     settings: Settings
-    runtime: Runtime
+
+    def with_settings(self, settings: Settings) -> Self:
+        return replace(self, settings=settings)
 
     def checked(self, notify: Notify) -> CheckedModel:
         # Slow to import, so whatever can be refused without it has been.
         from kdps.models.opening import check_model
 
-        return check_model(self.model, self.tokenizer, self.settings.dtype, self.runtime, notify)
+        return check_model(self.model, self.settings, notify)
 
-    def is_chat(self) -> bool:
-        """Whether a run would use a chat template, found without the model's weights."""
-        from kdps.models.lineup import Entry, is_chat_model
+    def chat_context(self) -> int:
+        """The model's context if a run would use a chat template, and else 0. It is found without the weights."""
+        from kdps.models.lineup import chat_context
 
-        return self.settings.chat is not False and is_chat_model(
-            Entry(self.model, self.tokenizer, self.runtime)
-        )
+        return 0 if self.settings.chat is False else chat_context(self.model, self.settings)
 
     def sources(self) -> str | None:
         """The digest of all that decides the results beside the settings, or None if that isn't all in files."""
-        from kdps.models.lineup import Entry, digests_of_sources
+        from kdps.models.lineup import digests_of_sources
 
-        if isinstance(self.settings.answer, NamedFunction):  # It may import or read anything.
+        if isinstance(self.settings.rule, NamedFunction):  # It may import or read anything.
             return None
-        files = digests_of_sources(Entry(self.model, self.tokenizer, self.runtime))
-        return digest_of([files, _versions(), self.runtime.device]) if files else None
+        files = digests_of_sources(self.model, self.settings)
+        return digest_of([files, _versions(), self.settings.device]) if files else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +56,9 @@ class RunSpec(ModelSpec):
     resumable: bool  # A run that isn't is spared hashing the weights.
 
     def open(self, notify: Notify) -> tuple[Engine, Manifest]:
-        engine = self.checked(notify).engine(self.settings, self.runtime, self.created, notify)
-        if is_thinking := thinking.starts_thinking(engine):
+        engine = self.checked(notify).engine(self.settings, self.created, notify)
+        is_thinking = thinking.starts_thinking(engine)
+        if is_thinking:
             notify(thinking.NOTICE)
         return engine, replace(self.manifest_of(engine), starts_thinking=is_thinking)
 

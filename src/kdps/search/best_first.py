@@ -19,9 +19,9 @@ from kdps.arrays import Floats, Ints
 from kdps.models.interface import Children, Nodes, OpenPrompt, Query
 from kdps.models.prefixes import Tokens
 from kdps.search.beams import Beams
+from kdps.search.contest import Contest
 from kdps.search.frontier import ITSELF, Branches, highest
 from kdps.search.leaders import Leaders, Response, logprob
-from kdps.search.rules import Rules
 from kdps.theory.certificate import Certificate, certify
 
 
@@ -48,14 +48,14 @@ class Search(ABC):
     def __init__(
         self,
         prompt: OpenPrompt,
-        rules: Rules,
+        contest: Contest,
         *,
         leaders: Leaders | None = None,
         start: Tokens = (),
         enough: Callable[[Certificate], bool] | None = None,
     ) -> None:
         self.prompt = prompt
-        self.rules = rules
+        self.contest = contest
         self.leaders = leaders or Leaders()
         self._enough = enough
         self.nodes = 0
@@ -94,7 +94,7 @@ class Search(ABC):
 
     def certificate(self) -> Certificate:
         best, runner_up = logprob(self.leaders.best), logprob(self.leaders.runner_up)
-        return certify(best, runner_up, self.unexplored, keyed=self.rules.key is not None)
+        return certify(best, runner_up, self.unexplored, keyed=self.contest.key is not None)
 
     def upcoming(self) -> Iterator[Nodes]:
         """This step's nodes, then those whose children are waiting, in the order they are likely to be needed."""
@@ -146,18 +146,19 @@ class Search(ABC):
     def _settle(self, found: Branches) -> Branches:
         """Offer the finished responses among new branches, and return the branches that go on."""
         found = found.where((found.score >= self._floors(found)) & (found.score > -math.inf))
-        is_open = ~self.rules.may_end(found.length, found.token)
+        is_open = ~self.contest.may_end(found.length, found.token)
         (doubtful,) = (~is_open).nonzero()
         for at in doubtful[(-found.score[doubtful]).argsort()] if len(doubtful) else ():
-            if (score := found.score.item(at)) < self._floor:
+            score = found.score.item(at)
+            if score < self._floor:
                 break
             parent, token, draws = found.at(at)
             tokens = (*self.prompt.prefixes.tokens(parent), token)
-            verdict = self.rules.judge(tokens)
+            verdict = self.contest.judge(tokens)
             if verdict == "open":
                 is_open[at] = True
             elif verdict != "barred":
-                key = self.rules.key(tokens) if self.rules.key else None
+                key = self.contest.key(tokens) if self.contest.key else None
                 self._offer(Response(tokens, score, verdict, key), draws)
         return found.where(is_open)
 
@@ -175,6 +176,7 @@ class Search(ABC):
             stays = np.ones(len(frontier), dtype=bool)
             stays[chosen] = False
             self._frontier = frontier.where(stays)
-            if len(step := self._worth_expanding(frontier[chosen])):
+            step = self._worth_expanding(frontier[chosen])
+            if len(step):
                 return step
         return self._frontier[np.arange(0)]

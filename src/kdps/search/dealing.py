@@ -1,6 +1,7 @@
 """Which of a prompt's draws each branch holds, and their random numbers."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from kdps.models.prefixes import Tokens
 def seed_for(seed: int, prompt: Tokens) -> int:
     """The seed of one prompt's draws, which no other prompt shares."""
     return int.from_bytes(hashlib.sha256(repr((seed, prompt)).encode()).digest())
+
+
+def random_numbers(seed: int, place: Sequence[int], count: int) -> Ints:
+    """The first numbers, each under 2³², of the stream that belongs to that place.
+
+    All randomness comes from here. Nothing is used up, so no draw depends on the batch or on another's fate.
+    """
+    return (np.random.Philox([seed, *place]).random_raw(count) >> 32).astype(np.int64)
 
 
 class Deck:
@@ -32,8 +41,7 @@ class Deck:
         while self._depth <= depths.max():
             if self._depth == len(self._uniforms):
                 self._uniforms = np.vstack([self._uniforms, np.empty_like(self._uniforms)])
-            stream = np.random.Philox([self._seed, self._depth])
-            self._uniforms[self._depth] = stream.random_raw(len(self.order)) >> 32
+            self._uniforms[self._depth] = random_numbers(self._seed, [self._depth], len(self.order))
             self._depth += 1
         counts = self.counts[starts]
         draws = self.order[spans(starts, counts)]

@@ -14,13 +14,13 @@ import numpy as np
 from kdps.arrays import Ints
 from kdps.models.interface import Children, OpenPrompt, Query, Top
 from kdps.search.best_first import Search, SearchOptions
+from kdps.search.contest import Contest
 from kdps.search.frontier import ITSELF, Branches, highest
-from kdps.search.rules import Rules
 
 FEWEST = 64  # Children that a node gives at first.
 ROOT_CHILDREN = 4096  # A node gives its probability's share of this many, if that is more.
 MORE = 16  # A node that is asked again gives this many times as many.
-RIVALS = 4  # Children that suffice where they all are rivals.
+COMPETING = 4  # Children that suffice where they all compete.
 SPARE = 64  # Branches kept beyond the budget, for those that prove not worth a node.
 
 
@@ -33,14 +33,14 @@ class _Partial(NamedTuple):
 
 class ExactSearch(Search):
     def __init__(
-        self, prompt: OpenPrompt, rules: Rules, budget: int, **options: Unpack[SearchOptions]
+        self, prompt: OpenPrompt, contest: Contest, budget: int, **options: Unpack[SearchOptions]
     ) -> None:
         self._budget = budget
-        self._wanted = Top(also=rules.stop_tokens)
+        self._wanted = Top(also=contest.stop_tokens)
         self._partial: dict[int, _Partial] = {}
         self._out_of_reach = np.full(1, -np.inf)  # By length, the last entry for all greater ones.
         self._trim_at = budget + SPARE
-        super().__init__(prompt, rules, **options)
+        super().__init__(prompt, contest, **options)
 
     @property
     def _allowance(self) -> int:
@@ -50,7 +50,7 @@ class ExactSearch(Search):
         scores, lengths = step.score.copy(), self.prompt.prefixes.length[nodes]
         counts = np.maximum(ROOT_CHILDREN * np.exp(scores), FEWEST).astype(np.int64)
         if self.leaders.eta is None and self.leaders.target is None:
-            counts[self.rules.children_are_rivals(lengths)] = RIVALS
+            counts[self.contest.children_all_compete(lengths)] = COMPETING
         self._asked_again: list[tuple[int, Ints]] = []
         for row in (step.token == ITSELF).nonzero()[0].tolist() if self.nodes else ():
             scores[row], seen = self._partial.pop(nodes.item(row))
@@ -83,7 +83,7 @@ class ExactSearch(Search):
 
     def _worth_expanding(self, step: Branches) -> Branches:
         """The branches that aren't merely a less likely wording of the best answer."""
-        best, settled = self.leaders.best, self.rules.settled
+        best, settled = self.leaders.best, self.contest.settled
         if best is None or settled is None:
             return step
         kept = np.ones(len(step), dtype=bool)

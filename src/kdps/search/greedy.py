@@ -1,36 +1,52 @@
-"""Greedy decoding, as a task that the scheduler can batch with others."""
+"""Greedy decoding, as a task that the scheduler can batch with others, and the token that decides its answer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from kdps.arrays import Ints
 from kdps.models.interface import Children, Nodes, OpenPrompt, Query, Top
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Decoded
-from kdps.search.rules import Rules
+from kdps.search.contest import Contest, Ending
+from kdps.search.tasks import Stages, Step
+
+WIDER = 8  # How many times as many tokens to ask for, if all those listed are barred.
 
 
 class Greedy:
-    """Continues `start` with the likeliest token, at a tie the lowest, until the response ends.
+    """Continues `start` with the likeliest token, at a tie the lowest, until the response ends or is settled.
 
-    If it ends within `start`, the rest is dropped. With `listed`, `steps` has that many tokens of each table,
-    and the hidden state that it came from.
+    If it ends within `start`, the rest is dropped. With `listed`, `steps` has at least that many tokens of each
+    table, and `with_states` also the hidden state that it came from.
     """
 
-    def __init__(self, prompt: OpenPrompt, rules: Rules, start: Tokens = (), listed: int = 0) -> None:
-        self.prompt, self._rules, self._listed = prompt, rules, listed
+    def __init__(
+        self,
+        prompt: OpenPrompt,
+        contest: Contest,
+        start: Tokens = (),
+        listed: int = 0,
+        *,
+        with_states: bool = False,
+    ) -> None:
+        self.prompt, self._contest, self._listed, self._with_states = prompt, contest, listed, with_states
         self.failed = self.is_cut_off = False
+        self.ending: Ending | None = None
         self.steps: list[Decoded] = []
         self.nodes = 0
         self.queries: list[Query] = []
         suspects = np.flatnonzero(
-            rules.may_end(np.arange(1, len(start) + 1), np.array(start, dtype=np.int64))
+            contest.may_end(np.arange(1, len(start) + 1), np.array(start, dtype=np.int64))
         )
-        ends = (at + 1 for at in suspects.tolist() if rules.judge(start[: at + 1]) != "open")
+        ends = (at + 1 for at in suspects.tolist() if contest.judge(start[: at + 1]) != "open")
         self.tokens = start[: next(ends, None)]
         if not self._has_ended():
-            self._ask(prompt.prefixes.path(start).item(-1))
+            self._ask(prompt.prefixes.path(start).item(-1), max(listed, 1))
 
     def advance(self, answers: Sequence[Children]) -> None:
         (children,), (query,), self.queries = answers, self.queries, []
@@ -38,25 +54,75 @@ class Greedy:
         if math.isnan(children.rest.item()):
             self.failed = True
             return
-        order = np.lexsort(np.stack([children.tokens, -children.logprobs]))
-        self.tokens += (children.tokens.item(order[0]),)
+        step = _table_of(children.tokens, children.logprobs, children.rest.item())
+        token = next(filter(self._is_allowed, step.table), None)
+        if token is None:
+            asked = query.counts.item()
+            if len(step.table) >= asked:
+                self._ask(query.nodes.item(), WIDER * asked)
+            return
+        self.tokens += (token,)
         if self._listed:
-            top = order[: self._listed]
-            table = dict(zip(children.tokens[top].tolist(), children.logprobs[top].tolist(), strict=True))
-            self.steps.append(Decoded(table, self.prompt.embedding))
+            self.steps.append(step._replace(state=self.prompt.embedding) if self._with_states else step)
         if not self._has_ended():
-            self._ask(self.prompt.prefixes.grow(query.nodes, children.tokens[order[:1]]).item())
+            self._ask(self.prompt.prefixes.grow(query.nodes, np.array([token])).item(), max(self._listed, 1))
 
     def upcoming(self) -> Iterator[Nodes]:
         return ((self.prompt, query.nodes) for query in self.queries)
 
-    def _has_ended(self) -> bool:
-        verdict = self._rules.judge(self.tokens) if self.tokens else "open"
-        self.is_cut_off = verdict == "length"
-        return verdict != "open"
+    def _is_allowed(self, token: int) -> bool:
+        is_long_enough = len(self.tokens) >= self._contest.min_length
+        return is_long_enough or self._contest.judge((*self.tokens, token)) != "barred"
 
-    def _ask(self, node: int) -> None:
-        count, no_floor = np.array([max(self._listed, 1)]), np.array([-np.inf])
-        self.queries = [
-            Query(self.prompt, np.array([node]), Top(), count, no_floor, embeds=bool(self._listed))
-        ]
+    def _has_ended(self) -> bool:
+        if not self.tokens:
+            return False
+        verdict, is_settled = self._contest.judge(self.tokens), self._contest.is_settled(self.tokens)
+        self.ending = verdict if verdict in ("stop", "length") else None
+        self.is_cut_off = verdict == "length" and not is_settled
+        return verdict != "open" or is_settled
+
+    def _ask(self, node: int, count: int) -> None:
+        nodes, counts, no_floor = np.array([node]), np.array([count]), np.array([-np.inf])
+        self.queries = [Query(self.prompt, nodes, Top(), counts, no_floor, embeds=self._with_states)]
+
+
+def _table_of(tokens: Ints, logprobs: NDArray[np.float32], rest: float) -> Decoded:
+    """One node's children, the likeliest first, and at a tie the lowest."""
+    order = np.lexsort(np.stack([tokens, -logprobs]))
+    return Decoded(dict(zip(tokens[order].tolist(), logprobs[order].tolist(), strict=True)), rest)
+
+
+def tables_after(prompt: OpenPrompt, nodes: Ints, listed: int, also: Iterable[int]) -> Stages[list[Decoded]]:
+    """In one step, the likeliest tokens after each node, and those asked for `also`."""
+    counts, floors = np.full(len(nodes), listed), np.full(len(nodes), -np.inf)
+    step = Step(Query(prompt, nodes, Top(tuple(sorted(set(also)))), counts, floors))
+    yield [step]
+    children = step.children
+    spans = pairwise(children.rows.searchsorted(np.arange(len(nodes) + 1)).tolist())
+    return [
+        _table_of(children.tokens[start:end], children.logprobs[start:end], rest)
+        for (start, end), rest in zip(spans, children.rest.tolist(), strict=True)
+    ]
+
+
+class Fork(NamedTuple):
+    """Another token than a response's own, at one of its places."""
+
+    at: int
+    token: int
+
+
+def follow_forks(
+    prompt: OpenPrompt, contest: Contest, response: Tokens, closest_first: Iterable[Fork], most: int
+) -> Stages[dict[Fork, Greedy]]:
+    """Where greedy decoding leads from each of the closest forks that come before the answer is settled.
+
+    The first that leads to another answer is the deciding token.
+    """
+    unsettled = (fork for fork in closest_first if not contest.is_settled(response[: fork.at]))
+    ends = {
+        fork: Greedy(prompt, contest, (*response[: fork.at], fork.token)) for fork in islice(unsettled, most)
+    }
+    yield list(ends.values())
+    return ends

@@ -6,9 +6,9 @@ import numpy as np
 
 from kdps.arrays import Floats
 from kdps.models.interface import OpenPrompt, Sampler
+from kdps.search.contest import Contest
 from kdps.search.frontier import Branches
 from kdps.search.leaders import Leaders, Response
-from kdps.search.rules import Rules
 from kdps.search.sampled import SampledSearch
 
 
@@ -19,10 +19,17 @@ class LadderSearch(SampledSearch):
     """
 
     def __init__(
-        self, prompt: OpenPrompt, rules: Rules, sampler: Sampler, *, ks: Sequence[int], seed: int, prune: bool
+        self,
+        prompt: OpenPrompt,
+        contest: Contest,
+        sampler: Sampler,
+        *,
+        ks: Sequence[int],
+        seed: int,
+        prune: bool,
     ) -> None:
         self.rungs = {k: Leaders() for k in sorted(ks)}
-        super().__init__(prompt, rules, sampler, k=max(ks), seed=seed, prune=prune)
+        super().__init__(prompt, contest, sampler, k=max(ks), seed=seed, prune=prune)
 
     def _floors(self, branches: Branches) -> Floats | float:
         if not self._prune:

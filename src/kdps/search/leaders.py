@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kdps.models.prefixes import Tokens
-from kdps.search.rules import Ending
+from kdps.search.contest import Ending
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Leaders:
 
     @property
     def near(self) -> list[Response]:
-        """The rivals within `eta` of the runner-up, which is one of them."""
+        """The responses within `eta` of the runner-up, which is one of them."""
         lowest = logprob(self.runner_up) - (self.eta or 0.0)
         return [r for r in self._near if r.logprob >= lowest and self.best and _are_rivals(r, self.best)]
 

@@ -35,7 +35,8 @@ def run_searches(
         batch: list[T] = []
         size = 0
         for task in active:
-            if task not in busy and (size + (nodes := _nodes(task)) <= model.batch_size or not batch):
+            nodes = 0 if task in busy else _nodes(task)
+            if task not in busy and (size + nodes <= model.batch_size or not batch):
                 batch.append(task)
                 size += nodes
 

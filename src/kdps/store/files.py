@@ -35,7 +35,8 @@ def claim(folder: Path, names: Iterable[str], command: str) -> None:
     """Refuse to replace a file that the command didn't write. A hidden file lists those that it did."""
     with disk_errors(folder):
         own = _claimed(folder, command)
-        for name in (names := list(names)):
+        names = list(names)
+        for name in names:
             if name not in own and os.path.lexists(folder / name):
                 raise KdpsError(
                     f"{folder / name} exists and was not written by `kdps {command}`. Choose another --out."

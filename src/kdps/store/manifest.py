@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from kdps.errors import KdpsError, first_line
-from kdps.settings.measuring import Settings
-from kdps.settings.options import written
+from kdps.options.base import written
+from kdps.options.settings import Settings
+from kdps.store import old_runs
 from kdps.store.files import replacing
 from kdps.store.versions import FORMAT, check_format, check_known, check_release
 
@@ -52,48 +54,36 @@ class Manifest:
     versions: Mapping[str, str]
 
     @staticmethod
-    def read(folder: Path) -> "Manifest":
-        path = folder / MANIFEST
-        if not path.is_file():
-            if inner := next(
-                (sub for sub in ("points", "reference", "first") if (folder / sub / MANIFEST).is_file()), None
-            ):
-                raise KdpsError(
-                    f"{folder} is not itself a run. Give one inside it, such as {folder / inner}."
-                )
-            raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of `kdps measure`.")
-        try:
-            stored = json.loads(path.read_bytes())
-            check_format(folder, stored.pop("kdps_format"))
-            check_release(folder, stored["versions"]["kdps"])
+    def read(folder: Path, kind: type[Settings]) -> "Manifest":
+        """The manifest of a run whose question has that kind of settings. Any other is refused."""
+        question = question_in(folder)
+        if question != kind.command:
+            raise _refusal(folder, f"`kdps {question}`", "Use that command")
+        with _stored(folder) as stored:
+            settings = stored.pop("settings")
+            if stored.pop("question", None) is None:
+                settings = old_runs.own_settings(settings, kind.stored())
             check_known(folder, stored, [spec.name for spec in fields(Manifest)])
-            renamed = {each.formerly: name for name, each in Settings.options().items() if each.formerly}
-            stored["settings"] = {
-                renamed.get(name, name): value for name, value in stored["settings"].items()
-            }
-            check_known(folder, stored["settings"], Settings.options())
-            return Manifest(**stored | {"settings": Settings(**stored["settings"])})
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise KdpsError(
-                f"{path} is damaged or was not written by kdps ({first_line(error)}). "
-                "Restore it, or use another folder."
-            ) from error
+            check_known(folder, settings, kind.stored())
+            return Manifest(**stored, settings=kind(**settings))
 
     def write(self, folder: Path) -> None:
+        own = {**vars(self), "settings": self.settings.stored_values()}
+        stored = {"kdps_format": FORMAT, "question": self.settings.command, **own}
         with replacing(folder / MANIFEST) as file:
-            file.write(json.dumps({"kdps_format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n")
+            file.write(json.dumps(stored, indent=2).encode() + b"\n")
 
     def check_request(self, folder: Path, settings: Settings, prompt_digest: str) -> None:
         """Refuse prompts and settings that would give other results."""
-        if settings.command != self.settings.command:
-            raise _refusal(folder, f"`kdps {self.settings.command}`", "Use that command")
         if self.labels is not None:  # A label is one token, whatever was asked for.
-            settings = replace(settings, max_new_tokens=self.settings.max_new_tokens)
-        for name, declared in Settings.options().items():
+            settings = settings.changed(max_new_tokens=self.settings.max_new_tokens)
+        for name, option in settings.stored().items():
             stored, given = getattr(self.settings, name), getattr(settings, name)
-            if not declared.may_resume(stored, given):
-                cause = f"{declared.flag} {written(stored)}, not {written(given)}"
-                remedy = "Give that or more" if declared.resume == "larger" else "Give the same setting"
+            if not option.may_resume(stored, given):
+                cause = f"{option.flag} {written(stored)}, not {written(given)}"
+                if name == "lists_choices":  # No flag sets it, and --template decides it.
+                    cause = f"prompts that {'list' if stored else 'leave out'} the choices (see --template)"
+                remedy = "Give that or more" if option.use.resume == "larger" else "Give the same setting"
                 raise _refusal(folder, cause, remedy)
         if prompt_digest != self.prompt_digest:
             cause = (
@@ -103,7 +93,8 @@ class Manifest:
 
     def check_model(self, folder: Path, fingerprint: Fingerprint) -> None:
         """Refuse another model than the run's."""
-        if what := self.other_part(fingerprint):
+        what = self.other_part(fingerprint)
+        if what:
             raise _refusal(folder, f"{self.model}, and this model differs in its {what}", "Use that model")
 
     def other_part(self, fingerprint: Fingerprint) -> str | None:
@@ -125,6 +116,34 @@ class Manifest:
             if not same:
                 return what
         return None
+
+
+def question_in(folder: Path) -> str:
+    """The name of the question that the folder's run asks."""
+    with _stored(folder) as stored:
+        return str(stored.get("question") or old_runs.question_of(stored["settings"]))
+
+
+@contextmanager
+def _stored(folder: Path) -> Iterator[dict[str, Any]]:
+    """The entries of `run.json`. One that turns out to be missing or of the wrong shape becomes a `KdpsError`."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        for inner in "points", "reference", "first":
+            if (folder / inner / MANIFEST).is_file():
+                raise KdpsError(
+                    f"{folder} is not itself a run. Give one inside it, such as {folder / inner}."
+                )
+        raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of `kdps measure`.")
+    try:
+        stored = json.loads(path.read_bytes())
+        check_format(folder, stored.pop("kdps_format"))
+        check_release(folder, stored["versions"]["kdps"])
+        yield stored
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise KdpsError(
+            f"{path} is damaged or was not written by kdps ({first_line(error)}). Restore it, or use another folder."
+        ) from error
 
 
 def _refusal(folder: Path, cause: str, remedy: str) -> KdpsError:

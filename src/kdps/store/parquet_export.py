@@ -17,7 +17,8 @@ def write_parquet(
 ) -> None:
     """A column whose values have no common type becomes their JSON texts."""
     types = dict(zip(known.names, known.types, strict=True))
-    if unknown := [name for name in names if name not in types]:
+    unknown = [name for name in names if name not in types]
+    if unknown:
         types |= _common_types(unknown, rows())
     schema = pa.schema([(name, pa.string() if types[name] is None else types[name]) for name in names])
     with pq.ParquetWriter(file, schema) as writer:

@@ -29,7 +29,8 @@ def read_table(
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             names = file.schema_arrow.names
-            if lacking := set(columns or ()) - set(names):
+            lacking = set(columns or ()) - set(names)
+            if lacking:
                 raise OSError(f"it has no column {min(lacking)}")
             return file.read(columns or [name for name in names if name not in without])
     except (OSError, pa.ArrowException) as error:

@@ -19,7 +19,6 @@ from kdps.store.tables import EMBEDDING, results_in
 
 WINDOW = 8192  # Results that a scan reads at a time,
 AT_ONCE = 1024  # and turns into objects, which take far more memory.
-UNDRAWN = ("runner_up_tokens", "thought_tokens", "ladder", "key_shares", "rival_response")
 _LOCATION = np.dtype([("index", np.int64), ("part", np.int32), ("row", np.int32), ("failed", np.bool_)])
 
 
@@ -43,11 +42,6 @@ class RunReader(Generic[R]):
     def results(self) -> list[R]:
         return list(self.scan())
 
-    @cached_property
-    def outlines(self) -> list[R]:
-        """The results without the long fields that no map or comparison reads."""
-        return list(self.scan(without=UNDRAWN))
-
     def scan(self, without: Collection[str] = ()) -> Iterator[R]:
         """The same as `results`, without holding them all. The fields that it is to do `without` are not read."""
         for start in range(0, len(self), WINDOW):
@@ -69,7 +63,8 @@ class RunReader(Generic[R]):
         found = [np.empty(0, _LOCATION)]
         for part, path in enumerate(self._parts):
             table = read_table(path, ["index", "status"])
-            found.append(located := np.empty(len(table), _LOCATION))
+            located = np.empty(len(table), _LOCATION)
+            found.append(located)
             located["index"], located["part"], located["row"] = table["index"], part, range(len(table))
             located["failed"] = table["status"].to_numpy() == "error"
         newest_first = np.concatenate(found)[::-1]

@@ -34,7 +34,8 @@ def check_release(folder: Path, release: str) -> None:
 
 def check_known(folder: Path, stored: Iterable[str], known: Collection[str]) -> None:
     """Refuse stored fields that this release would drop."""
-    if unknown := sorted(set(stored) - set(known)):
+    unknown = sorted(set(stored) - set(known))
+    if unknown:
         raise newer_run(folder, f"it has the field {unknown[0]!r}, which this one doesn't know")
 
 

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from kdps.errors import KdpsError, Notify
+from kdps.options.settings import Settings
 from kdps.store.files import PARTIAL, disk_errors
 from kdps.store.manifest import MANIFEST, Manifest
 from kdps.store.parts import PROMPTS, list_parts, part_path, read_table, write_table
@@ -22,11 +23,11 @@ MOST_WAITING = 4096
 
 
 class RunWriter:
-    """Adds results to a folder that `open_run` has locked. `manifest` is that of the run already there."""
+    """Adds results to a folder that `writing_run` has locked. `manifest` is that of the run already there."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, kind: type[Settings]) -> None:
         self.folder = folder
-        self.manifest = Manifest.read(folder) if (folder / MANIFEST).exists() else None
+        self.manifest = Manifest.read(folder, kind) if (folder / MANIFEST).exists() else None
         self._results: list[Result] = []
         self._embeddings: list[NDArray[np.float32] | None] = []
         self._number = max((int(path.stem) for path in list_parts(folder)), default=0)
@@ -78,7 +79,7 @@ class RunWriter:
 
 
 @contextmanager
-def open_run(folder: Path) -> Iterator[RunWriter]:
+def writing_run(folder: Path, kind: type[Settings]) -> Iterator[RunWriter]:
     """Become the only writer of a new, empty or resumable folder. The lock dies with its process.
 
     If no run is begun, as when the model fails to load, the folders that were made for it are removed.
@@ -87,7 +88,7 @@ def open_run(folder: Path) -> Iterator[RunWriter]:
         if folder.exists() and (not folder.is_dir() or _holds_other_files(folder)):
             raise KdpsError(f"{folder} exists and is not a run, so it is left alone. Choose another --out.")
         if (folder / MANIFEST).exists():
-            Manifest.read(folder)  # Leave no lock in another program's folder.
+            Manifest.read(folder, kind)  # Leave no lock in another program's folder.
         made = [each for each in (folder, *folder.parents) if not each.exists()]
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / LOCK)
@@ -98,7 +99,7 @@ def open_run(folder: Path) -> Iterator[RunWriter]:
                 f"Another kdps is writing to {folder}. Wait for it to end, or choose another --out."
             ) from None
     try:
-        writer = RunWriter(folder)
+        writer = RunWriter(folder, kind)
         try:
             yield writer
         finally:

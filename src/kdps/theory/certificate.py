@@ -9,7 +9,7 @@ from typing import Literal
 class Certificate:
     """The `gap` between the two reported responses, and the interval [`low`, `high`] that holds the true one.
 
-    `high` is None where there is no upper limit. `low` is None only where no rival can exist.
+    `high` is None where there is no upper limit. `low` is None only where no runner-up can exist.
     """
 
     status: Literal["exact", "bounded"]

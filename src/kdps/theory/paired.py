@@ -16,7 +16,8 @@ def mcnemar(fixed: int, broken: int) -> float:
 
 def pooled_error(sums: Sequence[float], counts: Sequence[int]) -> float | None:
     """The standard error of sum(sums) / sum(counts), if only the prompts are independent and not their tokens."""
-    if (prompts := len(sums)) < 2:
+    prompts = len(sums)
+    if prompts < 2:
         return None
     mean = sum(sums) / sum(counts)
     squares = sum((total - mean * count) ** 2 for total, count in zip(sums, counts, strict=True))

@@ -95,6 +95,9 @@ def plan_for(width: float, confidence: float, affordable: int) -> DrawingPlan | 
 @lru_cache(maxsize=1024)
 def _plan(width: float, risk: float) -> DrawingPlan:
     nominal = risk
-    while (worst := (plan := DrawingPlan(width, nominal)).worst_risk()) > risk:
+    while True:
+        plan = DrawingPlan(width, nominal)
+        worst = plan.worst_risk()
+        if worst <= risk:
+            return plan
         nominal *= min(risk / worst, 0.97)
-    return plan

@@ -16,7 +16,7 @@ from kdps.models.interface import Sampler
 from kdps.models.local.tables import LocalTables
 from kdps.models.scoring.tables import divergence
 from kdps.models.tree.network import Network
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 from llama_server import PROGRAM, started
 from tiny import BOS, plain_logprobs, tiny_model
 from toy import sampler_distribution
@@ -75,7 +75,7 @@ def test_draws_follow_our_sampler_and_not_the_servers_defaults(url, model_folder
         "k": 400,
         "max_new_tokens": 1,
         "all_samples": True,
-        "same_answer": "(?s).*",
+        "answer": "(?s).*",
     }
     (record,) = measure(["x"], model_folder, server=url, **options, **sampler)
     counts = {each["key"]: 400 * each["share"] for each in record["key_shares"]}

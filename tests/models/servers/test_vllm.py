@@ -84,7 +84,7 @@ def test_draws_are_the_servers_own_and_follow_the_sampler(server, served, tokeni
         k=1500,
         max_new_tokens=1,
         all_samples=True,
-        same_answer="(?s).*",
+        answer="(?s).*",
         **options,
     )
     counts = {each["key"]: 1500 * each["share"] for each in record["key_shares"]}

@@ -11,7 +11,7 @@ from kdps.models.interface import OpenPrompt
 from kdps.models.local.checks import examine
 from kdps.models.tree.forking import ForkingTree
 from kdps.models.tree.network import Network
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 from tiny import plain_score, tiny_model
 from trees import assert_plain_logits
 

@@ -5,7 +5,7 @@ from kdps.models.local.sizing import choose_sizes
 from kdps.models.tree import packing
 from kdps.models.tree.fusing import fused
 from kdps.models.tree.network import Network
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 from tiny import tiny_model
 
 pytestmark = pytest.mark.skipif(

@@ -16,7 +16,8 @@ def digests_of_files(name: str, revision: str | None) -> dict[str, str]:
         if is_gguf(name):
             return {name: _digest(gguf_path(name, revision))}
         adapter = adapter_config(name, revision)
-        if (folder := Path(name)).is_dir():
+        folder = Path(name)
+        if folder.is_dir():
             paths = [*folder.iterdir(), *folder.glob("additional_chat_templates/*")]
             digests = {str(path.relative_to(folder)): _digest(path) for path in paths if path.is_file()}
         else:

@@ -16,7 +16,8 @@ def is_gguf(name: str) -> bool:
 
 def gguf_path(name: str, revision: str | None) -> Path:
     """The file of that name, or else the Hub's copy of `owner/repository/file.gguf`."""
-    if (path := Path(name)).is_file():
+    path = Path(name)
+    if path.is_file():
         return path.absolute()
     if len(path.parts) < 3 or path.is_absolute() or Path(path.parts[0]).exists():
         raise LoadError(

@@ -1,7 +1,7 @@
 """A model with its tokenizer in this process, whether it was given by name or already loaded."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
@@ -13,8 +13,7 @@ from kdps.models.checkpoints.gguf_files import gguf_path, is_gguf
 from kdps.models.checkpoints.loading import check_supported, load_model, load_tokenizer, quiet
 from kdps.models.devices import choose_device
 from kdps.models.sources import ModelSource, TokenizerSource
-from kdps.settings.measuring import Dtype
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Dtype, Runtime
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def load(
         if tokenizer is None:
             tokenizer = source
         else:
-            runtime = replace(runtime, revision=None)
+            runtime = runtime.changed(revision=None)
         if isinstance(tokenizer, str | os.PathLike):
             if not tokenizer:
                 raise KdpsError(
@@ -90,7 +89,8 @@ def _checked(model: PreTrainedModel, dtype: str, runtime: Runtime) -> PreTrained
         )
     if not is_classifier(model) and model.get_output_embeddings() is None:
         raise KdpsError(f"{kind} has no language-model head. Load it with AutoModelForCausalLM.")
-    if dtype not in ("auto", actual := str(model.dtype).removeprefix("torch.")):
+    actual = str(model.dtype).removeprefix("torch.")
+    if dtype not in ("auto", actual):
         raise KdpsError(f"The model is in {actual}, not {dtype}. Convert it, or pass its name.")
     if runtime.device != "auto" and choose_device(runtime.device) != model.device:
         raise KdpsError(

@@ -5,7 +5,6 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +40,7 @@ from kdps.models.checkpoints.quantisation import (
     quantisation_of,
 )
 from kdps.models.devices import choose_device, emulates_bfloat16, free_bytes, is_out_of_memory
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 
 WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in float32.
 
@@ -62,8 +61,9 @@ def load_model(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
         )
     with _explained(name, runtime):
-        if not is_gguf(name) and (adapter := adapter_config(name, runtime.revision)):
-            base = replace(runtime, revision=adapter.get("revision"))
+        adapter = None if is_gguf(name) else adapter_config(name, runtime.revision)
+        if adapter:
+            base = runtime.changed(revision=adapter.get("revision"))
             sizes = saved_sizes(name, runtime.revision)
             labels = sizes.labels if adapter.get("task_type") == "SEQ_CLS" else None
             model, dequantised = load_model(adapter["base_model_name_or_path"], dtype, base, notify, labels)
@@ -107,9 +107,10 @@ def load_model(
     if model.dtype == torch.bfloat16 and emulates_bfloat16(device):
         notify(f"{device} only emulates bfloat16, which is slow. --dtype float16 is faster there.")
     check_scales_used(name, model, report["unexpected_keys"])
-    if missing := sorted(
+    missing = sorted(
         key for key in report["missing_keys"] if not labels or key.startswith(model.base_model_prefix)
-    ):
+    )
+    if missing:
         raise KdpsError(
             f"{name} lacks {len(missing)} of its weights, such as {missing[0]}, "
             "so its scores would be random. Give a whole text-generation or classification checkpoint."

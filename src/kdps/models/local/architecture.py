@@ -37,7 +37,8 @@ def obstacle(model: PreTrainedModel, config: PreTrainedConfig) -> str | None:
     """Why the model can take no tree at all, if its layers show it."""
     if needs_own_forward(model):
         return "its adapter starts at certain tokens"
-    if others := _layer_kinds(config) - _STATELESS - _STATEFUL:
+    others = _layer_kinds(config) - _STATELESS - _STATEFUL
+    if others:
         return f"it has {', '.join(sorted(others))} layers"
     if getattr(model, "_is_stateful", False) and not has_state(config):
         return OWN_STATE
@@ -58,9 +59,11 @@ def reach(config: PreTrainedConfig, *, knows_window: bool) -> tuple[int, str]:
         limits.append((config.attention_chunk_size, "it attends in chunks"))
     if getattr(config, "attn_temperature_tuning", False):
         limits.append((config.floor_scale - 1, "its attention is scaled by the position"))
-    if floor := getattr(config, "log_scaling_n_floor", None):
+    floor = getattr(config, "log_scaling_n_floor", None)
+    if floor:
         limits.append((floor, "its attention is scaled by the position"))
-    if kept := getattr(config, "keep_window_size", None):
+    kept = getattr(config, "keep_window_size", None)
+    if kept:
         limits.append((kept, "it attends to a selection of tokens"))
     return min(limits)
 

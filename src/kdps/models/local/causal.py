@@ -1,6 +1,5 @@
 """A causal language model, ready for a run."""
 
-from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -21,8 +20,8 @@ from kdps.models.scoring.interface import Scorer
 from kdps.models.scoring.scorer import TableScorer
 from kdps.models.tree.network import Network
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
+from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 from kdps.theory.certificate import tolerance
@@ -45,11 +44,11 @@ class CausalModel:
     def sample(self) -> Tokens:
         return sample_text(self.loaded.tokenizer, self.size, context_length(self.network.config))
 
-    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
+    def engine(self, settings: Settings, today: datetime, notify: Notify) -> Engine:
         with quiet():
             if self.loaded.borrowed:
                 self._read()
-            return CausalEngine(self, replace(settings, dtype=self.loaded.dtype), runtime, today, notify)
+            return CausalEngine(self, settings.changed(dtype=self.loaded.dtype), today, notify)
 
     def prepare(self, runtime: Runtime) -> None:
         if not self.loaded.borrowed and self.sizes(runtime).packs:
@@ -63,7 +62,8 @@ class CausalModel:
         """Take the weights as they are now, and check the model if its build is new."""
         model = self.loaded.model
         self.network, self.identity = Network(model), Identity(model, self.vocabulary)
-        if (build := self.loaded.build) != self._build:
+        build = self.loaded.build
+        if build != self._build:
             self.findings, self._build = examine(self.network, self.sample), build
 
 
@@ -72,9 +72,7 @@ class CausalEngine(LanguageEngine):
 
     server: str | None = None
 
-    def __init__(
-        self, checked: CausalModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
-    ) -> None:
+    def __init__(self, checked: CausalModel, settings: Settings, today: datetime, notify: Notify) -> None:
         model, network = checked.loaded.model, checked.network
         self.name, self.device = checked.name, str(model.device)
         super().__init__(
@@ -89,7 +87,7 @@ class CausalEngine(LanguageEngine):
         self._findings, self._identity = checked.findings, checked.identity
         self.tolerance = tolerance(self._findings.token_error, settings.compared_tokens)
         self.isolated = self._findings.isolated
-        sizes = checked.sizes(runtime)
+        sizes = checked.sizes(settings)
         self.model = LocalModel(
             network,
             reach=self._findings.reach,
@@ -100,7 +98,7 @@ class CausalEngine(LanguageEngine):
             isolated=self.isolated,
             pack=network.pack if sizes.packs else None,
         )
-        self._checked, self._kept, self._told_of_fallback = checked, runtime.kept, False
+        self._checked, self._kept, self._told_of_fallback = checked, settings.kept, False
         self.weight_bytes, self.dequantised = checked.loaded.weight_bytes, checked.loaded.dequantised
 
     @cached_property

@@ -71,7 +71,8 @@ def examine(network: Network, sample: Tokens) -> Findings:
     noise = rounding_error(network, sample)
     if depends_on_batch(network, sample):
         return Findings(0, BATCH_DEPENDENT, noise, isolated=True)
-    if reason := obstacle(network.model, network.config):
+    reason = obstacle(network.model, network.config)
+    if reason:
         return Findings(0, reason, noise)
     if len(sample) < SHORTEST_SAMPLE:
         return Findings(0, "its context is too short to check a tree on", noise)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from datetime import datetime
 
 import torch
@@ -28,8 +27,8 @@ from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import Tokenization, plain_text
 from kdps.models.tree.network import evaluating
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
+from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
 from kdps.theory.certificate import tolerance
@@ -73,11 +72,11 @@ class Classifier:
         self._build: object = None
         self._read()
 
-    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
+    def engine(self, settings: Settings, today: datetime, notify: Notify) -> Engine:
         if self.loaded.borrowed:
             with quiet():
                 self._read()
-        return ClassifierEngine(self, replace(settings, dtype=self.loaded.dtype), runtime)
+        return ClassifierEngine(self, settings.changed(dtype=self.loaded.dtype))
 
     def prepare(self, runtime: Runtime) -> None:
         """Do nothing: whole prompts make full batches, which gain little from packed weights."""
@@ -86,7 +85,8 @@ class Classifier:
         """Take the weights as they are now, and check the model if its build is new."""
         model, tokenizer = self.loaded.model, self.loaded.tokenizer
         self.network, self.identity = ClassifierNetwork(model), Identity(model, self._vocabulary)
-        if (build := self.loaded.build) != self._build:
+        build = self.loaded.build
+        if build != self._build:
             samples = [tuple(tokenizer.encode(text, verbose=False)) for text in SAMPLES]
             self.token_error = max(rounding_error(self.network, sample) for sample in samples)
             self.isolated, self._build = depends_on_batch(self.network, samples[-1]), build
@@ -99,20 +99,21 @@ class ClassifierEngine:
     weight_bytes: int | None = None
     stop_tokens: frozenset[int] = frozenset()
 
-    def __init__(self, checked: Classifier, settings: Settings, runtime: Runtime) -> None:
+    def __init__(self, checked: Classifier, settings: Settings) -> None:
         model, tokenizer = checked.loaded.model, checked.loaded.tokenizer
         self.name, self.device = checked.name, str(model.device)
-        for_text = (each for each in settings.given() if each.needs == "text")
-        if unusable := [each.flag for each in for_text if getattr(settings, each.name)]:
+        for_text = (each for each in settings.given() if each.use.needs == "text")
+        unusable = [each.flag for each in for_text if getattr(settings, each.name)]
+        if unusable:
             raise KdpsError(f"A classifier answers with a label, so leave out {', '.join(unusable)}.")
         self._tokenizer, self._identity = tokenizer, checked.identity
         self.context = min(context_length(model.config), tokenizer.model_max_length)
         self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
         self.labels: list[str] | None = self._labels
-        self.settings = replace(settings, chat=False, max_new_tokens=1)
+        self.settings = settings.changed(chat=False, max_new_tokens=1)
         self.dequantised = checked.loaded.dequantised
         self.tolerance, self.isolated = tolerance(checked.token_error, 4), checked.isolated
-        batch_size = choose_sizes(checked.network, runtime).batch_size
+        batch_size = choose_sizes(checked.network, settings).batch_size
         self.model = LocalModel(
             checked.network, reach=0, slots=0, batch_size=batch_size, isolated=self.isolated
         )

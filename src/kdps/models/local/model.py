@@ -73,7 +73,8 @@ class LocalModel:
         return blends.fading
 
     def open(self, tokens: Tokens) -> OpenPrompt:
-        self._open.add(prompt := OpenPrompt(tokens))
+        prompt = OpenPrompt(tokens)
+        self._open.add(prompt)
         return prompt
 
     def release(self, prompt: OpenPrompt) -> None:

@@ -6,7 +6,7 @@ from kdps.errors import KdpsError
 from kdps.models.devices import free_bytes
 from kdps.models.tree.forking import LEAST_STATES
 from kdps.models.tree.network import PlainNetwork
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 
 CPU_BATCH = 1024  # Larger ones are no faster, unless the model is so narrow that Python's time counts.
 NARROW = 1024  # Logits and hidden values of a token, together.

@@ -10,10 +10,26 @@ from kdps.models.prefixes import Tokens
 
 
 class Decoded(NamedTuple):
-    """One step of decoding: the likeliest tokens with their log-probabilities, and a local model's hidden state."""
+    """One step of decoding: the likeliest tokens with their log-probabilities, the likeliest first.
+
+    No other token is above `rest`. A local model may also give its hidden `state`.
+    """
 
     table: Mapping[int, float]
-    state: NDArray[np.float32] | None
+    rest: float
+    state: NDArray[np.float32] | None = None
+
+    def of(self, token: int) -> float:
+        return self.table.get(token, self.rest)
+
+    @property
+    def best(self) -> int:
+        return next(iter(self.table))
+
+    @property
+    def gap(self) -> float:
+        first, second, *_ = *self.table.values(), self.rest
+        return first - second
 
 
 class Written(NamedTuple):

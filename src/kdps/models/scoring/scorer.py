@@ -41,7 +41,8 @@ class TableScorer:
         else:
             decoded = TopTables.of([step.table for step in steps], source.size)
         scored = source.tables(written.prompt, written.tokens)
-        if found := divergence(decoded, scored, source.device):
+        found = divergence(decoded, scored, source.device)
+        if found:
             if not self._has_kept_model:
                 self._kept.write_model(self._vocabulary.names, source.layer)
                 self._has_kept_model = True

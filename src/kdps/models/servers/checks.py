@@ -47,7 +47,8 @@ def examine(server: Server, model: RemoteModel, sample: Tokens, notify: Notify) 
             f"{server.raw_remedy}."
         )
     error = max(LEAST_ERROR, float(np.abs(first - second).max()))
-    if rounding := logit_step(stepwise):
+    rounding = logit_step(stepwise)
+    if rounding:
         dtype, step = rounding
         error = max(error, math.sqrt(2) * step)  # So that a gap between two tokens may be off by two steps.
         notify(

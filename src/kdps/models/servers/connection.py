@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from kdps.errors import KdpsError, first_line
-from kdps.settings.runtime import KEY_VARIABLE
+from kdps.options.groups import KEY_VARIABLE
 
 TIMEOUT = httpx.Timeout(300, connect=10)
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # Seconds before each retry, unless the server names its own.

@@ -1,11 +1,11 @@
 """A model behind a server, ready for a run. Only its tokenizer is loaded here."""
 
 import os
-from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+import torch
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, Notify
@@ -13,19 +13,21 @@ from kdps.models.checkpoints.fingerprint import text_fingerprint
 from kdps.models.checkpoints.loading import load_configs, load_tokenizer, quiet
 from kdps.models.engine import Engine
 from kdps.models.language import SAMPLE, LanguageEngine, sample_text
+from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
+from kdps.models.scoring.layer import OutputLayer
 from kdps.models.scoring.scorer import TableScorer
+from kdps.models.scoring.tables import LISTED, Tables, TopTables
 from kdps.models.servers.checks import examine
 from kdps.models.servers.connection import Connection, RejectionError
 from kdps.models.servers.interface import ModelCard, Server
 from kdps.models.servers.llama import LlamaServer
 from kdps.models.servers.remote import RemoteModel
-from kdps.models.servers.tables import ServedTables
 from kdps.models.servers.vllm import VllmServer
 from kdps.models.sources import TokenizerSource
 from kdps.models.vocabulary import Vocabulary
-from kdps.settings.measuring import Settings
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime, Sampling
+from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint
 from kdps.theory.certificate import tolerance
 
@@ -44,7 +46,9 @@ class ServedModel:
         self.connection = connection = Connection(runtime.server or "", runtime.key_env)
         with connection.reading():
             card = _card(connection, model)
-        tokenizer, self.configs = _tokenizer(model if given_tokenizer is None else given_tokenizer, runtime)
+        tokenizer, self.configs = tokenizer_and_configs(
+            model if given_tokenizer is None else given_tokenizer, runtime
+        )
         sample = tuple(tokenizer.encode(SAMPLE, add_special_tokens=False))
         self.name, self.vocabulary = card["id"], Vocabulary(tokenizer)
         self.server: Server
@@ -54,12 +58,12 @@ class ServedModel:
             else:
                 sizes = [getattr(config, "vocab_size", 0) for config in self.configs]  # Often padded.
                 self.server = VllmServer(connection, card, max([len(tokenizer), *sizes]))
-            _check_tokenizer(self.server, sample, notify)
+            _checktokenizer_and_configs(self.server, sample, notify)
             text = sample_text(tokenizer, self.server.vocabulary, self.server.context)
             self.findings = examine(self.server, self.remote(runtime), text, notify)
 
-    def engine(self, settings: Settings, runtime: Runtime, today: datetime, notify: Notify) -> Engine:
-        return ServedEngine(self, replace(settings, dtype="auto"), runtime, today, notify)
+    def engine(self, settings: Settings, today: datetime, notify: Notify) -> Engine:
+        return ServedEngine(self, settings.changed(dtype="auto"), today, notify)
 
     def prepare(self, runtime: Runtime) -> None:
         """Do nothing: the server is ready."""
@@ -73,11 +77,9 @@ class ServedEngine(LanguageEngine):
 
     device = "server"
 
-    def __init__(
-        self, checked: ServedModel, settings: Settings, runtime: Runtime, today: datetime, notify: Notify
-    ) -> None:
+    def __init__(self, checked: ServedModel, settings: Settings, today: datetime, notify: Notify) -> None:
         lowest, highest = checked.server.temperatures
-        if not lowest <= settings.temperature <= highest:
+        if isinstance(settings, Sampling) and not lowest <= settings.temperature <= highest:
             raise KdpsError(
                 f"{checked.server.kind} draws only at a --temperature from {lowest:g} to {highest:g}. "
                 "Give one of those, or leave out --server."
@@ -91,11 +93,11 @@ class ServedEngine(LanguageEngine):
             today=today,
             notify=notify,
         )
-        self.name, self.model = checked.name, checked.remote(runtime)
+        self.name, self.model = checked.name, checked.remote(settings)
         self.server: str | None = checked.server.kind
         self._scores = checked.findings.scores
         self.tolerance = tolerance(checked.findings.token_error, settings.compared_tokens)
-        self._checked, self._kept, self.weight_bytes = checked, runtime.kept, checked.server.weight_bytes
+        self._checked, self._kept, self.weight_bytes = checked, settings.kept, checked.server.weight_bytes
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -123,12 +125,13 @@ def _card(connection: Connection, name: str) -> ModelCard:
     if name not in by_id and not matches and len(cards) > 1:
         raise KdpsError(f"{connection.url} serves {', '.join(by_id)}. Give one of them as --model.")
     card = by_id.get(name) or (matches or cards)[0]
-    if base := by_id.get(card.get("parent") or ""):  # An adapter's entry lacks the context's length.
+    base = by_id.get(card.get("parent") or "")
+    if base:  # An adapter's entry lacks the context's length.
         card["max_model_len"] = card.get("max_model_len") or base["max_model_len"]
     return card
 
 
-def _tokenizer(
+def tokenizer_and_configs(
     given: TokenizerSource, runtime: Runtime
 ) -> tuple[PreTrainedTokenizerBase, list[PreTrainedConfig]]:
     """The tokenizer, and the configurations that are saved beside it."""
@@ -142,11 +145,26 @@ def _tokenizer(
         return tokenizer, load_configs(tokenizer.name_or_path, runtime) if tokenizer.name_or_path else []
 
 
-def _check_tokenizer(server: Server, sample: tuple[int, ...], notify: Notify) -> None:
+def _checktokenizer_and_configs(server: Server, sample: tuple[int, ...], notify: Notify) -> None:
     try:
         same = max(sample) < server.vocabulary and server.spell(sample).strip() == SAMPLE
     except RejectionError as rejection:
-        if same := rejection.status in (404, 405):
+        same = rejection.status in (404, 405)
+        if same:
             notify("The server hides /detokenize, so kdps can't check that the tokenizer is the model's own.")
     if not same:
         raise KdpsError(f"The server's model reads this tokenizer's tokens as other text. {_WHOSE}")
+
+
+class ServedTables:
+    """The `TableSource` of a server."""
+
+    device = torch.device("cpu")
+    layer: OutputLayer | None = None
+
+    def __init__(self, server: Server, connection: Connection) -> None:
+        self._server, self._connection, self.size = server, connection, server.vocabulary
+
+    def tables(self, prompt: Tokens, response: Tokens) -> Tables:
+        with self._connection.reading():
+            return TopTables.of(self._server.along(prompt, response, LISTED), self.size)

@@ -119,7 +119,8 @@ class VllmServer:
         try:
             found = self._complete(inputs, sampler, **fields)
         except _NanError:
-            if not (half := len(inputs) // 2):
+            half = len(inputs) // 2
+            if not half:
                 return [_NAN_TABLE]
             return self._next(inputs[:half], sampler, **fields) + self._next(inputs[half:], sampler, **fields)
         return [

@@ -85,7 +85,8 @@ class Tree:
         waiting, ready = list(reversed(asked)), []
         while waiting:
             first = waiting.pop()
-            if placed := pool.place(first.prompt, first.nodes):
+            placed = pool.place(first.prompt, first.nodes)
+            if placed:
                 ready.append((placed, first.places))
                 continue
             yield from self._run(*_joined(ready), batch_size)

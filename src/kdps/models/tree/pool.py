@@ -112,7 +112,8 @@ class Pool:
     def _slots_of(self, prompt: OpenPrompt) -> Ints:
         """The slot of each of the prompt's nodes."""
         held = self._node_slots.get(prompt, self._freed[:0])
-        if lacking := len(prompt.prefixes.parent) - len(held):
+        lacking = len(prompt.prefixes.parent) - len(held)
+        if lacking:
             held = self._node_slots[prompt] = np.concatenate([held, np.full(lacking, NONE)])
         return held
 
@@ -120,7 +121,8 @@ class Pool:
         """The slot of the last of a prompt's tokens that is held, and the tokens after it."""
         slot = NONE
         for at, token in enumerate(tokens):
-            if (child := self._prompt_slots.get((slot, token))) is None:
+            child = self._prompt_slots.get((slot, token))
+            if child is None:
                 return slot, tokens[at:]
             slot = child
         return slot, ()
@@ -136,7 +138,8 @@ class Pool:
     def _take(self, count: int) -> Ints:
         """Free slots, the lowest first."""
         slots, self._freed = self._freed[:count], self._freed[count:]
-        if untouched := count - len(slots):
+        untouched = count - len(slots)
+        if untouched:
             self._touched += untouched
             slots = np.concatenate([slots, np.arange(self._touched - untouched, self._touched)])
         return slots

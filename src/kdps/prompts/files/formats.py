@@ -1,4 +1,4 @@
-"""Lines of text, JSON and JSON Lines."""
+"""Lines of text, JSON, JSON Lines and Parquet."""
 
 import json
 import re
@@ -6,10 +6,14 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from kdps.cells import fold
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, first_line
 from kdps.prompts.files.decoding import lines_of
-from kdps.prompts.limits import MOST_CHARACTERS, too_deep, too_long
+from kdps.prompts.files.headers import column_names
+from kdps.prompts.limits import MOST_CHARACTERS, check_size, too_deep, too_long
 from kdps.prompts.rows import Rows
 from kdps.prompts.shapes import questions_in
 
@@ -30,7 +34,8 @@ def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
     if re.match(r"\s*\[", text) and not _starts_with_conversation(text, wanted):
         items = _parse(text, name, _ONE_LIST)
     elif re.match(r"\s*\{\s*[\r\n]", text):
-        items = _inner_list(whole := _parse(text, name, _ONE_LIST), wanted) or [whole]
+        whole = _parse(text, name, _ONE_LIST)
+        items = _inner_list(whole, wanted) or [whole]
     elif re.match(r"\s*\{[^\r\n]*\s*\Z", text[:MOST_CHARACTERS]):
         with suppress(KdpsError):  # It is named by its line below.
             items = _inner_list(_parse(text, name, _ONE_LIST), wanted)
@@ -94,3 +99,21 @@ def _parse(text: str, place: str, remedy: str) -> Any:
         raise too_deep(place) from error
     except ValueError as error:
         raise KdpsError(f"{place}: holds a number too long to read. Put it in quotes.") from error
+
+
+BATCH = 128  # Rows. A long value may be stored once for all of them.
+
+
+def parquet_rows(data: bytes, name: str) -> Rows:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        check_size(
+            sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)), name
+        )
+        column_names(file.schema_arrow.names, name)
+        rows = (row for batch in file.iter_batches(BATCH) for row in batch.to_pylist())
+        yield from ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
+    except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise KdpsError(
+            f"{name} can't be read as Parquet ({first_line(error)[:160]}). Copy or write it again."
+        ) from error

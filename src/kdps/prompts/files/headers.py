@@ -54,7 +54,8 @@ def _spans_lines(record: NumberedCells) -> bool:
 
 def column_names(titles: list[str], name: str) -> list[str]:
     names = [title.strip() or f"column_{at + 1}" for at, title in enumerate(titles)]
-    if doubled := [title for title, count in Counter(names).items() if count > 1]:
+    doubled = [title for title, count in Counter(names).items() if count > 1]
+    if doubled:
         raise KdpsError(f"{name} has two columns called {doubled[0]!r}. Rename one of them.")
     return names
 

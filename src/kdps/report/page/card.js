@@ -2,7 +2,7 @@
 
 const TOKEN_GAPS = [0.1, 0.5, 2]; // A traced token's colour goes by the first that its gap is under.
 
-// A response, with the token marked where it parts from its rival.
+// A response, with the token marked where it parts from the runner-up.
 function response(at, which) {
   const { points } = panel();
   const [text, token] = [points[which]?.[at], points[`fork_${which}`]?.[at]];
@@ -12,7 +12,7 @@ function response(at, which) {
   return element("div", { className: `response ${which}` }, ...parts);
 }
 
-// A whole response, with each token coloured by its gap, and the weakest marked with its rival.
+// A whole response, with each token coloured by its gap, and the weakest marked with the runner-up.
 function traceRows({ tokens, weakest, answer }) {
   const token = ([text, gap, rival], at) => {
     const title = gap === null ? "no rival" : `gap ${gap.toFixed(3)}: ${timesAsLikely(gap)}. Rival: "${rival}"`;

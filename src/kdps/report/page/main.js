@@ -86,7 +86,7 @@ function drawCloseness() {
   const counts = compared
     ? compared.map((run) => `${count(tally(panels[run], "well"))} in ${panels[run].name}`).join(", and ")
     : `${count(close)} of ${counted(points.index.length, noun)}${open ? `, with ${count(open)} more undecided` : ""}`;
-  $("closeness").textContent = `Close to changing the answer: ${counts}. Close means that it is under ${timesAsLikely(level())} as its rival, `
+  $("closeness").textContent = `Close to changing the answer: ${counts}. Close means that it is under ${timesAsLikely(level())} as the runner-up, `
     + `a gap under ${short(level())} nats. The paper behind kdps calls that a well, at ε = ${short(state.epsilon)}.`;
 }
 

@@ -40,8 +40,12 @@ class Cluster:
         self._notify = notify
         self._told: set[str] = set()
         machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        self._workers, self._resources = share_out(machines, spec.runtime)
-        self._spec = replace(spec, model=_absolute(spec.model), tokenizer=_absolute(spec.tokenizer))
+        self._workers, self._resources = share_out(machines, spec.settings)
+        self._spec = replace(
+            spec,
+            model=_absolute(spec.model),
+            settings=spec.settings.changed(tokenizer=_absolute(spec.settings.tokenizer)),
+        )
         free = ray.available_resources()
         if any(free.get(kind, 0) < self._resources[f"num_{kind.lower()}s"] for kind in ("CPU", "GPU")):
             notify("The cluster is busy. The run starts when a worker's share is free.")
@@ -55,7 +59,7 @@ class Cluster:
         self.manifest = (
             replace(manifest, model=str(spec.model)) if Path(str(spec.model)).exists() else manifest
         )
-        self._spec = replace(self._spec, settings=replace(spec.settings, dtype=manifest.settings.dtype))
+        self._spec = self._spec.with_settings(self._spec.settings.changed(dtype=manifest.settings.dtype))
 
     def measure(self, backlog: Backlog) -> Generator[Step, None, None]:
         if not len(backlog):
@@ -127,7 +131,8 @@ def _absolute(name: T) -> T | str:
 def _stop(dataset: ray.data.Dataset, ended: Future[object]) -> None:
     """Cancel the execution, which would start another Ray if it outlived this one. Ray has no public way."""
     for _ in range(100):
-        if executor := getattr(dataset, "_current_executor", None):
+        executor = getattr(dataset, "_current_executor", None)
+        if executor:
             executor.shutdown(force=True)
         if wait([ended], timeout=0.2).done:
             return

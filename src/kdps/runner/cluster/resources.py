@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from kdps.errors import KdpsError
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 
 GPU_CORES = 2  # More would idle, and keep other users of the cluster from them.
 

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from kdps.errors import KdpsError, first_line
-from kdps.settings.runtime import Runtime
+from kdps.options.groups import Runtime
 
 
 @contextmanager

@@ -1,1 +1,0 @@
-"""Numbers from stored runs. It never asks a model."""

@@ -1,1 +1,0 @@
-"""The true decision boundary, on a line, a plane or a template."""

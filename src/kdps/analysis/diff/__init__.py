@@ -1,1 +1,0 @@
-"""What the runs of `kdps diff` say: figures for each rival, their noise floor, and the gate."""

@@ -1,1 +1,0 @@
-"""A stored run as users read it: records with named columns."""

@@ -1,1 +1,0 @@
-"""The decision potential surface over a run's prompts."""

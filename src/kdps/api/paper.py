@@ -1,0 +1,179 @@
+"""The functions that study the paper's surface: `boundary`, `converge`, `map` and `compare`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, cast, get_args
+
+from kdps.api.reading import load
+from kdps.errors import KdpsError
+from kdps.models.sources import StrPath
+from kdps.options.keywords import asking, writing
+from kdps.paper.options import BoundaryOptions, CompareOptions, ConvergeOptions, MapKind, MapOptions
+from kdps.questions.asking import Prompts, read_for
+from kdps.questions.measure.options import MeasureOptions
+from kdps.questions.opened import AnyModel, spec_for
+from kdps.store.slices import SLICE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from kdps.api.results import BoundaryResult, ComparisonResult, ConvergenceResult
+    from kdps.runner.run import Run
+
+
+@asking(BoundaryOptions)
+def boundary(prompts: str | Sequence[str], model: AnyModel, options: BoundaryOptions) -> BoundaryResult:
+    """Find where the best response changes, and write its picture, report and data to `out`.
+
+    Args:
+        prompts: Two prompts for the line between them, three for their plane, or one template.
+        **options: The options of `kdps boundary`. A template needs `slots`: one or two names, each with a list
+            or a range such as "0:100". The other arguments are those of `measure`.
+
+    Returns:
+        What `kdps boundary --json` prints, and the `figure`.
+    """
+    from kdps.paper.boundary.search import find_boundary
+
+    find_boundary([prompts] if isinstance(prompts, str) else list(prompts), model, options)
+    return _draw_boundary(Path(options.out), options.out, options.epsilon, options.format)
+
+
+@asking(ConvergeOptions)
+def converge(prompts: Prompts, model: AnyModel, options: ConvergeOptions) -> ConvergenceResult:
+    """Show how the sampled estimate nears the true potential as K grows, and write figures and tables to `out`.
+
+    The arguments are those of `measure`, and `options` those of `kdps converge`, such as `repeats=3`.
+
+    Returns:
+        `recommended_k` (None if no K suffices), the `verdict` in words, the number of `failed` prompts, the
+        `figures` by name, and the tables `summary`, `prompts` and `estimates` as lists of records.
+    """
+    from kdps.paper.converge.outcome import Convergence, measure_ladders
+    from kdps.paper.converge.summary import verdict
+    from kdps.paper.folders import write_convergence
+    from kdps.report.progress import ProgressBar
+    from kdps.report.summary import cut_off_notice
+
+    spec, out = spec_for(model, options), Path(options.out)
+    with ProgressBar(shown=options.progress) as bar:
+        rows, settings = read_for(prompts, spec.settings, bar.notify)
+        # A server gives no whole distribution, which the local bound needs.
+        each_run = settings.converted(MeasureOptions, eta=None if settings.server else options.eta)
+        reference, repeats = measure_ladders(out, rows, spec, each_run, options.repeats, bar)
+        notice = cut_off_notice(reference, reference.results)
+        if notice:
+            bar.notify(notice)
+    found = Convergence(reference, repeats, options)
+    tables = found.tables()
+    return {
+        "recommended_k": found.recommended,
+        "verdict": verdict(found),
+        "failed": found.failed,
+        "figures": write_convergence(found, tables, out, options.format),
+        **tables,
+    }
+
+
+@writing(MapOptions)
+def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, options: MapOptions) -> Figure:
+    """Draw the decision potential surface over each run's prompts, as panels on one colour scale.
+
+    Args:
+        runs: One run or several. The folder of a `boundary` is drawn again, without its model.
+        out: The folder for report.html and the pictures, each under the name of its kind.
+        **options: The options of `kdps map`, such as `projection="pca"`, `kind="heatmap"` or `format="pdf"`.
+
+    Returns:
+        The figure of the first kind.
+    """
+    from kdps.models.embedder import embed
+    from kdps.paper.folders import write_maps
+    from kdps.paper.maps.heights import surface_of
+    from kdps.paper.maps.picture import map_figure
+    from kdps.paper.maps.placement import Placer
+    from kdps.report.progress import notify
+    from kdps.report.summary import cut_off_notice
+
+    kinds = cast(Sequence[MapKind], options.kind or (get_args(MapKind) if out is not None else ("contour",)))
+    given = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+    if not given:
+        raise KdpsError("There is no run to map. Give at least one.")
+    if len(given) == 1 and isinstance(given[0], str | os.PathLike) and is_boundary(given[0]):
+        return _draw_boundary(Path(given[0]), out, options.epsilon, options.format)["figure"]
+    surfaces = [surface_of(load(run), Placer(options, embed, notify)) for run in given]
+    for surface in surfaces:
+        notice = cut_off_notice(surface.run, surface.results)
+        if notice:
+            notify(f"{surface.run.path}: {notice}")
+    figures: dict[str, Figure] = {kind: map_figure(surfaces, kind) for kind in kinds}
+    if out is not None:
+        write_maps(surfaces, figures, Path(out), options.format)
+    return figures[kinds[0]]
+
+
+@writing(CompareOptions)
+def compare(runs: Sequence[StrPath | Run], out: StrPath | None, options: CompareOptions) -> ComparisonResult:
+    """Compare each later run with the first: which answers changed, and how the surface did.
+
+    Args:
+        runs: Two or more runs of the same prompts.
+        out: The folder for the pictures, the tables and report.html. Without it, nothing is drawn.
+        **options: The options of `kdps compare`. With `max_changed`, `passed` is false if, in any run, a larger
+            share of prompts is not unchanged.
+
+    Returns:
+        What `kdps compare --json` prints, with the table `prompts` and the `figures` by name.
+    """
+    from kdps.models.embedder import embed
+    from kdps.paper.compare.outcome import Comparison
+    from kdps.paper.maps.placement import Placer
+    from kdps.report.progress import notify
+    from kdps.report.summary import cut_off_notice
+
+    if not isinstance(runs, list | tuple) or len(runs) < 2:
+        raise KdpsError("A comparison needs two or more runs. Give the one from before the change first.")
+    if options.by is not None:
+        options = options.changed(columns=[*options.columns, options.by])
+    found = Comparison([load(run) for run in runs], options, Placer(options, embed, notify))
+    for each in found.summary["comparisons"]:
+        for warning in each["warnings"]:
+            notify(f"In {each['run']}, {warning}.")
+    for name, run in zip(found.names, found.runs, strict=True):
+        notice = cut_off_notice(run, run.outlines)
+        if notice:
+            notify(f"{name}: {notice}")
+    if not found.common:
+        notify("No prompt has a gap in every run, so there are no maps. Measure the same prompts in each.")
+    prompts = found.prompt_table()
+    figures = {}
+    if out is not None:
+        from kdps.paper.folders import write_comparison
+
+        figures = write_comparison(found, prompts, Path(out), options.format)
+    return {**found.summary, "prompts": prompts, "figures": figures}
+
+
+def is_boundary(folder: StrPath) -> bool:
+    return (Path(folder) / SLICE).is_file()
+
+
+def _draw_boundary(
+    folder: Path, out: StrPath | None, epsilon: float | None, formats: Sequence[str]
+) -> BoundaryResult:
+    from kdps.paper.boundary.outcome import Boundary
+    from kdps.paper.boundary.picture import boundary_figure
+    from kdps.paper.boundary.summary import hints
+    from kdps.paper.folders import write_boundary
+    from kdps.report.progress import notify
+
+    found = Boundary(folder)
+    for hint in hints(found):
+        notify(hint)
+    figure = boundary_figure(found, epsilon)
+    if out is not None:
+        write_boundary(found, figure, epsilon, Path(out), formats)
+    return {**found.summary, "figure": figure}

@@ -1,0 +1,214 @@
+"""The commands. Each calls its Python function, and prints what that found."""
+
+import json
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from kdps.api import paper, reading
+from kdps.cli.dry_run import print_dry_run
+from kdps.cli.flags import Function, with_flags
+from kdps.errors import KdpsError
+from kdps.escaping import visible
+from kdps.options.settings import Settings
+from kdps.paper.options import BoundaryOptions, CompareOptions, ConvergeOptions, MapKind, MapOptions
+from kdps.questions.asking import ask
+from kdps.questions.diff import comparing
+from kdps.questions.diff.options import DiffOptions
+
+RunFolder = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A folder written by kdps answers, flip, measure or trace.")
+]
+Prompts = Annotated[
+    str,
+    typer.Argument(
+        metavar="PROMPTS",
+        help="A .txt, .csv, .tsv, .json, .jsonl, .parquet or .xlsx file; - for standard input; "
+        "demo; a corpus such as alpaca; or a Hub data set.",
+    ),
+]
+ModelName = Annotated[str, typer.Option(help="A Hugging Face name or a folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the findings as one JSON object.")]
+DryRun = Annotated[
+    bool,
+    typer.Option(
+        "--dry-run", help="Only show the first prompts, choices and targets as tokens. Loads no weights."
+    ),
+]
+
+
+def command_for(kind: type[Settings]) -> Function:
+    """The command of the question that has these options."""
+
+    @with_flags(kind)
+    def command(prompts: Prompts, model: ModelName, dry_run: DryRun = False, **options: Any) -> None:
+        if dry_run:
+            print_dry_run(prompts, model, kind.from_keywords(options))
+            return
+        with writing_runs(options):
+            run = ask(prompts, model, kind.from_keywords(options))
+            reading.show(run)
+        if run.failures:
+            raise typer.Exit(1)
+
+    return command
+
+
+@with_flags(DiffOptions)
+def diff(
+    prompts: Prompts,
+    model: Annotated[
+        str,
+        typer.Option(
+            help="The model from before the change: a Hugging Face name, a folder or a GGUF file. Its own dtype, "
+            "device, revision, server, key_env or tokenizer may follow, as in NAME,dtype=bfloat16."
+        ),
+    ],
+    against: Annotated[list[str], typer.Option(help="A changed model, in the same form. Repeatable.")],
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    from kdps.questions.diff.report.terminal import print_diff
+    from kdps.questions.diff.report.wording import gate_lines
+
+    with writing_runs(options, can_do_without=False):
+        found = comparing.diff(prompts, model, against, **options)
+    if as_json:
+        _print_json(found, without=["prompts", "figures"])
+    else:
+        print_diff(found, found["prompts"], Path(options["out"]))
+    sys.stdout.flush()
+    for line in gate_lines(found):
+        print(line, file=sys.stderr if as_json else sys.stdout)
+    if found["passed"] is False or any(each["failed"] for each in found["comparisons"]):
+        raise typer.Exit(1)
+
+
+@with_flags(reading.ShowOptions, top=10)
+def show(run: RunFolder, **options: Any) -> None:
+    reading.show(run, **options)
+
+
+@with_flags(reading.ExportOptions)
+def export(
+    run: RunFolder,
+    out: Annotated[Path | None, typer.Option(help="A file to write, instead of standard output.")] = None,
+    **options: Any,
+) -> None:
+    reading.export(run, out, **options)
+
+
+@with_flags(MapOptions)
+def map(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="RUN...", help="Run folders. Each becomes a panel. Or one folder of kdps boundary."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the pictures and report.html.")],
+    **options: Any,
+) -> None:
+    paper.map(runs, out, **options)
+    kinds = ["boundary"] if paper.is_boundary(runs[0]) else options.get("kind") or get_args(MapKind)
+    _list_written(out, kinds, options)
+
+
+@with_flags(CompareOptions)
+def compare(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN_A RUN_B [RUN...]", help="Each is compared with the first.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the pictures, tables and report.html.")
+    ] = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    from kdps.paper.compare.findings import objection
+    from kdps.paper.compare.summary import print_comparison
+
+    found = paper.compare(runs, out, **options)
+    if as_json:
+        _print_json(found, without=["prompts", "figures"])
+    else:
+        print_comparison(found, found["prompts"])
+        if out and found["figures"]:
+            _list_written(out, found["figures"], options)
+    if found["passed"] is False:
+        for each in found["comparisons"]:
+            reason = objection(each, options["max_changed"])
+            if reason:
+                print(f"The gate tripped for {visible(each['run'])}: {reason}.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@with_flags(BoundaryOptions)
+def boundary(
+    prompts: Annotated[
+        list[str],
+        typer.Argument(metavar="A [B] [C]", help="Two or three prompts, or one template with {slots}."),
+    ],
+    model: ModelName,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    from kdps.paper.boundary.search import first_prompts
+    from kdps.paper.boundary.summary import summary_lines
+
+    if dry_run:
+        checked = BoundaryOptions.from_keywords({"out": "", **options})
+        print_dry_run(first_prompts(prompts, checked), model, checked.of_each_point())
+        return
+    with writing_runs(options):
+        found = paper.boundary(prompts, model, **options)
+    if as_json:
+        _print_json(found, without=["figure"])
+    else:
+        print(*summary_lines(found), sep="\n")
+        _list_written(Path(options["out"]), ["boundary"], options)
+    if found["failed"]:
+        raise typer.Exit(1)
+
+
+@with_flags(ConvergeOptions)
+def converge(prompts: Prompts, model: ModelName, dry_run: DryRun = False, **options: Any) -> None:
+    from kdps.paper.converge.summary import print_table
+
+    if dry_run:
+        print_dry_run(prompts, model, ConvergeOptions.from_keywords({"out": "", **options}))
+        return
+    with writing_runs(options):
+        found = paper.converge(prompts, model, **options)
+    print_table(found["summary"])
+    print(f"\n{found['verdict']}\nWrote the figures and tables to {visible(options['out'])}")
+    if found["failed"]:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def writing_runs(options: Mapping[str, object], *, can_do_without: bool = True) -> Iterator[None]:
+    """Insist on a folder, and end quietly at Ctrl-C."""
+    if options.get("out") is None:
+        raise KdpsError(f"Give --out, the folder to write{', or --dry-run' if can_do_without else ''}.")
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. Finished prompts are saved, and the same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def _list_written(out: Path, names: Iterable[str], options: Mapping[str, Sequence[str]]) -> None:
+    from kdps.paper.folders import file_names
+
+    for file in dict.fromkeys(file_names(names, options.get("format") or ["png"])):
+        print(f"Wrote {visible(str(out / file))}")
+
+
+def _print_json(found: Mapping[str, object], without: Collection[str]) -> None:
+    print(json.dumps({key: value for key, value in found.items() if key not in without}, indent=2))

@@ -1,1 +1,0 @@
-"""Chooses the next prompts or runs from the results so far."""

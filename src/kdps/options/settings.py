@@ -1,0 +1,202 @@
+"""The options that every question has."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, cast
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from kdps.errors import KdpsError
+from kdps.options.base import Use, refuse_together
+from kdps.options.groups import Runtime, Selection
+from kdps.options.parsing import parse_chat_options, parse_choices, parse_stop, typed_chat_options, unescaped
+from kdps.options.rule import AnswerFunction, NamedFunction, check_answer, load_answer
+
+TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
+TokenLimit: TypeAlias = Annotated[int, Field(ge=1, description="A response ends after this many tokens.")]
+_FOR_TEXT = Use(needs="text")
+_OF_THE_PROMPT = Use(needs="text", panel="Prompts")
+
+
+class Settings(Selection, Runtime):
+    """What a question's own options build on. A run stores those that decide its results.
+
+    A run that was stored before an option existed reads as having its default. So that default must be what
+    kdps did until then.
+    """
+
+    panel = "Responses"
+    resume = "same"
+    everyday: ClassVar[tuple[str, ...]] = (
+        "out",
+        "answer",
+        "choices",
+        "target",
+        "max_new_tokens",
+        "stop",
+        "template",
+        "limit",
+    )
+    chooses_rule: ClassVar[bool] = False  # Whether kdps chooses the rule where the user gives none.
+
+    out: Annotated[str | os.PathLike[str] | None, Use(resume="unstored", typed_as=str, metavar="PATH")] = (
+        Field(default=None, description="The folder to write. The same command resumes it.")
+    )
+    progress: Annotated[bool, Use(resume="unstored"), BeforeValidator(bool)] = Field(
+        default=True, description="Show progress on standard error."
+    )
+
+    max_new_tokens: TokenLimit = 8
+    min_new_tokens: Annotated[int, _FOR_TEXT] = Field(
+        default=0, ge=0, description="Leave out responses that stop sooner."
+    )
+    stop: Annotated[
+        Sequence[str],
+        PlainValidator(parse_stop),
+        Use(
+            needs="text",
+            metavar="TEXT",
+            typed_as=list[str],
+            convert=lambda texts: list(map(unescaped, texts)),
+        ),
+    ] = Field(default=(), description=r"Text that ends a response; \n is a line break. Repeatable.")
+    choices: Annotated[
+        Sequence[str], PlainValidator(parse_choices), Use(needs="text", metavar="A,B", typed_as=str)
+    ] = Field(
+        default=(),
+        description="The possible answers: A,B or a JSON list; a column that lists them; or a column for each.",
+    )
+    answer: Annotated[
+        str | AnswerFunction | None, PlainValidator(check_answer), Use(metavar="RULE", typed_as=str)
+    ] = Field(
+        default=None,
+        description="The rule that turns a response into its answer: final, normalized, last-number, first-mention, "
+        "json:FIELD, contains:REGEX, contains-target, file.py:function, or a regular expression. "
+        "answers, diff and flip choose one if you don't.",
+    )
+    answer_reason: Annotated[str | None, Use(resume="any")] = None  # Why kdps chose the rule, if it did.
+    target: str | None = Field(default=None, description="The column with the right answer.")
+    target_as: Annotated[TargetReading, Use(resume="same_if_given")] = Field(
+        default="auto",
+        description="How targets name choices: by text, by letter, or by number from 0 or from 1.",
+    )
+    lists_choices: bool = False  # Whether the prompts list the choices, whose labels are then the responses.
+
+    chat: Annotated[bool | None, Use(needs="text", panel="Prompts", resume="same_if_given")] = Field(
+        default=None, description="Use the chat template. On if the model has one."
+    )
+    system: Annotated[str | None, _OF_THE_PROMPT] = Field(
+        default=None, description="System message, for prompts without their own."
+    )
+    prefill: Annotated[str, _OF_THE_PROMPT] = Field(
+        default="", description="Start the response with this text, which is not scored."
+    )
+    thinking: Annotated[Literal["off", "greedy"] | None, _OF_THE_PROMPT] = Field(
+        default=None,
+        description="For a thinking model: turn its thinking off, or let it think greedily and measure what follows.",
+    )
+    max_thought_tokens: Annotated[int, Use(panel="Prompts")] = Field(
+        default=4096, ge=1, description="With --thinking greedy, close a thought after this many."
+    )
+    chat_options: Annotated[
+        Mapping[str, object],
+        PlainValidator(parse_chat_options),
+        Use("--chat-option", "NAME=VALUE", list[str], typed_chat_options, panel="Prompts", needs="text"),
+    ] = Field(default={}, description="A chat template variable, such as reasoning_effort=low. Repeatable.")
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        """Only a user's own `answer` is loaded, so that opening a run executes nothing."""
+        loaded = {"answer": load_answer(keywords["answer"])} if "answer" in keywords else {}
+        return super().from_keywords({**keywords, **loaded})
+
+    def question_type(self) -> type[Any]:
+        """The `Question` that these options ask. It is imported only here, so that `--help` stays quick."""
+        raise NotImplementedError
+
+    @property
+    def rule(self) -> str | None:
+        """The rule's name. That of a function carries the function too."""
+        return cast(str | None, self.answer)
+
+    @property
+    def awaits_rule(self) -> bool:
+        return self.chooses_rule and self.answer is None
+
+    @property
+    def reads_objects(self) -> bool:
+        """Whether the rule may find its answer in a target that is an object."""
+        return isinstance(self.rule, NamedFunction) or (self.rule or "").startswith("json:")
+
+    @property
+    def scores_choices(self) -> bool:
+        """Whether the choices are the only responses, and not names to look for in open ones."""
+        return bool(self.choices) and self.answer not in ("final", "first-mention")
+
+    @property
+    def compared_tokens(self) -> int:
+        """The length of the responses, or continuations, whose log-probabilities make a gap."""
+        return self.max_new_tokens
+
+    @property
+    def generated_tokens(self) -> int:
+        """The most tokens that every prompt must leave room for."""
+        return self.max_new_tokens
+
+    @property
+    def choices_column(self) -> str | None:
+        """The column that holds each row's choices. One choice would be no contest, so it names a column."""
+        return self.choices[0] if len(self.choices) == 1 else None
+
+    @property
+    def choice_columns(self) -> list[str]:
+        """The columns that hold one choice each, if every choice is written as `{column}`."""
+        fields = [re.fullmatch(r"\{([^{}\"':]+)\}", choice) for choice in self.choices]
+        return [field[1] for field in fields if field] if len(fields) > 1 and all(fields) else []
+
+    @property
+    def columns(self) -> list[str]:
+        """The input columns that results depend on."""
+        return [name for name in (self.choices_column, *self.choice_columns, self.target) if name is not None]
+
+    def deciding_columns(self, present: Sequence[str]) -> Sequence[str]:
+        """The input columns in which equal prompts must agree to share a result. A function may read any."""
+        return present if isinstance(self.rule, NamedFunction) else self.columns
+
+    def unused(self) -> Sequence[str]:
+        """The options that have no effect beside the others."""
+        return ()
+
+    def without_unused(self) -> Self:
+        return self.changed(**{name: self.declared()[name].field.default for name in self.unused()})
+
+    def check_targets(self) -> None:
+        """Refuse what needs a target and has none. The prompts may bring one, so they are read first."""
+        if self.answer == "first-mention" and not self.choices and self.target is None:
+            raise KdpsError("--answer first-mention looks for the row's answers. Give --choices or --target.")
+        if self.answer == "contains-target" and self.target is None:
+            raise KdpsError(
+                "--answer contains-target looks for the row's right answer. Give --target COLUMN."
+            )
+
+    def stored_values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.stored()}
+
+    @model_validator(mode="after")
+    def _check_responses(self) -> Self:
+        if self.thinking != "greedy" and any(each.name == "max_thought_tokens" for each in self.given()):
+            raise KdpsError(
+                "--max-thought-tokens works only with --thinking greedy. Give that, or leave it out."
+            )
+        if self.scores_choices:
+            refuse_together(self, "choices", "stop")
+        if self.min_new_tokens > self.max_new_tokens:
+            raise KdpsError(
+                f"--min-new-tokens {self.min_new_tokens} is more than --max-new-tokens {self.max_new_tokens}, "
+                "so no response is possible. Lower the first or raise the second."
+            )
+        return self
+
+
+S = TypeVar("S", bound=Settings)

@@ -1,0 +1,1 @@
+"""Where between prompts the answer changes."""

@@ -1,0 +1,103 @@
+"""The panel of `kdps boundary`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kdps.escaping import quoted, visible
+from kdps.paper.boundary import picture
+from kdps.paper.boundary import summary as boundary_text
+from kdps.paper.boundary.outcome import Boundary
+from kdps.paper.boundary.regions import Regions, wording
+from kdps.report.page.panels import coordinates, page_of
+from kdps.report.page.values import Column, Panel, column, json_numbers, json_texts
+from kdps.store.records import Prompt
+from kdps.store.slices import Slice, Spot
+
+
+def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
+    piece, summary, run = boundary.slice, boundary.summary, boundary.run
+    anchors = {} if piece.kind == "template" else piece.anchors
+    spots = list({spot.result: spot for spot in [*piece.spots, *anchors.values()]}.values())
+    results = [boundary.result_at(spot) for spot in spots]
+    own_texts = {spot.result: text for spot, text in zip(anchors.values(), piece.prompts, strict=False)}
+    prompts = [Prompt(own_texts.get(spot.result) or run.prompts[spot.result].text) for spot in spots]
+    gaps, (_, x, y) = np.array([result.gap for result in results], dtype=float), np.array(spots).T
+    colours = picture.answer_colours(boundary)
+    answers = column("Answer", list(map(wording, results)), main=True)
+    answers |= {"numbers": None, "classes": [(visible(name), colour) for name, colour in colours.items()]}
+    panel = page_of(run).heading(results, epsilon) | {
+        "name": "Boundary",
+        "subject": "Where the answer changes",
+        "noun": "prompt" if piece.kind == "template" else "point",
+        "isMapFirst": True,
+        "frame": json_texts(boundary_text.frame_of(summary), keep_lines=True),
+        "top": float(np.nan_to_num(gaps).max()) or 1.0,
+        "tiles": list(boundary_text.counts(summary).items()),
+        "caption": boundary_text.caption(summary),
+        "findings": [boundary_text.overview(summary), *boundary_text.findings(summary)],
+        "warnings": list(boundary_text.hints(boundary)),
+        "square": piece.kind == "plane",
+        "axes": _axes(piece),
+        "anchors": [
+            ([each.result for each in spots].index(spot.result), name) for name, spot in anchors.items()
+        ],
+        "colour": "Answer",
+        "columns": [answers, *page_of(run).all_columns(results)[1:], *_place_columns(piece, spots)],
+        "points": page_of(run).points(results, prompts)
+        | coordinates(np.column_stack([x, y if boundary.regions else gaps, gaps])),
+    }
+    if boundary.regions:
+        return panel | _regions(boundary.regions, colours)
+    return panel | {
+        "kind": "spans",
+        "curve": {"x": json_numbers(np.sort(x), 6), "y": json_numbers(gaps[np.argsort(x)])},
+        "spans": [(start, end, quoted(name, 30), colours[name]) for start, end, name in boundary.spans],
+    }
+
+
+def _axes(piece: Slice) -> list[Panel]:
+    axes: list[Panel] = []
+    for axis in piece.axes:
+        positions, values = picture.ticks(axis)
+        title = "t, from A at 0 to B at 1" if piece.kind == "line" else visible(axis.name)
+        axes.append(
+            {"title": title, "range": axis.limits, "at": positions, "ticks": [visible(v, 20) for v in values]}
+        )
+    return axes
+
+
+def _place_columns(piece: Slice, spots: Sequence[Spot]) -> list[Column]:
+    """Where each point lies: its t on a line, or the values of a template's slots."""
+    if piece.kind == "line":
+        return [column("t", [round(spot.x, 5) for spot in spots])]
+    return [
+        column(axis.name, [axis.values[at] for at in np.searchsorted(axis.positions, places)])
+        for axis, places in zip(piece.axes, np.array(spots).T[1:], strict=False)
+        if axis.values
+    ]
+
+
+def _regions(regions: Regions, colours: dict[str, str]) -> Panel:
+    lines = np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in regions.borders)])
+
+    def height_at(x: float, y: float) -> float:
+        return float(regions.gaps[np.abs(regions.ys - y).argmin(), np.abs(regions.xs - x).argmin()])
+
+    return {
+        "kind": "regions",
+        "terrain": {
+            "x": json_numbers(regions.xs),
+            "y": json_numbers(regions.ys),
+            "z": json_numbers(regions.gaps, 3),
+        },
+        "labels": regions.labels.tolist(),
+        "colours": [colours[name] for name in regions.names],
+        "smooth": regions.smooth,
+        "borders": json_numbers(lines.T),
+        "names": [
+            (region.x, region.y, height_at(region.x, region.y), quoted(regions.names[region.label], 26))
+            for region in regions.regions
+            if region.share >= picture.ROOMY
+        ],
+    }

@@ -1,0 +1,100 @@
+"""Measures the points that a boundary search asks for, as a run whose prompts grow."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from kdps.models.prefixes import Tokens
+from kdps.paper.boundary.mixture import NAMES, Mixture
+from kdps.paper.boundary.probe import Point, Weights
+from kdps.questions.answers.options import AnswersOptions
+from kdps.runner.backlog import Observer, redone
+from kdps.runner.jobs import LocalRunner
+from kdps.runner.run import Run
+from kdps.search.scheduler import run_searches
+from kdps.search.scoring import Scoring
+from kdps.store.old_runs import is_outdated
+from kdps.store.records import Prompt, Result
+from kdps.store.writer import RunWriter
+
+
+class StoredProbe:
+    """A `Probe` that stores its results. A point that the folder already holds is not measured again."""
+
+    def __init__(
+        self,
+        writer: RunWriter,
+        runner: LocalRunner,
+        anchors: Sequence[Prompt],
+        observer: Observer,
+    ) -> None:
+        self.tolerance = runner.manifest.tolerance
+        settings = runner.manifest.settings
+        self.odds_width = settings.width if isinstance(settings, AnswersOptions) else None
+        self._writer, self._runner, self._anchors, self._observer = writer, runner, anchors, observer
+        self._prompts: list[Prompt] = []
+        self._results: dict[int, Result] = {}
+        question = runner.question
+        if list(writer.stored(question.result_type, question.due_fields, observer.notify)):
+            run = Run(writer.folder, type(settings))
+            self._prompts = list(run.prompts)
+            kept = {r.index: r for r in run.results if not question.is_due(r)}
+            self._results = {
+                at: r
+                for at, r in kept.items()
+                if not is_outdated(r.edition, at, runner.manifest, self._prompts)
+            }
+            if len(kept) > len(self._results):
+                observer.notify(redone(len(kept) - len(self._results)))
+        self._indices = {_point(prompt): index for index, prompt in enumerate(self._prompts)}
+        observer.begin(0, 0)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the folder holds points, and none of them is due."""
+        return 0 < len(self._results) == len(self._prompts)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture(self._runner, self._anchors, self._observer.notify)
+
+    def measure(self, points: Sequence[Point]) -> list[Result]:
+        for point in points:
+            if self._indices.setdefault(point, len(self._prompts)) == len(self._prompts):
+                self._prompts.append(_prompt(point))
+        indices = [self._indices[point] for point in points]
+        due = [index for index in dict.fromkeys(indices) if index not in self._results]
+        if due:
+            self._writer.begin(replace(self._runner.manifest, prompt_count=len(self._prompts)), self._prompts)
+            self._observer.expect(len(due))
+            wanted = {index: _point(self._prompts[index]) for index in due}
+            blends = {
+                at: self.mixture.tokens(point) for at, point in wanted.items() if not isinstance(point, str)
+            }
+            # Choices follow a blend as they follow each of the anchors.
+            work = ((index, self._anchors[0] if index in blends else self._prompts[index]) for index in due)
+            for nodes, finished in self._runner.measure(work, blends):
+                for index, result, embedding in finished:
+                    self._results[index] = replace(result, index=index)
+                    self._writer.add(self._results[index], embedding)
+                self._writer.save_if_due()
+                self._observer.advance(len(finished), nodes)
+        return [self._results[index] for index in indices]
+
+    def leads(self, contests: Sequence[tuple[Weights, Tokens, Tokens]]) -> list[float]:
+        prompts = ((at, self.mixture.tokens(weights)) for at, (weights, _, _) in enumerate(contests))
+        steps = run_searches(self._runner.engine.model, prompts, lambda at, p: Scoring(p, contests[at][1:]))
+        scores = {at: scoring.logprobs for _, finished in steps for at, scoring in finished}
+        return [scores[at][first] - scores[at][second] for at, (_, first, second) in enumerate(contests)]
+
+
+def _prompt(point: Point) -> Prompt:
+    if isinstance(point, str):
+        return Prompt(point)
+    terms = " + ".join(f"{weight:.4f} {name}" for weight, name in zip(point, NAMES, strict=False))
+    return Prompt(terms.replace("+ -", "− "), columns={"weights": list(point)})
+
+
+def _point(prompt: Prompt) -> Point:
+    weights = prompt.columns.get("weights")
+    return tuple(weights) if isinstance(weights, list) else prompt.text

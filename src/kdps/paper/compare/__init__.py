@@ -1,0 +1,1 @@
+"""How the gaps differ between stored runs."""

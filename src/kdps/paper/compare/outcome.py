@@ -1,0 +1,216 @@
+"""Each later run against the first, as numbers, tables and surfaces."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.arrays import Ints
+from kdps.errors import KdpsError
+from kdps.paper.compare import shape
+from kdps.paper.compare.findings import (
+    Change,
+    ComparisonSummary,
+    Counts,
+    Measures,
+    Numbers,
+    RunComparison,
+    Share,
+    passes_gate,
+)
+from kdps.paper.compare.pairs import Pair, answer_text, differences, pairs_of
+from kdps.paper.maps.heights import Surface, landscape, surface_over
+from kdps.paper.maps.neighbours import distinct_rows, nearest
+from kdps.paper.maps.placement import Placer
+from kdps.paper.options import CompareOptions
+from kdps.questions.trace.question import Trace
+from kdps.report.comparing import check_groups, group_of
+from kdps.runner.columns import stratum_of
+from kdps.runner.run import Run
+from kdps.store.records import Prompt, Result
+
+PromptRow: TypeAlias = dict[str, str | float | None]
+"""A prompt's answers, gaps and verdicts. The keys hold the runs' names."""
+
+
+class Comparison:
+    """Two or more runs of the same prompts, each later one against the first.
+
+    `pairs` has a list for each later run. `common` has every run's result for the prompts with a gap in all.
+    """
+
+    def __init__(self, runs: Sequence[Run], options: CompareOptions, placer: Placer) -> None:
+        self.runs, self.epsilon, self._placer = runs, placer.view.epsilon or 0.0, placer
+        self._by = by = options.by
+        first = runs[0]
+        commands = sorted({run.manifest.settings.command for run in runs})
+        if len(commands) > 1:
+            raise KdpsError(
+                f"A run of `kdps {commands[-1]}` can't be compared with one of `kdps {commands[0]}`. "
+                "Make all with one command."
+            )
+        if commands == ["diff"]:
+            raise KdpsError(
+                "These runs are parts of a `kdps diff`. Give that command all the models instead."
+            )
+        self.of_traces = isinstance(first.question, Trace)
+        check_groups(first.prompts, by)
+        names = [run.path.resolve().name for run in runs]
+        self.names = [
+            name if names.count(name) == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)
+        ]
+        self.pairs = [pairs_of(first, run) for run in runs[1:]]
+        self.common: dict[int, list[Result]] = {}
+        for index in range(len(first.prompts)):
+            results = [self.pairs[0][index].before, *(pairs[index].after for pairs in self.pairs)]
+            known = [result for result in results if result and result.gap is not None]
+            if len(known) == len(runs):
+                self.common[index] = known
+        self._groups: dict[str | None, list[int]] = defaultdict(list, {None: list(self.common)})
+        if by is not None:
+            for index, prompt in enumerate(first.prompts):
+                self._groups[self._group(prompt)] += [index] if index in self.common else []
+        self.summary = self._summary(options.max_changed)
+
+    def prompt_table(self) -> list[PromptRow]:
+        """A record for each prompt of the first run, and then for each that only a later run has."""
+        records: dict[object, PromptRow] = {}
+        for name, pairs in zip(self.names[1:], self.pairs, strict=True):
+            for at, pair in enumerate(pairs):
+                group = {} if self._by is None else {"group": self._group(pair.prompt)}
+                start: PromptRow = {
+                    "index": pair.index,
+                    "prompt": pair.prompt.text,
+                    **group,
+                    **_cells(self.names[0], pair.before),
+                }
+                record = records.setdefault((name, at) if pair.index is None else pair.index, start)
+                record |= {**_cells(name, pair.after), f"{name}: verdict": pair.verdict}
+                if self.of_traces:
+                    position = pair.parting
+                    record[f"{name}: part"] = pair.part
+                    record[f"{name}: part_token"] = position["text"] if position else None
+                    record[f"{name}: part_gap"] = position["gap"] if position else None
+        names = dict.fromkeys(name for record in records.values() for name in record)
+        return [names | record for record in records.values()]
+
+    def surfaces(self) -> tuple[list[Surface], list[Surface]]:
+        """Each run's surface, and the shift to each later one, all at the first run's places."""
+        if not self.common:
+            return [], []
+        view = self._placer.view.changed(epsilon=None)
+        points, projection = self._placer.place(self.runs[0])
+        points = points[np.isin(self.runs[0].placed(), list(self.common))]
+        by_run = zip(self.runs, zip(*self.common.values(), strict=True), strict=True)
+        first, *later = (surface_over(run, results, view, points, projection) for run, results in by_run)
+        shifts = [
+            replace(
+                surface,
+                value="shift",
+                heights=surface.heights - first.heights,
+                proven=surface.proven & first.proven,
+                epsilon=None,
+                strata=np.array([pairs[index].verdict for index in self.common]),
+                **landscape(points, surface.heights - first.heights, view),
+            )
+            for surface, pairs in zip(later, self.pairs, strict=True)
+        ]
+        return [first, *later], shifts
+
+    def _group(self, prompt: Prompt) -> str:
+        return group_of(prompt, self._by or "")
+
+    def _summary(self, max_changed: float | None) -> ComparisonSummary:
+        first, common = self.runs[0], list(self.common)
+        embeddings = self._placer.embeddings(first) if common else np.empty((0, 1), dtype=np.float32)
+        placed = np.array(first.placed())
+        measured = {
+            group: list(self._measures(indices, embeddings, placed.searchsorted(indices)))
+            for group, indices in self._groups.items()
+        }
+        comparisons: list[RunComparison] = []
+        for at, (run, pairs) in enumerate(zip(self.runs[1:], self.pairs, strict=True)):
+            groups = {
+                group: _numbers([pair for pair in pairs if self._group(pair.prompt) == group], measures[at])
+                for group, measures in measured.items()
+                if group is not None
+            }
+            comparisons.append(
+                {
+                    "run": self.names[at + 1],
+                    "model": run.manifest.model,
+                    "warnings": list(differences(first.manifest, run.manifest)),
+                    **_numbers(pairs, measured[None][at]),
+                    "groups": groups,
+                }
+            )
+        return {
+            "first": self.names[0],
+            "model": first.manifest.model,
+            "epsilon": self.epsilon,
+            "by": self._by,
+            **_counts(self.pairs[-1]),
+            "comparisons": comparisons,
+            "passed": passes_gate(comparisons, max_changed),
+        }
+
+    def _measures(
+        self, indices: list[int], embeddings: NDArray[np.float32], rows: Ints
+    ) -> Iterator[Measures]:
+        """Each later run's measures. In the shapes equal prompts count once, or they would be neighbours."""
+        distinct = distinct_rows(embeddings[row] for row in rows)[0]
+        neighbours = (
+            nearest(embeddings[rows[distinct]], shape.NEIGHBOURS) if len(distinct) >= shape.FEWEST else None
+        )
+        statistics, shuffled = [], []
+        for at, run in enumerate(self.runs):
+            results = [self.common[index][at] for index in indices]
+            gaps = np.array([result.gap for result in results], dtype=float)
+            wells = [stratum_of(result, self.epsilon, run.manifest) == "well" for result in results]
+            statistics.append({"gap": shape.mean_of(gaps), "wells": shape.mean_of(wells)} if indices else {})
+            if neighbours is not None:
+                statistics[-1] |= shape.shape_of(gaps[distinct], neighbours)
+                shuffled.append(shape.shuffled_shape(gaps[distinct], neighbours))
+        for at in range(1, len(self.runs)):
+            measures: dict[str, Change | None] = dict.fromkeys(["gap", "wells", *shape.SHAPES])
+            for name, statistic in statistics[at].items():
+                is_shape = name in shape.SHAPES
+                measures[name] = change = shape.change(
+                    statistics[0][name], statistic, len(distinct if is_shape else indices)
+                )
+                if is_shape:
+                    change["shuffled_before"] = shuffled[0][name]
+                    change["shuffled_after"] = shuffled[at][name]
+            unproven = sum(any(self.common[index][n].status != "exact" for n in (0, at)) for index in indices)
+            yield {"with_gaps": len(indices), "unproven_gaps": unproven, "measures": measures}
+
+
+def _cells(name: str, result: Result | None) -> PromptRow:
+    return {f"{name}: answer": answer_text(result), f"{name}: gap": result.gap if result else None}
+
+
+def _counts(pairs: Sequence[Pair]) -> Counts:
+    counts = Counter(pair.verdict for pair in pairs)
+    unanswered = sum(pair.is_unanswered for pair in pairs)
+    return Counts(
+        paired=counts["changed"] + counts["unchanged"] + counts["undecided"],
+        changed=counts["changed"],
+        unchanged=counts["unchanged"],
+        undecided=counts["undecided"],
+        failed=counts["failed"],
+        unpaired=counts["unpaired"],
+        unanswered=unanswered,
+        gate_share=(len(pairs) - counts["unchanged"] - unanswered) / len(pairs) if pairs else 1.0,
+    )
+
+
+def _numbers(pairs: Sequence[Pair], measures: Measures) -> Numbers:
+    changed = [pair.verdict == "changed" for pair in pairs if pair.verdict not in ("failed", "unpaired")]
+    share = None
+    if changed:
+        found = shape.change(lambda _: 0.0, shape.mean_of(changed), len(changed))
+        share = Share(value=found["change"], low=found["low"], high=found["high"])
+    return {**_counts(pairs), "changed_share": share, **measures}

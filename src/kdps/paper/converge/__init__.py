@@ -1,0 +1,1 @@
+"""How the sampled estimate nears the true potential."""

@@ -1,0 +1,1 @@
+"""A run's gaps as a landscape."""

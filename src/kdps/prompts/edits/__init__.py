@@ -1,1 +1,0 @@
-"""The small changes to a prompt's text that `kdps flip` tries."""

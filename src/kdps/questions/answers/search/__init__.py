@@ -1,0 +1,1 @@
+"""Proves the likely part of the odds, and draws from the rest."""

@@ -1,0 +1,81 @@
+"""Where one prompt's probability has gone so far."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from kdps.models.prefixes import Tokens
+from kdps.questions.answers.search.reading import Closed
+
+Answer: TypeAlias = str | None
+"""None is no answer."""
+
+
+class Example(NamedTuple):
+    """The likeliest response that was found for an answer, as far as it was needed."""
+
+    mass: float
+    text: str
+    tokens: Tokens
+
+
+class Tally:
+    """All probability is either `proven` for an answer or `open`, where it is kept by the stem that it must keep.
+
+    Draws come from the open mass, less its `dust`, which is too fine to draw from. `stem` gives an answer's stem.
+    """
+
+    def __init__(self, stem: Callable[[str], str] | None = None) -> None:
+        self.proven: dict[Answer, float] = defaultdict(float)
+        self.cut_off = 0.0  # Of the proven mass.
+        self.open: dict[str, float] = defaultdict(float)
+        self.dust = 0.0
+        self.examples: dict[Answer, Example] = {}
+        self.draws: Counter[Answer] = Counter()
+        self.cut_off_draws = 0
+        self.found: dict[Answer, float] = defaultdict(float)  # Of responses met in the open mass.
+        self._met: set[Tokens] = set()
+        self._stem = stem
+
+    @property
+    def open_mass(self) -> float:
+        return max(sum(self.open.values()), 0.0)
+
+    def prove(self, tokens: Tokens, closed: Closed, mass: float) -> None:
+        self.proven[closed.answer] += mass
+        self.cut_off += mass if closed.is_cut_off else 0.0
+        self._keep_example(tokens, closed, mass)
+
+    def meet(self, tokens: Tokens, closed: Closed, mass: float, draws: int) -> None:
+        """Count a response in the open mass, which that many draws gave."""
+        self.draws[closed.answer] += draws
+        self.cut_off_draws += draws if closed.is_cut_off else 0
+        if tokens not in self._met:
+            self._met.add(tokens)
+            self.found[closed.answer] += mass
+            self._keep_example(tokens, closed, mass)
+
+    def stems_reaching(self, answer: Answer) -> list[str]:
+        """The stems of the open mass that can still reach the answer."""
+        stem = self._stem(answer) if self._stem and answer else ""
+        return [stem[:length] for length in range(len(stem) + 1)]
+
+    def reach(self, answer: Answer) -> float:
+        """The open mass that can still reach the answer."""
+        return max(sum(self.open.get(stem, 0.0) for stem in self.stems_reaching(answer)), 0.0)
+
+    def widest_reach(self) -> float:
+        """The most open mass that can reach any one answer."""
+        widest = 0.0
+        way = [("", 0.0)]  # The stems that begin this one, each with all the mass that reaches it.
+        for stem, mass in sorted(self.open.items()):
+            while not stem.startswith(way[-1][0]):
+                way.pop()
+            reach = way[-1][1] + mass
+            way.append((stem, reach))
+            widest = max(widest, reach)
+        return widest
+
+    def _keep_example(self, tokens: Tokens, closed: Closed, mass: float) -> None:
+        if closed.answer not in self.examples or mass > self.examples[closed.answer].mass:
+            self.examples[closed.answer] = Example(mass, closed.text, tokens)

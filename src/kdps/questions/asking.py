@@ -1,0 +1,103 @@
+"""From a call's prompts, model and options to its run."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, cast
+
+from kdps.errors import KdpsError, Notify
+from kdps.models.sources import StrPath
+from kdps.options.keywords import Asking, P, asking
+from kdps.options.settings import S, Settings
+from kdps.prompts.template import LISTING, has_listing
+from kdps.questions.opened import AnyModel, spec_for
+
+if TYPE_CHECKING:
+    from kdps.runner.run import Run
+    from kdps.runner.spec import ModelSpec
+    from kdps.store.prompt_table import PromptTable
+
+Prompts: TypeAlias = StrPath | Iterable[object]
+
+
+def function_for(kind: Callable[P, Settings]) -> Asking[Prompts, AnyModel, P, Run]:
+    """The Python function of the question that has these options."""
+    function = asking(kind)(ask)
+    options = cast(type[Settings], kind)
+    about = (options.__doc__ or "").partition("\n")[0]
+    naming = {"__module__": "kdps", "__name__": options.command, "__qualname__": options.command}
+    for name, value in (naming | {"__doc__": about + _ARGUMENTS}).items():
+        setattr(function, name, value)
+    return function
+
+
+_ARGUMENTS = """
+
+    Args:
+        prompts: A file, a corpus, or a list whose items are text, lists of chat messages, or dicts of columns.
+        model: A Hub name, a folder, the result of `kdps.open`, or a loaded transformers model, which is left as
+            it was found.
+        out: The run folder, which is resumed if it exists. Without it the run lasts as long as the result.
+        **options: The command's flags, such as `max_new_tokens=4`.
+    """
+
+
+def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
+    from kdps.report.progress import ProgressBar
+    from kdps.runner.pipeline import measure_into
+    from kdps.runner.run import Run
+
+    is_temporary = settings.out is None
+    folder = Path(tempfile.mkdtemp(prefix="kdps-") if settings.out is None else settings.out)
+    try:
+        spec = spec_for(model, settings)
+        with ProgressBar(shown=settings.progress) as bar:
+            rows, settings = read_for(prompts, spec.settings, bar.notify)
+            rows, spec = as_shown(rows, spec.with_settings(settings))
+            measure_into(folder, rows, spec, bar, resumable=not is_temporary)
+    except BaseException:
+        if is_temporary:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    run = Run(folder, type(settings))
+    if is_temporary:
+        weakref.finalize(run, shutil.rmtree, folder, ignore_errors=True)
+    return run
+
+
+def read_for(prompts: Prompts, settings: S, notify: Notify) -> tuple[PromptTable, S]:
+    """The prompts, and the settings with whatever a log or the template implies."""
+    from kdps.prompts.harness import implied_options
+    from kdps.prompts.sources import read_prompts
+
+    rows = read_prompts(prompts, settings, notify)
+    open_to_it = settings.offered().keys() - settings.model_fields_set
+    implied = {name: value for name, value in implied_options(rows[0], notify).items() if name in open_to_it}
+    if "choices" not in settings.offered() and settings.rule is None:  # Then nothing could be judged by it.
+        implied.pop("target", None)
+    settings = settings.changed(**implied, lists_choices=has_listing(settings.template))
+    if settings.lists_choices and not settings.choices:
+        raise KdpsError(f"{LISTING} lists the row's --choices. Give those, in a command that takes them.")
+    return rows, settings
+
+
+def as_shown(rows: PromptTable, model: ModelSpec) -> tuple[PromptTable, ModelSpec]:
+    """The prompts with any choices that the model is shown, and the model with the settings that go with those."""
+    from kdps.grading.defaults import WORKING_TOKENS, is_worked_out
+    from kdps.grading.listed import for_a_chat_model, with_listed_choices
+
+    settings = model.settings
+    in_chat = (
+        for_a_chat_model(rows, settings) if settings.chooses_rule and settings.template is None else settings
+    )
+    needs_room = "max_new_tokens" not in settings.model_fields_set and is_worked_out(rows, in_chat)
+    context = model.chat_context() if needs_room or in_chat != settings else 0
+    if context and needs_room:
+        in_chat = in_chat.changed(max_new_tokens=min(WORKING_TOKENS, context // 2))
+    if context:
+        model = model.with_settings(in_chat)
+    return with_listed_choices(rows, model.settings), model

@@ -1,0 +1,1 @@
+"""What did a change to the model break?"""

@@ -1,0 +1,125 @@
+"""The findings of `kdps diff`, as `--json` prints them. docs/diff.md defines each entry."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import TypedDict
+
+import numpy as np
+
+from kdps.questions.diff.cases import Case
+from kdps.theory.paired import mcnemar, pooled_error
+
+
+class Kl(TypedDict):
+    mean: float
+    se: float | None
+    median: float
+    p99: float
+    max: float
+    lower_bound: bool
+
+
+class Odds(TypedDict):
+    moved: int
+    mean_move: float
+    p_right_before: float | None
+    p_right_after: float | None
+
+
+class Figures(TypedDict):
+    """One model against the first, on all prompts or on one group of them."""
+
+    prompts: int
+    failed: int
+    differ: int
+    changed: int
+    unanswered: int
+    cut_off: int
+    right_before: int | None
+    right_after: int | None
+    fixed: int | None
+    broken: int | None
+    p_value: float | None
+    top_agreement: float | None
+    kl: Kl | None
+    odds: Odds | None
+
+
+class ModelFigures(Figures):
+    model: str
+    runs_as: str
+    weight_bytes: int | None
+    groups: dict[str, Figures]
+
+
+class RivalFigures(ModelFigures):
+    warnings: list[str]
+    passed: bool | None  # None without a limit.
+    reasons: list[str]
+    read_first: list[int]
+
+
+class DiffSummary(TypedDict):
+    model: str
+    answer: str | None
+    rule: str | None
+    by: str | None
+    limits: dict[str, float]
+    passed: bool | None
+    noise: ModelFigures
+    comparisons: list[RivalFigures]
+
+
+def figures_of(cases: Sequence[Case], *, has_target: bool) -> Figures:
+    results = [case.result for case in cases]
+    verdicts = Counter(result.verdict for result in results)
+    replies = [(result.first, result.rival) for result in results if result.first and result.rival]
+    tokens = sum(len(result.kl or ()) for result in results)
+    return Figures(
+        prompts=len(cases),
+        failed=verdicts["failed"],
+        differ=sum(bool(result.differs) for result in results),
+        changed=sum(first["answer"] != rival["answer"] for first, rival in replies),
+        unanswered=sum(first["answer"] is None and rival["answer"] is None for first, rival in replies),
+        cut_off=sum(case.is_cut_off for case in cases),
+        right_before=sum(bool(first["correct"]) for first, _ in replies) if has_target else None,
+        right_after=sum(bool(rival["correct"]) for _, rival in replies) if has_target else None,
+        fixed=verdicts["fixed"] if has_target else None,
+        broken=verdicts["broken"] if has_target else None,
+        p_value=mcnemar(verdicts["fixed"], verdicts["broken"]) if has_target else None,
+        top_agreement=sum(result.agreeing or 0 for result in results) / tokens if tokens else None,
+        kl=_kl(cases),
+        odds=_odds([case for case in cases if case.odds], has_target),
+    )
+
+
+def _kl(cases: Sequence[Case]) -> Kl | None:
+    scored = [case.result.kl for case in cases if case.result.kl]
+    if not scored:
+        return None
+    values = np.concatenate(scored)
+    return Kl(
+        mean=float(values.mean()),
+        se=pooled_error(list(map(sum, scored)), list(map(len, scored))),
+        median=float(np.median(values)),
+        p99=float(np.quantile(values, 0.99)),
+        max=float(values.max()),
+        lower_bound=any(case.result.kl_is_bound for case in cases),
+    )
+
+
+def _odds(cases: Sequence[Case], has_target: bool) -> Odds | None:
+    if not cases:
+        return None
+    moves = [case.moves for case in cases]
+    before, after = (
+        fmean(case.odds[side].p_right or 0.0 for case in cases if case.odds) if has_target else None
+        for side in (0, 1)
+    )
+    return Odds(
+        moved=sum(case.has_moved for case in cases),
+        mean_move=fmean(abs(each[0]["after"] - each[0]["before"]) if each else 0.0 for each in moves),
+        p_right_before=before,
+        p_right_after=after,
+    )

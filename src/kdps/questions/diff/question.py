@@ -1,0 +1,158 @@
+"""One model's part in `kdps diff`. The first writes a response, and each rival is set against that."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TypedDict
+
+from kdps.errors import KdpsError
+from kdps.grading.rows import RowAnswers
+from kdps.models.engine import Engine
+from kdps.models.interface import OpenPrompt
+from kdps.models.prefixes import Tokens, shared_length
+from kdps.models.scoring.interface import Divergence, Written
+from kdps.options.groups import Thresholds
+from kdps.questions.diff.options import GreedyRun
+from kdps.questions.diff.result import DiffResult, Reply, Verdict
+from kdps.runner.question import Plan, Question
+from kdps.runner.races import response_text
+from kdps.search.contest import Contest
+from kdps.search.greedy import Greedy
+from kdps.search.tasks import Stages
+from kdps.store.manifest import Manifest
+from kdps.store.records import Prompt, Result
+
+
+class VerdictColumn(TypedDict):
+    verdict: Verdict
+
+
+class Diff(Question[DiffResult]):
+    """Where does this model's greedy response part from the first model's, and to what answer?"""
+
+    result_type = DiffResult
+    settings: GreedyRun
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        if manifest.labels is not None:
+            raise KdpsError(
+                "A classifier writes no response. Use `kdps measure` on each, and `kdps compare`."
+            )
+
+    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
+        scorer, answers, length = (
+            engine.scorer,
+            self.row_answers(engine, prompt),
+            self.settings.max_new_tokens,
+        )
+        key = prompt.identity(self.settings.deciding_columns(sorted(prompt.columns)))
+        kept = scorer.kept(key) if self.settings.role == "rival" else None
+
+        def stages(opened: OpenPrompt) -> Stages[Result]:
+            if kept is None:
+                own = Greedy(opened, contest, listed=scorer.listed, with_states=True)
+                yield [own]
+                first, nodes, is_readable = _written(engine, own), own.nodes, True
+                found = scorer.keep(key, first, own.steps)
+            else:
+                first, nodes, is_readable = kept, 0, scorer.can_read(kept.tokens)
+                found = scorer.against(key, opened.tokens, first.tokens) if is_readable else None
+            if is_readable and not found:
+                return self.nan_failure()
+            going_on = Greedy(opened, contest, _up_to_parting(first.tokens, found) if found else ())
+            yield [going_on]
+            opened.embedding = None  # It is no longer the prompt's.
+            result = _compared(engine, answers, first, _written(engine, going_on), found)
+            return replace(result, nodes=nodes + going_on.nodes + len(result.kl or ()))
+
+        return Plan(stages, length, reserve=length)
+
+    def derived(self, result: DiffResult, thresholds: Thresholds) -> VerdictColumn:
+        return {"verdict": result.verdict}
+
+    def columns(self) -> list[str]:
+        return ["verdict", "first", "rival", "differs", "part", "part_gap", "agreeing", "kl", "kl_is_bound"]
+
+    def standing(self, result: DiffResult) -> str:
+        return "compared"
+
+    def findings(self, results: Iterable[DiffResult], thresholds: Thresholds) -> Iterator[str]:
+        verdicts = Counter(result.verdict for result in results).most_common()
+        against = "itself" if self.settings.role == "first" else "the first model"
+        yield f"Against {against}: {', '.join(f'{count:,} {verdict}' for verdict, count in verdicts)}."
+
+    def _method(self) -> str:
+        return "greedy"
+
+
+def _written(engine: Engine, greedy: Greedy) -> Written:
+    return Written(
+        greedy.prompt.tokens, greedy.tokens, response_text(engine, greedy.tokens), greedy.is_cut_off
+    )
+
+
+def _up_to_parting(response: Tokens, found: Divergence) -> Tokens:
+    """The response as far as the rival follows it, with the rival's own token where it doesn't.
+
+    A token that the first model also prefers in its scoring pass is no parting: there the two agree.
+    """
+    for at, (token, first, rival) in enumerate(
+        zip(response, found.first_best, found.rival_best, strict=True)
+    ):
+        if rival not in (token, first):
+            return (*response[:at], rival)
+    return response
+
+
+def _compared(
+    engine: Engine, answers: RowAnswers, first: Written, rival: Written, found: Divergence | None
+) -> DiffResult:
+    """The result, by tokens if the rival could score the first model's, and else by text."""
+    result = DiffResult(index=0, status="exact")
+    marks: list[tuple[int, int] | None] = [None, None]
+    if found:
+        agreeing = sum(a == b for a, b in zip(found.first_best, found.rival_best, strict=True))
+        result = replace(result, agreeing=agreeing, kl=found.kl, kl_is_bound=found.is_bound)
+        result = replace(result, same_prompt=first.prompt == rival.prompt)
+        if first.tokens != rival.tokens:
+            part = shared_length([first.tokens, rival.tokens])
+            gap = found.first_gaps[part] if part < min(len(first.tokens), len(rival.tokens)) else math.inf
+            result = replace(result, part=part, part_gap=gap if gap < math.inf else None)
+            marks = [_token_span(engine, each, part) for each in (first, rival)]
+    elif not _agree_as_text(first, rival):
+        start = shared_length([first.text, rival.text])
+        marks = [(start, min(start + 1, len(each.text))) for each in (first, rival)]
+    first_reply, rival_reply = map(_reply, (first, rival), marks, (answers, answers))
+    rule = answers.rule
+    cut_short = any(each.is_cut_off and not (rule and rule.is_answered(each.text)) for each in (first, rival))
+    return replace(
+        result, first=first_reply, rival=rival_reply, differs=marks[0] is not None, cut_short=cut_short
+    )
+
+
+def _agree_as_text(first: Written, rival: Written) -> bool:
+    """Whether the texts are equal. One that the token limit cut off agrees with one that continues it."""
+    shorter, longer = sorted([first, rival], key=lambda each: len(each.text))
+    return longer.text.startswith(shorter.text) if shorter.is_cut_off else shorter.text == longer.text
+
+
+def _token_span(engine: Engine, written: Written, at: int) -> tuple[int, int]:
+    """The characters that the token at that place has a part in. A stop token has none."""
+    before, through = (engine.decode(written.tokens[:end]) for end in (at, at + 1))
+    return shared_length([before, written.text]), min(len(through), len(written.text))
+
+
+def _reply(written: Written, mark: tuple[int, int] | None, answers: RowAnswers) -> Reply:
+    rule, (start, end) = answers.rule, mark or (None, None)
+    answer = rule.answer(written.text) if rule else None
+    return Reply(
+        text=written.text,
+        tokens=list(written.tokens),
+        cut_off=written.is_cut_off,
+        answer=answer,
+        correct=answer in rule.right_answers(answers.targets) if rule and answers.targets else None,
+        mark_start=start,
+        mark_end=end,
+    )

@@ -1,0 +1,1 @@
+"""The findings in the terminal and in files."""

@@ -1,0 +1,56 @@
+"""The files that `kdps diff` writes beside its runs."""
+
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from kdps.questions.diff.cases import DiffRow
+from kdps.questions.diff.figures import DiffSummary
+from kdps.questions.diff.outcome import Difference
+from kdps.questions.diff.report.markdown import markdown
+from kdps.questions.diff.report.page import page
+from kdps.questions.diff.report.picture import quality_figure
+from kdps.report.figures import save_figures, style
+from kdps.report.page.build import REPORT
+from kdps.store.export import write_csv
+from kdps.store.files import claim, remove_claimed, replacing
+
+PICTURE = "quality"
+
+
+class DiffFindings(DiffSummary):
+    prompts: list[DiffRow]
+    figures: dict[str, Figure]  # Empty without `out`, or with one rival.
+
+
+def write_diff(
+    found: Difference, prompts: list[DiffRow], out: Path, formats: Sequence[str]
+) -> dict[str, Figure]:
+    """Write the tables, the summaries and the page, and return the figures by name."""
+    figures = {PICTURE: quality_figure(found.summary)} if len(found.cases) > 1 else {}
+    texts = {
+        "summary.json": json.dumps(found.summary, indent=2) + "\n",
+        "summary.md": markdown(found.summary, prompts),
+        REPORT: page(found, _png(figures[PICTURE]) if figures else None),
+    }
+    pictures = [f"{PICTURE}.{format}" for format in formats]
+    claim(out, ["prompts.csv", *texts, *pictures], "diff")
+    try:
+        save_figures(figures, out, formats)
+        write_csv(out / "prompts.csv", prompts)
+        for name, text in texts.items():
+            with replacing(out / name) as file:
+                file.write(text.encode())
+    except BaseException:
+        remove_claimed(out, "diff")
+        raise
+    return figures
+
+
+def _png(figure: Figure) -> bytes:
+    with style(), io.BytesIO() as file:
+        figure.savefig(file, format="png", dpi=150)
+        return file.getvalue()

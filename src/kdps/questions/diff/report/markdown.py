@@ -1,0 +1,60 @@
+"""The findings of `kdps diff` for a pull request. Users' text is only in code spans, where nothing is a link."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from kdps.escaping import counted, visible
+from kdps.questions.diff.cases import DiffRow
+from kdps.questions.diff.figures import DiffSummary
+from kdps.questions.diff.report.wording import (
+    NOISE,
+    SAMPLED,
+    change_in,
+    described,
+    grids,
+    partings,
+    rows_to_read,
+    ruling,
+    short_names,
+)
+
+
+def markdown(summary: DiffSummary, prompts: Sequence[DiffRow]) -> str:
+    return "\n".join(_lines(summary, prompts)) + "\n"
+
+
+def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
+    names, noise = short_names(summary), summary["noise"]
+    outcome = {None: "", True: ": the gate passes", False: ": the gate fails"}[summary["passed"]]
+    yield f"## kdps diff{outcome}\n"
+    yield f"{counted(noise['prompts'], 'prompt')}, against {_code(summary['model'])}: {described(noise)}."
+    if summary["rule"]:
+        yield summary["rule"]
+    head = ["", *(_code(name).replace("|", "\\|") for name in names), "Noise floor"]
+    for grid in grids(summary):
+        if grid.group is not None:
+            yield f"\nWhere {_code(summary['by'] or '')} is {_code(grid.group, 60)}:"
+        yield ""
+        for cells in head, ["---", *["---:"] * len(head[1:])], *grid.rows:
+            yield f"| {' | '.join(cells)} |"
+    yield f"\n{NOISE}"
+    if noise["odds"]:
+        yield SAMPLED
+    for name, rival in zip(names, summary["comparisons"], strict=True):
+        yield f"\n### {_code(name)}\n\n{described(rival)}."
+        if rival["passed"] is not None:
+            yield f"\n**It {ruling(summary, rival)}**"
+        for warning in rival["warnings"]:
+            yield f"\n> {warning}"
+        yield ""
+        for row in rows_to_read(rival, prompts):
+            change, prompt = _code(change_in(row)), _code(row["prompt"], 160)
+            yield f"- Prompt {row['index']}, {row['verdict']}: {change} for {prompt}"
+            for label, text in zip(("Before", "After"), partings(row), strict=False):
+                yield f"  - {label}: {_code(text)}"
+
+
+def _code(text: str, limit: int | None = None) -> str:
+    shown = visible(text, limit)
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
+    return f"{fence} {shown} {fence}" if len(fence) > 1 or not shown else f"`{shown}`"

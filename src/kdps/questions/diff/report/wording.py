@@ -1,0 +1,162 @@
+"""The table and the sentences that the terminal, the Markdown summary and the page share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from os.path import commonprefix
+from typing import NamedTuple
+
+from kdps.escaping import quoted, visible
+from kdps.questions.diff.cases import DiffRow, Move
+from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, RivalFigures
+from kdps.report.numbers import percent
+
+EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
+NOISE = "The noise floor compares the first model with itself, to show what rounding alone does."
+SAMPLED = (
+    'The "Sampled" rows are estimates from draws, and their noise floor is another seed. A smaller --width '
+    "steadies them. All other rows are about greedy responses."
+)
+
+
+class Grid(NamedTuple):
+    """The figures of all prompts or of one group. A row has its title, a cell for each rival, and the noise floor."""
+
+    group: str | None
+    rows: list[list[str]]
+
+
+def grids(summary: DiffSummary) -> Iterator[Grid]:
+    models: list[ModelFigures] = [*summary["comparisons"], summary["noise"]]
+    yield Grid(None, _rows(models, _MEASURES))
+    for group in summary["noise"]["groups"]:
+        yield Grid(group, _rows([model["groups"][group] for model in models], _GROUP_MEASURES))
+
+
+def short_names(summary: DiffSummary) -> list[str]:
+    """The rivals' names for a table's head, without their folders unless those tell them apart."""
+    names = [each["model"] for each in summary["comparisons"]]
+    parts = (name.partition(",") for name in names)
+    short = [path.rstrip("/").rpartition("/")[2] + comma + options for path, comma, options in parts]
+    return short if len(set(short)) == len(short) else names
+
+
+def described(model: ModelFigures) -> str:
+    size = model["weight_bytes"]
+    if size is None:
+        return model["runs_as"]
+    return (
+        f"{size / 1e9:,.2f} GB, {model['runs_as']}"
+        if size >= 1e9
+        else f"{size / 1e6:.3g} MB, {model['runs_as']}"
+    )
+
+
+def gate_lines(summary: DiffSummary) -> Iterator[str]:
+    """A line for each rival, those that failed last."""
+    if summary["passed"] is not None:
+        for rival in sorted(summary["comparisons"], key=lambda rival: not rival["passed"]):
+            yield f"{visible(rival['model'])} {ruling(summary, rival)}"
+
+
+def ruling(summary: DiffSummary, rival: RivalFigures) -> str:
+    """What follows the rival's name. It holds no user's text."""
+    if rival["passed"]:
+        limits = (f"--{name.replace('_', '-')} {limit:g}" for name, limit in summary["limits"].items())
+        return f"passes the gate: {', '.join(limits)}."
+    indices = rival["read_first"]
+    reading = (
+        f" Read prompt{'s' if indices[1:] else ''} {', '.join(map(str, indices))} first." if indices else ""
+    )
+    return f"fails the gate: {'; '.join(rival['reasons'])}.{reading}"
+
+
+def rows_to_read(rival: RivalFigures, prompts: Sequence[DiffRow]) -> list[DiffRow]:
+    own = {row["index"]: row for row in prompts if row["model"] == rival["model"]}
+    return [own[index] for index in rival["read_first"]]
+
+
+def change_in(row: DiffRow) -> str:
+    """What happened to the prompt, in one line."""
+    if row["error"]:
+        return visible(row["error"])
+    first, rival = row["first_answer"], row["rival_answer"]
+    odds = next((f", odds of {move_text(move)}" for move in row["moves"] or () if move["clear"]), "")
+    if first == rival:
+        kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
+        return f"{answer_text(first)} from both{kl}{odds}"
+    return f"{answer_text(first)} → {answer_text(rival)}{odds}"
+
+
+def partings(row: DiffRow) -> list[str]:
+    """The first model's response and the rival's, each from just before they part. Empty if they don't."""
+    texts = [row["first_response"] or "", row["rival_response"] or ""]
+    if texts[0] == texts[1]:
+        return []
+    start = max(len(commonprefix(texts)) - LEAD_IN, 0)  # noqa: RUF071 - Characters are meant.
+    end = start + EXCERPT
+    return [f"{'…' if start else ''}{text[start:end]}{'…' if text[end:] else ''}" for text in texts]
+
+
+def answer_text(answer: str | None) -> str:
+    return "no answer" if answer is None else quoted(answer, 60)
+
+
+def move_text(move: Move) -> str:
+    return f"{answer_text(move['answer'])} {percent(move['before'], 0)} → {percent(move['after'], 0)}"
+
+
+def _rows(models: Sequence[Figures], measures: dict[str, Callable[[Figures], str]]) -> list[list[str]]:
+    """A row for each measure that some model has."""
+    rows = ([title, *map(cell, models)] for title, cell in measures.items())
+    return [[cell or "–" for cell in row] for row in rows if any(row[1:])]
+
+
+def _share(count: int | None, figures: Figures) -> str:
+    return "" if count is None else f"{count:,} ({percent(count / figures['prompts'])})"
+
+
+def _nats(value: float | None) -> str:
+    return "" if value is None else f"{value:.3g}" if value == 0 or value >= 1e-4 else f"{value:.1e}"
+
+
+def _kl(name: str) -> Callable[[Figures], str]:
+    def cell(figures: Figures) -> str:
+        kl = figures["kl"]
+        if kl is None:
+            return ""
+        values = {"mean": kl["mean"], "median": kl["median"], "p99": kl["p99"], "max": kl["max"]}
+        return ("≥ " if kl["lower_bound"] else "") + _nats(values[name])
+
+    return cell
+
+
+def _expected_accuracy(figures: Figures) -> str:
+    odds = figures["odds"]
+    if odds is None or odds["p_right_before"] is None:
+        return ""
+    return f"{percent(odds['p_right_before'])} → {percent(odds['p_right_after'] or 0)}"
+
+
+_MEASURES: dict[str, Callable[[Figures], str]] = {
+    "Prompts failed": lambda each: _share(each["failed"] or None, each),
+    "Responses differ": lambda each: _share(each["differ"], each),
+    "Answers changed": lambda each: _share(each["changed"], each),
+    "Broken": lambda each: _share(each["broken"], each),
+    "Fixed": lambda each: _share(each["fixed"], each),
+    "Right": lambda each: (
+        "" if each["fixed"] is None else f"{each['right_before']:,} → {each['right_after']:,}"
+    ),
+    "Paired test, p": lambda each: "" if each["p_value"] is None else f"{each['p_value']:.2g}",
+    "Same top token": lambda each: (
+        "" if each["top_agreement"] is None else f"{percent(each['top_agreement'], 2)}"
+    ),
+    "KL mean, nats": _kl("mean"),
+    "KL standard error": lambda each: _nats(each["kl"]["se"] if each["kl"] else None),
+    "KL median": _kl("median"),
+    "KL 99th percentile": _kl("p99"),
+    "KL maximum": _kl("max"),
+    "Sampled: odds moved": lambda each: _share(each["odds"]["moved"] if each["odds"] else None, each),
+    "Sampled: mean move": lambda each: f"{percent(each['odds']['mean_move'])}" if each["odds"] else "",
+    "Sampled: right": _expected_accuracy,
+}
+_IN_FULL_ONLY = ("KL median", "KL 99th percentile", "KL maximum", "Same top token", "Sampled: mean move")
+_GROUP_MEASURES = {title: cell for title, cell in _MEASURES.items() if title not in _IN_FULL_ONLY}

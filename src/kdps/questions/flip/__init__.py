@@ -1,0 +1,1 @@
+"""What small edit flips the answer?"""

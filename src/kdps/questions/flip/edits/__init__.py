@@ -1,0 +1,1 @@
+"""The edits that are tried on a prompt, as text."""

@@ -1,0 +1,97 @@
+"""The labelled list of a row's choices, and its edits."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from kdps.grading.choices import Choice, letters, listing
+from kdps.questions.flip.edits.edit import Change, Edit
+
+_FORMS = ("{}. ", "{}) ", "({}) ", "{}: ")  # The first is the one that a template gets.
+# A choice about all those before it, and one about some of the others by their places.
+_LOOKS_UP = re.compile(
+    r"(?i)\b(?:all|none|both|either|neither|any|each|one|more)\b(?: of)?(?: the| these| those)?(?: \w+)?"
+    r" (?:above|preceding|previous|foregoing)\b(?<!the one above)|\A(?:both|neither|either)\W*\Z|以上|上記"
+)
+_NAMES_PLACES = re.compile(
+    r"(?i)\b(?:the|these|those) (?:\w+ )?(?:above|below|preceding|previous|following|former|latter)\b"
+    r"(?! (?:the|an?|\d))|\b(?:first|second|third|fourth|last|next) (?:one|two|three|option|choice|answer|and|or)"
+    r"|\b(?:first|second|third|fourth|last)\W*\Z|\b(?:option|choice|answer)s? \d"
+)
+
+
+class Listing(NamedTuple):
+    labels: Sequence[str]
+    texts: Sequence[str]
+
+    def __str__(self) -> str:
+        return listing(list(map(Choice, self.texts, self.labels)))
+
+    def edits(self, start: int, around: str = "") -> Iterator[Edit]:
+        """Other orders and labels for the list that begins at `start` of a prompt, with that text `around` it."""
+        heads, bodies = [], []
+        for label, text in zip(*self, strict=True):
+            middle = start + len(_FORMS[0].format(label))
+            heads.append((start, middle))
+            bodies.append((middle, middle + len(text)))
+            start = middle + len(text) + 1
+        movable = self._movable(around)
+        for moved in _orders(movable):
+            order = (*moved, *range(movable, len(self.texts)))
+            changes = (
+                Change(*bodies[at], self.texts[choice]) for at, choice in enumerate(order) if choice != at
+            )
+            yield Edit("order", tuple(changes), order=order)
+        for form, labels in self._styles(around):
+            changes = (Change(*head, form.format(label)) for head, label in zip(heads, labels, strict=True))
+            yield Edit("labels", tuple(changes), labels=labels)
+
+    def _movable(self, around: str) -> int:
+        """How many of the first choices may change places without changing what any choice means."""
+        if any(map(self._names_labels, self.texts)) or self._is_about_a_choice(around):
+            return 0
+        if any(_NAMES_PLACES.search(text) and not _LOOKS_UP.search(text) for text in self.texts):
+            return 0
+        return next((at for at, text in enumerate(self.texts) if _LOOKS_UP.search(text)), len(self.texts))
+
+    @property
+    def _label(self) -> str:
+        return rf"(?<![\w'°])(?:{'|'.join(map(re.escape, self.labels))})(?![\w'])"
+
+    def _names_labels(self, text: str) -> bool:
+        """Whether a choice may refer to others by their labels, as "Both (a) and (b)" and "All except C" do."""
+        label = self._label
+        if re.search(
+            rf"(?i)\({label}\)|(?:except|but|not|only|as) {label}(?! \w)", text
+        ) or self._lists_labels(text):
+            return True
+        is_one_letter = len(text.rstrip(".")) == 1  # As a blood group is.
+        alone = re.finditer(rf"{label}(?<!\d)", re.sub(r"\A[Aa] (?=\w\w)|\b(?:a|I) (?=\w)", "", text))
+        return not is_one_letter and any(alone)
+
+    def _lists_labels(self, text: str) -> bool:
+        return bool(re.search(rf"(?i){self._label}\)?\s*(?:[,&+/]|and|n?or)\s*\(?{self._label}", text))
+
+    def _is_about_a_choice(self, text: str) -> bool:
+        return bool(re.search(rf"(?i:option|choice|answer|ignore|than) \(?{self._label}(?!,| or )", text))
+
+    def _styles(self, around: str) -> list[tuple[str, tuple[str, ...]]]:
+        """The same labels in other brackets, and other labels in the same."""
+        own, capitals = tuple(self.labels), letters(len(self.labels))
+        usual = capitals, tuple(map(str.lower, capitals)), _numbers(len(own))
+        are_named = any(map(self._names_labels, self.texts)) or self._lists_labels(around)
+        others = dict.fromkeys(() if are_named or self._is_about_a_choice(around) else usual)
+        return [(form, own) for form in _FORMS[1:]] + [(_FORMS[0], each) for each in others if each != own]
+
+
+def _numbers(count: int) -> tuple[str, ...]:
+    return tuple(str(at + 1) for at in range(count))
+
+
+def _orders(count: int) -> list[tuple[int, ...]]:
+    """Each rotation, the reverse, and each swap of two."""
+    own = tuple(range(count))
+    rotations = [own[at:] + own[:at] for at in own[1:]]
+    swaps = [tuple({a: b, b: a}.get(at, at) for at in own) for a, b in combinations(own, 2)]
+    return [order for order in dict.fromkeys([*rotations, own[::-1], *swaps]) if order != own]

@@ -1,0 +1,140 @@
+"""The smallest change to a prompt that changes its answer."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from kdps.escaping import counted
+from kdps.grading.interface import NO_MATCH
+from kdps.models.engine import Engine
+from kdps.options.groups import Thresholds
+from kdps.questions.flip.edits.catalogue import Catalogue
+from kdps.questions.flip.edits.kinds import OF_THE_LIST
+from kdps.questions.flip.edits.listing import Listing
+from kdps.questions.flip.greedy import GreedyJudge
+from kdps.questions.flip.judges import ChoiceJudge, Judge
+from kdps.questions.flip.options import FlipOptions
+from kdps.questions.flip.page import FlipPage
+from kdps.questions.flip.result import FlipResult
+from kdps.questions.flip.summary import LEGEND, flip_findings, flip_rows
+from kdps.questions.flip.trials import Trials
+from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
+from kdps.runner.question import OVER_HALF, Hint, Plan, Question, Row, Span
+from kdps.search.contest import Contest
+from kdps.store.records import Prompt
+
+_OWN_COLUMNS = (
+    "flip_prompt", "flip_best", "flip_key", "flip_edits", "flip_marks", "flip_share", "tried", "too_close", "kinds",
+    "words", "best_key", "runner_up_key", "budget",
+)  # fmt: skip
+
+
+class Flip(Question[FlipResult]):
+    """Which edits of the prompt change its answer?"""
+
+    result_type = FlipResult
+    settings: FlipOptions
+    page = FlipPage
+    winner = "answer as written"
+    heading = "The easiest to flip"
+
+    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
+        settings, row = self.settings, self.row_answers(engine, prompt)
+        judge: Judge = (
+            ChoiceJudge(engine, prompt, row)
+            if self._is_closed
+            else GreedyJudge(engine, settings, contest, prompt, row)
+        )
+        is_continued = not (settings.chat or settings.prefill or engine.labels)
+        listing = Listing(
+            [each.label or "" for each in row.choices], [each.text.strip() for each in row.choices]
+        )
+        catalogue = Catalogue(prompt, settings, listing, is_continued=is_continued)
+        trials = Trials(engine, settings, judge, prompt, row.choices, catalogue)
+        given = ClosedSet(engine, prompt, row.choices).given(row.right) if settings.scores_choices else []
+        length = 1 if self._is_closed else settings.max_new_tokens
+        return Plan(trials.stages, length, tokens=trials.own.tokens, given=given)
+
+    def is_due(self, stored: FlipResult) -> bool:
+        """Whether it failed, or ran out of tries that it now has."""
+        return stored.status == "error" or (stored.budget or math.inf) < self.settings.max_tries
+
+    def columns(self) -> list[str]:
+        names = list(_OWN_COLUMNS)
+        if self._is_closed:
+            names.append("choice_logprobs")
+        else:
+            names.append("flip_cut_off")
+        if self.settings.lists_choices and self._is_closed:
+            names.append("flip_label")
+        if self.settings.target is not None:
+            names += "correct", "flip_correct", "always_correct", "ever_correct"
+            names += ("margin", "margin_proven") if self._is_closed else ()
+        return names
+
+    def standing(self, result: FlipResult) -> str | None:
+        return None if result.error else "with a flip" if result.flip_edits else "with none found"
+
+    def priority(self, result: FlipResult) -> tuple[float, ...] | None:
+        if result.error:
+            return None
+        return len(result.flip_edits or ()) or math.inf, -(result.flip_share or 0.0), result.gap or 0.0
+
+    def findings(self, results: Iterable[FlipResult], thresholds: Thresholds) -> Iterator[str]:
+        return flip_findings([result for result in results if not result.error])
+
+    def legend(self) -> list[Span]:
+        return LEGEND if set(self.settings.edits) - OF_THE_LIST else []
+
+    def rows(self, result: FlipResult) -> Iterator[Row]:
+        return flip_rows(result)
+
+    def hints(self, result: FlipResult) -> Iterator[Hint]:
+        settings = self.settings
+        if result.choice_logprobs and sum(map(math.exp, result.choice_logprobs)) < LOW_MASS:
+            yield LOW_MASS_HINT
+        if result.best_key == NO_MATCH:
+            yield Hint("the response has no answer under --answer. Check the rule against it.", OVER_HALF)
+        if result.best_ending == "length" and settings.rule == "normalized":
+            yield Hint(
+                f"the response is cut off at {counted(settings.max_new_tokens, 'token')}, and any other wording "
+                "counts as a flip. Give --choices, end the answer with --stop, or read it with an --answer rule."
+            )
+        elif result.best_ending == "length" and not self._is_closed:
+            yield Hint(
+                f"the response is cut off at {counted(settings.max_new_tokens, 'token')}, and may yet give "
+                "another answer. Raise --max-new-tokens, or give --choices.",
+                OVER_HALF,
+            )
+        elif result.flip_cut_off:
+            yield Hint(
+                "the flip gives a response that is cut off, and may yet answer. Raise --max-new-tokens."
+            )
+        elif settings.rule == "normalized" and _may_be_reworded(result):
+            yield Hint(
+                "the flip gives a longer or shorter wording of the answer. A rule such as --answer "
+                "contains-target counts those as one."
+            )
+        if result.too_close and not result.flip_edits:
+            yield Hint("a variant's other answer is within rounding. --dtype float32 may decide it.")
+        if result.tried == 0:
+            yield Hint("the model would see no edit of these kinds. Give other --edits.")
+        elif result.budget is not None and not result.flip_edits:
+            yield Hint(f"the search ended at --max-tries {settings.max_tries}. Raise it to redo only those.")
+
+    @property
+    def _is_closed(self) -> bool:
+        return self.settings.scores_choices or self.manifest.labels is not None
+
+    def _method(self) -> str:
+        return f"flips by up to {counted(self.settings.max_edits, 'edit')}"
+
+    def _responses(self) -> str:
+        if self.settings.scores_choices:
+            return "given choices"
+        return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"
+
+
+def _may_be_reworded(result: FlipResult) -> bool:
+    """Whether one of the two answers holds all the words of the other."""
+    own, other = (set((key or "").split()) for key in (result.best_key, result.flip_key))
+    return bool(own and other) and (own <= other or other <= own)

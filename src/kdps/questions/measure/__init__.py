@@ -1,0 +1,1 @@
+"""How far does the best response lead the second?"""

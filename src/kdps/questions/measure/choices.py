@@ -1,0 +1,60 @@
+"""The exact boundary over a closed set of answers: every one of them is scored."""
+
+import math
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from kdps.models.engine import Engine
+from kdps.options.groups import Thresholds
+from kdps.questions.measure.options import MeasureOptions
+from kdps.report.numbers import percent
+from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
+from kdps.runner.question import Hint, Plan, Question
+from kdps.search.contest import Contest
+from kdps.store.records import Prompt, Result
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChoicesResult(Result):
+    choice_mass: float | None = None
+    choice_logprobs: list[float] | None = None
+
+
+class Choices(Question[ChoicesResult]):
+    """Which of the given answers is the likeliest, and by how much?"""
+
+    result_type = ChoicesResult
+    settings: MeasureOptions
+
+    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
+        choices, right, _, rule = self.row_answers(engine, prompt)
+        closed = ClosedSet(engine, prompt, choices)
+        answers = [rule.key(choice.text) if rule else None for choice in choices]
+
+        def conclude(logprobs: list[float], nodes: int) -> Result:
+            result = closed.race(ChoicesResult, logprobs, answers, right)
+            return replace(
+                result,
+                choice_mass=sum(map(math.exp, dict(zip(closed.identities, logprobs, strict=True)).values())),
+                choice_logprobs=logprobs,
+                nodes=nodes,
+                note="No second response is possible." if result.runner_up is None else None,
+            )
+
+        return closed.plan(right, conclude)
+
+    def epsilon(self, given: float | None) -> float | None:
+        return self.settings.decide if given is None else given
+
+    def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[str]:
+        masses = [result.choice_mass for result in results if result.choice_mass is not None]
+        if masses:
+            yield f"The choices hold {percent(statistics.median(masses))} of the probability (median)."
+
+    def hints(self, result: ChoicesResult) -> Iterator[Hint]:
+        if result.choice_mass is not None and result.choice_mass < LOW_MASS:
+            yield LOW_MASS_HINT
+
+    def _responses(self) -> str:
+        return "given choices"

@@ -1,0 +1,90 @@
+"""A model that is opened once and asked many times."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+from kdps.errors import KdpsError
+from kdps.models.sources import ModelSource
+from kdps.options.groups import Runtime
+from kdps.options.keywords import taking
+from kdps.options.settings import Settings
+
+if TYPE_CHECKING:
+    from kdps.models.engine import CheckedModel
+    from kdps.runner.spec import ModelSpec
+
+PER_CALL = ("batch_size", "memory")  # The options of `open` that a call may override.
+
+
+class OpenOptions(Runtime):
+    command = "open"
+    without = ("workers", "ray_address")
+
+
+class OpenModel:
+    """What `kdps.open` returns. Every function takes it as its model, until it is closed."""
+
+    def __init__(self, checked: CheckedModel, options: OpenOptions) -> None:
+        self.name, self.options = checked.name, options
+        self._checked: CheckedModel | None = checked
+
+    def __repr__(self) -> str:
+        return f"<kdps.OpenModel of {self.name}{'' if self._checked else ', closed'}>"
+
+    def __enter__(self) -> Self:
+        self._opened()
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the model and its caches. Runs that were made with it stay readable."""
+        self._checked = None
+
+    def _opened(self) -> CheckedModel:
+        if self._checked is None:
+            raise KdpsError(f"{self.name} is closed. Ask it inside its `with` block, or open it again.")
+        return self._checked
+
+
+AnyModel: TypeAlias = "ModelSource | OpenModel"
+
+
+@taking(OpenOptions)
+def open(model: ModelSource, options: OpenOptions) -> OpenModel:
+    """Load and check a model once, so that each later call costs only its own forward passes.
+
+    Args:
+        model: A Hub name, a folder, or a loaded transformers model, which may go on training between calls.
+        **options: The options that say how a model runs, such as `tokenizer`, `dtype`, `device` or `server`.
+    """
+    from kdps.models.opening import check_model
+    from kdps.report.progress import notify
+
+    if isinstance(model, OpenModel):
+        raise KdpsError(
+            "This is what kdps.open returns. To open it again, give its name or the loaded model."
+        )
+    checked = check_model(model, options, notify)
+    checked.prepare(options)
+    return OpenModel(checked, options)
+
+
+def spec_for(model: AnyModel, settings: Settings) -> ModelSpec:
+    """A call's model with its settings. An opened model brings the options that it was opened with."""
+    from kdps.runner.spec import ModelSpec
+
+    if not isinstance(model, OpenModel):
+        return ModelSpec(model=model, settings=settings)
+    checked, given = model._opened(), {option.name for option in settings.given()}
+    own = {name: getattr(model.options, name) for name in OpenOptions.offered()}
+    for name in given & own.keys():
+        if name in PER_CALL:
+            del own[name]
+        elif getattr(settings, name) != own[name]:
+            raise KdpsError(
+                f"The model is already open, so a call takes no {name}. Give it to kdps.open instead."
+            )
+    return ModelSpec(model=checked, settings=settings.changed(**own))

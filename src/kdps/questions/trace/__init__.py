@@ -1,0 +1,1 @@
+"""At which token is one response closest to going another way?"""

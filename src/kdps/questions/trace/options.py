@@ -1,0 +1,63 @@
+"""The options of `kdps trace`."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from kdps.errors import KdpsError
+from kdps.options.base import refuse_together
+from kdps.options.groups import Budget
+from kdps.options.settings import Settings, TokenLimit
+
+
+class TraceOptions(Settings):
+    """Follow a long response token by token, and find where it is nearest to changing.
+
+    Example: kdps trace demo --limit 5 --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/trace
+    """
+
+    command = "trace"
+    panel = "Trace"
+    without = ("choices", "target_as")
+    everyday = (*Settings.everyday, "response")
+
+    max_new_tokens: TokenLimit = 256
+    budget: Budget = 20_000
+    window: int = Field(
+        default=1, ge=1, description="Compare continuations of this many tokens at each position."
+    )
+    response: str | None = Field(
+        default=None, description="The column with the response to follow. Else the greedy one."
+    )
+    probe: int = Field(
+        default=8,
+        ge=0,
+        description="With --answer, follow the runner-up to its own answer at this many of the closest positions.",
+    )
+
+    def question_type(self) -> type[Any]:
+        from kdps.questions.trace.question import Trace
+
+        return Trace
+
+    @property
+    def compared_tokens(self) -> int:
+        return self.window
+
+    @property
+    def generated_tokens(self) -> int:
+        return 0 if self.response else self.max_new_tokens
+
+    @property
+    def columns(self) -> list[str]:
+        return super().columns if self.response is None else [*super().columns, self.response]
+
+    @model_validator(mode="after")
+    def _check_rule(self) -> Self:
+        for option in self.given() if self.answer is None else ():
+            if option.name in ("target", "probe"):
+                raise KdpsError(
+                    f"{option.flag} is about the traced response's answer. Give --answer RULE too."
+                )
+        refuse_together(self, "window", "answer")
+        return self

@@ -1,1 +1,0 @@
-"""What `kdps diff` prints and writes."""

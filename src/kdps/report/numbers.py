@@ -1,0 +1,27 @@
+"""The one way to print each kind of number."""
+
+import math
+
+
+def ratio(gap: float) -> str:
+    """How many times as likely the leader is, with enough digits to show its lead. page/text.js has the same rule."""
+    if gap > math.log(1e6):
+        return "over a million"
+    value = math.exp(gap)
+    return f"{value:,.{3 if value < 1.005 else 2 if value < 1.15 else 1 if value < 9.95 else 0}f}"
+
+
+def percent(p: float, decimals: int = 1) -> str:
+    """A probability or a share. With decimals, it is never rounded to 0% or 100%."""
+    if decimals and 0 < p < 1e-5:
+        return f"{p:.1e}"
+    if decimals and 0 < p < 0.001:
+        return f"{p:.3%}"
+    nearly_all = 1 - 10 ** -(decimals + 2)
+    return f"over {nearly_all:.{decimals}%}" if decimals and nearly_all < p < 1 else f"{p:.{decimals}%}"
+
+
+def as_written(answer: str, example: str | None) -> str:
+    """The answer in the model's own letter case, if that is all in which the example differs."""
+    written = (example or "").strip()
+    return written if written.casefold() == answer.casefold() else answer

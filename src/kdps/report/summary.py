@@ -1,0 +1,94 @@
+"""What a run found, and which option would improve it."""
+
+import heapq
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kdps.escaping import counted, out_of
+from kdps.runner.columns import stratum_of
+from kdps.runner.question import Hint, Question
+from kdps.runner.run import Run
+from kdps.store.records import Result
+
+QUANTILES = {"min": 0.0, "10%": 0.1, "25%": 0.25, "median": 0.5, "75%": 0.75, "90%": 0.9, "max": 1.0}
+FAILURES_KEPT = 5
+
+
+class Summary:
+    """A run's counts, from one pass that keeps only the `top` results nearest the boundary and the first failures."""
+
+    def __init__(self, run: Run, top: int, epsilon: float | None) -> None:
+        self._manifest, self._question = run.manifest, run.question
+        self.epsilon = run.question.epsilon(epsilon)
+        self.missing = run.manifest.prompt_count - len(run)
+        self.statuses: Counter[str] = Counter()
+        self.standings: Counter[str] = Counter()
+        self.best_proven = 0  # Of the bounded.
+        self.failed: list[Result] = []
+        self.strata: Counter[str | None] = Counter()
+        self.correct: Counter[bool] = Counter()
+        self._hints: Counter[Hint] = Counter()
+        self._gaps = array("d")
+
+        priority = run.question.priority
+        listed = filter(priority, map(self._count, run.scan()))
+        # Asked for none, nsmallest would not make the pass that counts.
+        self.nearest = heapq.nsmallest(top + 1, listed, key=lambda result: priority(result) or ())[:top]
+        gaps = np.array(self._gaps)
+        self.ties = int((gaps < run.manifest.tolerance).sum())
+        self.spread = {name: float(np.quantile(gaps, q)) for name, q in QUANTILES.items() if len(gaps)}
+
+    def advice(self) -> Iterator[str]:
+        """The hints that enough prompts call for, the commonest first."""
+        return _worth_giving(self._hints, self.statuses["exact"] + self.statuses["bounded"])
+
+    def _count(self, result: Result) -> Result:
+        self.statuses[result.status] += 1
+        self.best_proven += result.status == "bounded" and bool(result.gap_low)
+        standing = self._question.standing(result)
+        if standing:
+            self.standings[standing] += 1
+        if result.status != "error":
+            self._hints.update(_hints_for(self._question, result))
+        elif len(self.failed) < FAILURES_KEPT:
+            self.failed.append(result)
+        if self.epsilon is not None:
+            self.strata[stratum_of(result, self.epsilon, self._manifest)] += 1
+        if result.correct is not None:
+            self.correct[result.correct] += 1
+        if result.gap is not None:
+            self._gaps.append(result.gap)
+        return result
+
+
+def advice(question: Question[Result], results: Sequence[Result]) -> Iterator[str]:
+    """The same as `Summary.advice`, for results that are at hand."""
+    measured = [result for result in results if not result.error]
+    return _worth_giving(
+        Counter(hint for each in measured for hint in _hints_for(question, each)), len(measured)
+    )
+
+
+def cut_off_notice(run: Run, results: Sequence[Result]) -> str | None:
+    """A notice, if most best responses are cut off, for the commands that print no summary of the run."""
+    cut_off = sum(map(run.question.is_cut_off, results))
+    if run.manifest.labels or 2 * cut_off <= len(results):
+        return None
+    return (
+        f"For {out_of(cut_off, len(results))}, the best response is cut off at "
+        f"{counted(run.settings.max_new_tokens, 'token')}, so it is an opening and not a whole answer. "
+        f"{run.question.cut_off_remedy}"
+    )
+
+
+def _hints_for(question: Question[Result], result: Result) -> list[Hint]:
+    return [*question.hints(result), *question.thinking_hints(result)]
+
+
+def _worth_giving(hints: Counter[Hint], total: int) -> Iterator[str]:
+    for hint, count in hints.most_common():
+        if count >= hint.share * total:
+            yield f"For {out_of(count, total)}, {hint.text}"

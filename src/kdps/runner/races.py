@@ -1,0 +1,109 @@
+"""The steps that the questions share: from a run's settings to its contest, and from a search to a result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kdps.grading.interface import Rule
+from kdps.grading.stops import before_stop, certain_part
+from kdps.models.engine import Engine
+from kdps.models.prefixes import Tokens, shared_length
+from kdps.search.contest import Contest, StopStrings
+from kdps.search.leaders import Leaders, Target, logprob
+from kdps.store.records import Prompt, R
+from kdps.theory.certificate import Certificate
+
+
+def contest_of(engine: Engine) -> Contest:
+    """When a response ends under the engine's settings."""
+    settings, strings = engine.settings, None
+    if settings.stop:
+        suspects = engine.tokenization.vocabulary.stop_suspects(tuple(settings.stop))
+        strings = StopStrings(suspects, engine.tokenization.completes_stop)
+    return Contest(
+        settings.max_new_tokens,
+        min_length=settings.min_new_tokens,
+        stop_tokens=engine.stop_tokens,
+        stop_strings=strings,
+    )
+
+
+def answering(contest: Contest, engine: Engine, rule: Rule) -> Contest:
+    """The contest between answers, and not between their wordings."""
+
+    def settled(tokens: Tokens) -> str | None:
+        text = certain_part(engine.decode(tokens), engine.settings.stop)
+        return rule.key(text) if rule.is_settled and rule.is_settled(text) else None
+
+    return contest.with_answers(
+        lambda tokens: rule.key(response_text(engine, tokens)), settled if rule.is_settled else None
+    )
+
+
+def response_text(engine: Engine, tokens: Tokens) -> str:
+    """A response's text: without its stop token, and cut before the first stop string."""
+    text = engine.decode(tokens[:-1] if tokens[-1] in engine.stop_tokens else tokens)
+    return before_stop(text, engine.settings.stop)
+
+
+def race_result(
+    result_type: type[R], engine: Engine, leaders: Leaders, certificate: Certificate, *, skip: int = 0
+) -> R:
+    """A result with the gap and the two leading responses. The runner sets its index.
+
+    The first `skip` tokens of the responses were given, and are left out.
+    """
+    result = result_type(
+        index=0,
+        status=certificate.status,
+        gap=certificate.gap,
+        potential=None if certificate.gap is None else certificate.gap**2,
+        gap_low=certificate.low,
+        gap_high=certificate.high,
+    )
+    if not leaders.best:
+        return result
+    best = leaders.best.tokens[skip:]
+    result = replace(
+        result,
+        best=engine.decode(best),
+        best_tokens=list(best),
+        best_logprob=leaders.best.logprob,
+        best_ending=leaders.best.ending,
+        best_key=leaders.best.key,
+    )
+    if not leaders.runner_up:
+        return result
+    runner_up = leaders.runner_up.tokens[skip:]
+    fork = shared_length([best, runner_up])
+    return replace(
+        result,
+        runner_up=engine.decode(runner_up),
+        runner_up_tokens=list(runner_up),
+        runner_up_logprob=leaders.runner_up.logprob,
+        runner_up_key=leaders.runner_up.key,
+        fork=fork,
+        fork_prefix=engine.decode(best[:fork]),
+        fork_best=engine.decode(best[fork : fork + 1]),
+        fork_runner_up=engine.decode(runner_up[fork : fork + 1]),
+    )
+
+
+def with_margin(result: R, target: Target | None, unexplored: float) -> R:
+    """The result with how far the best right response is ahead of the best wrong one."""
+    if target is None or not (target.right or target.wrong):
+        return result
+    return replace(
+        result,
+        correct=logprob(target.right) > logprob(target.wrong),
+        margin=target.right.logprob - target.wrong.logprob if target.right and target.wrong else None,
+        margin_proven=unexplored <= target.floor,
+    )
+
+
+def usual_spellings(
+    engine: Engine, prompt: Prompt, texts: Sequence[str], bare: Sequence[Tokens]
+) -> list[Tokens]:
+    """The texts' `bare` tokens, and those with each way to stop."""
+    stopped = (text + stop for text in texts for stop in engine.settings.stop)
+    spellings = [*bare, *(engine.tokenization.spell(prompt, text) for text in stopped)]
+    return spellings + [(*tokens, stop) for tokens in bare for stop in engine.stop_tokens]

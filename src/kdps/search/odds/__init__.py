@@ -1,1 +1,0 @@
-"""The probability of each answer: proven where that is cheap, and drawn for the rest."""

@@ -1,1 +1,0 @@
-"""Every option of every command, each declared once."""

@@ -1,0 +1,44 @@
+"""All that runs from earlier releases need. Nothing else in kdps knows of them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from kdps.store.records import Prompt
+
+if TYPE_CHECKING:
+    from kdps.store.manifest import Manifest
+
+# Up to 0.2, a run named no question, and stored these options whatever it asked.
+_OF_EVERY_RUN = """
+    method budget decide eta odds width confidence threshold k top_p top_k temperature seed all_samples ladder
+    min_new_tokens choices target_as edits variants fields max_edits max_tries template level window response probe role
+""".split()  # noqa: SIM905 - As a list, it would take a page.
+
+
+def question_of(settings: Mapping[str, Any]) -> str:
+    """The question of a run that names none."""
+    if settings.get("role"):
+        return "diff"
+    if settings.get("edits"):
+        return "flip"
+    if settings.get("odds"):
+        return "answers"
+    return "trace" if settings.get("level") == "token" else "measure"
+
+
+def own_settings(settings: Mapping[str, Any], own: Collection[str]) -> dict[str, Any]:
+    """The settings of such a run, under today's names, and without those of other questions."""
+    renamed = {"answer" if name == "same_answer" else name: value for name, value in settings.items()}
+    return {name: value for name, value in renamed.items() if name in own or name not in _OF_EVERY_RUN}
+
+
+def is_outdated(edition: int, index: int, manifest: "Manifest", prompts: Sequence[Prompt]) -> bool:
+    """Whether a result of that edition was measured in a way that has since been corrected. CHANGELOG.md says how."""
+    settings = manifest.settings
+    has_open_target = settings.target is not None and not settings.choices
+    if edition < 3 and (settings.rule or has_open_target or settings.command == "flip"):
+        return True
+    if edition >= 1:
+        return False
+    has_own_start = manifest.start_text and prompts[index].text.startswith(manifest.start_text)
+    return bool(settings.columns or settings.choices or manifest.isolated or has_own_start)
