@@ -41,7 +41,7 @@ def mapped(tokenizer, tmp_path_factory):
         tmp_path_factory.mktemp("map"),
     )
     runs = [kdps.measure(rows, tiny_model(), budget=12, **options) for rows in (ROWS, ["only " * 20])]
-    kdps.map(runs, out, kind="heatmap", projection="pca")
+    kdps.map(runs, out, kind="heatmap", projection="pca", columns=["<i>kind</i>", "size"])
     return runs[0], out
 
 
@@ -365,7 +365,7 @@ def test_the_report_of_answers_shows_how_likely_each_prompt_is_right(visit, toke
 
 def test_a_flip_is_marked_in_its_prompt_with_both_answers_and_the_words(visit, tokenizer, tmp_path):
     options = {"choices": ["on", "in"], "edits": "case", "max_edits": 1, "progress": False}
-    run = kdps.flip(["the <b>cat</b> sat", "ran in", ""], tiny_model(), tokenizer=tokenizer, **options)
+    run = kdps.flip(["the <b>cat</b> sat down", "ran in", ""], tiny_model(), tokenizer=tokenizer, **options)
     kdps.map(run, tmp_path, kind="heatmap", projection="pca")
     page, record = visit(tmp_path), run[0]
     page.locator("#rows tr", has_text="cat").click()

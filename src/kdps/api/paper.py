@@ -92,7 +92,7 @@ def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, opti
     """
     from kdps.models.embedder import embed
     from kdps.paper.folders import write_maps
-    from kdps.paper.maps.heights import surface_of
+    from kdps.paper.maps.heights import check_columns, surface_of
     from kdps.paper.maps.picture import map_figure
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
@@ -104,7 +104,9 @@ def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, opti
         raise KdpsError("There is no run to map. Give at least one.")
     if len(given) == 1 and isinstance(given[0], str | os.PathLike) and is_boundary(given[0]):
         return _draw_boundary(Path(given[0]), out, options.epsilon, options.format)["figure"]
-    surfaces = [surface_of(load(run), Placer(options, embed, notify)) for run in given]
+    loaded = [load(run) for run in given]
+    check_columns(loaded, options.columns)
+    surfaces = [surface_of(run, Placer(options, embed, notify)) for run in loaded]
     for surface in surfaces:
         notice = cut_off_notice(surface.run, surface.results)
         if notice:
@@ -130,15 +132,18 @@ def compare(runs: Sequence[StrPath | Run], out: StrPath | None, options: Compare
     """
     from kdps.models.embedder import embed
     from kdps.paper.compare.outcome import Comparison
+    from kdps.paper.maps.heights import check_columns
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
     from kdps.report.summary import cut_off_notice
 
     if not isinstance(runs, list | tuple) or len(runs) < 2:
         raise KdpsError("A comparison needs two or more runs. Give the one from before the change first.")
+    loaded = [load(run) for run in runs]
+    check_columns(loaded, options.columns)
     if options.by is not None:
         options = options.changed(columns=[*options.columns, options.by])
-    found = Comparison([load(run) for run in runs], options, Placer(options, embed, notify))
+    found = Comparison(loaded, options, Placer(options, embed, notify))
     for each in found.summary["comparisons"]:
         for warning in each["warnings"]:
             notify(f"In {each['run']}, {warning}.")

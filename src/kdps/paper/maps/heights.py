@@ -47,11 +47,6 @@ def surface_of(run: Run, placer: Placer) -> Surface:
         raise KdpsError(
             f"{run.path} has no draws to count. Use --method sample, or leave out --count-repeats."
         )
-    for name in view.columns:
-        if all(lookup(prompt.columns, name) is None for prompt in run.prompts):
-            raise KdpsError(
-                f"{run.path} has no column {name!r}. Give --columns some of {run.prompts.column_names}."
-            )
     results = [result for result in run.outlines if result.status != "error"]
     if all(_height(result, view) is None for result in results):
         raise KdpsError(
@@ -117,3 +112,12 @@ def ceiling(heights: Floats) -> float:
         return 1.0
     low, high = np.quantile(sizes, [0.25, 0.75], method="lower")
     return float(sizes[sizes <= max(high + 1.5 * (high - low), 2 * high)].max())
+
+
+def check_columns(runs: Sequence[Run], names: Sequence[str]) -> None:
+    """Refuse a column for the page that no run has."""
+    for name in names:
+        if all(lookup(prompt.columns, name) is None for run in runs for prompt in run.prompts):
+            raise KdpsError(
+                f"The prompts have no column {name!r}. Give --columns some of {runs[0].prompts.column_names}."
+            )

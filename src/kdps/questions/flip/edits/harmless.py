@@ -24,8 +24,8 @@ _QUOTED = r"""(?<!\w)(?:"[^"\n]+"|“[^”\n]+”|'[^'\n]+'|‘[^’\n]+’)(?!\
 _OPERATOR_WITH_SPACES = r"(?<!\s)\s+[-+*/=<>^×÷−]+\s+|(?<=\d)\s+(?=\d)"
 # Words whose case may be their meaning: variables, units, symbols and acronyms, as in x, 5 mW, Co and US.
 _SYMBOL = re.compile(r".+[A-Z].*")
-_BEFORE_A_SYMBOL = re.compile(r"(?:[-+*/=<>^_\d] ?|\w\.)\Z")
-_AFTER_A_SYMBOL = re.compile(r" ?[+*/=<>^_]|[\d(]| - |\.\w")
+_BEFORE_A_SYMBOL = re.compile(r"(?:[-+*/=^_\d] ?|[<>] |\w\.)\Z")
+_AFTER_A_SYMBOL = re.compile(r" ?[+*/=^_]| [<>]|[\d(]| - |\.\w")
 _ENDS_IN_A_TERM = re.compile(r"(?:[\d)\]]|(?<![^\W\d])[^\W\d])\Z")  # After which "!" is a factorial.
 
 
