@@ -148,6 +148,7 @@ def test_final_passes_over_a_closing_number_that_only_repeats_the_prompt():
     reply = "So 120 people came in 6 days."
     assert is_right("final", reply, "120", "Each day 20 came. How many in 6 days?")
     assert is_right("final", "She has **12** left out of **20** after losing 8.", "12", "Of 20 she lost 8.")
+    assert is_right("final", "She needs 8 more to have 20 in all.", "8", "She has 12 and wants 20.")
     assert is_right("final", reply, "6", "Each day 20 came. How long until 120?")
 
 
