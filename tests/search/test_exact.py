@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from kdps.search import exact
@@ -31,8 +31,8 @@ def contests(draw):
 
 @settings(max_examples=200)
 @given(contests())
-def test_exact_search_equals_brute_force(contest):
-    toy, contest, truth = contest
+def test_exact_search_equals_brute_force(drawn):
+    toy, contest, truth = drawn
     search = search_one(toy, lambda prompt: ExactSearch(prompt, contest, 10**6))
     assert two(search) == [tokens for _, tokens in truth[:2]]
     if len(truth) > 1:
@@ -43,8 +43,8 @@ def test_exact_search_equals_brute_force(contest):
 
 
 @given(contests())
-def test_the_certificate_holds_the_true_gap_at_every_budget(contest):
-    toy, contest, truth = contest
+def test_the_certificate_holds_the_true_gap_at_every_budget(drawn):
+    toy, contest, truth = drawn
     gap = truth[0][0] - truth[1][0] if len(truth) > 1 else np.inf
     needed = search_one(toy, lambda prompt: ExactSearch(prompt, contest, 10**6)).nodes
     for budget in range(1, min(needed, 40) + 1):
@@ -101,8 +101,9 @@ def test_batch_size_and_neighbours_change_nothing(budget):
 
 
 @given(contests(), st.booleans())
-def test_a_node_that_gave_too_few_children_is_asked_again(contest, keyed):
-    toy, contest, truth = contest
+def test_a_node_that_gave_too_few_children_is_asked_again(drawn, keyed):
+    toy, contest, truth = drawn
+    assume(truth)  # If every response is barred, there is no gap to prove.
     if keyed:
         contest = contest.with_answers(lambda tokens: str(tokens[0] == 2), None)
         truth = [truth[0], *(pair for pair in truth if contest.key(pair[1]) != contest.key(truth[0][1]))]

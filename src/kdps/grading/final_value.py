@@ -20,7 +20,8 @@ class OpenReading:
     """Reads a number, a formula or a few words. An answer that equals a target gets that target's name."""
 
     _CIRCUMSTANCE = re.compile(
-        r"(?i)\b(?:in|within|after|over|for|on|from|with|across|among|to(?= (?:his|her|their))|to (?:have|reach|make)|out of)"
+        r"(?i)\b(?:in|within|after|over|for|on|from|with|across|among"
+        r"|to(?= (?:his|her|their))|to (?:have|reach|make)|out of)"
         r"(?: the| all| his| her| their| \w+ing(?: away)?)? \Z"
     )
     # What follows an answer without being one: a check, a number that is denied, and working in brackets.

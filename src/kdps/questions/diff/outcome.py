@@ -150,11 +150,11 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
         yield f"Neither model gives an answer for {counted(figures['unanswered'], 'prompt')}, which is no evidence."
     if matches_nothing(cases, first.settings.rule or ""):
         finding = (
-            "No reply names its target"
+            "No target is named in a response"
             if first.settings.rule == "contains-target"
             else "--answer matches no response"
         )
-        yield f"{finding} in either model."
+        yield f"{finding} of either model."
     doubtful = sum(case.is_changed and case.is_cut_off for case in cases)
     if doubtful or figures["cut_off"] > OFTEN_CUT_OFF * len(results):
         among = f", including {doubtful:,} whose answer changed" if doubtful else ""
