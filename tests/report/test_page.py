@@ -375,5 +375,5 @@ def test_a_flip_is_marked_in_its_prompt_with_both_answers_and_the_words(visit, t
     expect(page.locator("#detail")).to_contain_text(f'It gives"{record["flip_best"]}"')
     expect(page.locator("#words span")).to_have_text([word["text"] for word in record["words"]])
     assert page.locator("#words .effect-1").count() == sum(
-        w["effect"] < -record["gap"] for w in record["words"]
+        (w["effect"] or 0) < -record["gap"] for w in record["words"]
     )
