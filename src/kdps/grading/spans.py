@@ -99,12 +99,16 @@ def is_expression(text: str) -> bool:
         return True
     if _CODE.fullmatch(text) or _NO_FORMULA.search(_ENVIRONMENT.sub("", text)):
         return False
-    is_closed = sum(map(text.count, "([{")) == sum(map(text.count, ")]}"))
     return (
-        is_closed
+        closes_its_brackets(text)
         and bool(_IS_WRITTEN_AS_MATHS.search(text))
         and not re.search(r"[-+*/^=]$|^[*/^=]|^- ", text)
     )
+
+
+def closes_its_brackets(text: str) -> bool:
+    """Whether as many brackets close as open. Their kinds may differ, as in the interval [0, 1)."""
+    return sum(map(text.count, "([{")) == sum(map(text.count, ")]}"))
 
 
 def without_latex_text(text: str) -> str:

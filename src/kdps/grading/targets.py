@@ -10,6 +10,7 @@ from kdps.cells import is_missing, structured
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.grading.choices import Choice
 from kdps.grading.normalizing import normalized
+from kdps.grading.spans import closes_its_brackets
 from kdps.options.settings import TargetReading
 
 READINGS: dict[TargetReading, str] = {
@@ -148,8 +149,9 @@ def _parts(answer: str) -> list[str]:
 
 
 def _stands_alone(part: str) -> bool:
-    is_closed = sum(map(part.count, "([{")) == sum(map(part.count, ")]}"))
-    return bool(part) and is_closed and not _PIECE_OF_A_FORMULA.search(part.removesuffix("++"))
+    return (
+        bool(part) and closes_its_brackets(part) and not _PIECE_OF_A_FORMULA.search(part.removesuffix("++"))
+    )
 
 
 def _named(answer: str, choices: Sequence[Choice], reading: TargetReading) -> list[int]:
