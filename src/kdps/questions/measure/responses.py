@@ -296,7 +296,7 @@ def _note(search: Search, certificate: Certificate, settings: MeasureOptions) ->
             return "Every draw stopped before --min-new-tokens."
         return f"Every draw that counts was the same {'answer' if settings.rule else 'response'}."
     return (
-        "No contender was found within the budget."
+        "No runner-up was found within the budget."
         if leaders.best
         else "No response was found within the budget. Each of its tokens takes a node, so raise --budget."
     )
