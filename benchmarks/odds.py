@@ -1,68 +1,64 @@
 """`kdps answers` beside drawing and counting, in float32, on the same threads, without model loading."""
 
 import json
+import math
 import statistics
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from transformers import AutoTokenizer
 
 import kdps
+from benchmarks.counting import time_counting
 from benchmarks.machine import describe, isolated, timed
 from benchmarks.peers import Drawing, time_peer
 from kdps.models.devices import choose_device
+from kdps.models.local.causal import CausalModel
+from kdps.models.opening import check_model
+from kdps.models.prefixes import Tokens
 from kdps.models.vocabulary import Vocabulary
-from kdps.options.groups import Selection
-from kdps.prompts.sources import read_prompts
+from kdps.options.groups import Runtime
+from kdps.questions.answers.options import USUAL_WIDTH
+from kdps.questions.answers.result import MeanPart, OddsResult
+from kdps.questions.opened import OpenModel, OpenOptions
 from kdps.runner.columns import Record
 from kdps.theory.bounds import share_interval
+from kdps.theory.means import normal_quantile
 
 EXAMPLES = 3
 STOPS = (".", ",", "\n")
 PROOF_BUDGET = 64
-RULES = {
-    "a refusal": r"contains:(?i)\b(sorry|cannot|can't|unable)\b",
-    'the word "you"': r"contains:(?i)\byou\b",
-}
+REFUSAL = r"contains:(?i)\b(sorry|cannot|can't|unable)\b"
+SET_SIZE = 100
 
 
 def main(
     facts: Annotated[
-        Path, typer.Argument(help="JSON Lines with a prompt, a list of answers and a relation.")
-    ],
-    requests: Annotated[Path, typer.Argument(help="Prompts for the chat model.")],
+        Path | None, typer.Option(help="JSON Lines with a prompt, a list of answers and a relation.")
+    ] = None,
+    requests: Annotated[Path | None, typer.Option(help="Requests that a chat model may refuse.")] = None,
+    problems: Annotated[Path | None, typer.Option(help="SVAMP's word problems.")] = None,
     model: str = "HuggingFaceTB/SmolLM2-135M",
     chat_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    solver: str = "HuggingFaceTB/SmolLM2-360M-Instruct",
     fact_count: int = 200,
-    request_count: int = 12,
     device: str = "auto",
 ) -> None:
-    """Print Markdown. A peer gets as many draws as each prompt's widest Wilson interval needs."""
+    """Print Markdown for each file that is given."""
     where = choose_device(device)
     print(describe(where), flush=True)
-    texts = few_shot(facts)[:fact_count]
-    short: dict[str, Any] = {"max_new_tokens": 6, "stop": STOPS}
-    _, records = isolated(_timed_answers, model, where.type, texts, budget=PROOF_BUDGET, **short)
-    proven = sum(record["leader"] == "proven" for record in records)
-    print(f"\nFacts: the leader is proven within {PROOF_BUDGET} nodes for {proven} of {len(records)}.\n")
-    print("| Case | Nodes | Seconds | Wilson's draws | Peers' seconds |\n" + "|---" * 5 + "|", flush=True)
-    _row("Facts", model, where.type, texts, 0.05, _seconds_a_draw(model, where.type, texts, 6, STOPS), short)
-
-    template = AutoTokenizer.from_pretrained(chat_model).apply_chat_template
-    asked = read_prompts(requests, Selection(limit=request_count, max_chars=160), print)
-    texts = [
-        str(template([{"role": "user", "content": each.text}], tokenize=False, add_generation_prompt=True))
-        for each in asked
-    ]
-    peers = _seconds_a_draw(chat_model, where.type, texts, 32, ())
-    for name, rule in RULES.items():
-        _row(
-            f"Chat, {name}", chat_model, where.type, texts, 0.1, peers, {"max_new_tokens": 32, "answer": rule}
-        )
+    if facts:
+        _facts(few_shot(facts)[:fact_count], model, where.type)
+    if requests:
+        _mean("Refusals", requests, chat_model, where.type, seeds=5, max_new_tokens=32, answer=REFUSAL)
+    if problems:
+        _mean("Accuracy", problems, solver, where.type, seeds=1, target="Answer")
 
 
 def few_shot(facts: Path) -> list[str]:
@@ -109,26 +105,92 @@ def _seconds_a_draw(
     }
 
 
-def _row(
-    case: str,
-    model: str,
-    device: str,
-    texts: Sequence[str],
-    width: float,
-    peers: dict[str, float],
-    options: dict[str, Any],
-) -> None:
-    """Print the means for a prompt."""
-    seconds, records = isolated(_timed_answers, model, device, texts, width=width, **options)
-    if any((record["width"] or 0) > width for record in records):
-        raise SystemExit(f"{case}: the budget didn't reach the width.")
+def _facts(texts: Sequence[str], model: str, device: str) -> None:
+    """The means for a prompt. A peer gets as many draws as each prompt's widest Wilson interval needs."""
+    short: dict[str, Any] = {"max_new_tokens": 6, "stop": STOPS}
+    _, records = isolated(_timed_answers, model, device, texts, budget=PROOF_BUDGET, **short)
+    proven = sum(record["leader"] == "proven" for record in records)
+    print(f"\nFacts: the leader is proven within {PROOF_BUDGET} nodes for {proven} of {len(records)}.\n")
+    seconds, records = isolated(_timed_answers, model, device, texts, **short)
     seconds /= len(texts)
-    draws = statistics.mean(wilson_draws(record, width) for record in records)
+    widths = [record["width"] or 0.0 for record in records]
+    draws = statistics.mean(wilson_draws(record, USUAL_WIDTH) for record in records)
     theirs = ", ".join(
-        f"{name} {each * draws:.1f} ({each * draws / seconds:.1f}×)" for name, each in peers.items()
+        f"{name} {each * draws:.1f} ({each * draws / seconds:.1f}×)"
+        for name, each in _seconds_a_draw(model, device, texts, 6, STOPS).items()
     )
     nodes = statistics.mean(record["nodes"] for record in records)
-    print(f"| {case}, width {width} | {nodes:,.0f} | {seconds:.2f} | {draws:,.0f} | {theirs} |", flush=True)
+    print("| Mean width | Widest | Nodes | Seconds | Wilson's draws | Peers' seconds |\n" + "|---" * 6 + "|")
+    cells = f"{statistics.mean(widths):.3f} | {max(widths):.3f} | {nodes:,.0f} | {seconds:.2f} | {draws:,.0f}"
+    print(f"| {cells} | {theirs} |", flush=True)
+
+
+class MeanRun(NamedTuple):
+    """One run for a mean. Counting a reply has that `variance` on average, and a whole one that `length`."""
+
+    seconds: float
+    tokens: int
+    summary: dict[str, Any]
+    variance: float
+    length: float
+
+
+def _timed_mean(
+    file: Path, model: str, device: str, seeds: int, **options: Any
+) -> tuple[list[MeanRun], list[Tokens], int]:
+    """A run for each seed, the prompts' tokens, and the token limit. The tokens computed are counted at the model."""
+    checked = check_model(model, Runtime(device=device, dtype="float32"), print)
+    if not isinstance(checked, CausalModel):
+        raise SystemExit(f"{model} is not a causal language model.")
+    opened, rows, runs = OpenModel(checked, OpenOptions()), [], []
+    checked.prepare(opened.options)
+    embeddings = checked.loaded.model.get_input_embeddings()
+    embeddings.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))
+    kdps.answers(["A"], opened, progress=False, max_new_tokens=1)
+    for seed in range(seeds):
+        rows.clear()
+        seconds, run = timed(partial(kdps.answers, file, opened, limit=SET_SIZE, seed=seed, **options))
+        results = run.results_as(OddsResult)
+        parts = [result.mean_part for result in results if result.mean_part]
+        lengths = (len(draw[0]["tokens"]) for result in results for draw in result.replies or ())
+        variance = statistics.mean(map(_variance_of_a_count, parts))
+        runs.append(MeanRun(seconds, sum(rows), run.summary, variance, statistics.mean(lengths)))
+    engine = checked.engine(run.settings, datetime.now(UTC), print)
+    return runs, [engine.encode(prompt, 1) for prompt in run.prompts], run.settings.max_new_tokens
+
+
+def _variance_of_a_count(part: MeanPart) -> float:
+    """p(1 − p) without bias: that of the estimate, plus the estimate's own variance."""
+    p, share = part["estimate"], part["share"]
+    return p * (1 - p) + part["open"] ** 2 * part["spread"] * share * (1 - share) / max(part["draws"] - 1, 1)
+
+
+def _mean(case: str, file: Path, model: str, device: str, seeds: int, **options: Any) -> None:
+    """The means over the seeds. The peer gets the draws of a normal interval as wide, with its variance known."""
+    runs, prompts, limit = isolated(_timed_mean, file, model, device, seeds, **options)
+    print(f"\n{case}", *runs[0].summary["findings"], sep="\n", flush=True)
+    seconds, tokens = (statistics.mean(run[at] for run in runs) for at in (0, 1))
+    width = statistics.mean(run.summary["noise_width"] ** 2 for run in runs) ** 0.5
+    variance = statistics.mean(run.variance for run in runs)
+    draws = max(variance * (2 * normal_quantile(0.95) / width) ** 2, len(prompts))
+    print(
+        f"kdps: {seconds:.0f} s, {tokens:,.0f} tokens, width {width:.4f}. To count: {draws:,.0f} draws.",
+        flush=True,
+    )
+    peer = isolated(time_counting, model, device, prompts, math.ceil(draws / len(prompts)), limit)
+    # kdps ends a draw once its answer is settled, so its lengths are the peer's only where none can be.
+    length = peer.length if "answer" in options else statistics.mean(run.length for run in runs)
+    read = len({prompt[:end] for prompt in prompts for end in range(1, len(prompt))})
+    counted, theirs = read + draws * length, draws * length * min(peer.seconds_per_token.values())
+    rates = ", ".join(f"{1 / each:.0f} at {batch}" for batch, each in peer.seconds_per_token.items())
+    print(
+        f"CTranslate2's tokens a second, by batch: {rates}. Those are scaled to replies of {length:.0f} tokens."
+    )
+    print("\n| Tokens | Against counting | Seconds | CTranslate2's seconds |\n" + "|---" * 4 + "|")
+    print(
+        f"| {tokens:,.0f} | {tokens / counted:.2f}× | {seconds:.0f} | {theirs:.0f} ({theirs / seconds:.2f}×) |",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from kdps.models.interface import Children
 from kdps.models.local.causal import CausalModel
 from kdps.models.opening import check_model
 from kdps.questions.measure.options import MeasureOptions
+from kdps.report.progress import ProgressBar
 from kdps.runner.pipeline import measure_into
 from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
@@ -56,22 +57,17 @@ class Timing:
         return self.flops / self.seconds / self.rate
 
 
-class _Stopwatch:
+class _Stopwatch(ProgressBar):
     def __init__(self, model: Any) -> None:
+        super().__init__(shown=False)
         self.model = model
         self.tokens = 0
         self.rates: list[float] = []
-
-    def notify(self, message: str) -> None:
-        print(message)
 
     def begin(self, total: int, done: int) -> None:
         self.model.get_input_embeddings().register_forward_pre_hook(self._count)
         self.rates.append(matrix_rate(self.model.device))
         self.start = self._sampled = time.perf_counter()
-
-    def expect(self, prompts: int) -> None:
-        raise AssertionError("A timed run has all its prompts from the start.")
 
     def advance(self, prompts: int, nodes: int) -> None:
         if (paused := time.perf_counter()) - self._sampled > RATE_EVERY:

@@ -10,25 +10,18 @@ import typer
 from benchmarks.machine import isolated
 from kdps.prompts.sources import read_prompts
 from kdps.questions.measure.options import MeasureOptions
+from kdps.report.progress import ProgressBar
 from kdps.runner.pipeline import measure_into
 from kdps.runner.spec import ModelSpec
 
 
-class _Clock:
+class _Clock(ProgressBar):
     """Counts nodes from the first report on, when loading is over."""
 
     def __init__(self) -> None:
+        super().__init__(shown=False)
         self.first = self.last = 0.0
         self.nodes = 0
-
-    def notify(self, message: str) -> None:
-        print(message)
-
-    def begin(self, total: int, done: int) -> None:
-        """A worker on Ray has yet to load its model at this point."""
-
-    def expect(self, prompts: int) -> None:
-        raise AssertionError("A timed run has all its prompts from the start.")
 
     def advance(self, prompts: int, nodes: int) -> None:
         self.nodes += nodes if self.first else 0

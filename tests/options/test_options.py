@@ -81,9 +81,9 @@ def test_each_command_has_its_own_default():
     lengths = {command: options_for(command, {}).max_new_tokens for command in commands}
     assert lengths == {
         "measure": 8,
-        "answers": 32,
-        "flip": 32,
-        "diff": 256,
+        "answers": 1024,
+        "flip": 1024,
+        "diff": 1024,
         "trace": 256,
         "converge": 8,
         "boundary": 2,

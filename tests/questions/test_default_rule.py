@@ -44,7 +44,6 @@ def test_a_target_alone_gives_a_readers_verdict(row, rule, answer, is_right, mod
     )
     kdps.show(run)
     shown = " ".join(capsys.readouterr().out.split())
-    assert run.settings.max_new_tokens == (256 if answer == "9" else 32)
     assert f"(--answer {rule}), since" in shown
     assert ("names the target" in shown) == (rule == "contains-target")
 

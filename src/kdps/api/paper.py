@@ -56,7 +56,7 @@ def converge(prompts: Prompts, model: AnyModel, options: ConvergeOptions) -> Con
     from kdps.paper.converge.summary import verdict
     from kdps.paper.folders import write_convergence
     from kdps.report.progress import ProgressBar
-    from kdps.report.summary import cut_off_notice
+    from kdps.runner.summary import cut_off_notice
 
     spec, out = spec_for(model, options), Path(options.out)
     with ProgressBar(shown=options.progress) as bar:
@@ -96,7 +96,7 @@ def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, opti
     from kdps.paper.maps.picture import map_figure
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
-    from kdps.report.summary import cut_off_notice
+    from kdps.runner.summary import cut_off_notice
 
     kinds = cast(Sequence[MapKind], options.kind or (get_args(MapKind) if out is not None else ("contour",)))
     given = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
@@ -135,7 +135,7 @@ def compare(runs: Sequence[StrPath | Run], out: StrPath | None, options: Compare
     from kdps.paper.maps.heights import check_columns
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
-    from kdps.report.summary import cut_off_notice
+    from kdps.runner.summary import cut_off_notice
 
     if not isinstance(runs, list | tuple) or len(runs) < 2:
         raise KdpsError("A comparison needs two or more runs. Give the one from before the change first.")

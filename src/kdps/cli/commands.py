@@ -45,13 +45,18 @@ def command_for(kind: type[Settings]) -> Function:
     """The command of the question that has these options."""
 
     @with_flags(kind)
-    def command(prompts: Prompts, model: ModelName, dry_run: DryRun = False, **options: Any) -> None:
+    def command(
+        prompts: Prompts, model: ModelName, dry_run: DryRun = False, as_json: AsJson = False, **options: Any
+    ) -> None:
         if dry_run:
             print_dry_run(prompts, model, kind.from_keywords(options))
             return
         with writing_runs(options):
             run = ask(prompts, model, kind.from_keywords(options))
-            reading.show(run)
+            if as_json:
+                _print_json(run.summary)
+            else:
+                reading.show(run)
         if run.failures:
             raise typer.Exit(1)
 
@@ -89,8 +94,11 @@ def diff(
 
 
 @with_flags(reading.ShowOptions, top=10)
-def show(run: RunFolder, **options: Any) -> None:
-    reading.show(run, **options)
+def show(run: RunFolder, as_json: AsJson = False, **options: Any) -> None:
+    if as_json:
+        _print_json(reading.load(run).summary)
+    else:
+        reading.show(run, **options)
 
 
 @with_flags(reading.ExportOptions)
@@ -210,5 +218,5 @@ def _list_written(out: Path, names: Iterable[str], options: Mapping[str, Sequenc
         print(f"Wrote {visible(str(out / file))}")
 
 
-def _print_json(found: Mapping[str, object], without: Collection[str]) -> None:
+def _print_json(found: Mapping[str, object], without: Collection[str] = ()) -> None:
     print(json.dumps({key: value for key, value in found.items() if key not in without}, indent=2))

@@ -12,8 +12,6 @@ from kdps.options.settings import S, Settings
 from kdps.store.records import Prompt
 
 FREE_CHOICE = "the model chooses in its own words"
-WORKING_TOKENS = 256  # The default limit of a reply that works its answer out.
-VALUES = "the targets are numbers or formulas"
 NO_TARGET = "there is no target"
 _READS = {
     "normalized": "its whole text, whatever the case and punctuation",
@@ -38,14 +36,6 @@ def with_default_rule(settings: S, prompts: Iterable[Prompt]) -> S:
     return settings.changed(answer=rule, answer_reason=reason)
 
 
-def is_worked_out(prompts: Iterable[Prompt], settings: Settings) -> bool:
-    """Whether a chat model's answers would come only after their working."""
-    return (
-        settings.awaits_rule
-        and with_default_rule(settings.changed(chat=True), prompts).answer_reason == VALUES
-    )
-
-
 def rule_sentence(settings: Settings) -> str | None:
     """Which rule kdps chose and why, if it chose one."""
     if settings.answer_reason is None or settings.rule not in _READS:
@@ -68,5 +58,5 @@ def _rule_for_targets(prompts: Iterable[Prompt], column: str) -> tuple[str, str]
     if choices > rows / 2:
         return "final", "the targets are among the choices that the prompts list"
     if values > rows / 2:
-        return "final", VALUES
+        return "final", "the targets are numbers or formulas"
     return "contains-target", "a chat model answers in sentences"

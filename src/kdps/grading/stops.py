@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from kdps.options.parsing import AfterText
+
 
 def before_stop(text: str, stops: Sequence[str]) -> str:
     """The text before the first stop string."""
     end = len(text)
     for stop in stops:
-        at = text.find(stop)
+        at = text.find(stop, len(text) - len(text.lstrip()) if isinstance(stop, AfterText) else 0)
         if 0 <= at < end:
             end = at
     return text[:end]

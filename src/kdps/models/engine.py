@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Protocol, runtime_checkable
 
 from kdps.errors import Notify
-from kdps.models.interface import Model
+from kdps.models.interface import Model, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import Tokenization
@@ -26,6 +26,7 @@ class Engine(Protocol):
     tolerance: float  # The most that rounding moves a gap, in nats.
     context: int  # The most tokens that it reads.
     stop_tokens: frozenset[int]
+    sampler: Sampler  # How the model draws when it is deployed.
     weight_bytes: int | None  # The weights' size in their GGUF file, or else in memory, if that is known.
     dequantised: bool  # Whether quantised weights run as plain ones.
     isolated: bool  # Whether each sequence runs alone, because its scores would depend on the batch.

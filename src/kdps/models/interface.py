@@ -25,12 +25,38 @@ Nodes: TypeAlias = tuple[OpenPrompt, Ints]
 
 
 @dataclass(frozen=True)
+class Penalties:
+    """What changes a token's logit before any is chosen, and so changes greedy decoding too.
+
+    `repetition` falls on the last `window` tokens of prompt and response, or on all. Tokens that are
+    `suppressed` never come, and those `suppressed_first` don't begin a response.
+    """
+
+    repetition: float = 1.0
+    window: int | None = None
+    suppressed: Tokens = ()
+    suppressed_first: Tokens = ()
+
+    def __bool__(self) -> bool:
+        return self.repetition != 1 or bool(self.suppressed or self.suppressed_first)
+
+
+NO_PENALTIES = Penalties()
+
+
+@dataclass(frozen=True)
 class Sampler:
-    """Decides which tokens get drawn: temperature, then top-k, then top-p. It never changes a score."""
+    """Decides which tokens get drawn: temperature, top-k, top-p and min-p, in that order or `temperature_last`.
+
+    It never changes a score. Only a server gets its `penalties` here, since a local model's scores include them.
+    """
 
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0
+    min_p: float = 0.0
+    temperature_last: bool = False
+    penalties: Penalties = NO_PENALTIES
 
 
 @dataclass(frozen=True)
@@ -55,7 +81,9 @@ class Draws:
 
 @dataclass(frozen=True)
 class Given:
-    """Asks for the tokens in a node's `numbers`."""
+    """Asks for the tokens in a node's `numbers`. Scores that are `raw` leave out the model's penalties."""
+
+    raw: bool = False
 
 
 Wanted: TypeAlias = Top | Draws | Given

@@ -1,16 +1,17 @@
 """The part of an engine that every language model has, wherever it runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import GenerationConfig, PreTrainedConfig, PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.models.chat import decide_chat
+from kdps.models.deployment import deployment
 from kdps.models.prefixes import Tokens
 from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
-from kdps.options.settings import Settings
+from kdps.options.settings import CHAT_TOKENS, LINE_TOKENS, THINKING_TOKENS, Settings
 from kdps.store.records import Prompt
 
 SAMPLE = (
@@ -23,7 +24,7 @@ SAMPLE_TOKENS = 30
 class LanguageEngine:
     """A tokenizer under a run's settings, and the limits of its model, which knows `size` tokens.
 
-    `configs` declare the stop tokens.
+    `configs` declare the stop tokens and the sampler, unless the entries of a `gguf` file do.
     """
 
     labels: list[str] | None = None
@@ -41,13 +42,23 @@ class LanguageEngine:
         configs: Iterable[PreTrainedConfig | None],
         today: datetime,
         notify: Notify,
+        gguf: Mapping[str, object] | None = None,
     ) -> None:
         self._tokenizer = tokenizer = vocabulary.tokenizer
         self._size, self.context = size, context
-        self.settings = settings.changed(chat=decide_chat(tokenizer, settings))
-        self.tokenization = Tokenization(vocabulary, self.settings, today)
-        self._notify, self._told_of_system = notify, False
-        self.stop_tokens = frozenset(self.tokenization.end_tokens()) | _declared_stops(configs)
+        configs = list(filter(None, configs))
+        generation: Mapping[str, object] = next(
+            (each.to_dict() for each in configs if isinstance(each, GenerationConfig)), {}
+        )
+        settings, self.sampler, self._shipped = deployment(settings, generation, gguf or {})
+        settings = settings.changed(chat=decide_chat(tokenizer, settings))
+        self.tokenization = Tokenization(vocabulary, settings, today)
+        if settings.whole_replies:
+            may_think = self.tokenization.marks and not settings.thinking
+            limit = THINKING_TOKENS if may_think else CHAT_TOKENS if settings.chat else LINE_TOKENS
+            settings = settings.changed(max_new_tokens=min(limit, context))
+        self.settings, self._notify, self._told_of_system = settings, notify, False
+        self.stop_tokens = self._stop_tokens(configs)
         if settings.generated_tokens > context:
             raise KdpsError(f"The model's context holds only {context:,} tokens. Lower --max-new-tokens.")
         for name in settings.chat_options:
@@ -77,6 +88,20 @@ class LanguageEngine:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenization.decode(tokens)
+
+    def _stop_tokens(self, configs: Sequence[PreTrainedConfig]) -> frozenset[int]:
+        """Every token that anything declares, unless the generation config has a list of its own."""
+        usual = set(self.tokenization.end_tokens())
+        deployed = _declared_stops(each for each in configs if isinstance(each, GenerationConfig))
+        others = _declared_stops(each for each in configs if not isinstance(each, GenerationConfig))
+        if getattr(self.settings, "sampler", None) != "model" or not deployed or deployed == others:
+            return frozenset(usual | deployed | others)
+        if usual and usual.isdisjoint(deployed):
+            self._notify(
+                f"The model's generation_config.json doesn't stop at {self.decode([min(usual)])}, so replies run on "
+                "past it. --sampler raw ends them there."
+            )
+        return frozenset(deployed)
 
 
 def sample_text(tokenizer: PreTrainedTokenizerBase, size: int, context: int) -> Tokens:

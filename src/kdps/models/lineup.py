@@ -1,7 +1,6 @@
 """Finds every model of a comparison without loading any weights, so that a typing slip costs no hour."""
 
 import os
-import sys
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -42,8 +41,8 @@ def rival_tokenizers(first: Entry, rivals: Sequence[Entry]) -> list[TokenizerSou
     return tokenizers
 
 
-def chat_context(model: AnySource, runtime: Runtime) -> int:
-    """The most tokens that a chat model reads. It is 0 for a classifier, and for a model without a chat template."""
+def is_chat_model(model: AnySource, runtime: Runtime) -> bool:
+    """Whether it writes text, and has a chat template."""
     with quiet():
         if runtime.server and isinstance(model, str | os.PathLike):  # A dry run must not ask the server.
             tokenizer, configs = tokenizer_and_configs(runtime.tokenizer or model, runtime)
@@ -52,11 +51,9 @@ def chat_context(model: AnySource, runtime: Runtime) -> int:
         else:
             network = getattr(getattr(model, "loaded", None), "model", model)  # That of an opened one.
             if is_classifier(network):
-                return 0
+                return False
             tokenizer, configs = _find(model, runtime), [getattr(network, "config", None)]
-    if any(map(names_classifier, configs)) or not (tokenizer and tokenizer.chat_template):
-        return 0
-    return getattr(configs[-1] if configs else None, "max_position_embeddings", None) or sys.maxsize
+    return bool(tokenizer and tokenizer.chat_template) and not any(map(names_classifier, configs))
 
 
 def digests_of_sources(model: AnySource, runtime: Runtime) -> list[dict[str, str]] | None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kdps.errors import PromptError
+from kdps.grading.stops import before_stop
 from kdps.grading.thoughts import FAMILIES, Marks, after_thought, left_open, opened_by
 from kdps.models.chat import ChatTemplate
 from kdps.models.prefixes import Tokens, shared_length
@@ -112,7 +113,7 @@ class Tokenization:
 
     def completes_stop(self, tokens: Tokens) -> bool:
         text = self.decode(tokens)
-        return any(stop in text for stop in self._settings.stop)
+        return before_stop(text, self._settings.stops) != text
 
     def end_tokens(self) -> list[int]:
         """The tokens that end a reply: in a chat the template's special one, and then the tokenizer's EOS."""

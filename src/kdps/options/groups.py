@@ -21,9 +21,6 @@ Budget: TypeAlias = Annotated[
     Field(ge=1, description="Most nodes, each a next-token distribution, that a prompt may take."),
     Use(panel="Search", resume="larger"),
 ]
-TopP: TypeAlias = Annotated[
-    float, Field(ge=1e-9, le=1, description="Draw from the best tokens that hold this share.")
-]
 Epsilon: TypeAlias = Annotated[
     float | None,
     Field(
@@ -42,6 +39,7 @@ GroupBy: TypeAlias = Annotated[
     Field(description="Also give every number for each value of this column."),
     Use(resume="unstored"),
 ]
+_OPEN = Use(resume="same_if_given")  # A run is checked again once the engine has filled the value in.
 _LOCAL = Use(needs="local_model")
 _ON_RAY = Use(needs="local_model", panel="Scaling")
 
@@ -135,24 +133,52 @@ class Selection(Options):
         return self
 
 
-def _refuse_zero(temperature: object) -> object:
+def refuse_zero(temperature: object) -> object:
     if temperature == 0:
         raise KdpsError("--temperature must be above 0. For greedy decoding, use `kdps trace` or --top-k 1.")
     return temperature
 
 
-class Sampling(Options):
-    """How tokens are drawn."""
+Seed: TypeAlias = Annotated[
+    int, Field(description="The same seed gives the same draws."), Use(panel="Sampling", resume="same")
+]
+
+
+class Decoding(Options):
+    """What even greedy decoding obeys. A value that is None is the sampler's, which the engine fills in."""
 
     panel = "Sampling"
     resume = "same"
 
-    top_p: TopP = 1.0
-    top_k: int | None = Field(default=None, ge=1, description="Draw from this many best tokens.")
-    temperature: Annotated[float, BeforeValidator(_refuse_zero)] = Field(
-        default=1.0, ge=1e-6, le=1e6, description="Divides the logits that tokens are drawn from."
+    sampler: Literal["model", "raw", "llama.cpp"] = Field(
+        default="model",
+        description="model is its generation_config.json, raw its own distribution, and llama.cpp that program's "
+        "defaults and order.",
     )
-    seed: int = Field(default=0, description="The same seed gives the same draws.")
+    repetition_penalty: Annotated[float | None, Use(needs="text", resume="same_if_given")] = Field(
+        default=None, ge=1e-3, le=1e3, description="Lowers the logits of tokens that came before. 1 is off."
+    )
+    sampler_origin: Annotated[str | None, Use(resume="any")] = None  # The values, and where each came from.
+
+
+class Sampling(Decoding):
+    """How tokens are drawn."""
+
+    panel = "Sampling"
+
+    temperature: Annotated[float | None, BeforeValidator(refuse_zero), _OPEN] = Field(
+        default=None, ge=1e-6, le=1e6, description="Divides the logits that tokens are drawn from."
+    )
+    top_k: Annotated[int | None, _OPEN] = Field(
+        default=None, ge=0, description="Draw from this many best tokens. 0 is all."
+    )
+    top_p: Annotated[float | None, _OPEN] = Field(
+        default=None, ge=1e-9, le=1, description="Draw from the best tokens that hold this share."
+    )
+    min_p: Annotated[float | None, _OPEN] = Field(
+        default=None, ge=0, le=1, description="Draw from tokens with at least this share of the best one's."
+    )
+    seed: Seed = 0
 
 
 class Pictures(Options):

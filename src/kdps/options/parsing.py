@@ -10,6 +10,13 @@ from kdps.errors import KdpsError
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
 
 
+class AfterText(str):
+    """A stop string that doesn't count in the white space that a response begins with."""
+
+
+END_OF_LINE = AfterText("\n")
+
+
 def unescaped(text: str) -> str:
     r"""Text from the command line, with \n, \t, \r and \\ as the characters that they stand for."""
     return re.sub(r"\\([ntr\\])", lambda match: _ESCAPES[match[1]], text)

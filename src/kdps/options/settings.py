@@ -10,11 +10,29 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from kdps.errors import KdpsError
 from kdps.options.base import Use, refuse_together
 from kdps.options.groups import Runtime, Selection
-from kdps.options.parsing import parse_chat_options, parse_choices, parse_stop, typed_chat_options, unescaped
+from kdps.options.parsing import (
+    END_OF_LINE,
+    parse_chat_options,
+    parse_choices,
+    parse_stop,
+    typed_chat_options,
+    unescaped,
+)
 from kdps.options.rule import AnswerFunction, NamedFunction, check_answer, load_answer
 
 TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 TokenLimit: TypeAlias = Annotated[int, Field(ge=1, description="A response ends after this many tokens.")]
+ReplyLimit: TypeAlias = Annotated[
+    int,
+    Field(
+        ge=1,
+        description="End a reply after this many tokens, and judge it by its text so far. "
+        "Without it, a chat reply runs to its end, and a base model's to its first line break.",
+    ),
+]
+# The limits of whole replies.
+LINE_TOKENS, CHAT_TOKENS, THINKING_TOKENS = 256, 1024, 8192
+USUAL_ANSWER = 32  # Tokens, whose rounding adds up in a gap between whole replies.
 _FOR_TEXT = Use(needs="text")
 _OF_THE_PROMPT = Use(needs="text", panel="Prompts")
 
@@ -22,8 +40,8 @@ _OF_THE_PROMPT = Use(needs="text", panel="Prompts")
 class Settings(Selection, Runtime):
     """What a question's own options build on. A run stores those that decide its results.
 
-    A run that was stored before an option existed reads as having its default. So that default must be what
-    kdps did until then.
+    A run that was stored before an option existed reads as having its default, unless `store/old_runs.py` gives
+    it another value.
     """
 
     panel = "Responses"
@@ -48,6 +66,9 @@ class Settings(Selection, Runtime):
     )
 
     max_new_tokens: TokenLimit = 8
+    whole_replies: bool = (
+        False  # Whether that limit is kdps's, so that a reply which reaches it is unfinished.
+    )
     min_new_tokens: Annotated[int, _FOR_TEXT] = Field(
         default=0, ge=0, description="Leave out responses that stop sooner."
     )
@@ -109,7 +130,8 @@ class Settings(Selection, Runtime):
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Only a user's own `answer` is loaded, so that opening a run executes nothing."""
         loaded = {"answer": load_answer(keywords["answer"])} if "answer" in keywords else {}
-        return super().from_keywords({**keywords, **loaded})
+        options = super().from_keywords({**keywords, **loaded})
+        return options.changed(whole_replies=options.judges_replies and "max_new_tokens" not in keywords)
 
     def question_type(self) -> type[Any]:
         """The `Question` that these options ask. It is imported only here, so that `--help` stays quick."""
@@ -125,6 +147,16 @@ class Settings(Selection, Runtime):
         return self.chooses_rule and self.answer is None
 
     @property
+    def judges_replies(self) -> bool:
+        """Whether it asks what a deployed model answers, for which a reply must be whole."""
+        return self.chooses_rule
+
+    @property
+    def stops(self) -> Sequence[str]:
+        """The texts that end a response. Its `chat` must be decided."""
+        return (END_OF_LINE,) if self.whole_replies and not (self.chat or self.stop) else self.stop
+
+    @property
     def reads_objects(self) -> bool:
         """Whether the rule may find its answer in a target that is an object."""
         return isinstance(self.rule, NamedFunction) or (self.rule or "").startswith("json:")
@@ -137,7 +169,7 @@ class Settings(Selection, Runtime):
     @property
     def compared_tokens(self) -> int:
         """The length of the responses, or continuations, whose log-probabilities make a gap."""
-        return self.max_new_tokens
+        return USUAL_ANSWER if self.whole_replies else self.max_new_tokens
 
     @property
     def generated_tokens(self) -> int:

@@ -8,11 +8,11 @@ from pydantic import Field, PlainValidator, model_validator
 
 from kdps.errors import KdpsError
 from kdps.options.base import Options, Use
-from kdps.options.groups import USUAL_EPSILON, Budget, Delta, Epsilon, GroupBy, Pictures, Selection
+from kdps.options.groups import USUAL_EPSILON, Budget, Decoding, Delta, Epsilon, GroupBy, Pictures, Selection
 from kdps.options.parsing import parse_names, several_of
 from kdps.options.settings import Settings, TokenLimit
-from kdps.questions.answers.options import AnswersOptions, Odds
-from kdps.questions.measure.options import Draws, Eta, MeasureOptions
+from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
+from kdps.questions.measure.options import Drawn, Draws, Eta, MeasureOptions
 
 Projection: TypeAlias = Literal["umap", "pca"]
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
@@ -38,7 +38,14 @@ class BoundaryOptions(Pictures, Odds, Settings):
     """
 
     command = "boundary"
-    without = (*Selection.model_fields, "target", "target_as", "workers", "ray_address")
+    without = (
+        *Selection.model_fields,
+        "target",
+        "target_as",
+        "workers",
+        "ray_address",
+        *Decoding.model_fields,
+    )
     everyday = Settings.everyday
 
     out: Folder
@@ -63,8 +70,13 @@ class BoundaryOptions(Pictures, Odds, Settings):
 
     def of_each_point(self) -> AnswersOptions | MeasureOptions:
         if self.odds:
-            return self.converted(AnswersOptions, answer=self.answer or "normalized")
-        return self.converted(MeasureOptions, top_p=MeasureOptions().top_p)
+            return self.converted(
+                AnswersOptions,
+                answer=self.answer or "normalized",
+                sampler="raw",
+                width=self.width or USUAL_WIDTH,
+            )
+        return self.converted(MeasureOptions, **dict(Drawn()))
 
     @model_validator(mode="after")
     def _check_odds(self) -> Self:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from kdps.errors import KdpsError, Notify
+from kdps.escaping import out_of, visible
 from kdps.models.sources import StrPath
 from kdps.options.keywords import Asking, P, asking
 from kdps.options.settings import S, Settings
@@ -59,7 +62,9 @@ def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
             rows, settings = read_for(prompts, spec.settings, bar.notify)
             rows, spec = as_shown(rows, spec.with_settings(settings))
             measure_into(folder, rows, spec, bar, resumable=not is_temporary)
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt):
+            _print_so_far(folder, settings)
         if is_temporary:
             shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -67,6 +72,17 @@ def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
     if is_temporary:
         weakref.finalize(run, shutil.rmtree, folder, ignore_errors=True)
     return run
+
+
+def _print_so_far(folder: Path, settings: Settings) -> None:
+    """The figures of an interrupted run, if it has any."""
+    from kdps.runner.run import Run
+
+    with suppress(KdpsError):  # The run may not have begun.
+        summary = Run(folder, type(settings)).summary
+        if summary["measured"] and summary["findings"]:
+            so_far = f"So far, with {out_of(summary['measured'], summary['prompts'])} measured:"
+            print(so_far, *map(visible, summary["findings"]), sep="\n", file=sys.stderr)
 
 
 def read_for(prompts: Prompts, settings: S, notify: Notify) -> tuple[PromptTable, S]:
@@ -87,17 +103,12 @@ def read_for(prompts: Prompts, settings: S, notify: Notify) -> tuple[PromptTable
 
 def as_shown(rows: PromptTable, model: ModelSpec) -> tuple[PromptTable, ModelSpec]:
     """The prompts with any choices that the model is shown, and the model with the settings that go with those."""
-    from kdps.grading.defaults import WORKING_TOKENS, is_worked_out
     from kdps.grading.listed import for_a_chat_model, with_listed_choices
 
     settings = model.settings
     in_chat = (
         for_a_chat_model(rows, settings) if settings.chooses_rule and settings.template is None else settings
     )
-    needs_room = "max_new_tokens" not in settings.model_fields_set and is_worked_out(rows, in_chat)
-    context = model.chat_context() if needs_room or in_chat != settings else 0
-    if context and needs_room:
-        in_chat = in_chat.changed(max_new_tokens=min(WORKING_TOKENS, context // 2))
-    if context:
+    if in_chat != settings and model.is_chat():
         model = model.with_settings(in_chat)
     return with_listed_choices(rows, model.settings), model

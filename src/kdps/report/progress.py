@@ -30,6 +30,8 @@ class ProgressBar:
         self._total = self._before = self._done = self._nodes = 0
         self._started = self._logged = time.monotonic()
         self._counts_nodes = True
+        self._measured: int | None = None  # In the first round, once another has begun.
+        self._foreseen: float | None = None  # Nodes.
 
     def __enter__(self) -> "ProgressBar":
         return self
@@ -52,6 +54,7 @@ class ProgressBar:
         """Each run of a command that makes several begins anew."""
         self._end(finished=True)
         self._total, self._before, self._done, self._nodes = total, done, done, 0
+        self._measured = self._foreseen = None
         self._started = self._logged = time.monotonic()
         if self._shown and done:
             self._console.print(f"Resuming: {out_of(done, total)} done.")
@@ -62,12 +65,20 @@ class ProgressBar:
     def expect(self, prompts: int) -> None:
         self._total += prompts
 
+    def narrow(self, prompts: int) -> None:
+        self._measured = max(self._measured or self._done - self._before, prompts)
+        self._total, self._before, self._done = prompts, 0, 0
+
+    def foresee(self, nodes: float) -> None:
+        self._foreseen = nodes
+
     def advance(self, prompts: int, nodes: int) -> None:
         self._done += prompts
         self._nodes += nodes
         self._seconds = time.monotonic() - self._started
         if self._live:
-            self._bar.update(self._task, total=self._total, completed=self._done, description=self._status())
+            done, total = (self._nodes, self._foreseen) if self._foreseen else (self._done, self._total)
+            self._bar.update(self._task, total=total, completed=done, description=self._status())
         elif self._shown and time.monotonic() - self._logged >= LOG_EVERY:
             self._logged = time.monotonic()
             self._console.print(self._status())
@@ -78,11 +89,16 @@ class ProgressBar:
             self._bar.remove_task(self._task)
         if self._shown and finished and (self._nodes if self._counts_nodes else self._done > self._before):
             nodes = f": {counted(self._nodes, 'node')}, {self._nodes / self._seconds:,.0f} a second"
-            done = f"Measured {counted(self._done - self._before, 'prompt')} in {self._seconds:,.1f} s"
+            prompts = counted(self._measured or self._done - self._before, "prompt")
+            done = f"Measured {prompts} in {self._seconds:,.1f} s"
             self._console.print(f"{done}{nodes if self._counts_nodes else ''}.")
 
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
-        left = timedelta(seconds=round(seconds / new * (self._total - self._done))) if new else "-:--:--"
+        factor = (self._total - self._done) / new if new else None  # Of the time so far.
+        if self._foreseen and self._nodes:
+            factor = max(self._foreseen / self._nodes - 1, 0.02)
+        left = "-:--:--" if factor is None else timedelta(seconds=round(seconds * factor))
         rate = f"{counted(round(self._nodes / seconds), 'node')}/s, " if self._counts_nodes else ""
-        return f"{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left} left"
+        task = "" if self._measured is None else "narrowing "
+        return f"{task}{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left} left"

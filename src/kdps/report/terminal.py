@@ -11,9 +11,9 @@ from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
 from kdps.report.frames import Frame
 from kdps.report.numbers import percent
-from kdps.report.summary import Summary
-from kdps.runner.question import Row
+from kdps.runner.question import Row, sampler_sentence
 from kdps.runner.run import Run
+from kdps.runner.summary import Summary
 from kdps.store.records import Result
 
 
@@ -38,9 +38,14 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
     yield f"{counted(manifest.prompt_count, 'prompt')}: {', '.join(counts)}."
 
-    rule = rule_sentence(manifest.settings)
-    if rule:
-        yield rule
+    yield from filter(
+        None, [rule_sentence(manifest.settings), sampler_sentence(manifest.settings, manifest.server)]
+    )
+
+    findings = list(run.question.findings(run.scan(), thresholds))
+    if findings:
+        yield Text(f"\n{findings[0]}", "bold")
+        yield from findings[1:]
 
     if summary.spread:
         spread = Table("Gap in nats", *summary.spread, box=None, pad_edge=False)
@@ -56,7 +61,6 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
     if summary.correct:
         right, total = summary.correct[True], summary.correct.total()
         yield f"{run.question.being_right} for {right:,} of {total:,} ({percent(right / total)})."
-    yield from run.question.findings(run.scan(), thresholds)
     if summary.nearest:
         yield Text(f"\n{run.question.heading}", "bold")
         frame = Frame.of(run.prompts.texts)

@@ -10,11 +10,13 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kdps.arrays import Ints
 from kdps.escaping import counted
 from kdps.runner.question import Question
 from kdps.store.old_runs import is_outdated
 from kdps.store.prompt_table import PromptTable
-from kdps.store.records import Prompt, Result
+from kdps.store.reader import RunReader
+from kdps.store.records import Earlier, Prompt, Result
 from kdps.store.writer import RunWriter
 
 
@@ -25,6 +27,12 @@ class Observer(Protocol):
 
     def expect(self, prompts: int) -> None:
         """That many more prompts have joined the run."""
+
+    def narrow(self, prompts: int) -> None:
+        """Another round begins, in which that many prompts get more draws."""
+
+    def foresee(self, nodes: float) -> None:
+        """The command will take about that many nodes in all."""
 
     def advance(self, prompts: int, nodes: int) -> None: ...
 
@@ -53,6 +61,9 @@ class Backlog:
         self._prompts, self._writer, self._observer = prompts, writer, observer
         self._due = np.ones(len(prompts), dtype=bool)
         self._errors: dict[int, str] = {}
+        self._question, self._rounds = question, question.rounds()
+        self._wanted: Ints | None = None  # Each prompt's draws, in a later round.
+        self._recorded = self._next_outlook = 0
         outdated = np.zeros(len(prompts), dtype=bool)
         for result in writer.stored(question.result_type, question.due_fields, observer.notify):
             outdated[result.index] = not result.error and is_outdated(
@@ -61,11 +72,35 @@ class Backlog:
             self._due[result.index] = question.is_due(result) or outdated[result.index]
             if result.error:
                 self._errors[result.index] = result.error
+            if self._rounds and not self._due[result.index]:
+                self._rounds.record(result)
 
         if outdated.any():
             observer.notify(redone(int(outdated.sum())))
 
-        indices, columns = np.flatnonzero(self._due), question.settings.deciding_columns(prompts.column_names)
+        self._stored_nodes = self._rounds.nodes_so_far() if self._rounds else 0.0
+        observer.begin(len(prompts), len(prompts) - len(self))
+        self._set_copies_aside()
+
+    def next_round(self) -> bool:
+        """Make the prompts due that need more draws, if there are any."""
+        if self._rounds is None or len(self):
+            return False
+        self._writer.save()
+        self._wanted = self._rounds.wanted()
+        self._due = self._wanted > 0
+        if len(self):
+            self._observer.narrow(len(self))
+            self._set_copies_aside()
+            self._next_outlook = 0
+        return len(self) > 0
+
+    def _set_copies_aside(self) -> None:
+        prompts = self._prompts
+        indices, columns = (
+            np.flatnonzero(self._due),
+            self._question.settings.deciding_columns(prompts.column_names),
+        )
         identities = (prompt.identity(columns).encode() for prompt in compress(prompts, self._due))
         hashes = np.fromiter((hashlib.sha256(each).digest()[:16] for each in identities), "S16")
         _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
@@ -75,13 +110,19 @@ class Backlog:
         for original, copy in zip(originals[copied].tolist(), indices[copied].tolist(), strict=True):
             self._copies[original].append(copy)
         self._due[indices[copied]] = False
-        observer.begin(len(prompts), len(prompts) - len(indices))
 
     def __len__(self) -> int:
         return int(self._due.sum())
 
     def __iter__(self) -> Iterator[Work]:
-        return compress(enumerate(self._prompts), self._due)
+        if self._wanted is None:
+            yield from compress(enumerate(self._prompts), self._due)
+            return
+        question = self._question
+        for result in RunReader(self._writer.folder, question.manifest, question.result_type).scan():
+            if self._due[result.index]:
+                earlier = Earlier(result, int(self._wanted[result.index]))
+                yield result.index, replace(self._prompts[result.index], earlier=earlier)
 
     def record(self, nodes: int, finished: Sequence[Finished]) -> None:
         """Store the finished results. One that arrives twice, as after a worker's death, is stored once."""
@@ -93,5 +134,11 @@ class Backlog:
                     count += 1
                     if result.error is None or result.error != self._errors.get(index):
                         self._writer.add(replace(result, index=index), embedding)
+                    if self._rounds:
+                        self._rounds.record(replace(result, index=index))
         self._writer.save_if_due()
+        self._recorded += count
+        if self._rounds and count and self._recorded >= self._next_outlook:
+            self._next_outlook = self._recorded * 21 // 20  # An outlook goes through all prompts.
+            self._observer.foresee(self._rounds.nodes_in_all() - self._stored_nodes)
         self._observer.advance(count, nodes)

@@ -16,6 +16,8 @@ from kdps.search.tasks import Job, Stages
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt, Result
 
+SPARE_TOKENS = 64  # Of the context, for an edit that makes a prompt longer, or the closing of a thought.
+
 
 class LocalRunner:
     """Asks an engine the run's question about prompts."""
@@ -47,7 +49,11 @@ class LocalRunner:
         return replace(plan, stages=stages, reserve=reserve), self.engine.encode(prompt, plan.length)
 
     def _question_plan(self, prompt: Prompt) -> tuple[Plan, Tokens]:
-        plan = self.question.plan(self.engine, self._contest, prompt)
+        contest = self._contest
+        if self.manifest.settings.whole_replies:  # No prompt fails for a limit that the user never gave.
+            room = self.engine.context - len(self.engine.encode(prompt, 1)) + 1
+            contest = contest.up_to(min(contest.max_length, max(room - SPARE_TOKENS, room // 2, 1)))
+        plan = self.question.plan(self.engine, contest, prompt)
         checked = self.engine.encode(prompt, plan.length)
         return plan, plan.tokens or checked
 

@@ -69,8 +69,11 @@ def measure_into(
             writer.discard()
         writer.begin(manifest, prompts)
         backlog = Backlog(prompts, question_of(manifest), writer, observer)
-        for nodes, finished in stack.enter_context(closing(measure(backlog))):
-            backlog.record(nodes, finished)
+        while True:
+            for nodes, finished in stack.enter_context(closing(measure(backlog))):
+                backlog.record(nodes, finished)
+            if not backlog.next_round():
+                break
 
 
 @contextmanager

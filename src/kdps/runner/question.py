@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from typing import Any, Generic, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias
 
+from kdps.arrays import Ints
 from kdps.cells import lookup
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.escaping import counted, quoted, visible
@@ -20,7 +21,7 @@ from kdps.grading.thoughts import as_delivered, opened_by
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
-from kdps.options.groups import Thresholds
+from kdps.options.groups import Decoding, Sampling, Thresholds
 from kdps.options.settings import Settings
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
@@ -29,6 +30,7 @@ from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, R, Result
 
 OVER_HALF = 0.5 + 1e-9
+USUAL_REPLY = 256  # Tokens that are reserved for a reply which may run far longer.
 
 Span: TypeAlias = tuple[str, str]
 """Text that is safe to print, and its style in Rich's words, such as "bold red"."""
@@ -65,6 +67,22 @@ class Plan:
     reserve: int = 0
     tokens: Tokens | None = None  # The prompt's, if given responses have taken over its end.
     given: Sequence[Spelling] = ()
+
+
+class Rounds(Protocol):
+    """Asks for more draws once every prompt has a result, until a figure for all of them is exact enough."""
+
+    def record(self, result: Any) -> None:
+        """Take note of a prompt's latest result. A stored one has only the question's `due_fields`."""
+
+    def wanted(self) -> Ints:
+        """For each prompt, the draws that it should have in all, or 0 if it has enough."""
+
+    def nodes_so_far(self) -> float:
+        """The nodes of the results that it has."""
+
+    def nodes_in_all(self) -> float:
+        """About how many nodes all prompts will have taken after the last round."""
 
 
 class Question(ABC, Generic[R]):
@@ -106,6 +124,10 @@ class Question(ABC, Generic[R]):
         budget = getattr(self.settings, "budget", 0)
         return stored.status == "error" or (unproven and (stored.budget or math.inf) < budget)
 
+    def rounds(self) -> Rounds | None:
+        """What asks for further rounds, if the question has any. Their prompts carry the `earlier` result."""
+        return None
+
     def is_cut_off(self, result: R) -> bool:
         """Whether the token limit ended what leads the race."""
         return result.best_ending == "length"
@@ -122,6 +144,7 @@ class Question(ABC, Generic[R]):
             settings = with_default_rule(settings, prompts)
         elif settings.awaits_rule and self.manifest.labels:
             settings = settings.changed(answer="normalized")
+        self._check_served_penalty(settings)
         notice = misspelling_notice(settings.rule or "")
         if notice:
             notify(notice)
@@ -182,6 +205,10 @@ class Question(ABC, Generic[R]):
     def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[str]:
         """Sentences about the whole run, for `kdps show`."""
         return ()
+
+    def figures(self, results: Iterable[R]) -> Mapping[str, object]:
+        """The question's own entries of `run.summary`."""
+        return {}
 
     def standing(self, result: R) -> str | None:
         """How far the result is known, as `kdps show` counts it, if not by its status."""
@@ -258,6 +285,17 @@ class Question(ABC, Generic[R]):
                 "the response starts with the model's thinking. Give --thinking off or --thinking greedy."
             )
 
+    def _check_served_penalty(self, settings: Settings) -> None:
+        is_greedy = settings.thinking == "greedy" or not (
+            isinstance(settings, Sampling) or settings.scores_choices
+        )
+        penalty = getattr(settings, "repetition_penalty", 1)
+        if self.manifest.server and is_greedy and penalty != 1:
+            raise KdpsError(
+                f"Greedy decoding under a repetition_penalty of {penalty:g} needs the logits, which a server hides. "
+                "Give --repetition-penalty 1, or leave out --server."
+            )
+
     def _targets_with_choices(
         self, prompts: PromptTable, target: str
     ) -> Iterator[tuple[object, list[Choice]]]:
@@ -283,13 +321,36 @@ class Question(ABC, Generic[R]):
     def _responses(self) -> str:
         if self.manifest.labels:
             return counted(len(self.manifest.labels), "label")
-        return f"up to {counted(self.settings.max_new_tokens, 'new token')}"
+        limit = f"up to {counted(self.settings.max_new_tokens, 'new token')}"
+        if self.settings.whole_replies:
+            return (
+                f"{'whole replies' if self.settings.stops == self.settings.stop else 'one line'} of {limit}"
+            )
+        return limit
 
     def _answer_columns(self) -> list[str]:
         return ["best_key", "runner_up_key"] if self.settings.rule else []
 
     def _target_columns(self) -> list[str]:
         return [] if self.settings.target is None else ["correct", "margin", "margin_proven"]
+
+
+def sampler_sentence(settings: Settings, server: str | None = None) -> str | None:
+    """Which values the sampler has and where they came from, unless they make no difference to the question."""
+    if not isinstance(settings, Decoding) or settings.scores_choices:
+        return None
+    if not isinstance(settings, Sampling):
+        return settings.sampler_origin and f"Greedy decoding obeys: {settings.sampler_origin}."
+    if settings.sampler_origin is None:
+        reason = ", since its generation_config.json sets nothing" if settings.sampler == "model" else ""
+        is_raw = (settings.temperature, settings.top_k, settings.top_p) == (
+            1,
+            0,
+            1,
+        )  # An older run names no origin.
+        return f"Replies are drawn from the model's own distribution{reason}." if is_raw else None
+    order = "llama.cpp" if settings.sampler == "llama.cpp" else "vLLM" if server == "vLLM" else "transformers"
+    return f"Replies are drawn with {settings.sampler_origin}, in the order of {order}."
 
 
 def question_of(manifest: Manifest) -> Question[Result]:

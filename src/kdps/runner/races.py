@@ -16,8 +16,8 @@ from kdps.theory.certificate import Certificate
 def contest_of(engine: Engine) -> Contest:
     """When a response ends under the engine's settings."""
     settings, strings = engine.settings, None
-    if settings.stop:
-        suspects = engine.tokenization.vocabulary.stop_suspects(tuple(settings.stop))
+    if settings.stops:
+        suspects = engine.tokenization.vocabulary.stop_suspects(tuple(settings.stops))
         strings = StopStrings(suspects, engine.tokenization.completes_stop)
     return Contest(
         settings.max_new_tokens,
@@ -31,7 +31,7 @@ def answering(contest: Contest, engine: Engine, rule: Rule) -> Contest:
     """The contest between answers, and not between their wordings."""
 
     def settled(tokens: Tokens) -> str | None:
-        text = certain_part(engine.decode(tokens), engine.settings.stop)
+        text = certain_part(engine.decode(tokens), engine.settings.stops)
         return rule.key(text) if rule.is_settled and rule.is_settled(text) else None
 
     return contest.with_answers(
@@ -42,7 +42,16 @@ def answering(contest: Contest, engine: Engine, rule: Rule) -> Contest:
 def response_text(engine: Engine, tokens: Tokens) -> str:
     """A response's text: without its stop token, and cut before the first stop string."""
     text = engine.decode(tokens[:-1] if tokens[-1] in engine.stop_tokens else tokens)
-    return before_stop(text, engine.settings.stop)
+    return before_stop(text, engine.settings.stops)
+
+
+def answer_in(engine: Engine, rule: Rule, text: str, *, is_cut_off: bool) -> str | None:
+    """A greedy reply's answer. It has none if kdps's own limit ends it before it has given one.
+
+    A rule with stems compares whole texts, and those that have parted stay apart.
+    """
+    is_unfinished = is_cut_off and engine.settings.whole_replies and not (rule.stem or rule.is_answered(text))
+    return None if is_unfinished else rule.answer(text)
 
 
 def race_result(
@@ -104,6 +113,6 @@ def usual_spellings(
     engine: Engine, prompt: Prompt, texts: Sequence[str], bare: Sequence[Tokens]
 ) -> list[Tokens]:
     """The texts' `bare` tokens, and those with each way to stop."""
-    stopped = (text + stop for text in texts for stop in engine.settings.stop)
+    stopped = (text + stop for text in texts for stop in engine.settings.stops)
     spellings = [*bare, *(engine.tokenization.spell(prompt, text) for text in stopped)]
     return spellings + [(*tokens, stop) for tokens in bare for stop in engine.stop_tokens]

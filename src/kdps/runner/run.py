@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
 from kdps.runner.columns import Columns, Record
 from kdps.runner.question import Question, question_of
+from kdps.runner.summary import summary_of
 from kdps.store.export import Records
 from kdps.store.manifest import Manifest
 from kdps.store.reader import RunReader
@@ -40,6 +41,11 @@ class Run(RunReader[Result]):
     def outlines(self) -> list[Result]:
         """The results without the long fields that no map or comparison reads."""
         return list(self.scan(without=["runner_up_tokens", "thought_tokens", *self.question.long_fields]))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The figures for all prompts, as `kdps show --json` prints them."""
+        return summary_of(self)
 
     def __iter__(self) -> Iterator[Record]:
         return map(self._columns.record, self.scan())

@@ -30,11 +30,11 @@ class ModelSpec:
 
         return check_model(self.model, self.settings, notify)
 
-    def chat_context(self) -> int:
-        """The model's context if a run would use a chat template, and else 0. It is found without the weights."""
-        from kdps.models.lineup import chat_context
+    def is_chat(self) -> bool:
+        """Whether a run would use a chat template. That is found without the weights."""
+        from kdps.models.lineup import is_chat_model
 
-        return 0 if self.settings.chat is False else chat_context(self.model, self.settings)
+        return self.settings.chat is not False and is_chat_model(self.model, self.settings)
 
     def sources(self) -> str | None:
         """The digest of all that decides the results beside the settings, or None if that isn't all in files."""

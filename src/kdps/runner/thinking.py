@@ -76,7 +76,8 @@ def after_thinking(
 
     `ask` gets the prompt with its thought.
     """
-    room = engine.context - len(opened.tokens) - length - CLOSING_TOKENS
+    room = engine.context - len(opened.tokens) - CLOSING_TOKENS
+    room -= min(length, room // 2) if engine.settings.whole_replies else length
     room -= len(engine.tokenization.vocabulary.encode(engine.settings.prefill))
     thought = yield from _think(engine, prompt, opened, max(1, min(engine.settings.max_thought_tokens, room)))
     tokens, stages = ask(replace(prompt, thought=thought.tokens))

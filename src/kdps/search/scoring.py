@@ -11,7 +11,7 @@ from kdps.models.prefixes import Tokens
 
 
 class Scoring:
-    """One step that expands each of their prefixes once. With a `sampler`, the chances of drawing them."""
+    """One step that expands each of their prefixes once. They are raw, or the chances under a `sampler`."""
 
     def __init__(
         self, prompt: OpenPrompt, responses: Collection[Tokens], sampler: Sampler | None = None
@@ -34,9 +34,8 @@ class Scoring:
             counts = np.array([len(tokens) for tokens in following.values()])
             given = np.array([token for tokens in following.values() for token in sorted(tokens)])
             floors = np.full(len(nodes), -np.inf)
-            self.queries = [
-                Query(prompt, np.array([*nodes.values()]), Given(), counts, floors, given, sampler)
-            ]
+            wanted, under = Given(raw=sampler is None), None if sampler == Sampler() else sampler
+            self.queries = [Query(prompt, np.array([*nodes.values()]), wanted, counts, floors, given, under)]
 
     def advance(self, answers: Sequence[Children]) -> None:
         for children in answers:

@@ -63,6 +63,7 @@ class Manifest:
             settings = stored.pop("settings")
             if stored.pop("question", None) is None:
                 settings = old_runs.own_settings(settings, kind.stored())
+            settings = old_runs.with_old_sampler(settings, kind.stored())
             check_known(folder, stored, [spec.name for spec in fields(Manifest)])
             check_known(folder, settings, kind.stored())
             return Manifest(**stored, settings=kind(**settings))
@@ -75,10 +76,18 @@ class Manifest:
 
     def check_request(self, folder: Path, settings: Settings, prompt_digest: str) -> None:
         """Refuse prompts and settings that would give other results."""
-        if self.labels is not None:  # A label is one token, whatever was asked for.
-            settings = settings.changed(max_new_tokens=self.settings.max_new_tokens)
+        own = self.settings
+        # No limit applies to labels or given choices, and that of whole replies follows from the model.
+        is_closed = self.labels is not None or own.scores_choices
+        if is_closed or (settings.whole_replies and own.whole_replies):
+            settings = settings.changed(max_new_tokens=own.max_new_tokens, whole_replies=own.whole_replies)
+        if settings.whole_replies != own.whole_replies:
+            cause = "no --max-new-tokens" if own.whole_replies else f"--max-new-tokens {own.max_new_tokens}"
+            raise _refusal(folder, cause, "Give the same setting")
         for name, option in settings.stored().items():
-            stored, given = getattr(self.settings, name), getattr(settings, name)
+            stored, given = getattr(own, name), getattr(settings, name)
+            if name == "sampler" and "llama.cpp" not in (stored, given):
+                continue  # The two have one order, so their values decide.
             if not option.may_resume(stored, given):
                 cause = f"{option.flag} {written(stored)}, not {written(given)}"
                 if name == "lists_choices":  # No flag sets it, and --template decides it.

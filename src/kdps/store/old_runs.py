@@ -32,10 +32,20 @@ def own_settings(settings: Mapping[str, Any], own: Collection[str]) -> dict[str,
     return {name: value for name, value in renamed.items() if name in own or name not in _OF_EVERY_RUN}
 
 
+def with_old_sampler(settings: Mapping[str, Any], own: Collection[str]) -> dict[str, Any]:
+    """The settings of a run that names no sampler. It used the raw distribution, but for the values that it has."""
+    if "sampler" in settings or "sampler" not in own:
+        return dict(settings)
+    raw = {"sampler": "raw", "repetition_penalty": 1.0, "min_p": 0.0, "top_k": settings.get("top_k") or 0}
+    return {**settings, **{name: value for name, value in raw.items() if name in own}}
+
+
 def is_outdated(edition: int, index: int, manifest: "Manifest", prompts: Sequence[Prompt]) -> bool:
     """Whether a result of that edition was measured in a way that has since been corrected. CHANGELOG.md says how."""
     settings = manifest.settings
     has_open_target = settings.target is not None and not settings.choices
+    if edition < 4 and settings.command == "answers":
+        return True
     if edition < 3 and (settings.rule or has_open_target or settings.command == "flip"):
         return True
     if edition >= 1:

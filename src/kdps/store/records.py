@@ -4,11 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, TypedDict, TypeVar
+from typing import Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 from kdps.cells import lookup
 
-EDITION = 3
+EDITION = 4
 """Rises when a correction changes what stored results mean, so that a resumed run can redo them."""
 
 
@@ -22,6 +22,13 @@ class Message(TypedDict):
 Messages: TypeAlias = list[Message]
 
 
+class Earlier(NamedTuple):
+    """A prompt's result from an earlier round, and how many draws it is to have after this one."""
+
+    result: "Result"
+    draws: int
+
+
 @dataclass(frozen=True, slots=True)
 class Prompt:
     """Text, or chat `messages` whose last turn is `text`, with the other columns of its input row."""
@@ -30,6 +37,7 @@ class Prompt:
     messages: Messages | None = None
     columns: Mapping[str, object] = field(default_factory=dict)
     thought: tuple[int, ...] | None = None  # The tokens that the model has thought after it, once it has.
+    earlier: Earlier | None = None
 
     def with_text(self, text: str) -> "Prompt":
         """The prompt with another text, or another last message, and so without its thought."""

@@ -98,7 +98,7 @@ def test_a_stray_byte_may_garble_the_letters_before_it(answers):
     assert_holds(record, every_answer(tokenizer, "the cat", normalized, model=model))
 
 
-def test_a_rare_answer_has_bounds_and_never_a_plain_zero(answers, tokenizer):
+def test_a_rare_answer_has_bounds_and_its_lower_one_is_no_estimate(answers, tokenizer):
     (never,) = answers(["x"], answer="contains:zebra")
     yes = never["answers"][1]
     assert (yes["answer"], yes["p"], yes["example"], never["gap"]) == ("yes", None, None, None)
@@ -111,7 +111,7 @@ def test_a_rare_answer_has_bounds_and_never_a_plain_zero(answers, tokenizer):
     spelled = plain_score(MODEL, tokenizer.encode("x"), [*tokenizer.encode(" the cat")[1:], EOS])
     assert yes["example"] == " the cat"
     assert yes["proven_low"] == pytest.approx(math.exp(spelled), rel=1e-2)
-    assert rare["p_right_low"] <= rare["p_right"] == yes["p"] < rare["p_right_high"]
+    assert rare["p_right_low"] == rare["p_right"] == 0 < yes["p"] < rare["p_right_high"]
 
 
 def test_choices_keep_their_raw_probabilities(answers, tokenizer, capsys):
@@ -157,7 +157,7 @@ def test_a_run_resumes_and_is_refined_only_where_it_falls_short(answers, tmp_pat
     starved, wide, narrow = run(budget=3, width=0.2), run(width=0.2), run(width=0.05)
     assert all(r["budget"] == 3 and r["width"] > 0.2 and r["unassigned"] > 0 for r in starved)
     assert all(r["budget"] is None and 0.05 < r["width"] <= 0.2 for r in wide)
-    assert narrow == list(answers(["the cat", "x"], answer=VOWEL, max_new_tokens=4))
+    assert narrow == list(answers(["the cat", "x"], answer=VOWEL, max_new_tokens=4, width=0.05))
     monkeypatch.setattr("kdps.questions.answers.question.OddsSearch", None)
     assert run(width=0.05) == run(width=0.1) == narrow
     with pytest.raises(kdps.KdpsError, match=r"--temperature 1\.0, not 0\.5"):
@@ -186,7 +186,6 @@ def test_the_summary_gives_expected_accuracy_and_warns_of_the_token_limit(cli, m
     right = np.array([record["p_right"] for record in records])
     assert code == 0
     assert f"Expected accuracy: {right.mean():.1%}" in shown
-    assert f"pass@10 {np.mean(1 - (1 - right) ** 10):.1%}" in shown
     assert "above 0.01 for 2" in shown
     assert shown.count("), above 0.01") == 2
     assert "Raise --max-new-tokens above 2" in shown

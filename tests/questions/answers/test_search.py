@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from kdps.grading.rules import rule_for
 from kdps.models.interface import Sampler
 from kdps.questions.answers.search import proof
-from kdps.questions.answers.search.odds import Goal, OddsSearch
+from kdps.questions.answers.search.goal import Goal
+from kdps.questions.answers.search.odds import OddsSearch
 from kdps.questions.answers.search.reading import Reader
 from kdps.search.tasks import Job
 from toy import Toy, every_response, sampler_distribution, search_one
@@ -64,8 +65,8 @@ def searched(model, reader, sampler=SAMPLERS[0], seed=0, remote=False, **goal):
         made.append(OddsSearch(prompt, reader, goal, sampler, seed, remote=remote))
         return Job(prompt, made[0].run())
 
-    estimates = search_one(model, start).result
-    return made[0], estimates
+    search_one(model, start)
+    return made[0], made[0].of_all.estimates(is_final=True)
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -90,7 +91,7 @@ def test_proven_intervals_always_hold_and_the_masses_add_up(name, seed, sampler,
         low, high = (odds.proven_low, odds.proven_high) if odds else (0, estimates.any_other.proven_high)
         assert low - 1e-6 <= truth[answer] <= high + 1e-6
         assert not odds or odds.proven_low <= odds.low <= odds.p <= odds.high <= odds.proven_high
-    of_right = estimates.of_any(right)
+    of_right = search.of_right.estimates(is_final=True).of_any(right)
     assert of_right.proven_low - 1e-6 <= sum(truth[answer] for answer in right) <= of_right.proven_high + 1e-6
     if estimates.leader == "proven":
         assert next(iter(estimates.answers)) == max(truth.keys() - {None}, key=truth.get)

@@ -7,6 +7,7 @@ from transformers.integrations.gguf import read_gguf_metadata
 
 from kdps.errors import LoadError
 
+_SAMPLING = "general.sampling."
 _TOKENS = "tokenizer.ggml.tokens"
 
 
@@ -37,3 +38,14 @@ def located(name: str, revision: str | None) -> tuple[str, dict[str, str | None]
 def gguf_tokens(path: Path) -> list[str | None]:
     """The file's tokens, by id."""
     return list(read_gguf_metadata(str(path), [_TOKENS])[0][_TOKENS])
+
+
+def gguf_sampling(path: Path) -> dict[str, object]:
+    """The sampler's values in the file, under transformers' names."""
+    names = {"temp": "temperature", "penalty_repeat": "repetition_penalty"}
+    metadata = read_gguf_metadata(str(path))[0].items()
+    own = {key.removeprefix(_SAMPLING): value for key, value in metadata if key.startswith(_SAMPLING)}
+    return {
+        names.get(key, key): round(value, 6) if isinstance(value, float) else value
+        for key, value in own.items()
+    }

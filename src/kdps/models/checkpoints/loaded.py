@@ -1,16 +1,17 @@
 """A model with its tokenizer in this process, whether it was given by name or already loaded."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
 import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, Notify
-from kdps.models.checkpoints.gguf_files import gguf_path, is_gguf
-from kdps.models.checkpoints.loading import check_supported, load_model, load_tokenizer, quiet
+from kdps.models.checkpoints.gguf_files import gguf_path, gguf_sampling, is_gguf
+from kdps.models.checkpoints.loading import check_supported, load_configs, load_model, load_tokenizer, quiet
 from kdps.models.devices import choose_device
 from kdps.models.sources import ModelSource, TokenizerSource
 from kdps.options.groups import Dtype, Runtime
@@ -24,6 +25,7 @@ class LoadedModel:
     borrowed: bool  # Whether it is the user's object, whose weights may change between runs.
     file_bytes: int | None = None  # Of a GGUF file.
     dequantised: bool = False
+    gguf_sampling: Mapping[str, object] | None = None
 
     @cached_property
     def weight_bytes(self) -> int:
@@ -47,13 +49,13 @@ def load(
     notify: Notify,
 ) -> LoadedModel:
     """Load whichever of the two is given by name. A loaded model is used where and as it is."""
-    file_bytes, dequantised = None, False
+    file, dequantised = None, False
     with quiet():
         if isinstance(model, str | os.PathLike):
             source = os.fspath(model)
             name = source if runtime.revision is None else f"{source}@{runtime.revision}"
             network, dequantised = load_model(source, dtype, runtime, notify)
-            file_bytes = gguf_path(source, runtime.revision).stat().st_size if is_gguf(source) else None
+            file = gguf_path(source, runtime.revision) if is_gguf(source) else None
         else:
             network = _checked(model, dtype, runtime)
             source = network.config.name_or_path
@@ -68,8 +70,19 @@ def load(
                     "This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=."
                 )
             tokenizer = load_tokenizer(os.fspath(tokenizer), runtime)
+        # A GGUF file has no generation config, so it shares that of the checkpoint whose tokenizer it has.
+        beside = getattr(tokenizer, "name_or_path", None)
+        for config in load_configs(beside, runtime) if file and beside else ():
+            if isinstance(config, GenerationConfig):
+                network.generation_config = config
     return LoadedModel(
-        name, network, tokenizer, borrowed=network is model, file_bytes=file_bytes, dequantised=dequantised
+        name,
+        network,
+        tokenizer,
+        borrowed=network is model,
+        file_bytes=file.stat().st_size if file else None,
+        dequantised=dequantised,
+        gguf_sampling=gguf_sampling(file) if file else None,
     )
 
 

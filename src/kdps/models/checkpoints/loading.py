@@ -164,7 +164,7 @@ def load_gguf_tokens(name: str, runtime: Runtime) -> list[str | None]:
 
 
 def load_configs(name: str, runtime: Runtime) -> list[PreTrainedConfig]:
-    """The configurations that declare a model's stop tokens, as far as they can be loaded."""
+    """The configurations that declare a model's stop tokens and sampler, as far as they can be loaded."""
     configs, shared = [], {"revision": runtime.revision}
     with hub_or_cache(name), suppress(OSError, ValueError):
         configs.append(GenerationConfig.from_pretrained(name, **shared))

@@ -1,5 +1,6 @@
 """A causal language model, ready for a run."""
 
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.engine import Engine
+from kdps.models.interface import NO_PENALTIES
 from kdps.models.language import LanguageEngine, sample_text
 from kdps.models.local.architecture import context_length
 from kdps.models.local.checks import examine
@@ -22,7 +24,7 @@ from kdps.models.tree.network import Network
 from kdps.models.vocabulary import Vocabulary
 from kdps.options.groups import Runtime
 from kdps.options.settings import Settings
-from kdps.store.manifest import Fingerprint
+from kdps.store.manifest import Fingerprint, digest_of
 from kdps.store.records import Prompt
 from kdps.theory.certificate import tolerance
 
@@ -83,9 +85,11 @@ class CausalEngine(LanguageEngine):
             configs=[getattr(model, "generation_config", None), network.config],
             today=today,
             notify=notify,
+            gguf=checked.loaded.gguf_sampling,
         )
+        self._penalties, self.sampler = self.sampler.penalties, replace(self.sampler, penalties=NO_PENALTIES)
         self._findings, self._identity = checked.findings, checked.identity
-        self.tolerance = tolerance(self._findings.token_error, settings.compared_tokens)
+        self.tolerance = tolerance(self._findings.token_error, self.settings.compared_tokens)
         self.isolated = self._findings.isolated
         sizes = checked.sizes(settings)
         self.model = LocalModel(
@@ -97,6 +101,7 @@ class CausalEngine(LanguageEngine):
             states=sizes.states,
             isolated=self.isolated,
             pack=network.pack if sizes.packs else None,
+            penalties=self._penalties,
         )
         self._checked, self._kept, self._told_of_fallback = checked, settings.kept, False
         self.weight_bytes, self.dequantised = checked.loaded.weight_bytes, checked.loaded.dequantised
@@ -104,7 +109,7 @@ class CausalEngine(LanguageEngine):
     @cached_property
     def scorer(self) -> Scorer:
         with quiet():
-            tables = LocalTables(self._checked.network, self._checked.sample)
+            tables = LocalTables(self._checked.network, self._checked.sample, self._penalties)
         return TableScorer(tables, self._checked.vocabulary, Path(self._kept))
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:
@@ -120,4 +125,5 @@ class CausalEngine(LanguageEngine):
         return tokens
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
-        return self._identity.fingerprint(self.stop_tokens, chat=bool(self.settings.chat), weights=weights)
+        own = self._identity.fingerprint(self.stop_tokens, chat=bool(self.settings.chat), weights=weights)
+        return {**own, "generation_config": digest_of(self._shipped)}

@@ -16,10 +16,11 @@ from torch import Tensor
 from kdps.arrays import Floats, Ints, owners, spans
 from kdps.errors import KdpsError
 from kdps.models.devices import download, upload
-from kdps.models.interface import Children, Draws, Given, Query, Sampler, Top, Wanted
+from kdps.models.interface import NO_PENALTIES, Children, Draws, Given, Penalties, Query, Sampler, Top, Wanted
 from kdps.models.local.folding import folded
 from kdps.models.local.sampling import draw, draw_chances
-from kdps.models.prefixes import ROOT
+from kdps.models.penalising import penalise
+from kdps.models.prefixes import ROOT, Tokens
 
 # Logits handled at a time: on a CPU few enough to stay in cache, on a GPU enough to hide the launches.
 CPU_CHUNK = 2**21
@@ -50,8 +51,8 @@ class _Fetch(NamedTuple):
 class Answers:
     """The answers to a batch of queries, gathered pass by pass. A node's place counts through all the queries."""
 
-    def __init__(self, queries: Sequence[Query]) -> None:
-        self._queries = queries
+    def __init__(self, queries: Sequence[Query], penalties: Penalties = NO_PENALTIES) -> None:
+        self._queries, self._penalties = queries, penalties
         sizes = np.array([len(query.nodes) for query in queries])
         self.starts: Ints = np.append(0, sizes.cumsum())  # Each query's first place, and then the end.
         kinds = [(query.wanted, query.under) for query in queries]
@@ -76,6 +77,8 @@ class Answers:
                 logits[rows[0] : rows[-1] + 1] if is_slice else logits.index_select(0, upload(rows, device))
             )
             logprobs = logprobs.float().contiguous()
+            if self._penalties and wanted != Given(raw=True):
+                penalise(logprobs, self._penalties, list(map(self._before, places[rows].tolist())))
             torch.log_softmax(logprobs, dim=1, out=logprobs)
             broken = logprobs[:, 0].isnan()
             logprobs = draw_chances(logprobs, under).log_() if under else logprobs
@@ -116,6 +119,12 @@ class Answers:
             Children(parents[a:b] - start, ids[a:b], values[a:b], rest[start:end])
             for (start, end), (a, b) in bounds
         ]
+
+    def _before(self, place: int) -> tuple[Tokens, Tokens]:
+        """The prompt and the prefix of the node at that place."""
+        at = int(self.starts.searchsorted(place, side="right")) - 1
+        query = self._queries[at]
+        return query.prompt.tokens, query.prompt.prefixes.tokens(query.nodes.item(place - self.starts[at]))
 
     def _chunks(
         self, places: Ints, logits: Tensor

@@ -16,6 +16,7 @@ from kdps.errors import KdpsError, Notify, PromptError
 from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.checkpoints.loading import quiet
+from kdps.models.deployment import deployment
 from kdps.models.devices import without_cudnn_attention
 from kdps.models.engine import Engine
 from kdps.models.local.architecture import context_length
@@ -110,7 +111,8 @@ class ClassifierEngine:
         self.context = min(context_length(model.config), tokenizer.model_max_length)
         self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
         self.labels: list[str] | None = self._labels
-        self.settings = settings.changed(chat=False, max_new_tokens=1)
+        settings, self.sampler, _ = deployment(settings, {}, {})
+        self.settings = settings.changed(chat=False, max_new_tokens=1, whole_replies=False)
         self.dequantised = checked.loaded.dequantised
         self.tolerance, self.isolated = tolerance(checked.token_error, 4), checked.isolated
         batch_size = choose_sizes(checked.network, settings).batch_size

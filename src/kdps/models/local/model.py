@@ -12,7 +12,17 @@ import torch
 from kdps.arrays import Ints
 from kdps.errors import KdpsError
 from kdps.models.devices import is_out_of_memory, keep_freed_memory
-from kdps.models.interface import Children, Given, Nodes, OpenPrompt, Pending, Query, Top
+from kdps.models.interface import (
+    NO_PENALTIES,
+    Children,
+    Given,
+    Nodes,
+    OpenPrompt,
+    Penalties,
+    Pending,
+    Query,
+    Top,
+)
 from kdps.models.local.checks import LIKELY, ceiling_for
 from kdps.models.local.children import Answers
 from kdps.models.prefixes import ROOT, Tokens
@@ -27,7 +37,7 @@ class LocalModel:
     """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly.
 
     With `forking`, the tree keeps that many `states`. It calls `pack` once a run has shown that it is long
-    enough to repay that.
+    enough to repay that. Its scores include the `penalties`.
     """
 
     def __init__(
@@ -41,7 +51,9 @@ class LocalModel:
         states: int = 0,
         isolated: bool = False,
         pack: Callable[[], None] | None = None,
+        penalties: Penalties = NO_PENALTIES,
     ) -> None:
+        self._penalties = penalties
         self._isolated, self._pack, self._batches = isolated, pack, 0
         self.batch_size = batch_size
         self.lookahead = 1 if network.device.type == "cuda" else 0
@@ -103,7 +115,7 @@ class LocalModel:
     def _start(self, queries: Sequence[Query], upcoming: Iterable[Nodes], reach: int) -> Answers:
         """Queue the passes for the queries, in smaller batches if memory runs out."""
         while True:
-            answers = Answers(queries)
+            answers = Answers(queries, self._penalties)
             try:
                 with torch.inference_mode(), self.tree.blends.understood():
                     for done in self._passes(queries, answers.starts, upcoming, reach):

@@ -1,6 +1,7 @@
 """Draws tokens by inverting the sampler's distribution in token-id order."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from kdps.models.interface import Sampler
 from kdps.models.local.folding import folded
 
 UNIT = 2**30  # Probabilities are counted in whole parts of this, which add up exactly in any order.
+BLOCK = 64  # Tokens.
 COLUMNS = 2048  # That a long row is folded into.
 DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
 DIGITS = 2**DIGIT_BITS
@@ -34,19 +36,51 @@ def draw(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints, floors:
 
 
 def _invert(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints) -> Tensor:
-    places, starts, probs = _support(logprobs, sampler)
+    row, uniform = upload(rows, logprobs.device), upload(uniforms, logprobs.device)
+    if sampler.top_p == 1 or sampler.min_p or sampler.temperature_last:
+        return _invert_by_blocks(draw_chances(logprobs, sampler), row, uniform)
+    places, starts, probs = _nucleus(_tempered(logprobs, sampler), sampler.top_p)
+    drawn, _, _ = _landing(probs, starts, row, uniform)
+    return places[drawn] % logprobs.shape[1]
+
+
+def _invert_by_blocks(chances: Tensor, row: Tensor, uniform: Tensor) -> Tensor:
+    """First the block of neighbouring tokens and then the token, which spares a running sum over all."""
+    count, vocabulary = chances.shape
+    blocks = (pad(chances, (0, -vocabulary % BLOCK)) if vocabulary % BLOCK else chances).view(-1, BLOCK)
+    sums, per_row = blocks.sum(dim=1).nan_to_num_(), len(blocks) // count
+    block, into, units = _landing(sums, torch.arange(count + 1, device=row.device) * per_row, row, uniform)
+    within = (blocks[block] / sums[block, None] * UNIT).nan_to_num_().round_().long().cumsum(dim=1)
+    targets = (2 * into + 1) * within[:, -1] // (2 * units).clamp_(min=1)
+    tokens = block % per_row * BLOCK + (within <= targets[:, None]).sum(dim=1)
+    return tokens.clamp_(max=vocabulary - 1)  # For rows of NaN.
+
+
+def _landing(probs: Tensor, starts: Tensor, row: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The entry of its row that each uniform lands on, how many units into it, and how many that entry has."""
     totals = pad((probs * UNIT).round_().long().cumsum(dim=0), (1, 0))
-    before, row = totals[starts], upload(rows, logprobs.device)
-    targets = before[row] + (upload(uniforms, logprobs.device) * before.diff()[row] >> 32)
-    drawn = torch.searchsorted(totals, targets, right=True) - 1
-    return places[drawn.clamp_(max=len(places) - 1)] % logprobs.shape[1]  # The clamp is for rows of NaN.
+    before = totals[starts]
+    targets = before[row] + (uniform * before.diff()[row] >> 32)
+    drawn = (torch.searchsorted(totals, targets, right=True) - 1).clamp_(
+        max=len(probs) - 1
+    )  # For rows of NaN.
+    return drawn, targets - totals[drawn], totals[drawn + 1] - totals[drawn]
 
 
 def draw_chances(logprobs: Tensor, sampler: Sampler) -> Tensor:
     """For each row and token, the chance that a draw is that token."""
-    places, _, probs = _support(logprobs, sampler)
-    table = logprobs.new_zeros(logprobs.numel()).index_copy_(0, places, probs).view_as(logprobs)
-    return table / table.sum(dim=1, keepdim=True)
+    if sampler.temperature_last and sampler.temperature != 1:
+        cut = draw_chances(logprobs, replace(sampler, temperature=1.0))
+        return (cut.log_() / sampler.temperature).softmax(dim=1)
+    logprobs = _tempered(logprobs, sampler)
+    if sampler.top_p < 1:
+        places, _, probs = _nucleus(logprobs, sampler.top_p)
+        table = logprobs.new_zeros(logprobs.numel()).index_copy_(0, places, probs).view_as(logprobs)
+    else:
+        table = logprobs.exp()
+    if sampler.min_p:
+        table *= table >= sampler.min_p * table.amax(dim=1, keepdim=True)
+    return table.div_(table.sum(dim=1, keepdim=True)) if sampler.top_p < 1 or sampler.min_p else table
 
 
 def _tempered(logprobs: Tensor, sampler: Sampler) -> Tensor:
@@ -59,20 +93,18 @@ def _tempered(logprobs: Tensor, sampler: Sampler) -> Tensor:
     return logprobs
 
 
-def _support(logprobs: Tensor, sampler: Sampler) -> tuple[Tensor, Tensor, Tensor]:
-    """Places in the flattened rows, where each row's places start, and their weights under the sampler."""
-    (count, vocabulary), logprobs = logprobs.shape, _tempered(logprobs, sampler)
-    places = _candidates(logprobs, sampler.top_p)
+def _nucleus(logprobs: Tensor, top_p: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Places in the flattened rows, where each row's places start, and their probabilities, or 0 outside it."""
+    (count, vocabulary), places = logprobs.shape, _candidates(logprobs, top_p)
     starts = torch.searchsorted(places, torch.arange(count + 1, device=places.device) * vocabulary)
     probs = logprobs.flatten().index_select(0, places).exp_().nan_to_num_()
-    if sampler.top_p < 1:
-        if probs.is_cpu:
-            rows = torch.from_numpy(owners(starts.diff().numpy()))
-            edges = _edges_by_sorting(probs, rows, starts, sampler.top_p)
-        else:
-            rows = places // vocabulary
-            edges = _edges_by_digits(probs, rows, count, sampler.top_p)
-        probs *= probs >= edges.index_select(0, rows)
+    if probs.is_cpu:
+        rows = torch.from_numpy(owners(starts.diff().numpy()))
+        edges = _edges_by_sorting(probs, rows, starts, top_p)
+    else:
+        rows = places // vocabulary
+        edges = _edges_by_digits(probs, rows, count, top_p)
+    probs *= probs >= edges.index_select(0, rows)
     return places, starts, probs
 
 
@@ -83,7 +115,7 @@ def _candidates(logprobs: Tensor, top_p: float) -> Tensor:
     """
     if not logprobs.is_cpu:
         return torch.arange(logprobs.numel(), device=logprobs.device)
-    cuts = _under_the_nucleus(logprobs, top_p) if top_p < 1 else np.full(len(logprobs), -np.inf, np.float32)
+    cuts = _under_the_nucleus(logprobs, top_p)
     return torch.from_numpy(np.flatnonzero(~(logprobs.numpy() <= cuts[:, None])))
 
 

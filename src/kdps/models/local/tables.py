@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from kdps.models.devices import keep_freed_memory
+from kdps.models.interface import NO_PENALTIES, Penalties
 from kdps.models.local.checks import LIKELY, ceiling_for
+from kdps.models.penalising import penalise
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.layer import OutputLayer
 from kdps.models.scoring.tables import LISTED, Tables, TopTables, WholeTables
@@ -17,7 +19,8 @@ from kdps.models.tree.network import Network
 class LocalTables:
     """The `TableSource` of a network. Its tables are whole if an `OutputLayer` gives its own on the `sample`."""
 
-    def __init__(self, network: Network, sample: Tokens) -> None:
+    def __init__(self, network: Network, sample: Tokens, penalties: Penalties = NO_PENALTIES) -> None:
+        self._penalties = penalties
         self._network, self.device = network, network.device
         logits, states = network.alone(self._tensor(sample), len(sample))
         expected, self.size = logits.log_softmax(dim=1), logits.shape[1]
@@ -32,8 +35,11 @@ class LocalTables:
     def tables(self, prompt: Tokens, response: Tokens) -> Tables:
         tokens = self._tensor(prompt + response[:-1])
         if self.layer:
-            return WholeTables(self._network.alone(tokens, len(response), self._probe)[1], self.layer)
-        top = self._network.alone(tokens, len(response))[0].log_softmax(dim=1).topk(min(LISTED, self.size))
+            states = self._network.alone(tokens, len(response), self._probe)[1]
+            return WholeTables(states, self.layer, self._penalties, prompt, response)
+        logits = self._network.alone(tokens, len(response))[0].clone()
+        penalise(logits, self._penalties, [(prompt, response[:at]) for at in range(len(response))])
+        top = logits.log_softmax(dim=1).topk(min(LISTED, self.size))
         return TopTables(top.indices.cpu(), top.values.cpu(), self.size)
 
     def _tensor(self, tokens: Tokens) -> Tensor:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import astuple
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from filelock import FileLock
 from torch import Tensor
 
 from kdps.errors import KdpsError
+from kdps.models.interface import Penalties
 from kdps.models.scoring.interface import Written
 from kdps.models.scoring.layer import OutputLayer
 from kdps.models.scoring.tables import Tables, TopTables, WholeTables
@@ -37,23 +39,27 @@ class Kept:
             self._write(MODEL, layer.tensors() if layer else {}, tokens)
 
     def write(self, key: str, written: Written, tables: Tables) -> None:
+        penalties: tuple[object, ...] = ()
         if isinstance(tables, WholeTables):
-            tensors = {"states": tables.states}
+            tensors, penalties = {"states": tables.states}, astuple(tables.penalties)
         else:
             tensors = {"tokens": tables.tokens, "values": tables.values, "size": torch.tensor(tables.size)}
-        self._write(_name(key), tensors, written)
+        self._write(_name(key), tensors, [*written, *penalties])
 
     def has(self, key: str) -> bool:
         return self._path(_name(key)).exists()
 
     def written(self, key: str) -> Written:
-        prompt, tokens, *others = json.loads(self._read(_name(key))[1])
-        return Written(tuple(prompt), tuple(tokens), *others)
+        prompt, tokens, text, is_cut_off, *_ = json.loads(self._read(_name(key))[1])
+        return Written(tuple(prompt), tuple(tokens), text, is_cut_off)
 
     def tables(self, key: str) -> Tables:
-        tensors, _ = self._read(_name(key))
+        tensors, about = self._read(_name(key))
         if "states" in tensors:
-            return WholeTables(tensors["states"], self._layer)
+            prompt, tokens, _, _, *penalties = json.loads(about)
+            return WholeTables(
+                tensors["states"], self._layer, Penalties(*penalties), tuple(prompt), tuple(tokens)
+            )
         return TopTables(tensors["tokens"], tensors["values"], int(tensors["size"]))
 
     def tokens(self) -> list[str | None]:

@@ -35,6 +35,10 @@ class OutputLayer:
 
     def logprobs(self, states: Tensor) -> Tensor:
         """[rows, vocabulary] for states [rows, hidden]."""
+        logits = self.logits(states)
+        return torch.log_softmax(logits, dim=1, out=logits)
+
+    def logits(self, states: Tensor) -> Tensor:
         states = _aligned(states.to(self.weight))
         if states.is_cpu:
             logits = states.new_empty(len(states), len(self.weight))
@@ -47,7 +51,7 @@ class OutputLayer:
             logits *= self.scale
         if self.cap is not None:
             logits.div_(self.cap).tanh_().mul_(self.cap)
-        return torch.log_softmax(logits, dim=1, out=logits)
+        return logits
 
     def tensors(self) -> dict[str, Tensor]:
         """The layer for a file, with the weight in the narrowest type that loses nothing."""

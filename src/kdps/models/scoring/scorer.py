@@ -1,6 +1,7 @@
 """The `Scorer` of any language model, given a way to get its tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -35,12 +36,12 @@ class TableScorer:
 
     def keep(self, key: str, written: Written, steps: Sequence[Decoded]) -> Divergence | None:
         source = self._source
+        scored = source.tables(written.prompt, written.tokens)
         decoded: Tables
-        if source.layer:
-            decoded = WholeTables(torch.stack([torch.as_tensor(step.state) for step in steps]), source.layer)
+        if isinstance(scored, WholeTables):
+            decoded = replace(scored, states=torch.stack([torch.as_tensor(step.state) for step in steps]))
         else:
             decoded = TopTables.of([step.table for step in steps], source.size)
-        scored = source.tables(written.prompt, written.tokens)
         found = divergence(decoded, scored, source.device)
         if found:
             if not self._has_kept_model:

@@ -7,6 +7,9 @@ from typing import Self, TypeAlias
 import torch
 from torch import Tensor
 
+from kdps.models.interface import NO_PENALTIES, Penalties
+from kdps.models.penalising import penalise
+from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Divergence
 from kdps.models.scoring.layer import OutputLayer
 
@@ -21,10 +24,16 @@ MOST_KL = 1e4  # Stands for infinity, where the rival rules a token out.
 
 @dataclass(frozen=True)
 class WholeTables:
-    """Hidden `states` [positions, hidden], from which the layer gives every log-probability back."""
+    """Hidden `states` [positions, hidden], from which the layer gives every log-probability back.
+
+    The `penalties` need the `prompt` and the `response`.
+    """
 
     states: Tensor
     layer: OutputLayer
+    penalties: Penalties = NO_PENALTIES
+    prompt: Tokens = ()
+    response: Tokens = ()
 
     def __len__(self) -> int:
         return len(self.states)
@@ -34,7 +43,12 @@ class WholeTables:
         return len(self.layer.weight)
 
     def logprobs(self, rows: slice) -> Tensor:
-        return self.layer.logprobs(self.states[rows])
+        logits = self.layer.logits(self.states[rows])
+        if self.penalties:
+            penalise(
+                logits, self.penalties, [(self.prompt, self.response[:at]) for at in range(len(self))[rows]]
+            )
+        return torch.log_softmax(logits, dim=1, out=logits)
 
 
 @dataclass(frozen=True)

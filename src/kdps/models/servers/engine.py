@@ -12,6 +12,7 @@ from kdps.errors import KdpsError, Notify
 from kdps.models.checkpoints.fingerprint import text_fingerprint
 from kdps.models.checkpoints.loading import load_configs, load_tokenizer, quiet
 from kdps.models.engine import Engine
+from kdps.models.interface import Sampler
 from kdps.models.language import SAMPLE, LanguageEngine, sample_text
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
@@ -26,9 +27,9 @@ from kdps.models.servers.remote import RemoteModel
 from kdps.models.servers.vllm import VllmServer
 from kdps.models.sources import TokenizerSource
 from kdps.models.vocabulary import Vocabulary
-from kdps.options.groups import Runtime, Sampling
+from kdps.options.groups import Runtime
 from kdps.options.settings import Settings
-from kdps.store.manifest import Fingerprint
+from kdps.store.manifest import Fingerprint, digest_of
 from kdps.theory.certificate import tolerance
 
 _WHOSE = "Give the Hub name or folder of the served model's own tokenizer, as --model or --tokenizer."
@@ -58,7 +59,7 @@ class ServedModel:
             else:
                 sizes = [getattr(config, "vocab_size", 0) for config in self.configs]  # Often padded.
                 self.server = VllmServer(connection, card, max([len(tokenizer), *sizes]))
-            _checktokenizer_and_configs(self.server, sample, notify)
+            _check_tokenizer(self.server, sample, notify)
             text = sample_text(tokenizer, self.server.vocabulary, self.server.context)
             self.findings = examine(self.server, self.remote(runtime), text, notify)
 
@@ -78,12 +79,6 @@ class ServedEngine(LanguageEngine):
     device = "server"
 
     def __init__(self, checked: ServedModel, settings: Settings, today: datetime, notify: Notify) -> None:
-        lowest, highest = checked.server.temperatures
-        if isinstance(settings, Sampling) and not lowest <= settings.temperature <= highest:
-            raise KdpsError(
-                f"{checked.server.kind} draws only at a --temperature from {lowest:g} to {highest:g}. "
-                "Give one of those, or leave out --server."
-            )
         super().__init__(
             checked.vocabulary,
             settings,
@@ -93,10 +88,11 @@ class ServedEngine(LanguageEngine):
             today=today,
             notify=notify,
         )
+        _check_sampler(checked.server, self.sampler, getattr(self.settings, "temperature", 1.0))
         self.name, self.model = checked.name, checked.remote(settings)
         self.server: str | None = checked.server.kind
         self._scores = checked.findings.scores
-        self.tolerance = tolerance(checked.findings.token_error, settings.compared_tokens)
+        self.tolerance = tolerance(checked.findings.token_error, self.settings.compared_tokens)
         self._checked, self._kept, self.weight_bytes = checked, settings.kept, checked.server.weight_bytes
 
     @cached_property
@@ -106,7 +102,24 @@ class ServedEngine(LanguageEngine):
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
         text = text_fingerprint(self.tokenization.vocabulary, self.stop_tokens, chat=bool(self.settings.chat))
-        return {"server": self.server, **text, "size": self.weight_bytes, "scores": self._scores}
+        own = {"server": self.server, **text, "size": self.weight_bytes, "scores": self._scores}
+        return {**own, "generation_config": digest_of(self._shipped)}
+
+
+def _check_sampler(server: Server, sampler: Sampler, temperature: float) -> None:
+    lowest, highest = server.temperatures
+    if not lowest <= temperature <= highest:
+        raise KdpsError(
+            f"{server.kind} draws only at a --temperature from {lowest:g} to {highest:g}. "
+            "Give one of those, or leave out --server."
+        )
+    if sampler.temperature_last and not isinstance(server, LlamaServer):
+        raise KdpsError(f"{server.kind} can't draw in llama.cpp's order. Leave out --sampler or --server.")
+    if sampler.penalties.suppressed or sampler.penalties.suppressed_first:
+        raise KdpsError(
+            "The model's generation_config.json sets suppress_tokens, which kdps can't follow on a server. "
+            "Give --sampler raw, or leave out --server."
+        )
 
 
 def _card(connection: Connection, name: str) -> ModelCard:
@@ -145,7 +158,7 @@ def tokenizer_and_configs(
         return tokenizer, load_configs(tokenizer.name_or_path, runtime) if tokenizer.name_or_path else []
 
 
-def _checktokenizer_and_configs(server: Server, sample: tuple[int, ...], notify: Notify) -> None:
+def _check_tokenizer(server: Server, sample: tuple[int, ...], notify: Notify) -> None:
     try:
         same = max(sample) < server.vocabulary and server.spell(sample).strip() == SAMPLE
     except RejectionError as rejection:

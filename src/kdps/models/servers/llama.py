@@ -14,13 +14,10 @@ from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, 
 
 # Whatever a request leaves out is filled in from the server's flags, which by default truncate and reshape.
 _NEUTRAL = {
-    "samplers": ["temperature", "top_k", "top_p"],
-    "min_p": 0,
     "typical_p": 1,
     "top_n_sigma": -1,
     "min_keep": 0,
     "dynatemp_range": 0,
-    "repeat_penalty": 1,
     "presence_penalty": 0,
     "frequency_penalty": 0,
     "dry_multiplier": 0,
@@ -110,6 +107,18 @@ class LlamaServer:
             ) from None
 
     def _complete(self, tokens: Tokens, sampler: Sampler, **fields: object) -> Any:
-        sampling = {"temperature": sampler.temperature, "top_k": sampler.top_k or 0, "top_p": sampler.top_p}
+        cuts = ["top_k", "top_p", "min_p"]
+        sampling = {
+            "samplers": [
+                "penalties",
+                *([*cuts, "temperature"] if sampler.temperature_last else ["temperature", *cuts]),
+            ],
+            "temperature": sampler.temperature,
+            "top_k": sampler.top_k or 0,
+            "top_p": sampler.top_p,
+            "min_p": sampler.min_p,
+            "repeat_penalty": sampler.penalties.repetition,
+            "repeat_last_n": sampler.penalties.window or len(tokens),
+        }
         body = {"model": self._name, "prompt": tokens, **_NEUTRAL, **sampling, **fields}
         return self._connection.post("/completion", body)

@@ -15,8 +15,6 @@ from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, 
 
 # Whatever a request leaves out is filled in from the model's generation_config.json.
 _NEUTRAL = {
-    "min_p": 0,
-    "repetition_penalty": 1,
     "presence_penalty": 0,
     "frequency_penalty": 0,
     "min_tokens": 0,
@@ -129,7 +127,13 @@ class VllmServer:
 
     def _complete(self, inputs: Sequence[Tokens], sampler: Sampler, **fields: object) -> list[Any]:
         """The log-probabilities of each choice."""
-        sampling = {"temperature": sampler.temperature, "top_k": sampler.top_k or -1, "top_p": sampler.top_p}
+        sampling = {
+            "temperature": sampler.temperature,
+            "top_k": sampler.top_k or -1,
+            "top_p": sampler.top_p,
+            "min_p": sampler.min_p,
+            "repetition_penalty": sampler.penalties.repetition,
+        }
         prompt = inputs if len(inputs) > 1 else inputs[0]
         body = {"model": self._name, "prompt": prompt, **_NEUTRAL, **sampling, **fields}
         try:

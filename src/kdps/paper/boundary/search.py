@@ -14,6 +14,7 @@ from kdps.paper.boundary.slots import fill, search_template, slot_axes
 from kdps.paper.boundary.stored_probe import StoredProbe
 from kdps.paper.options import BoundaryOptions
 from kdps.prompts.sources import read_prompts
+from kdps.questions.answers.options import USUAL_WIDTH
 from kdps.questions.opened import AnyModel, spec_for
 from kdps.report.progress import ProgressBar
 from kdps.runner.backlog import Observer
@@ -36,7 +37,7 @@ def _search(
 ) -> None:
     resolution = _resolution(texts, options)
     axes = slot_axes(texts[0], options.slots, resolution) if len(texts) == 1 else []
-    effort = [options.budget, options.width] if options.odds else [options.budget]
+    effort = [options.budget, options.width or USUAL_WIDTH] if options.odds else [options.budget]
     request = json.dumps([resolution, axes, *effort])
     check_owned(folder, POINTS, "boundary")
     anchors = read_prompts(texts, Selection(), observer.notify)

@@ -6,7 +6,7 @@ from kdps.escaping import counted, plural, quoted, visible
 from kdps.paper.boundary.outcome import Boundary, BoundarySummary
 from kdps.report.frames import Frame
 from kdps.report.numbers import percent
-from kdps.report.summary import cut_off_notice
+from kdps.runner.summary import cut_off_notice
 from kdps.store.slices import Crossing, WordEdit
 
 LISTED = 12

@@ -13,7 +13,7 @@ from kdps.paper.maps.page import landscape, map_panel, places_of
 from kdps.report.numbers import percent, ratio
 from kdps.report.page.panels import page_of
 from kdps.report.page.values import Column, Panel, column, json_numbers
-from kdps.report.summary import cut_off_notice
+from kdps.runner.summary import cut_off_notice
 from kdps.store.manifest import Manifest
 
 VERDICTS = {"changed": "#000000", "undecided": "#9aa5b1", "unchanged": "#ffffff", "failed": "#cc79a7"}

@@ -1,5 +1,6 @@
 """The options of `kdps answers`."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -7,7 +8,9 @@ from pydantic import Field, model_validator
 from kdps.errors import KdpsError
 from kdps.options.base import Use
 from kdps.options.groups import Budget, Sampling
-from kdps.options.settings import Settings, TokenLimit
+from kdps.options.settings import CHAT_TOKENS, ReplyLimit, Settings
+
+USUAL_WIDTH = 0.05
 
 
 class Odds(Sampling):
@@ -16,14 +19,17 @@ class Odds(Sampling):
     panel = "Search"
 
     budget: Budget = 100_000
-    width: Annotated[float, Use(resume="any")] = Field(
-        default=0.05, ge=1e-9, le=1, description="Go on until every answer's interval is this narrow."
+    width: Annotated[float | None, Use(resume="any")] = Field(
+        default=None,
+        ge=1e-9,
+        le=1,
+        description="Go on until every answer's interval is this narrow, for every prompt.",
     )
     confidence: float = Field(
         default=0.95,
         ge=1e-9,
         le=1,
-        description="The chance that all of a prompt's statistical intervals hold.",
+        description="The chance that a mean's interval holds, or all the statistical intervals of a prompt.",
     )
 
     @model_validator(mode="after")
@@ -36,24 +42,74 @@ class Odds(Sampling):
 
 
 class AnswersOptions(Odds, Settings):
-    """Find how likely each answer is, however it is worded, with proof where that is cheap.
+    """Find how often a model is right and how likely each answer is, with proof where that is cheap.
 
-    Example: kdps answers prompts.txt --model HuggingFaceTB/SmolLM2-135M --stop . --out runs/answers
+    Example: kdps answers quiz.csv --model HuggingFaceTB/SmolLM2-135M-Instruct --target answer --out runs/quiz
     """
 
     command = "answers"
     panel = "Search"
     without = ("min_new_tokens",)
-    everyday = (*Settings.everyday, "width")
+    everyday = (*Settings.everyday, "mean_width", "width")
     chooses_rule = True
 
-    max_new_tokens: TokenLimit = 32
+    max_new_tokens: ReplyLimit = CHAT_TOKENS
+    mean_width: Annotated[float | None, Use(resume="any")] = Field(
+        default=None,
+        ge=1e-9,
+        le=1,
+        description="Go on until the interval of the accuracy is this narrow. Without a width, kdps aims at 0.05, "
+        "with at most about 16 whole replies or 2,000 nodes for a prompt.",
+    )
     threshold: Annotated[float | None, Use(resume="any")] = Field(
         default=None,
         ge=1e-9,
         le=1,
         description="Stop as soon as the probability of being right is known to be above or below this.",
     )
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        options = super().from_keywords(keywords)
+        given = (options.temperature, options.top_p, options.repetition_penalty)
+        is_changed = (
+            set(given) - {None, 1} or options.top_k or options.min_p or options.sampler == "llama.cpp"
+        )
+        if options.scores_choices and is_changed:
+            raise KdpsError(
+                "--choices are scored with the model's own probabilities. Leave out the sampler's options, "
+                "or read open responses with --answer final."
+            )
+        return options
+
+    @property
+    def own_width(self) -> float | None:
+        """The width that every prompt's own intervals must reach, if any."""
+        return self.width or (None if self.threshold is None else USUAL_WIDTH)
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether the user gave no width, so that kdps limits the work for each prompt."""
+        return self.own_width is None and self.mean_width is None
+
+    @property
+    def counts_yes(self) -> bool:
+        """Whether the mean over prompts is that of P(yes). With a target, it is that of P(right)."""
+        return self.target is None and (self.rule or "").startswith("contains:")
+
+    @property
+    def aim(self) -> float | None:
+        """The width for the mean over prompts, if that is worked towards."""
+        has_mean = self.target is not None or self.counts_yes
+        return USUAL_WIDTH if self.is_limited and has_mean else self.mean_width
+
+    def check_targets(self) -> None:
+        super().check_targets()
+        if self.mean_width is not None and self.target is None and not self.counts_yes:
+            raise KdpsError(
+                "--mean-width is about the accuracy, or the rate of a yes. Give --target COLUMN or "
+                "--answer contains:REGEX, or give --width."
+            )
 
     def question_type(self) -> type[Any]:
         from kdps.questions.answers.question import Answers
@@ -64,9 +120,4 @@ class AnswersOptions(Odds, Settings):
     def _check_odds(self) -> Self:
         if self.threshold is not None and self.target is None:
             raise KdpsError("--threshold is about the probability of being right. Give --target COLUMN too.")
-        if self.scores_choices and (self.temperature, self.top_p, self.top_k) != (1, 1, None):
-            raise KdpsError(
-                "--choices are scored with the model's own probabilities. Leave out --temperature, --top-p and "
-                "--top-k, or read open responses with --answer final."
-            )
         return self

@@ -1,13 +1,13 @@
 """A run of `kdps answers` in the page."""
 
 from collections.abc import Sequence
-from statistics import fmean
 from typing import cast
 
 from kdps.escaping import quoted, visible
+from kdps.questions.answers.figures import odds_figures
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import OddsResult
-from kdps.questions.answers.summary import SIDES, right_text, worth_showing
+from kdps.questions.answers.summary import SIDES, estimate_text, right_text, share_text, worth_showing
 from kdps.report.numbers import as_written, percent
 from kdps.report.page.panels import SHOWN, Page
 from kdps.report.page.values import Column, Panel, column, json_numbers
@@ -32,10 +32,11 @@ class AnswersPage(Page[OddsResult]):
 
     def tiles(self, results: Sequence[OddsResult]) -> dict[str, str]:
         tiles = self.counts(results, "with a proven leader", sum(result.is_proven for result in results))
-        if self._options.target is not None:
-            tiles["expected accuracy"] = percent(
-                fmean(each.p_right or 0.0 for each in results if not each.error)
-            )
+        figures = odds_figures(results, self._options, self.run.manifest.prompt_count)
+        p, low, high = figures["accuracy"], figures["accuracy_low"], figures["accuracy_high"]
+        if p is not None and low is not None and high is not None:
+            name = 'mean chance of "yes"' if self._options.counts_yes else "expected accuracy"
+            tiles[name] = estimate_text(p, low, high).partition(" (")[0]
         return tiles
 
     def interest(self, result: OddsResult) -> tuple[float, ...]:
@@ -44,7 +45,7 @@ class AnswersPage(Page[OddsResult]):
 
     def telling(self, result: OddsResult, prompt: str) -> str:
         named = [
-            f"{quoted(as_written(each['answer'], each['example']), SHOWN)} at {percent(each['p'] or 0)}"
+            f"{quoted(as_written(each['answer'], each['example']), SHOWN)} at {share_text(each)}"
             for each in (result.answers or [])[:2]
         ]
         if len(named) < 2:
@@ -61,7 +62,7 @@ def _card(result: OddsResult, threshold: float | None) -> dict[str, object] | No
         {
             "answer": visible(as_written(each["answer"], each["example"])),
             "example": visible(each["example"] or ""),
-            "p": percent(each["p"]) if each["p"] is not None else "not found",
+            "p": share_text(each),
             "title": f"{_range(each['low'], each['high'])}; proven {_range(each['proven_low'], each['proven_high'])}",
             "marks": json_numbers(
                 [each["p"] or 0, each["low"], each["high"], each["proven_low"], each["proven_high"]], 4
@@ -101,8 +102,7 @@ def _with_odds(result: OddsResult | None, place: int) -> str | None:
     answers = (result and result.answers) or []
     if len(answers) <= place:
         return None
-    p = answers[place]["p"]
-    return f"{percent(p) if p else 'not found:'} {as_written(answers[place]['answer'], answers[place]['example'])}"
+    return f"{share_text(answers[place])} {as_written(answers[place]['answer'], answers[place]['example'])}"
 
 
 def _range(low: float, high: float) -> str:

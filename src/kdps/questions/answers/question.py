@@ -1,24 +1,29 @@
 """The total probability of each answer, under the user's sampler."""
 
+import hashlib
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from kdps.errors import Notify
 from kdps.grading.interface import Rule
 from kdps.grading.rows import RowAnswers
 from kdps.grading.rules import is_yes_or_no
 from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt, Sampler
+from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
-from kdps.questions.answers.options import AnswersOptions
+from kdps.questions.answers.figures import OddsFigures, odds_figures
+from kdps.questions.answers.mean import Rounds, first_rate
+from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions
 from kdps.questions.answers.page import AnswersPage
-from kdps.questions.answers.result import OddsResult, odds_result
-from kdps.questions.answers.search.estimates import Estimates
-from kdps.questions.answers.search.odds import Goal, OddsSearch
+from kdps.questions.answers.result import OddsResult, mean_part, odds_result, with_target
+from kdps.questions.answers.search.drawing import LIVE_TOKENS, USUAL_LENGTH
+from kdps.questions.answers.search.goal import LEAST_DRAWS, MOST_REPLIES, SHORT, Goal, Reply, most_draws
+from kdps.questions.answers.search.narrowing import Narrowing
+from kdps.questions.answers.search.odds import OddsSearch
 from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.questions.answers.search.tally import Tally
 from kdps.questions.answers.summary import odds_findings, odds_rows
@@ -45,7 +50,8 @@ class Answers(Question[OddsResult]):
     result_type = OddsResult
     settings: AnswersOptions
     page = AnswersPage
-    due_fields = (*Question.due_fields, "width", "p_right_low", "p_right_high")
+    due_fields = (*Question.due_fields, "nodes", "noise_width", "mean_part", "p_right_low", "p_right_high")
+    long_fields = ("replies",)
     winner = "likeliest answer"
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
@@ -54,30 +60,60 @@ class Answers(Question[OddsResult]):
         if settings.lists_choices and settings.rule == "normalized":
             rule = Rule(str.strip)  # Listed choices that differ only in case or punctuation are still two.
         right = rule.right_answers(row.targets)
+        counted = {"yes"} if settings.counts_yes else right
+        identity = _hashed(prompt.identity(settings.deciding_columns(sorted(prompt.columns))))
+
+        def concluded(of_all: Narrowing, of_right: Narrowing) -> OddsResult:
+            estimates = of_all.estimates(is_final=True)
+            result = odds_result(of_all.tally, estimates, self.manifest.tolerance)
+            if not counted:
+                return result
+            odds = (estimates if of_right is of_all else of_right.estimates(is_final=True)).of_any(counted)
+            result = with_target(result, estimates, right, odds) if right else result
+            return replace(result, mean_part=mean_part(of_right, counted, odds, identity))
+
         if settings.scores_choices:
-            return self._closed_plan(ClosedSet(engine, prompt, row.choices), row, rule, right)
+            return self._closed_plan(ClosedSet(engine, prompt, row.choices), row, rule, concluded)
         bare: list[Tokens] = []
         spellings: list[Tokens] = [(at,) for at in row.right]
         if engine.labels is None:
             bare = [engine.tokenization.spell(prompt, text) for text in row.targets]
             spellings = usual_spellings(engine, prompt, row.targets, bare)
-        sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
-        goal = Goal(
-            width=settings.width,
-            confidence=settings.confidence,
-            budget=settings.budget,
-            right=right,
-            threshold=settings.threshold,
-        )
+        earlier = prompt.earlier and cast(OddsResult, prompt.earlier.result)
+        goal = self._goal(counted, earlier, prompt.earlier.draws if prompt.earlier else 0)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
-            reader, remote = _reader(engine, rule), engine.server is not None
-            search = OddsSearch(opened, reader, goal, sampler, settings.seed, remote=remote)
-            estimates = yield from search.run(spellings)
-            result = odds_result(search.tally, estimates, right, self.manifest.tolerance)
-            return replace(result, nodes=search.nodes, budget=settings.budget if search.ran_out else None)
+            reader, remote = _reader(engine, rule, contest.max_length), engine.server is not None
+            search = OddsSearch(opened, reader, goal, engine.sampler, settings.seed, remote=remote)
+            yield from search.run(spellings)
+            draws = search.of_right.draws
+            may_go_on = settings.aim and len(draws) <= search.of_right.asked + 1 and not search.ran_out
+            replies = [
+                [
+                    Reply(tokens=list(each.tokens), p=each.mass, length=each.length, weight=each.weight)
+                    for each in draw
+                ]
+                for draw in draws
+            ]
+            return replace(
+                concluded(search.of_all, search.of_right),
+                noise_width=search.noise_width,
+                draws=sum(len(each.draws) for each in {search.of_all, search.of_right}),
+                nodes=search.nodes + (earlier.nodes if earlier and goal.earlier else 0),
+                budget=settings.budget if search.ran_out else None,
+                replies=replies if may_go_on else None,
+            )
 
-        return Plan(stages, settings.max_new_tokens, given=[Spelling("target", tokens) for tokens in bare])
+        given = [Spelling("target", tokens) for tokens in bare]
+        return Plan(stages, contest.max_length, _reserve(goal, contest.max_length, earlier), given=given)
+
+    def rounds(self) -> Rounds | None:
+        settings = self.settings
+        if settings.aim is None:
+            return None
+        return Rounds(
+            self.manifest.prompt_count, settings.confidence, settings.aim, limited=settings.is_limited
+        )
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = super().decided(prompts, notify)
@@ -129,14 +165,22 @@ class Answers(Question[OddsResult]):
         return _STANDINGS.get(result.leader or "")
 
     def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[str]:
-        return odds_findings(results, self.settings)
+        return odds_findings(self.figures(results), self.settings)
+
+    def figures(self, results: Iterable[OddsResult]) -> OddsFigures:
+        return odds_figures(results, self.settings, self.manifest.prompt_count)
 
     def rows(self, result: OddsResult) -> Iterator[Row]:
         return odds_rows(result, self.settings.threshold)
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
         settings = self.settings
-        if (result.cut_off or 0) > MUCH_CUT_OFF:
+        if (result.cut_off or 0) > MUCH_CUT_OFF and settings.whole_replies:
+            yield Hint(
+                f"over {percent(MUCH_CUT_OFF, 0)} of the replies don't end within the default limit, so they have no "
+                "answer. Give your own --max-new-tokens, at which a reply is judged by its text so far."
+            )
+        elif (result.cut_off or 0) > MUCH_CUT_OFF:
             can_stop = not (settings.stop or is_yes_or_no(settings.rule))
             yield Hint(
                 f"over {percent(MUCH_CUT_OFF, 0)} of the probability is cut off at the token limit, and judged "
@@ -145,7 +189,7 @@ class Answers(Question[OddsResult]):
             )
         if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
             yield LOW_MASS_HINT
-        elif not settings.scores_choices and (result.no_answer or 0) > OVER_HALF:
+        elif not settings.scores_choices and _unanswered(result, settings) > OVER_HALF:
             yield Hint("most responses have no answer under --answer. Check the rule, and --max-new-tokens.")
         scores = {score for score in result.choice_logprobs or () if math.exp(score) > 0}
         if settings.rule == "normalized" and len(result.answers or ()) < len(scores):
@@ -160,7 +204,13 @@ class Answers(Question[OddsResult]):
                 0,
             )
 
-    def _closed_plan(self, closed: ClosedSet, row: RowAnswers, rule: Rule, right: Collection[str]) -> Plan:
+    def _closed_plan(
+        self,
+        closed: ClosedSet,
+        row: RowAnswers,
+        rule: Rule,
+        concluded: Callable[[Narrowing, Narrowing], OddsResult],
+    ) -> Plan:
         """The plan for given choices, whose raw probabilities are the odds."""
 
         def conclude(logprobs: list[float], nodes: int) -> Result:
@@ -171,41 +221,78 @@ class Answers(Question[OddsResult]):
                 text = choice.text if choice.context is None else closed.names[tokens]
                 tally.prove(tokens, Closed(rule.answer(text), text), math.exp(logprob))
             tally.prove((), Closed(None, ""), max(1 - sum(tally.proven.values()), 0.0))
-            estimates = Estimates(tally, rule.only, self.settings.width, self.settings.confidence)
-            result = odds_result(tally, estimates, right, self.manifest.tolerance)
-            return replace(result, nodes=nodes, choice_logprobs=logprobs)
+            known = Narrowing(tally, self._goal((), None, 0), rule.only)
+            return replace(concluded(known, known), nodes=nodes, choice_logprobs=logprobs)
 
         return closed.plan(row.right, conclude)
 
+    def _goal(self, counted: Collection[str], earlier: OddsResult | None, draws: int) -> Goal:
+        """The goal for a prompt, which in a later round has an `earlier` result and needs that many `draws`."""
+        settings, count = self.settings, self.manifest.prompt_count
+        # The width that each prompt would need for the mean's, if all were equally uncertain.
+        share_of_aim = min((settings.aim or 1) * math.sqrt(count), USUAL_WIDTH)
+        goal = Goal(
+            width=settings.own_width or share_of_aim,
+            narrows="always" if settings.own_width else "if_short" if settings.is_limited else "never",
+            confidence=settings.confidence,
+            budget=settings.budget,
+            right=counted,
+            threshold=settings.threshold,
+            draws=draws,
+        )
+        if settings.aim is None:
+            return replace(goal, rate=MOST_REPLIES) if settings.is_limited else goal
+        goal = replace(goal, rate=first_rate(settings.aim, settings.confidence, count))
+        if not (earlier and earlier.replies and earlier.mean_part):
+            return goal
+        budget = max(settings.budget - earlier.nodes, 1)
+        return replace(goal, earlier=earlier.replies, earlier_mass=earlier.mean_part["open"], budget=budget)
+
     def _is_enough(self, result: OddsResult) -> bool:
-        return (result.width or 0) <= self.settings.width or result.is_above(
-            self.settings.threshold
+        settings = self.settings
+        if settings.own_width is None:
+            return True
+        return (result.noise_width or 0) <= settings.own_width or result.is_above(
+            settings.threshold
         ) is not None
 
     def _method(self) -> str:
-        settings = self.settings
-        sampler = {"temperature": settings.temperature, "top-p": settings.top_p, "top-k": settings.top_k}
-        changes = [
-            f"{name} {value:g}"
-            for name, value in sampler.items()
-            if value and (value != 1 or name == "top-k")
-        ]
-        return ", ".join(["total probability", *changes])
+        return "total probability"
 
     def _responses(self) -> str:
         return "given choices" if self.settings.scores_choices else super()._responses()
 
 
-def _reader(engine: Engine, rule: Rule) -> Reader:
+def _hashed(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
+
+
+def _unanswered(result: OddsResult, settings: Settings) -> float:
+    """The probability of a finished reply in which the rule finds nothing."""
+    return (result.no_answer or 0) - (result.cut_off or 0) * settings.whole_replies
+
+
+def _reserve(goal: Goal, limit: int, earlier: OddsResult | None) -> int:
+    """About how many tokens a prompt's draws hold at a time. Short answers hold few, however many there are."""
+    if limit <= SHORT:
+        return 0
+    length = earlier.mean_part["length"] if earlier and earlier.mean_part else min(limit, USUAL_LENGTH)
+    draws = goal.draws - len(goal.earlier) if goal.draws else max(goal.rate, LEAST_DRAWS)
+    draws = min(draws, most_draws(length)) if goal.narrows == "if_short" else draws
+    return min(round(length * (max(draws, MOST_REPLIES) if goal.narrows == "always" else draws)), LIVE_TOKENS)
+
+
+def _reader(engine: Engine, rule: Rule, limit: int) -> Reader:
     if engine.labels:
         return Reader(replace(rule, stem=None), 1, engine.decode, engine.labels, are_labels=True)
     vocabulary, settings = engine.tokenization.vocabulary, engine.settings
     return Reader(
         rule,
-        settings.max_new_tokens,
+        limit,
         engine.decode,
         vocabulary.pieces,
         engine.stop_tokens,
-        settings.stop,
+        settings.stops,
         vocabulary.byte_tokens,
+        wants_whole=settings.whole_replies,
     )

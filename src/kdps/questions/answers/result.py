@@ -5,9 +5,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
-from kdps.questions.answers.search.estimates import Estimates, Leader
+from kdps.questions.answers.search.drawing import mean_length
+from kdps.questions.answers.search.estimates import Estimates, Leader, Odds
+from kdps.questions.answers.search.goal import Reply
+from kdps.questions.answers.search.narrowing import Narrowing
 from kdps.questions.answers.search.tally import Tally
 from kdps.store.records import Result
+from kdps.theory.means import pass_at
+
+TRIES = (2, 5, 10, 100)  # The k of pass@k.
 
 
 class AnswerOdds(TypedDict):
@@ -20,6 +26,25 @@ class AnswerOdds(TypedDict):
     high: float
     proven_low: float
     proven_high: float
+
+
+class MeanPart(TypedDict):
+    """A prompt's part in the mean over all. docs/run-format.md describes the entries."""
+
+    identity: int
+    estimate: float
+    least: float
+    most: float
+    below: float
+    above: float
+    open: float
+    share: float
+    unfinished: float
+    spread: float
+    draws: float
+    asked: int
+    length: float
+    passes: list[float | None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +64,10 @@ class OddsResult(Result):
     p_right_low: float | None = None
     p_right_high: float | None = None
     choice_logprobs: list[float] | None = None
+    # These are not exported.
+    noise_width: float | None = None
+    mean_part: MeanPart | None = None
+    replies: list[list[Reply]] | None = None
 
     @property
     def is_proven(self) -> bool:
@@ -51,8 +80,8 @@ class OddsResult(Result):
         return None if self.p_right_low <= threshold <= self.p_right_high else self.p_right_low > threshold
 
 
-def odds_result(tally: Tally, estimates: Estimates, right: Collection[str], tolerance: float) -> OddsResult:
-    """The result for the `right` answers, if any. A gap that is known to within `tolerance` is exact."""
+def odds_result(tally: Tally, estimates: Estimates, tolerance: float) -> OddsResult:
+    """The result without a target. A gap that is known to within `tolerance` is exact."""
     answers = [
         AnswerOdds(
             answer=answer,
@@ -79,12 +108,34 @@ def odds_result(tally: Tally, estimates: Estimates, right: Collection[str], tole
         other_high=estimates.any_other.high,
         entropy=estimates.entropy,
         width=estimates.width,
-        draws=tally.draws.total(),
+        draws=0,
     )
     if low == math.inf:
         result = replace(result, status="exact", gap_low=None)
-    result = _with_race(result, tally, [(each["answer"], each["p"]) for each in answers if each["p"]])
-    return _with_target(result, estimates, right) if right else result
+    return _with_race(result, tally, [(each["answer"], each["p"]) for each in answers if each["p"]])
+
+
+def mean_part(narrowing: Narrowing, counted: Collection[str], odds: Odds, identity: int) -> MeanPart:
+    """The prompt's part in the mean probability of the `counted` answers, which have these odds."""
+    tally, draws, shares = narrowing.tally, narrowing.draws, narrowing.shares
+    proven, fixed = sum(tally.proven.get(answer, 0.0) for answer in counted), draws[: narrowing.fixed]
+    hits = sum(draw[0].closed.answer in counted for draw in fixed)
+    return MeanPart(
+        identity=identity,
+        estimate=odds.p,
+        least=odds.proven_low,
+        most=odds.proven_high,
+        below=0.0,
+        above=tally.unfinished + tally.dust if draws else odds.high - odds.p,
+        open=tally.open_mass if draws else 0.0,
+        share=min(sum(shares.answers.get(answer, 0.0) for answer in counted), 1.0),
+        unfinished=shares.unfinished,
+        spread=shares.spread,
+        draws=shares.draws,
+        asked=narrowing.asked,
+        length=mean_length(draws) if draws else 0.0,
+        passes=[pass_at(k, proven, tally.open_mass, hits, len(fixed)) for k in TRIES],
+    )
 
 
 def _gap_interval(estimates: Estimates) -> tuple[float, float | None]:
@@ -121,15 +172,15 @@ def _with_race(result: OddsResult, tally: Tally, found: list[tuple[str, float]])
     )
 
 
-def _with_target(result: OddsResult, estimates: Estimates, right: Collection[str]) -> OddsResult:
-    odds = estimates.of_any(right)
+def with_target(result: OddsResult, estimates: Estimates, right: Collection[str], odds: Odds) -> OddsResult:
+    """The result for the `right` answers, which have these odds."""
     best_right, best_wrong = (
         max((each.p for answer, each in estimates.answers.items() if (answer in right) == side), default=0.0)
         for side in (True, False)
     )
     return replace(
         result,
-        p_right=odds.p if odds.p or not odds.high else None,
+        p_right=odds.p,
         p_right_low=odds.low,
         p_right_high=odds.high,
         width=max(estimates.width, odds.high - odds.low),

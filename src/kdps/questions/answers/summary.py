@@ -1,18 +1,16 @@
 """The odds of answers in words, for `kdps show`."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-
-import numpy as np
+from collections.abc import Iterator
 
 from kdps.escaping import quoted
+from kdps.questions.answers.figures import OddsFigures
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.report.numbers import as_written, percent
 from kdps.runner.question import Row
+from kdps.theory.means import NEGLIGIBLE
 
 ANSWERS_SHOWN = 4
-TRIES = (1, 10, 100)
 SIDES = {True: "above", False: "below", None: "too close to"}
 WORTH_TELLING = 0.005  # Of the probability.
 
@@ -48,64 +46,85 @@ def right_text(result: OddsResult, threshold: float | None) -> str | None:
     """The probability of being right, if there is a target, and its side of the threshold."""
     if result.p_right_low is None or result.p_right_high is None:
         return None
-    text = "not found" if result.p_right is None else percent(result.p_right)
-    if {percent(result.p_right_low), percent(result.p_right_high)} != {text}:
-        text += f" {_interval(result.p_right_low, result.p_right_high)}"
+    text = estimate_text(result.p_right or 0.0, result.p_right_low, result.p_right_high)
     return text if threshold is None else f"{text}, {SIDES[result.is_above(threshold)]} {threshold:g}"
 
 
-def odds_findings(results: Iterable[OddsResult], settings: AnswersOptions) -> Iterator[str]:
-    """Sentences about the means over all prompts."""
-    columns: dict[str, list[tuple[float, ...]]] = defaultdict(list)
-    sides = []
-    for result in (result for result in results if not result.error):
-        columns["masses"].append((result.no_answer or 0.0, result.cut_off or 0.0))
-        if result.p_right_low is not None and result.p_right_high is not None:
-            columns["right"].append((result.p_right or 0.0, result.p_right_low, result.p_right_high))
-            sides.append(result.is_above(settings.threshold))
-        if (settings.rule or "").startswith("contains:"):
-            yes = (each for each in result.answers or () if each["answer"] == "yes")
-            columns["yes"] += ((each["p"] or 0.0, each["low"], each["high"]) for each in yes)
+def is_only_bounded(p: float, low: float, high: float) -> bool:
+    """Whether no draw gave the answer, so that what is known of it is tiny beside what it may have."""
+    return p <= low * (1 + 1e-6) and p < high / 10 and high > NEGLIGIBLE
 
-    if columns["yes"]:
-        yield f'Mean probability of "yes": {_mean(columns["yes"])}.'
-    if columns["right"]:
-        right = np.array(columns["right"])
-        meaning = (
-            ", as the chance that a reply names the target" if settings.rule == "contains-target" else ""
-        )
-        yield f"Expected accuracy: {_mean(right)}{meaning}."
-        yield "; ".join(f"pass@{k} {_mean(1 - (1 - right) ** k)}" for k in TRIES) + "."
-    if settings.threshold is not None:
+
+def estimate_text(p: float, low: float, high: float) -> str:
+    """A probability with its interval. A lower bound never stands as the estimate."""
+    if is_only_bounded(p, low, high):
+        return f"under {percent(high)}"
+    return percent(p) if percent(low) == percent(high) else f"{percent(p)} {_interval(low, high)}"
+
+
+def share_text(each: AnswerOdds) -> str:
+    """One answer's probability, or its upper bound."""
+    p, high = each["p"] or 0.0, each["high"]
+    return f"under {percent(high)}" if is_only_bounded(p, each["proven_low"], high) else percent(p)
+
+
+def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:
+    """Sentences about the means over all prompts."""
+    yield from _about_the_mean(figures, settings)
+    if figures["pass_at"] and figures["mean_of"] == "right" and figures["accuracy"]:
+        passes = "; ".join(f"pass@{k} {percent(p)}" for k, p in figures["pass_at"].items())
+        yield f"With several tries: {passes}."
+    sides = figures["threshold"]
+    if sides:
         yield (
-            f"The probability of being right is above {settings.threshold:g} for {sides.count(True):,}, "
-            f"below for {sides.count(False):,}, and undecided for {sides.count(None):,}."
+            f"The probability of being right is above {settings.threshold:g} for {sides['above']:,}, "
+            f"below for {sides['below']:,}, and undecided for {sides['undecided']:,}."
         )
-    if columns["masses"]:
-        no_answer, cut_off = np.mean(columns["masses"], axis=0)
+    no_answer, cut_off = figures["no_answer"] or 0.0, figures["cut_off"] or 0.0
+    if settings.whole_replies:
+        no_answer -= cut_off
+    if no_answer >= NEGLIGIBLE:
+        yield f"On average {percent(no_answer)} of the probability gives no answer."
+    if cut_off >= NEGLIGIBLE and settings.whole_replies:
         yield (
-            f"On average {percent(no_answer)} of the probability gives no answer, "
-            f"and {percent(cut_off)} is cut off by the token limit."
+            f"{percent(cut_off)} of the replies reach the token limit unfinished. They have no answer, and count "
+            "towards the upper end of each interval."
         )
+    elif cut_off >= NEGLIGIBLE:
+        yield f"{percent(cut_off)} of the replies are cut off by the token limit, and judged by their text so far."
+
+
+def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:
+    p, low, high = figures["accuracy"], figures["accuracy_low"], figures["accuracy_high"]
+    if p is None or low is None or high is None:
+        return
+    subject = 'Mean probability of "yes"' if settings.counts_yes else "Expected accuracy"
+    meaning = ", as the chance that a reply names the target" if settings.rule == "contains-target" else ""
+    yield f"{subject}: {estimate_text(p, low, high)} on these prompts{meaning}."
+    wide_low, wide_high = figures["population_low"] or 0.0, figures["population_high"] or 0.0
+    if wide_high - wide_low < 1:
+        span = (
+            f"{percent(wide_low)} to {percent(wide_high)}"
+            if wide_low >= NEGLIGIBLE
+            else f"under {percent(wide_high)}"
+        )
+        level = f"{settings.confidence * 100:g}%"
+        yield f"On prompts like these: {span}. Both are {level} intervals, and this is the one to publish."
 
 
 def _answer_row(each: AnswerOdds) -> Row:
-    intervals = _interval(each["low"], each["high"])
-    if (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]):
+    share, intervals = share_text(each), f" {_interval(each['low'], each['high'])}"
+    if share.startswith("under"):
+        intervals = ""
+    elif (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]):
         intervals = (
-            "(proven)" if percent(each["low"]) == percent(each["high"]) else f"{intervals[:-1]}, proven)"
+            " (proven)" if percent(each["low"]) == percent(each["high"]) else f"{intervals[:-1]}, proven)"
         )
     name = as_written(each["answer"], each["example"])
-    spans = [(quoted(name, 60), "bold"), (f" {intervals}", "")]
+    spans = [(quoted(name, 60), "bold"), (intervals, "")]
     if each["example"] is not None and each["example"].strip() != name:
         spans.append((f" as in {quoted(each['example'], 80)}", "dim"))
-    return Row("not found" if each["p"] is None else percent(each["p"]), spans, "cyan")
-
-
-def _mean(odds: np.typing.ArrayLike) -> str:
-    """The mean of the estimates [prompts, 3], with the means of their lower and upper bounds."""
-    p, low, high = np.asarray(odds).mean(axis=0)
-    return percent(p) if percent(low) == percent(high) else f"{percent(p)} {_interval(low, high)}"
+    return Row(share, spans, "cyan")
 
 
 def _interval(low: float, high: float) -> str:

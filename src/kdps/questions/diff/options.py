@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 
 from kdps.errors import KdpsError
 from kdps.options.base import Options
-from kdps.options.groups import GroupBy, Pictures
-from kdps.options.settings import Settings, TokenLimit
+from kdps.options.groups import Decoding, GroupBy, Pictures
+from kdps.options.settings import CHAT_TOKENS, ReplyLimit, Settings
 from kdps.questions.answers.options import Odds
 from kdps.store.files import remove_claimed
 
@@ -43,7 +43,7 @@ class Limits(Options):
         }
 
 
-class GreedyRun(Settings):
+class GreedyRun(Decoding, Settings):
     """One model's greedy responses. The first model writes them, and each rival is set against those."""
 
     command = "diff"
@@ -72,9 +72,9 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
     everyday = Settings.everyday
     chooses_rule = True
 
-    max_new_tokens: TokenLimit = 256
-    temperature: float = Field(
-        default=1.0,
+    max_new_tokens: ReplyLimit = CHAT_TOKENS
+    temperature: float | None = Field(
+        default=None,
         ge=1e-6,
         le=1e6,
         description="If given, also find how each answer's probability moved, when sampling at this temperature.",
@@ -90,7 +90,7 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
 
     @property
     def with_odds(self) -> bool:
-        return "temperature" in self.model_fields_set
+        return self.temperature is not None
 
     @property
     def scores_choices(self) -> bool:
@@ -104,7 +104,7 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
     @model_validator(mode="after")
     def _check_comparison(self) -> Self:
         for name, option in Odds.declared().items():
-            if name in self.model_fields_set and not self.with_odds:
+            if name in self.model_fields_set - Decoding.model_fields.keys() and not self.with_odds:
                 raise KdpsError(f"{option.flag} is about the answers' probabilities. Give --temperature too.")
         if self.scores_choices:
             raise KdpsError(

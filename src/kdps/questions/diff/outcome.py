@@ -14,6 +14,7 @@ from kdps.questions.diff.gate import matches_nothing, objections
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import DiffResult
 from kdps.report.comparing import group_of
+from kdps.runner.question import sampler_sentence
 from kdps.runner.run import Run
 from kdps.store.manifest import Manifest
 
@@ -90,8 +91,7 @@ class Difference:
         cases, is_gated = self.cases[rival.name], bool(self._options.limits)
         figures, rule = self._figures(rival, cases), self._first.manifest.settings.rule or ""
         # A limit that the user gave is part of their deployment, and kdps's default isn't.
-        has_own_limit = "max_new_tokens" in self._options.model_fields_set
-        cut_short = [] if has_own_limit else [case for case in cases if case.result.cut_short]
+        cut_short = [case for case in cases if case.result.cut_short and self._options.whole_replies]
         against = list(objections(cases, figures, self._options, rule, cut_short)) if is_gated else []
         telling = [case for objection in against for case in objection.cases]
         if not against:
@@ -123,6 +123,8 @@ def _warnings(first: Manifest, rival: Manifest, cases: Sequence[Case], figures: 
             f"{counted(unscored, 'prompt')}. The responses are compared as text."
         )
     reworded = sum(result.same_prompt is False for result in results)
+    if sampler_sentence(first.settings) != sampler_sentence(rival.settings):
+        yield f"It is decoded in another way. {sampler_sentence(rival.settings) or 'It has no penalty.'}"
     if first.starts_thinking or rival.starts_thinking:
         yield "The responses begin with thinking, and answers are read after it. See --thinking."
     unfinished = sum(bool(result.thought_cut_off) for result in results)

@@ -15,8 +15,8 @@ from kdps.models.scoring.interface import Divergence, Written
 from kdps.options.groups import Thresholds
 from kdps.questions.diff.options import GreedyRun
 from kdps.questions.diff.result import DiffResult, Reply, Verdict
-from kdps.runner.question import Plan, Question
-from kdps.runner.races import response_text
+from kdps.runner.question import USUAL_REPLY, Plan, Question
+from kdps.runner.races import answer_in, response_text
 from kdps.search.contest import Contest
 from kdps.search.greedy import Greedy
 from kdps.search.tasks import Stages
@@ -42,11 +42,7 @@ class Diff(Question[DiffResult]):
             )
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
-        scorer, answers, length = (
-            engine.scorer,
-            self.row_answers(engine, prompt),
-            self.settings.max_new_tokens,
-        )
+        scorer, answers, length = engine.scorer, self.row_answers(engine, prompt), contest.max_length
         key = prompt.identity(self.settings.deciding_columns(sorted(prompt.columns)))
         kept = scorer.kept(key) if self.settings.role == "rival" else None
 
@@ -67,7 +63,7 @@ class Diff(Question[DiffResult]):
             result = _compared(engine, answers, first, _written(engine, going_on), found)
             return replace(result, nodes=nodes + going_on.nodes + len(result.kl or ()))
 
-        return Plan(stages, length, reserve=length)
+        return Plan(stages, length, reserve=min(length, USUAL_REPLY))
 
     def derived(self, result: DiffResult, thresholds: Thresholds) -> VerdictColumn:
         return {"verdict": result.verdict}
@@ -124,7 +120,9 @@ def _compared(
     elif not _agree_as_text(first, rival):
         start = shared_length([first.text, rival.text])
         marks = [(start, min(start + 1, len(each.text))) for each in (first, rival)]
-    first_reply, rival_reply = map(_reply, (first, rival), marks, (answers, answers))
+    first_reply, rival_reply = (
+        _reply(engine, *each, answers) for each in zip((first, rival), marks, strict=True)
+    )
     rule = answers.rule
     cut_short = any(each.is_cut_off and not (rule and rule.is_answered(each.text)) for each in (first, rival))
     return replace(
@@ -144,9 +142,9 @@ def _token_span(engine: Engine, written: Written, at: int) -> tuple[int, int]:
     return shared_length([before, written.text]), min(len(through), len(written.text))
 
 
-def _reply(written: Written, mark: tuple[int, int] | None, answers: RowAnswers) -> Reply:
+def _reply(engine: Engine, written: Written, mark: tuple[int, int] | None, answers: RowAnswers) -> Reply:
     rule, (start, end) = answers.rule, mark or (None, None)
-    answer = rule.answer(written.text) if rule else None
+    answer = answer_in(engine, rule, written.text, is_cut_off=written.is_cut_off) if rule else None
     return Reply(
         text=written.text,
         tokens=list(written.tokens),

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from kdps.errors import KdpsError
-from kdps.questions.answers.options import AnswersOptions, Odds
+from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
 from kdps.questions.diff.options import DiffOptions, GreedyRun
 from kdps.questions.diff.outcome import Difference, ModelRuns
 from kdps.report.progress import ProgressBar
@@ -73,6 +73,7 @@ class DiffFolder:
         """The model with the settings of `kdps answers`."""
         odds = {name: getattr(self._options, name) for name in Odds.model_fields}
         odds["seed"] += next_seed
+        odds["width"] = odds["width"] or USUAL_WIDTH
         return model.with_settings(model.settings.converted(AnswersOptions, **odds))
 
     def _sources(self, model: ModelSpec) -> str | None:

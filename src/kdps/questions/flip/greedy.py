@@ -14,7 +14,7 @@ from kdps.errors import KdpsError
 from kdps.escaping import quoted
 from kdps.grading.choices import Choice
 from kdps.grading.defaults import NO_TARGET
-from kdps.grading.interface import Rule
+from kdps.grading.interface import NO_MATCH, Rule
 from kdps.grading.rows import RowAnswers
 from kdps.grading.rules import rule_for
 from kdps.grading.thoughts import as_delivered
@@ -25,7 +25,7 @@ from kdps.models.scoring.interface import Decoded
 from kdps.options.settings import Settings
 from kdps.questions.flip.judges import FARTHEST, Outcome, Variant, bounded, is_clear
 from kdps.questions.flip.result import FlipResult
-from kdps.runner.races import answering, response_text
+from kdps.runner.races import answer_in, answering, response_text
 from kdps.search.contest import Contest
 from kdps.search.greedy import Fork, Greedy, follow_forks, tables_after
 from kdps.search.tasks import Stages
@@ -50,7 +50,7 @@ class GreedyJudge:
         self._watched: list[Fork] = []
 
     def variant(self, prompt: Prompt, choices: Sequence[Choice]) -> Variant:
-        tokens = self._engine.encode(prompt, self._settings.max_new_tokens)
+        tokens = self._engine.encode(prompt, self._contest.max_length)
         return Variant(tokens, tokens, lambda opened: self._against_own(opened, self._rule(prompt, choices)))
 
     def own(self, opened: OpenPrompt) -> Stages[tuple[FlipResult, Outcome]]:
@@ -58,7 +58,7 @@ class GreedyJudge:
         contest = answering(self._contest, self._engine, rule)
         own = Greedy(opened, contest, listed=LISTED)
         yield [own]
-        self._own, self._own_key = own.tokens, self._key(rule, own.tokens)
+        self._own, self._own_key = own.tokens, self._key(rule, own)
         if self._settings.answer_reason == NO_TARGET and len(self._own_key.split()) >= SENTENCE:
             raise KdpsError(
                 f"The model replies in sentences, such as {quoted(response_text(self._engine, own.tokens), 80)}, so "
@@ -68,8 +68,8 @@ class GreedyJudge:
         every = (Fork(at, token) for at, table in enumerate(own.steps) for token in list(table.table)[1:])
         forks = sorted(every, key=lambda fork: self._lead(own.steps, fork))
         ends = yield from follow_forks(opened, contest, own.tokens, forks, PROBES)
-        self._wordings = {fork for fork, end in ends.items() if self._key(rule, end.tokens) == self._own_key}
-        contenders = {fork: end.tokens for fork, end in ends.items() if fork not in self._wordings}
+        self._wordings = {fork for fork, end in ends.items() if self._key(rule, end) == self._own_key}
+        contenders = {fork: end for fork, end in ends.items() if fork not in self._wordings}
         self._places = sorted({fork.at for fork in contenders}) or range(len(own.tokens))
         self._watched = [f for f in forks if f.at in self._places and f not in self._wordings][:PROBES]
         nodes = own.nodes + sum(end.nodes for end in ends.values())
@@ -81,8 +81,10 @@ class GreedyJudge:
         rule = rule_for(self._settings.rule or "normalized", row, choices, self._row.targets, prompt.text)
         return as_delivered(rule, self._inside, self._settings.prefill)
 
-    def _key(self, rule: Rule, tokens: Tokens) -> str:
-        return rule.key(response_text(self._engine, tokens))
+    def _key(self, rule: Rule, response: Greedy) -> str:
+        text = response_text(self._engine, response.tokens)
+        answer = answer_in(self._engine, rule, text, is_cut_off=response.is_cut_off)
+        return NO_MATCH if answer is None else answer
 
     def _lead(self, tables: Sequence[Decoded], fork: Fork) -> float:
         return tables[fork.at].of(self._own[fork.at]) - tables[fork.at].of(fork.token)
@@ -102,7 +104,7 @@ class GreedyJudge:
     ) -> Outcome:
         """The outcome of a response, `taken` from those tables. The prompt's own response has the `scored`."""
         tokens = response.tokens
-        key = self._key(rule, tokens)
+        key = self._key(rule, response)
         part = shared_length([tokens, self._own])
         parting = Fork(part, tokens[part]) if part < min(len(tokens), len(self._own)) else None
         forks = {
@@ -123,7 +125,7 @@ class GreedyJudge:
             is_cut_off=response.is_cut_off,
         )
 
-    def _result(self, rule: Rule, own: Greedy, outcome: Outcome, contender: Tokens | None) -> FlipResult:
+    def _result(self, rule: Rule, own: Greedy, outcome: Outcome, contender: Greedy | None) -> FlipResult:
         """The prompt's own result. Without a `contender`, its gap is only a lower bound."""
         gap = float(outcome.leads.min())
         result = FlipResult(
@@ -144,7 +146,7 @@ class GreedyJudge:
             return replace(result, note=f"None of the {PROBES} closest other tokens leads to another answer.")
         return replace(
             result,
-            runner_up=response_text(self._engine, contender),
-            runner_up_tokens=list(contender),
+            runner_up=response_text(self._engine, contender.tokens),
+            runner_up_tokens=list(contender.tokens),
             runner_up_key=self._key(rule, contender),
         )

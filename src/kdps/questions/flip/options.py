@@ -8,13 +8,14 @@ from pydantic import Field, PlainValidator, model_validator
 from kdps.cells import fold
 from kdps.errors import KdpsError
 from kdps.options.base import Use
+from kdps.options.groups import Decoding
 from kdps.options.parsing import parse_names, unescaped
-from kdps.options.settings import Settings, TokenLimit
+from kdps.options.settings import CHAT_TOKENS, ReplyLimit, Settings
 from kdps.prompts.template import LISTED, LISTING, fields_of, has_listing
 from kdps.questions.flip.edits.kinds import HARMLESS, OF_THE_LIST, parse_edits
 
 
-class FlipOptions(Settings):
+class FlipOptions(Decoding, Settings):
     """Find the smallest harmless change to each prompt that changes its answer.
 
     Example: kdps flip questions.txt --model HuggingFaceTB/SmolLM2-135M-Instruct --choices Yes,No --out runs/flips
@@ -26,7 +27,7 @@ class FlipOptions(Settings):
     everyday = (*Settings.everyday, "edits")
     chooses_rule = True
 
-    max_new_tokens: TokenLimit = 32
+    max_new_tokens: ReplyLimit = CHAT_TOKENS
     # Here it is stored, since it says what may change.
     template: Annotated[str | None, Use(metavar="TEXT", convert=unescaped, resume="same")] = Field(
         default=None, description=Settings.model_fields["template"].description
@@ -58,7 +59,7 @@ class FlipOptions(Settings):
 
     @property
     def compared_tokens(self) -> int:
-        return self.max_new_tokens if self.scores_choices else 1
+        return super().compared_tokens if self.scores_choices else 1
 
     @property
     def columns(self) -> list[str]:

@@ -51,7 +51,7 @@ class Flip(Question[FlipResult]):
         catalogue = Catalogue(prompt, settings, listing, is_continued=is_continued)
         trials = Trials(engine, settings, judge, prompt, row.choices, catalogue)
         given = ClosedSet(engine, prompt, row.choices).given(row.right) if settings.scores_choices else []
-        length = 1 if self._is_closed else settings.max_new_tokens
+        length = 1 if self._is_closed else contest.max_length
         return Plan(trials.stages, length, tokens=trials.own.tokens, given=given)
 
     def is_due(self, stored: FlipResult) -> bool:

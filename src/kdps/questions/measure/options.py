@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from kdps.options.base import Use, refuse_together
-from kdps.options.groups import Budget, Sampling, TopP
+from kdps.options.base import Options, Use, refuse_together
+from kdps.options.groups import Budget, Seed, refuse_zero
 from kdps.options.settings import Settings
 
 Draws: TypeAlias = Annotated[
@@ -19,7 +19,23 @@ Eta: TypeAlias = Annotated[
 ]
 
 
-class MeasureOptions(Sampling, Settings):
+class Drawn(Options):
+    """How the sampled method draws. Scores stay the model's raw ones, as in the paper."""
+
+    panel = "Sampling"
+    resume = "same"
+
+    top_p: float = Field(
+        default=0.9, ge=1e-9, le=1, description="Draw from the best tokens that hold this share."
+    )
+    top_k: int | None = Field(default=None, ge=1, description="Draw from this many best tokens.")
+    temperature: Annotated[float, BeforeValidator(refuse_zero)] = Field(
+        default=1.0, ge=1e-6, le=1e6, description="Divides the logits that tokens are drawn from."
+    )
+    seed: Seed = 0
+
+
+class MeasureOptions(Drawn, Settings):
     """Find each prompt's two most likely responses, and the gap between them.
 
     Example: kdps measure prompts.txt --model HuggingFaceTB/SmolLM2-135M --max-new-tokens 4 --out runs/first
@@ -44,7 +60,6 @@ class MeasureOptions(Sampling, Settings):
         description="paper: K = 2,500, top-p 0.9, 32 new tokens, 2,000 prompts cut to 64 characters.",
     )
     k: Draws = 2500
-    top_p: TopP = 0.9
     all_samples: Annotated[bool, Use(panel="Sampling")] = Field(
         default=False, description="Finish every draw, even those that can't matter."
     )

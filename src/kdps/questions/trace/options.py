@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 
 from kdps.errors import KdpsError
 from kdps.options.base import refuse_together
-from kdps.options.groups import Budget
+from kdps.options.groups import Budget, Decoding
 from kdps.options.settings import Settings, TokenLimit
 
 
-class TraceOptions(Settings):
+class TraceOptions(Decoding, Settings):
     """Follow a long response token by token, and find where it is nearest to changing.
 
     Example: kdps trace demo --limit 5 --model HuggingFaceTB/SmolLM2-135M-Instruct --out runs/trace
@@ -39,6 +39,10 @@ class TraceOptions(Settings):
         from kdps.questions.trace.question import Trace
 
         return Trace
+
+    @property
+    def judges_replies(self) -> bool:
+        return self.answer is not None
 
     @property
     def compared_tokens(self) -> int:

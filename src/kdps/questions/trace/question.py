@@ -16,7 +16,7 @@ from kdps.questions.trace.page import TracePage
 from kdps.questions.trace.result import TraceResult
 from kdps.questions.trace.summary import AROUND, STYLES, change_of_answer, coloured, named
 from kdps.questions.trace.tracing import Tracer, probed
-from kdps.runner.question import Hint, Plan, Question, Row, Span, Spelling
+from kdps.runner.question import USUAL_REPLY, Hint, Plan, Question, Row, Span, Spelling
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
 from kdps.store.manifest import Manifest
@@ -44,7 +44,7 @@ class Trace(Question[TraceResult]):
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings, before, given = self.settings, None, None
-        length = settings.max_new_tokens
+        length = contest.max_length
         if settings.response is not None:
             text = lookup(prompt.columns, settings.response)
             if not isinstance(text, str) or not text:
@@ -67,7 +67,7 @@ class Trace(Question[TraceResult]):
 
         longest, branches = length + settings.window - 1, settings.probe if rule else 0
         spelled = [Spelling("response", given)] if given else []
-        return Plan(stages, longest, longest * (2 + branches) // 2, before, spelled)
+        return Plan(stages, longest, min(longest, USUAL_REPLY) * (2 + branches) // 2, before, spelled)
 
     def columns(self) -> list[str]:
         names = ["budget", "level", "response", "response_tokens", "position", "trace"]

@@ -15,7 +15,7 @@ from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Decoded
 from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.result import Position, TraceResult
-from kdps.runner.races import answering, race_result, response_text
+from kdps.runner.races import answer_in, answering, race_result, response_text
 from kdps.search.contest import Contest, Ending
 from kdps.search.exact import ExactSearch
 from kdps.search.greedy import Fork, Greedy, follow_forks, tables_after
@@ -174,7 +174,10 @@ def probed(
 ) -> Stages[TraceResult]:
     """The result with its answer, and with the smallest gap at which greedy decoding would end at another."""
     response, positions = tuple(result.response_tokens or ()), result.trace or []
-    contest, answer = answering(contest, engine, rule), rule.answer(response_text(engine, response))
+    contest = answering(contest, engine, rule)
+    answer = answer_in(
+        engine, rule, response_text(engine, response), is_cut_off=result.best_ending == "length"
+    )
     gaps = {
         at: abs((positions[at]["logprob"] or 0.0) - contender.logprob) for at, contender in contenders.items()
     }
@@ -184,7 +187,7 @@ def probed(
     result = replace(result, answer=answer, probed=len(ends), nodes=nodes)
     for (at, _), end in ends.items():
         text = response_text(engine, end.tokens)
-        other = rule.answer(text)
+        other = answer_in(engine, rule, text, is_cut_off=end.is_cut_off)
         if other != answer:
             return replace(
                 result,

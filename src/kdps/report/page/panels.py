@@ -13,8 +13,8 @@ from kdps.options.groups import USUAL_EPSILON, Thresholds
 from kdps.report.frames import Frame
 from kdps.report.numbers import ratio
 from kdps.report.page.values import Column, Panel, as_text, column, json_numbers, json_texts
-from kdps.report.summary import advice
 from kdps.runner.run import Run
+from kdps.runner.summary import advice
 from kdps.store.records import Prompt, R, Result
 
 SHOWN = 120  # Characters of a prompt or a response in a sentence.

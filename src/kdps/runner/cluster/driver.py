@@ -119,7 +119,13 @@ def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
     while chunk := list(islice(work, min(max(left // (2 * workers), smallest), LARGEST_BLOCK))):
         indices, prompts = zip(*chunk, strict=True)
         block = PromptTable.of(prompts).table.append_column("index", pa.array(indices))
-        yield pa.table({"block": pa.array([pickle.dumps(block)], pa.large_binary())})
+        yield pa.table(
+            {
+                "block": pa.array(
+                    [pickle.dumps((block, [each.earlier for each in prompts]))], pa.large_binary()
+                )
+            }
+        )
         left -= len(chunk)
 
 

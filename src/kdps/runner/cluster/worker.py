@@ -3,7 +3,7 @@
 import pickle
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -57,11 +57,14 @@ class Worker:
         self._report, self._reported = Report(), time.monotonic()
 
     def __call__(self, row: pa.Table) -> pa.Table:
-        table = pickle.loads(row["block"][0].as_py())
+        table, earlier = pickle.loads(row["block"][0].as_py())
         indices = table["index"].to_pylist()
         self._block = indices[0]
         done = set(ray.get(self._ledger.done.remote(self._block)))
-        work = [job for job in zip(indices, PromptTable(table), strict=True) if job[0] not in done]
+        prompts = (
+            replace(prompt, earlier=own) for prompt, own in zip(PromptTable(table), earlier, strict=True)
+        )
+        work = [job for job in zip(indices, prompts, strict=True) if job[0] not in done]
         try:
             self._measure_block(self._runner, work)
         except KdpsError as error:

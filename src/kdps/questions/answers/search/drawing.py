@@ -1,43 +1,77 @@
-"""Draws from the mass that a proof left open. Draws share their prefixes, and end once their answer is settled."""
+"""Draws from the mass that a proof left open. Draws share their prefixes, and end once their answer is settled.
+
+Where a token would turn a "no" into a "yes", a draw may split: one branch takes that token and one avoids it, each
+weighted by its probability. That counts the chance of a yes, which varies much less than whether it came.
+"""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from statistics import fmean
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from kdps.arrays import Ints
 from kdps.models.interface import Draws, OpenPrompt, Query, Sampler
 from kdps.models.prefixes import Tokens
-from kdps.questions.answers.search.proof import Proof
+from kdps.questions.answers.search.goal import Reply
+from kdps.questions.answers.search.proof import Rest
 from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.search.dealing import random_numbers, seed_for
 from kdps.search.tasks import Stages, Step
 
-WIDEST_STEP = 384  # The longest prefixes go first, so this limits how many keys and values are held.
+LIVE_TOKENS = 12_288  # That the draws under way are expected to hold at their end.
+USUAL_LENGTH = 128  # Of a draw, until some are known.
 MOST_TRIES = 2**16  # For one node at a time.
+# A draw splits at tokens with at least the first share, if they have at most the second together. Past that,
+# the branch that avoids them would cost more than it tells.
+LEAST_SPLIT, MOST_SPLIT = 1 / 32, 0.5
+_EVENLY = (np.arange(1 / LEAST_SPLIT) * LEAST_SPLIT * 2**32).astype(
+    np.int64
+)  # Uniforms that meet all such tokens.
+_START, _NEXT, _RETRY, _PLAIN = range(4)  # The kinds of place that have random numbers.
+
+
+class Branch(NamedTuple):
+    """A response with its probability, and its `weight` in a draw. Its last `length` tokens were drawn."""
+
+    tokens: Tokens
+    closed: Closed
+    mass: float
+    length: int
+    weight: float
+
+
+Draw: TypeAlias = Sequence[Branch]
+"""Branches whose weights add up to 1. The first is picked by weight, and so is a plain draw."""
 
 
 class _Group(NamedTuple):
-    """The draws that have come to a prefix. Their next token is none of the `listed`, which leave a `share`."""
+    """The draws at a prefix, by number. Their next token is none of the `listed`, which leave a `share`."""
 
     prefix: Tokens
     mass: float
-    draws: int
     share: float = 1.0
     listed: frozenset[int] = frozenset()
+    draws: list[int] = []  # noqa: RUF012 - It is never changed.
+    node: int = 0
+    length: int = 1
+    attempt: int = 0
+    weight: float = 1.0
 
     @property
     def tries(self) -> int:
         """How many tokens to draw, of which the first that aren't listed count."""
-        enough = (self.draws + 3 * math.sqrt(self.draws * (1 - self.share))) / self.share
-        return max(self.draws, min(math.ceil(enough), MOST_TRIES))
+        count = len(self.draws)
+        enough = (count + 3 * math.sqrt(count * (1 - self.share))) / self.share
+        return max(count, min(math.ceil(enough), MOST_TRIES))
 
 
 class Drawing:
-    """Adds independent draws to the proof's tally.
+    """Independent `draws` from the `starts`, which follow the `kept` nodes of a proof, within a `budget` of nodes.
 
     The model answers `under` a sampler. One that can't must be given it as `blind`: it then draws by that sampler,
     but doesn't tell how likely a draw was.
@@ -47,85 +81,151 @@ class Drawing:
         self,
         prompt: OpenPrompt,
         reader: Reader,
-        proof: Proof,
+        starts: Sequence[Rest],
+        kept: Sequence[int],
         seed: int,
+        budget: int,
         under: Sampler | None,
         blind: Sampler | None,
+        *,
+        splits: bool = False,
     ) -> None:
-        self.nodes = 0
-        self._prompt, self._reader, self._proof = prompt, reader, proof
-        self._under, self._blind = under, blind
+        self.draws: list[Draw] = []
+        self.nodes, self.max_length = 0, reader.max_length
+        self.was_interrupted = False
+        self._prompt, self._reader, self._kept, self._budget = prompt, reader, kept, budget
+        self._under, self._blind, self._splits = under, blind, splits
         self._seed = seed_for(seed, prompt.tokens)
-        # Each prefix has its own stream, so where rounding turns one draw, the others stay as they are.
-        self._used: Counter[Tokens | None] = Counter()  # Of each stream. None is that of the starts.
-        # Sorted, so that the draws don't depend on the order in which a device lists children.
-        self._starts = sorted(
-            [
-                *(_Group(prefix, -mass, 0) for mass, prefix, _ in proof.frontier),
-                *(_Group(prefix, mass, 0, share, listed) for prefix, mass, _, share, listed in proof.rests),
-            ]
-        )
+        self._starts = [_Group(start.prefix, start.mass, start.share, start.listed) for start in starts]
 
-    def draw(self, count: int) -> Stages[None]:
-        """Make that many more draws, and finish them all."""
-        masses = np.array([start.mass * start.share for start in self._starts])
-        ends = masses.cumsum()
-        places = (self._unused_numbers(None, count) + 0.5) / 2**32 * ends[-1]
-        self._used[None] += count
-        chosen = Counter(ends.searchsorted(places).tolist())
-        waiting = [self._starts[at]._replace(draws=draws) for at, draws in chosen.items()]
-        while waiting:
-            waiting = sorted(_merged(waiting), key=lambda group: -len(group.prefix))
-            groups, waiting = waiting[:WIDEST_STEP], waiting[WIDEST_STEP:]
-            parents = [self._node(prefix) for prefix in dict.fromkeys(group.prefix[:-1] for group in waiting)]
-            tries = np.array([group.tries for group in groups])
+    @property
+    def affordable(self) -> int:
+        """How many more draws the budget should finish."""
+        return (self._budget - self.nodes) // min(2 * self._usual_length, self._reader.max_length)
+
+    def draw(self, total: int) -> Stages[None]:
+        """Draw until there are that many, or the budget is spent."""
+        while len(self.draws) < total and not self.was_interrupted:
+            affordable = self.affordable or int(
+                not self.draws and self._budget > 0 and self._reader.wants_whole
+            )
+            count = min(total - len(self.draws), LIVE_TOKENS // self._usual_length + 1, affordable)
+            if count < 1:
+                return
+            yield from self._finish(range(len(self.draws), len(self.draws) + count))
+
+    def redrawn(self, stored: Sequence[Reply]) -> Draw:
+        """A draw of an earlier round."""
+        branches = []
+        for reply in stored:
+            *prefix, last = reply["tokens"]
+            (closed,) = self._reader.children(tuple(prefix), [last])
+            branches.append(
+                Branch((*prefix, last), cast(Closed, closed), reply["p"], reply["length"], reply["weight"])
+            )
+        return branches
+
+    @property
+    def _usual_length(self) -> int:
+        if not self.draws:
+            return min(self._reader.max_length, USUAL_LENGTH)
+        return math.ceil(mean_length(self.draws))
+
+    def _finish(self, numbers: range) -> Stages[None]:
+        """Make the draws with these numbers side by side. Those that the budget interrupts are unfinished."""
+        finished: dict[int, list[Branch]] = defaultdict(list)
+        groups = list(self._started(numbers))
+        while groups and self.nodes + len(groups) <= self._budget:
+            uniforms = list(self._uniforms(groups, numbers.stop))
+            tries = np.array(list(map(len, uniforms)))
             query = Query(
                 self._prompt,
-                np.array([self._node(group.prefix) for group in groups]),
+                np.array([group.node for group in groups]),
                 Draws(self._blind or Sampler()),
                 tries,
                 np.full(len(groups), -np.inf),
-                np.concatenate([self._unused_numbers(group.prefix, group.tries) for group in groups]),
+                np.concatenate(uniforms),
                 self._under,
             )
-            step = Step(query, [*parents, *self._proof.nodes])
+            step = Step(query, self._kept)
             yield [step]
             self.nodes += len(groups)
             tokens, logprobs = step.children.tokens.tolist(), step.children.logprobs.tolist()
-            for group, (start, end) in zip(groups, pairwise([0, *tries.cumsum().tolist()]), strict=True):
-                waiting += self._dealt(group, tokens[start:end], logprobs[start:end])
+            groups = [
+                going_on
+                for group, (start, end) in zip(groups, pairwise([0, *tries.cumsum().tolist()]), strict=True)
+                for going_on in self._dealt(group, tokens[start:end], logprobs[start:end], finished)
+            ]
+        for group in groups:
+            closed = Closed(None, self._reader.decode(group.prefix), is_unfinished=True)
+            for number in group.draws:
+                finished[number].append(Branch(group.prefix, closed, 0.0, group.length, group.weight))
+            self.was_interrupted = True
+        picks = (random_numbers(self._seed, [_PLAIN], numbers.stop) + 0.5) / 2**32
+        self.draws += (_with_plain_first(finished[number], picks[number]) for number in numbers)
 
-    def _dealt(self, group: _Group, tokens: list[int], logprobs: list[float]) -> Iterator[_Group]:
-        """Count the draws that these next tokens close, and give the groups that go on."""
-        accepted = [at for at, token in enumerate(tokens) if token not in group.listed][: group.draws]
-        counts, lacking = Counter(tokens[at] for at in accepted), group.draws - len(accepted)
-        self._used[group.prefix] += len(tokens) if lacking else accepted[-1] + 1
-        if lacking:
-            yield group._replace(draws=lacking)
-        scores = dict(zip(tokens, logprobs, strict=True))
-        for (token, draws), reading in zip(
-            counts.items(), self._reader.children(group.prefix, counts), strict=True
-        ):
-            prefix = (*group.prefix, token)
-            mass = 0.0 if self._blind else group.mass * math.exp(scores[token])
-            if isinstance(reading, Closed):
-                self._proof.tally.meet(prefix, reading, mass, draws)
+    def _started(self, numbers: range) -> Iterator[_Group]:
+        ends = np.cumsum([start.mass * start.share for start in self._starts])
+        places = (
+            (random_numbers(self._seed, [_START], numbers.stop)[numbers.start :] + 0.5) / 2**32 * ends[-1]
+        )
+        chosen = defaultdict(list)
+        for number, at in zip(numbers, ends.searchsorted(places).tolist(), strict=True):
+            chosen[at].append(number)
+        for at, draws in chosen.items():
+            start = self._starts[at]
+            yield start._replace(draws=draws, node=int(self._prompt.prefixes.path(start.prefix)[-1]))
+
+    def _uniforms(self, groups: Sequence[_Group], total: int) -> Iterator[Ints]:
+        """Each draw has its own number at each depth, so where rounding turns one, the others stay as they are."""
+        depths = {len(group.prefix) for group in groups}
+        at_depth = {depth: random_numbers(self._seed, [_NEXT, depth], total) for depth in depths}
+        for group in groups:
+            if group.share < 1:
+                place = [_RETRY, group.draws[0], len(group.prefix), group.attempt]
+                yield random_numbers(self._seed, place, group.tries)
             else:
-                yield _Group(prefix, mass, draws)
+                own = at_depth[len(group.prefix)][group.draws]
+                yield np.concatenate([own, _EVENLY]) if self._splits else own
 
-    def _unused_numbers(self, prefix: Tokens | None, count: int) -> Ints:
-        place = [0] if prefix is None else [len(prefix) + 1, *prefix]
-        used = self._used[prefix]
-        return random_numbers(self._seed, place, used + count)[used:]
+    def _dealt(
+        self, group: _Group, tokens: list[int], logprobs: list[float], finished: dict[int, list[Branch]]
+    ) -> Iterator[_Group]:
+        """Add the branches that these next tokens close to the `finished`, and give the groups that go on."""
+        chances = dict(zip(tokens, map(math.exp, logprobs), strict=True))
+        turning = self._turning(group, chances) if self._splits and group.share == 1 else []
+        takers = {token: (group.draws, group.weight * chances[token]) for token in turning}
+        if self._splits and group.share == 1:
+            tokens, left = tokens[: len(group.draws)], 1 - sum(map(chances.__getitem__, turning))
+            group = group._replace(listed=frozenset(turning), share=left, weight=group.weight * left)
+        accepted = [token for token in tokens if token not in group.listed]
+        if len(accepted) < len(group.draws):
+            yield group._replace(draws=group.draws[len(accepted) :], attempt=group.attempt + 1)
+        for number, token in zip(group.draws, accepted, strict=False):
+            takers.setdefault(token, ([], group.weight))[0].append(number)
+        readings = self._reader.children(group.prefix, takers)
+        for (token, (draws, weight)), reading in zip(takers.items(), readings, strict=True):
+            prefix, mass = (*group.prefix, token), 0.0 if self._blind else group.mass * chances[token]
+            if isinstance(reading, Closed):
+                for number in draws:
+                    finished[number].append(Branch(prefix, reading, mass, group.length, weight))
+            else:
+                node = self._prompt.prefixes.grow(np.array([group.node]), np.array([token])).item()
+                yield _Group(prefix, mass, draws=draws, node=node, length=group.length + 1, weight=weight)
 
-    def _node(self, prefix: Tokens) -> int:
-        return int(self._prompt.prefixes.path(prefix)[-1])
+    def _turning(self, group: _Group, chances: Mapping[int, float]) -> list[int]:
+        """The tokens at which the group splits. No drawn number has a say in which they are."""
+        likely = [token for token, chance in chances.items() if chance > 1.01 * LEAST_SPLIT]
+        turning = self._reader.turning_to_yes(group.prefix, likely) if group.weight > MOST_SPLIT else []
+        return turning if sum(map(chances.__getitem__, turning)) <= MOST_SPLIT else []
 
 
-def _merged(groups: Iterable[_Group]) -> Iterable[_Group]:
-    """One group for each prefix. Draws that had to try again may come to one where others wait."""
-    merged: dict[Tokens, _Group] = {}
-    for group in groups:
-        earlier = merged.get(group.prefix)
-        merged[group.prefix] = group._replace(draws=group.draws + earlier.draws) if earlier else group
-    return merged.values()
+def mean_length(draws: Sequence[Draw]) -> float:
+    """About how many nodes a draw takes."""
+    return fmean(max(branch.length for branch in draw) for draw in draws)
+
+
+def _with_plain_first(branches: list[Branch], uniform: float) -> Draw:
+    ends = list(accumulate(branch.weight for branch in branches))
+    at = bisect_left(ends, uniform * ends[-1])
+    return [branches[at], *branches[:at], *branches[at + 1 :]]

@@ -10,10 +10,10 @@ import numpy as np
 
 from kdps.arrays import Floats
 from kdps.questions.answers.search.tally import Answer, Tally
+from kdps.theory.means import NEGLIGIBLE
 from kdps.theory.plans import DrawingPlan
 from kdps.theory.shares import ShareIntervals
 
-NEGLIGIBLE = 2e-4  # Less open mass than this gets no draws, and is shared out in proportion.
 TAIL_PARTS = 64  # The most that the open mass must be divided into, for the answers that only a draw meets.
 
 Leader: TypeAlias = Literal["proven", "likely", "open"]
@@ -34,6 +34,9 @@ class Estimates:
 
     `only` lists all answers, where that is known. The intervals are meant to become `width` wide. With a `plan`,
     the draws must be where it stops.
+
+    Once it `is_final`, unfinished replies count in every upper bound, and intervals are widened to hold the unbiased
+    estimates. More draws would undo neither, so the width that ends the drawing is that without them.
     """
 
     def __init__(
@@ -43,13 +46,16 @@ class Estimates:
         width: float,
         confidence: float,
         plan: DrawingPlan | None = None,
+        *,
+        is_final: bool = False,
     ) -> None:
-        self._plan = plan
+        self._plan, self._only, self._is_final = plan, only, is_final
+        self._unfinished = (tally.unfinished, tally.unfinished_draws) if is_final else (0.0, 0)
         self._tally, self._width, self._confidence = tally, width, confidence
         self._draws = tally.draws.total()
         self.drawable = max(tally.open_mass - tally.dust, 0.0)
         self._shares = cache(self._intervals(two=len(only) == 2).interval)
-        self.any_other = self._odds(0.0, 0.0, 0.0 if only else tally.widest_reach(), 0)
+        self.any_other = self._odds(0.0, 0.0, 0.0 if only else tally.widest_reach(), 0, may_gain=not only)
         found = {answer: self._odds_of(answer) for answer in dict.fromkeys([*tally.examples, *only])}
         self._strays = set() if only else self._strays_among(found)
         self._under_second = self._under_the_race(found)
@@ -100,7 +106,14 @@ class Estimates:
         )
         reach = max(sum(tally.open.get(stem, 0.0) for stem in stems), 0.0)
         odds = self._odds(proven, found, reach, int(count), self._intervals(two=True))
-        return _holding(odds, sum(self.answers[answer].p for answer in answers if answer in self.answers))
+        return _holding(odds, self._unbiased(answers)) if self._is_final else odds
+
+    def _unbiased(self, answers: Collection[Answer]) -> float:
+        tally = self._tally
+        parts = (
+            tally.proven.get(each, 0.0) + tally.open_mass * tally.shares.get(each, 0.0) for each in answers
+        )
+        return min(sum(parts), 1.0)
 
     @property
     def _all(self) -> list[Odds]:
@@ -131,12 +144,11 @@ class Estimates:
 
     def _odds_of(self, answer: Answer) -> Odds:
         tally = self._tally
-        return self._odds(
-            tally.proven.get(answer, 0.0),
-            tally.found.get(answer, 0.0),
-            tally.reach(answer),
-            tally.draws[answer],
-        )
+        masses = tally.proven.get(answer, 0.0), tally.found.get(answer, 0.0), tally.reach(answer)
+        odds = self._odds(*masses, tally.draws[answer], may_gain=answer is not None)
+        if not (self._only and self._is_final):
+            return odds
+        return _holding(odds, min(max(self._unbiased([answer]), odds.proven_low), odds.proven_high))
 
     def _odds(
         self,
@@ -145,13 +157,19 @@ class Estimates:
         reach: float,
         count: int,
         intervals: ShareIntervals | DrawingPlan | None = None,
+        *,
+        may_gain: bool = True,
     ) -> Odds:
-        """The odds of an answer that `count` of the draws gave."""
-        least, most = (intervals.interval if intervals else self._shares)(count, self._draws)
-        proven_high = min(proven + max(reach, found), 1.0)
+        """The odds of an answer that `count` of the draws gave, and that unfinished replies `may_gain`."""
+        interval = intervals.interval if intervals else self._shares
+        unfinished, unfinished_draws = self._unfinished if may_gain else (0.0, 0)
+        least, most = interval(count, self._draws)
+        if unfinished_draws:
+            _, most = interval(count + unfinished_draws, self._draws)
+        proven_high = min(proven + unfinished + max(reach, found), 1.0)
         proven_low = min(proven + found, proven_high)
         low = max(proven + self.drawable * least, proven_low)
-        high = min(proven + self.drawable * most + self._tally.dust, proven_high)
+        high = min(proven + unfinished + self.drawable * most + self._tally.dust, proven_high)
         if low > high:  # The draws were unlucky, and the proof shows it.
             low, high = proven_low, proven_high
         p = proven + self.drawable * count / max(self._draws, 1)

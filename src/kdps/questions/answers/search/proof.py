@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -53,12 +53,25 @@ class Proof:
         """The mass of the next node."""
         return -self.frontier[0][0] if self.frontier else 0.0
 
+    def open_parts(self, stems: Collection[str]) -> list[Rest]:
+        """The open mass with these stems, in an order that doesn't depend on how a device lists children."""
+        parts = [*(Rest(prefix, -mass, stem) for mass, prefix, stem in self.frontier), *self.rests]
+        return sorted(part for part in parts if part.stem in stems)
+
     def step(self, most: int) -> Stages[None]:
         """Expand up to that many of the heaviest prefixes."""
         least, chosen = self.heaviest / STEP_SPAN, [heapq.heappop(self.frontier)]
         while self.heaviest >= least and len(chosen) < min(most, 2 + len(self.nodes) // 3, WIDEST_STEP):
             chosen.append(heapq.heappop(self.frontier))
         yield from self._expand([Rest(prefix, -mass, stem) for mass, prefix, stem in chosen], 1)
+
+    def settle(self, least: float, most: int) -> Stages[None]:
+        """Expand up to that many prefixes of at least that mass which read as "yes". One more token settles most."""
+        reader, heavy = self._reader, sorted(entry for entry in self.frontier if -entry[0] >= least)
+        chosen = [entry for entry in heavy if reader.rule.answer(reader.decode(entry[1])) == "yes"][:most]
+        if chosen:
+            self.frontier = sorted(set(self.frontier) - set(chosen))
+            yield from self._expand([Rest(prefix, -mass, stem) for mass, prefix, stem in chosen], 1)
 
     def refine(self, most: int) -> Stages[None]:
         """List more children of up to that many prefixes, whose rests outweigh the next node."""
@@ -93,7 +106,7 @@ class Proof:
         (prefix, mass, stem, share, listed), tally, total = rest, self.tally, sum(chances)
         left = max(share - total, LEAST_REST)
         if left < DUST:
-            tally.dust += mass * left
+            tally.dust_by_stem[stem] += mass * left
         else:
             self.rests.append(Rest(prefix, mass, stem, left, listed.union(tokens)))
         tally.open[stem] -= mass * (share - left)

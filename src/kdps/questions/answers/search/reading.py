@@ -8,13 +8,19 @@ from kdps.grading.interface import Rule
 from kdps.grading.stops import before_stop, certain_part
 from kdps.models.prefixes import Tokens
 
+RECENT = 12  # Tokens that are read first, to see if a whole text is worth reading.
+
 
 class Closed(NamedTuple):
-    """A response that has ended, or a prefix whose answer no continuation can change."""
+    """A response that has ended, or a prefix whose answer no continuation can change.
+
+    One that kdps itself has ended `is_unfinished`. It has no answer, and might have had any.
+    """
 
     answer: str | None
     text: str
     is_cut_off: bool = False
+    is_unfinished: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Reader:
     stops: Sequence[str] = ()
     byte_tokens: Collection[int] = ()
     are_labels: bool = False  # A classifier's, which are whole at one token.
+    wants_whole: bool = False  # Whether the limit is kdps's, and no part of the deployment.
 
     def children(self, prefix: Tokens, tokens: Iterable[int], stem: str = "") -> Iterator[Closed | str]:
         """What each next token closes the prefix to, or else the stem of all the answers that it can still reach."""
@@ -49,10 +56,20 @@ class Reader:
             certain = certain_part(text, stops)
             if rule.is_settled and not is_byte and rule.is_settled(certain):
                 yield Closed(rule.answer(certain), text)
+            elif is_last and self.wants_whole:
+                yield Closed(None, text, is_cut_off=True, is_unfinished=True)
             elif is_last:
                 yield Closed(rule.answer(text), text, is_cut_off=not self.are_labels)
             else:
                 yield rule.stem(certain) if rule.stem and not is_byte else stem
+
+    def turning_to_yes(self, prefix: Tokens, tokens: Iterable[int]) -> list[int]:
+        """Some of the tokens with which the text so far would be a "yes", where it isn't one yet."""
+        end, bare = self.decode(prefix[-RECENT:]), self.rule.bare or self.rule
+        found = [t for t in tokens if t < len(self.pieces) and bare.answer(end + self.pieces[t]) == "yes"]
+        if not found or self.rule.answer(self.decode(prefix)) == "yes":
+            return []
+        return [token for token in found if self.rule.answer(self.decode((*prefix, token))) == "yes"]
 
     def whole(self, tokens: Tokens) -> tuple[Tokens, Closed] | None:
         """The tokens as far as their answer is open, and what closes it. None if nothing does."""

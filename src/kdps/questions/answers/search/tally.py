@@ -1,7 +1,7 @@
 """Where one prompt's probability has gone so far."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple, TypeAlias
 
 from kdps.models.prefixes import Tokens
@@ -27,12 +27,13 @@ class Tally:
 
     def __init__(self, stem: Callable[[str], str] | None = None) -> None:
         self.proven: dict[Answer, float] = defaultdict(float)
-        self.cut_off = 0.0  # Of the proven mass.
+        self.cut_off = self.unfinished = 0.0  # Of the proven mass.
         self.open: dict[str, float] = defaultdict(float)
-        self.dust = 0.0
+        self.dust_by_stem: dict[str, float] = defaultdict(float)
         self.examples: dict[Answer, Example] = {}
         self.draws: Counter[Answer] = Counter()
-        self.cut_off_draws = 0
+        self.cut_off_draws = self.unfinished_draws = 0
+        self.shares: dict[Answer, float] = {}  # Of the open mass, estimated without bias.
         self.found: dict[Answer, float] = defaultdict(float)  # Of responses met in the open mass.
         self._met: set[Tokens] = set()
         self._stem = stem
@@ -41,15 +42,34 @@ class Tally:
     def open_mass(self) -> float:
         return max(sum(self.open.values()), 0.0)
 
+    @property
+    def dust(self) -> float:
+        return sum(self.dust_by_stem.values())
+
+    def reaching(self, answers: Collection[str]) -> "Tally":
+        """A tally without draws of what is known of these answers, and of the open mass that can reach them."""
+        part, stems = Tally(self._stem), {stem for answer in answers for stem in self.stems_reaching(answer)}
+        part.unfinished, part._met = self.unfinished, set(self._met)
+        for own, whole, keys in (
+            (part.open, self.open, stems),
+            (part.dust_by_stem, self.dust_by_stem, stems),
+            (part.proven, self.proven, answers),
+            (part.found, self.found, answers),
+        ):
+            own.update({key: whole[key] for key in sorted(keys) if key in whole})
+        return part
+
     def prove(self, tokens: Tokens, closed: Closed, mass: float) -> None:
         self.proven[closed.answer] += mass
         self.cut_off += mass if closed.is_cut_off else 0.0
+        self.unfinished += mass if closed.is_unfinished else 0.0
         self._keep_example(tokens, closed, mass)
 
     def meet(self, tokens: Tokens, closed: Closed, mass: float, draws: int) -> None:
         """Count a response in the open mass, which that many draws gave."""
         self.draws[closed.answer] += draws
         self.cut_off_draws += draws if closed.is_cut_off else 0
+        self.unfinished_draws += draws if closed.is_unfinished else 0
         if tokens not in self._met:
             self._met.add(tokens)
             self.found[closed.answer] += mass

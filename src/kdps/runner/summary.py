@@ -4,14 +4,19 @@ import heapq
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kdps.escaping import counted, out_of
+from kdps.grading.defaults import rule_sentence
+from kdps.options.groups import Thresholds
 from kdps.runner.columns import stratum_of
-from kdps.runner.question import Hint, Question
-from kdps.runner.run import Run
+from kdps.runner.question import Hint, Question, sampler_sentence
 from kdps.store.records import Result
+
+if TYPE_CHECKING:
+    from kdps.runner.run import Run
 
 QUANTILES = {"min": 0.0, "10%": 0.1, "25%": 0.25, "median": 0.5, "75%": 0.75, "90%": 0.9, "max": 1.0}
 FAILURES_KEPT = 5
@@ -20,13 +25,14 @@ FAILURES_KEPT = 5
 class Summary:
     """A run's counts, from one pass that keeps only the `top` results nearest the boundary and the first failures."""
 
-    def __init__(self, run: Run, top: int, epsilon: float | None) -> None:
+    def __init__(self, run: "Run", top: int, epsilon: float | None) -> None:
         self._manifest, self._question = run.manifest, run.question
         self.epsilon = run.question.epsilon(epsilon)
         self.missing = run.manifest.prompt_count - len(run)
         self.statuses: Counter[str] = Counter()
         self.standings: Counter[str] = Counter()
         self.best_proven = 0  # Of the bounded.
+        self.nodes = 0
         self.failed: list[Result] = []
         self.strata: Counter[str | None] = Counter()
         self.correct: Counter[bool] = Counter()
@@ -47,6 +53,7 @@ class Summary:
 
     def _count(self, result: Result) -> Result:
         self.statuses[result.status] += 1
+        self.nodes += result.nodes
         self.best_proven += result.status == "bounded" and bool(result.gap_low)
         standing = self._question.standing(result)
         if standing:
@@ -64,6 +71,29 @@ class Summary:
         return result
 
 
+def summary_of(run: "Run") -> dict[str, Any]:
+    """The figures that `kdps show` prints. docs/run-format.md lists the keys."""
+    summary, manifest, question = Summary(run, 0, None), run.manifest, run.question
+    return {
+        "question": run.settings.command,
+        "model": manifest.model,
+        "prompts": manifest.prompt_count,
+        "measured": len(run) - run.failures,
+        "failed": run.failures,
+        **question.figures(run.scan(question.long_fields)),
+        "correct": summary.correct[True] if summary.correct else None,
+        "standings": dict(summary.standings or summary.statuses),
+        "gaps": summary.spread,
+        "ties": summary.ties,
+        "nodes": summary.nodes,
+        "answer": run.settings.rule,
+        "rule": rule_sentence(run.settings),
+        "sampler": sampler_sentence(run.settings, manifest.server),
+        "findings": list(question.findings(run.scan(), Thresholds())),
+        "hints": list(summary.advice()),
+    }
+
+
 def advice(question: Question[Result], results: Sequence[Result]) -> Iterator[str]:
     """The same as `Summary.advice`, for results that are at hand."""
     measured = [result for result in results if not result.error]
@@ -72,7 +102,7 @@ def advice(question: Question[Result], results: Sequence[Result]) -> Iterator[st
     )
 
 
-def cut_off_notice(run: Run, results: Sequence[Result]) -> str | None:
+def cut_off_notice(run: "Run", results: Sequence[Result]) -> str | None:
     """A notice, if most best responses are cut off, for the commands that print no summary of the run."""
     cut_off = sum(map(run.question.is_cut_off, results))
     if run.manifest.labels or 2 * cut_off <= len(results):

@@ -1,0 +1,79 @@
+"""The figures for all prompts of a run of `kdps answers`, as `run.summary` has them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, TypedDict, cast
+
+import numpy as np
+
+from kdps.questions.answers.mean import Parts
+from kdps.questions.answers.options import AnswersOptions
+from kdps.questions.answers.result import TRIES, MeanPart, OddsResult
+
+SIDES = {True: "above", False: "below", None: "undecided"}
+
+
+class OddsFigures(TypedDict):
+    """docs/answers.md defines each entry."""
+
+    mean_of: Literal["right", "yes"] | None
+    accuracy: float | None
+    accuracy_low: float | None
+    accuracy_high: float | None
+    population_low: float | None
+    population_high: float | None
+    noise_width: float | None
+    pass_at: dict[str, float]
+    draws: int
+    no_answer: float | None
+    cut_off: float | None
+    threshold: dict[str, int] | None
+
+
+def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompts: int) -> OddsFigures:
+    parts, sides = Parts(prompts, settings.confidence), Counter[bool | None]()
+    passes, masses, counted, draws = np.zeros(len(TRIES)), np.zeros(2), 0, 0
+    for result in (result for result in results if not result.error):
+        part = result.mean_part or _part_by_bounds(result, settings)
+        parts.add(result, part)
+        if part:
+            passes += np.array(part["passes"], dtype=float)  # One that is None makes the sum NaN.
+            counted += 1
+        sides[result.is_above(settings.threshold)] += 1
+        masses += result.no_answer or 0.0, result.cut_off or 0.0
+        draws += result.draws or 0
+    mean, measured = parts.mean(), sides.total()
+    accuracy, low, high, population_low, population_high = mean or [None] * 5
+    no_answer, cut_off = (masses / measured).tolist() if measured else [None] * 2
+    return OddsFigures(
+        mean_of="yes" if settings.counts_yes else None if settings.target is None else "right",
+        accuracy=accuracy,
+        accuracy_low=low,
+        accuracy_high=high,
+        population_low=population_low,
+        population_high=population_high,
+        noise_width=parts.noise_width() if mean else None,
+        pass_at={
+            str(k): float(total / counted)
+            for k, total in zip(TRIES, passes, strict=True)
+            if mean and total >= 0
+        },
+        draws=draws,
+        no_answer=no_answer,
+        cut_off=cut_off,
+        threshold=None if settings.threshold is None else {name: sides[side] for side, name in SIDES.items()},
+    )
+
+
+def _part_by_bounds(result: OddsResult, settings: AnswersOptions) -> MeanPart | None:
+    """The part of a result that has only its interval, as those of earlier releases do."""
+    p, low, high = result.p_right, result.p_right_low, result.p_right_high
+    for each in result.answers or () if settings.counts_yes else ():
+        if each["answer"] == "yes":
+            p, low, high = each["p"], each["low"], each["high"]
+    if low is None or high is None:
+        return None
+    p = p or 0.0
+    bounds = {"estimate": p, "least": low, "most": high, "below": p - low, "above": high - p}
+    nothing = dict.fromkeys(("open", "share", "unfinished", "spread", "draws", "asked", "length"), 0)
+    return cast(MeanPart, {"identity": result.index, **bounds, **nothing, "passes": [None] * len(TRIES)})

@@ -1,0 +1,167 @@
+"""The mean over all prompts, and how many draws each needs for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.arrays import Floats, Ints
+from kdps.questions.answers.result import MeanPart, OddsResult
+from kdps.questions.answers.search.goal import MOST_NODES, MOST_REPLIES
+from kdps.theory.means import Noise, draw_moments, drawing_noise, normal_quantile, population_interval
+
+FIRST_SHARE = 0.18  # Of the draws that the mean would need at worst, which the first round makes.
+AIM = 0.985  # Of the width. A round aims this much lower, so that fewer rounds follow it.
+RATE_STEP = 1.02
+_PART = np.dtype(
+    [
+        ("identity", np.int64),
+        *(
+            (name, np.float64)
+            for name in ("estimate", "open", "share", "unfinished", "least", "most", "below", "above")
+        ),
+        *((name, np.float32) for name in ("spread", "draws", "asked", "length", "nodes")),
+        *((name, np.bool_) for name in ("is_measured", "has_failed", "is_spent")),
+    ]
+)
+
+
+class Mean(NamedTuple):
+    """An estimate, its interval for these prompts, and that for prompts like these."""
+
+    estimate: float
+    low: float
+    high: float
+    population_low: float
+    population_high: float
+
+
+def first_rate(width: float, confidence: float, prompts: int) -> float:
+    """The first round's draws for each unit of a prompt's open mass."""
+    return FIRST_SHARE * (normal_quantile(confidence) / width) ** 2 / prompts
+
+
+class Parts:
+    """A few numbers for each prompt's latest result."""
+
+    def __init__(self, prompts: int, confidence: float) -> None:
+        self._all = np.zeros(prompts, _PART)
+        self._confidence, self._z = confidence, normal_quantile(confidence)
+
+    def add(self, result: OddsResult, part: MeanPart | None) -> None:
+        values = {**(part or {}), "nodes": result.nodes, "is_spent": bool(result.budget)}
+        values |= {"is_measured": bool(part), "has_failed": not part}
+        self._all[result.index] = tuple(values.get(name, 0) for name in _PART.names or ())
+
+    def mean(self) -> Mean | None:
+        """The mean of the prompts that are measured. Unfinished replies count as hits in the upper ends."""
+        parts, weights, _ = self._distinct()
+        if not len(parts):
+            return None
+        estimates = parts["estimate"]
+        lows = estimates - parts["below"]
+        highs = np.minimum(estimates + parts["open"] * parts["unfinished"] + parts["above"], 1)
+        masses, draws = parts["open"] * weights, np.maximum(parts["draws"], 1.0).astype(float)
+        down, _ = drawing_noise(masses, parts["share"], draws, parts["spread"]).reach(self._z)
+        _, up = drawing_noise(masses, parts["share"] + parts["unfinished"], draws, parts["spread"]).reach(
+            self._z
+        )
+        estimate = min(float(estimates @ weights), 1.0)
+        low = min(max(float(lows @ weights - down), float(parts["least"] @ weights)), estimate)
+        high = max(min(float(highs @ weights + up), float(parts["most"] @ weights), 1.0), estimate)
+        wide_low, _ = population_interval(lows, weights, self._confidence)
+        _, wide_high = population_interval(highs, weights, self._confidence)
+        return Mean(estimate, low, high, min(wide_low, low), max(wide_high, high))
+
+    def noise_width(self) -> float:
+        """The width that more draws would narrow."""
+        parts, weights, _ = self._distinct()
+        draws = np.maximum(parts["draws"], 1.0).astype(float)
+        masses = parts["open"] * weights
+        return min(
+            float(sum(drawing_noise(masses, parts["share"], draws, parts["spread"]).reach(self._z))),
+            float(masses.sum()),
+        )
+
+    def _distinct(self) -> tuple[NDArray[np.void], Floats, Ints]:
+        """The distinct measured prompts, their shares of all, and which each row is. Equal ones share their draws."""
+        measured = self._all[self._all["is_measured"]]
+        _, firsts, which, counts = np.unique(
+            measured["identity"], return_index=True, return_inverse=True, return_counts=True
+        )
+        return measured[firsts], counts / max(len(measured), 1), which
+
+
+class Rounds(Parts):
+    """Says how many draws each prompt needs for a mean of that `width`. Draws may be `limited`, as by default.
+
+    They go by the open mass. A prompt's number follows from the other prompts' draws, with its own taken to be as
+    uncertain as can be, so it doesn't depend on the draws that make its estimate.
+    """
+
+    def __init__(self, prompts: int, confidence: float, width: float, *, limited: bool) -> None:
+        super().__init__(prompts, confidence)
+        self._width, self._limited = width, limited
+
+    def record(self, result: OddsResult) -> None:
+        self.add(result, None if result.error else result.mean_part)
+
+    def wanted(self) -> Ints:
+        """For each prompt, the draws that it should have in all, or 0 if it has enough."""
+        parts, weights, which = self._distinct()
+        wanted = np.zeros(len(self._all), dtype=np.int64)
+        draws = self._draws(parts, weights, 1.0)
+        is_short = np.minimum(draws, self._most(parts)) > np.maximum(parts["asked"], parts["draws"] + 0.5)
+        wanted[self._all["is_measured"]] = np.where(is_short, draws, 0)[which]
+        return wanted
+
+    def nodes_so_far(self) -> float:
+        return float(self._distinct()[0]["nodes"].sum())
+
+    def nodes_in_all(self) -> float:
+        """About how many nodes all prompts will have taken after the last round, to judge by those so far."""
+        parts, weights, which = self._distinct()
+        scale = (len(self._all) - self._all["has_failed"].sum()) / max(len(which), 1)
+        more = (np.minimum(self._draws(parts, weights, scale), self._most(parts)) - parts["draws"]).clip(
+            min=0
+        )
+        return float(scale * (more @ parts["length"] + parts["nodes"].sum()))
+
+    def _most(self, parts: NDArray[np.void]) -> Floats:
+        """The draws beyond which each prompt won't go."""
+        limit = (
+            np.maximum(MOST_REPLIES, MOST_NODES // np.maximum(parts["length"], 1))
+            if self._limited
+            else np.inf
+        )
+        return np.where(parts["is_spent"] | (parts["draws"] == 0), parts["draws"], limit)
+
+    def _draws(self, parts: NDArray[np.void], weights: Floats, scale: float) -> Floats:
+        """The draws that each needs, if there are `scale` times as many prompts as these."""
+        masses, most = parts["open"] * weights / scale, self._most(parts)
+        have = np.maximum(parts["draws"], 1.0).astype(float)
+        variances, skews = draw_moments(masses, parts["share"], have, parts["spread"])
+
+        def widths(draws: Floats) -> Floats:
+            own, worst = variances / draws, masses**2 / 4 / np.maximum(draws - 1, 1)
+            skew = scale * np.sum(skews / draws**2) - skews / draws**2
+            down, up = Noise(scale * own.sum() - own + worst, skew, np.max(masses / draws)).reach(self._z)
+            return down + up
+
+        needed = np.zeros(len(parts))
+        if scale * masses.sum() <= self._width:
+            return needed
+        is_open = widths(have) > self._width
+        # Where the draws that the prompts need aren't whole numbers, each has its own point of rounding up.
+        rounding, rate = parts["identity"] % 1024 / 1024, 1 / np.max(masses / have)
+        while is_open.any():
+            rate *= RATE_STEP
+            asked = np.floor(rate * masses + rounding)
+            draws = np.maximum(np.minimum(asked, most), have)
+            needed[is_open] = asked[is_open]
+            # What no draw can narrow any more may leave the width out of reach.
+            can_grow = np.where(draws < most, variances + masses**2 / 4, 0) / draws
+            is_open &= (widths(draws) > AIM * self._width) & (
+                self._z**2 * scale * can_grow.sum() > (self._width / 8) ** 2
+            )
+        return needed
