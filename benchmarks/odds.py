@@ -169,7 +169,8 @@ def _mean(case: str, file: Path, model: str, device: str, seeds: int, **options:
     """The means over the seeds. The peer gets the draws of a normal interval as wide, with its variance known."""
     runs, prompts, limit = isolated(_timed_mean, file, model, device, seeds, **options)
     print(f"\n{case}", *runs[0].summary["findings"], sep="\n", flush=True)
-    seconds, tokens = (statistics.mean(run[at] for run in runs) for at in (0, 1))
+    seconds = statistics.mean(run.seconds for run in runs)
+    tokens = statistics.mean(run.tokens for run in runs)
     width = statistics.mean(run.summary["noise_width"] ** 2 for run in runs) ** 0.5
     variance = statistics.mean(run.variance for run in runs)
     draws = max(variance * (2 * normal_quantile(0.95) / width) ** 2, len(prompts))

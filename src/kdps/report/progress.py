@@ -31,7 +31,7 @@ class ProgressBar:
         self._started = self._logged = time.monotonic()
         self._counts_nodes = True
         self._measured: int | None = None  # In the first round, once another has begun.
-        self._foreseen: float | None = None  # Nodes.
+        self._foreseen = 0.0  # Nodes, of the rounds after the first.
 
     def __enter__(self) -> "ProgressBar":
         return self
@@ -54,7 +54,7 @@ class ProgressBar:
         """Each run of a command that makes several begins anew."""
         self._end(finished=True)
         self._total, self._before, self._done, self._nodes = total, done, done, 0
-        self._measured = self._foreseen = None
+        self._measured, self._foreseen = None, 0.0
         self._started = self._logged = time.monotonic()
         if self._shown and done:
             self._console.print(f"Resuming: {out_of(done, total)} done.")
@@ -77,8 +77,7 @@ class ProgressBar:
         self._nodes += nodes
         self._seconds = time.monotonic() - self._started
         if self._live:
-            done, total = (self._nodes, self._foreseen) if self._foreseen else (self._done, self._total)
-            self._bar.update(self._task, total=total, completed=done, description=self._status())
+            self._bar.update(self._task, total=self._total, completed=self._done, description=self._status())
         elif self._shown and time.monotonic() - self._logged >= LOG_EVERY:
             self._logged = time.monotonic()
             self._console.print(self._status())
@@ -95,10 +94,9 @@ class ProgressBar:
 
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
-        factor = (self._total - self._done) / new if new else None  # Of the time so far.
-        if self._foreseen and self._nodes:
-            factor = max(self._foreseen / self._nodes - 1, 0.02)
-        left = "-:--:--" if factor is None else timedelta(seconds=round(seconds * factor))
+        of_first_round = (self._total - self._done) / max(new, 1) if self._measured is None else 0
+        to_come = seconds * (of_first_round + self._foreseen / max(self._nodes, 1))
+        left = timedelta(seconds=round(to_come)) if new or self._measured else "-:--:--"
         rate = f"{counted(round(self._nodes / seconds), 'node')}/s, " if self._counts_nodes else ""
         task = "" if self._measured is None else "narrowing "
         return f"{task}{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left} left"

@@ -32,7 +32,7 @@ class Observer(Protocol):
         """Another round begins, in which that many prompts get more draws."""
 
     def foresee(self, nodes: float) -> None:
-        """The command will take about that many nodes in all."""
+        """The rounds after the first will still take about that many nodes."""
 
     def advance(self, prompts: int, nodes: int) -> None: ...
 
@@ -78,7 +78,6 @@ class Backlog:
         if outdated.any():
             observer.notify(redone(int(outdated.sum())))
 
-        self._stored_nodes = self._rounds.nodes_so_far() if self._rounds else 0.0
         observer.begin(len(prompts), len(prompts) - len(self))
         self._set_copies_aside()
 
@@ -92,7 +91,8 @@ class Backlog:
         if len(self):
             self._observer.narrow(len(self))
             self._set_copies_aside()
-            self._next_outlook = 0
+            self._observer.foresee(self._rounds.nodes_to_come())
+            self._recorded = self._next_outlook = 0
         return len(self) > 0
 
     def _set_copies_aside(self) -> None:
@@ -140,5 +140,5 @@ class Backlog:
         self._recorded += count
         if self._rounds and count and self._recorded >= self._next_outlook:
             self._next_outlook = self._recorded * 21 // 20  # An outlook goes through all prompts.
-            self._observer.foresee(self._rounds.nodes_in_all() - self._stored_nodes)
+            self._observer.foresee(self._rounds.nodes_to_come())
         self._observer.advance(count, nodes)

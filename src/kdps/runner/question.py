@@ -78,11 +78,8 @@ class Rounds(Protocol):
     def wanted(self) -> Ints:
         """For each prompt, the draws that it should have in all, or 0 if it has enough."""
 
-    def nodes_so_far(self) -> float:
-        """The nodes of the results that it has."""
-
-    def nodes_in_all(self) -> float:
-        """About how many nodes all prompts will have taken after the last round."""
+    def nodes_to_come(self) -> float:
+        """About how many nodes the rounds after the first will still take."""
 
 
 class Question(ABC, Generic[R]):
@@ -213,6 +210,10 @@ class Question(ABC, Generic[R]):
     def standing(self, result: R) -> str | None:
         """How far the result is known, as `kdps show` counts it, if not by its status."""
         return None
+
+    def has_firm_gap(self, result: R) -> bool:
+        """Whether the gap is known well enough to count in the table of gaps."""
+        return True
 
     def priority(self, result: R) -> tuple[float, ...] | None:
         """What `kdps show` sorts by, to list the lowest. None leaves the result out."""

@@ -66,7 +66,7 @@ class Summary:
             self.strata[stratum_of(result, self.epsilon, self._manifest)] += 1
         if result.correct is not None:
             self.correct[result.correct] += 1
-        if result.gap is not None:
+        if result.gap is not None and self._question.has_firm_gap(result):
             self._gaps.append(result.gap)
         return result
 

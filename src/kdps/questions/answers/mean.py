@@ -20,7 +20,7 @@ _PART = np.dtype(
             (name, np.float64)
             for name in ("estimate", "open", "share", "unfinished", "least", "most", "below", "above")
         ),
-        *((name, np.float32) for name in ("spread", "draws", "asked", "length", "nodes")),
+        *((name, np.float32) for name in ("spread", "draws", "asked", "length")),
         *((name, np.bool_) for name in ("is_measured", "has_failed", "is_spent")),
     ]
 )
@@ -49,7 +49,7 @@ class Parts:
         self._confidence, self._z = confidence, normal_quantile(confidence)
 
     def add(self, result: OddsResult, part: MeanPart | None) -> None:
-        values = {**(part or {}), "nodes": result.nodes, "is_spent": bool(result.budget)}
+        values = {**(part or {}), "is_spent": bool(result.budget)}
         values |= {"is_measured": bool(part), "has_failed": not part}
         self._all[result.index] = tuple(values.get(name, 0) for name in _PART.names or ())
 
@@ -115,17 +115,14 @@ class Rounds(Parts):
         wanted[self._all["is_measured"]] = np.where(is_short, draws, 0)[which]
         return wanted
 
-    def nodes_so_far(self) -> float:
-        return float(self._distinct()[0]["nodes"].sum())
-
-    def nodes_in_all(self) -> float:
-        """About how many nodes all prompts will have taken after the last round, to judge by those so far."""
+    def nodes_to_come(self) -> float:
+        """About how many nodes the rounds after the first will still take, to judge by the prompts so far."""
         parts, weights, which = self._distinct()
         scale = (len(self._all) - self._all["has_failed"].sum()) / max(len(which), 1)
         more = (np.minimum(self._draws(parts, weights, scale), self._most(parts)) - parts["draws"]).clip(
             min=0
         )
-        return float(scale * (more @ parts["length"] + parts["nodes"].sum()))
+        return float(scale * more @ parts["length"])
 
     def _most(self, parts: NDArray[np.void]) -> Floats:
         """The draws beyond which each prompt won't go."""

@@ -26,7 +26,7 @@ from kdps.questions.answers.search.narrowing import Narrowing
 from kdps.questions.answers.search.odds import OddsSearch
 from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.questions.answers.search.tally import Tally
-from kdps.questions.answers.summary import odds_findings, odds_rows
+from kdps.questions.answers.summary import WIDE, odds_findings, odds_rows
 from kdps.report.numbers import percent
 from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
 from kdps.runner.question import OVER_HALF, Hint, Plan, Question, Row, Spelling
@@ -164,6 +164,13 @@ class Answers(Question[OddsResult]):
     def standing(self, result: OddsResult) -> str | None:
         return _STANDINGS.get(result.leader or "")
 
+    def has_firm_gap(self, result: OddsResult) -> bool:
+        return (result.width or 0) <= WIDE
+
+    def priority(self, result: OddsResult) -> tuple[float, ...] | None:
+        """Among a few draws many answers tie, and those that came more often say more."""
+        return None if result.gap is None else (round(result.gap, 9), -(result.runner_up_logprob or 0.0))
+
     def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[str]:
         return odds_findings(self.figures(results), self.settings)
 
@@ -197,6 +204,12 @@ class Answers(Question[OddsResult]):
                 "choices that differ only in case, spacing or punctuation are added up as one answer. "
                 "To keep them apart, give --answer '(?s).+'.",
                 0,
+            )
+        if result.budget is None and settings.own_width is None and not self.has_firm_gap(result):
+            enough = "That is enough for the mean. " if settings.aim else ""
+            yield Hint(
+                f"the prompt's own odds rest on only a few draws. {enough}To sharpen them, run again with --width 0.2.",
+                OVER_HALF,
             )
         if result.budget is not None:
             yield Hint(

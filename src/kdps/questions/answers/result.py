@@ -163,7 +163,7 @@ def _with_race(result: OddsResult, tally: Tally, found: list[tuple[str, float]])
     (second, contender), example = found[1], tally.examples[found[1][0]]
     return replace(
         result,
-        gap=_lead(p, contender),
+        gap=max(_lead(p, contender), 0.0),
         potential=_lead(p, contender) ** 2,
         runner_up=example.text,
         runner_up_tokens=list(example.tokens),

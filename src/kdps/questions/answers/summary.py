@@ -1,8 +1,9 @@
 """The odds of answers in words, for `kdps show`."""
 
+import math
 from collections.abc import Iterator
 
-from kdps.escaping import quoted
+from kdps.escaping import counted, quoted
 from kdps.questions.answers.figures import OddsFigures
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
@@ -12,6 +13,7 @@ from kdps.theory.means import NEGLIGIBLE
 
 ANSWERS_SHOWN = 4
 SIDES = {True: "above", False: "below", None: "too close to"}
+WIDE = 0.25  # An interval that is wider says little.
 WORTH_TELLING = 0.005  # Of the probability.
 
 
@@ -36,7 +38,11 @@ def odds_rows(result: OddsResult, threshold: float | None) -> Iterator[Row]:
     ]:
         if p and p >= WORTH_TELLING:
             yield Row(percent(p), meaning)
-    yield Row("leader", result.leader or "open")
+    is_wide = (result.width or 0) > WIDE and result.draws
+    yield Row(
+        "leader",
+        (result.leader or "open") + (f", after {counted(result.draws or 0, 'draw')}" if is_wide else ""),
+    )
     right = right_text(result, threshold)
     if right:
         yield Row("right", right)
@@ -58,14 +64,14 @@ def is_only_bounded(p: float, low: float, high: float) -> bool:
 def estimate_text(p: float, low: float, high: float) -> str:
     """A probability with its interval. A lower bound never stands as the estimate."""
     if is_only_bounded(p, low, high):
-        return f"under {percent(high)}"
+        return _under(high)
     return percent(p) if percent(low) == percent(high) else f"{percent(p)} {_interval(low, high)}"
 
 
 def share_text(each: AnswerOdds) -> str:
     """One answer's probability, or its upper bound."""
     p, high = each["p"] or 0.0, each["high"]
-    return f"under {percent(high)}" if is_only_bounded(p, each["proven_low"], high) else percent(p)
+    return _under(high) if is_only_bounded(p, each["proven_low"], high) else percent(p)
 
 
 def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:
@@ -103,18 +109,14 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
     yield f"{subject}: {estimate_text(p, low, high)} on these prompts{meaning}."
     wide_low, wide_high = figures["population_low"] or 0.0, figures["population_high"] or 0.0
     if wide_high - wide_low < 1:
-        span = (
-            f"{percent(wide_low)} to {percent(wide_high)}"
-            if wide_low >= NEGLIGIBLE
-            else f"under {percent(wide_high)}"
-        )
+        span = _span(wide_low, wide_high) if wide_low >= NEGLIGIBLE else f"under {percent(wide_high)}"
         level = f"{settings.confidence * 100:g}%"
         yield f"On prompts like these: {span}. Both are {level} intervals, and this is the one to publish."
 
 
 def _answer_row(each: AnswerOdds) -> Row:
     share, intervals = share_text(each), f" {_interval(each['low'], each['high'])}"
-    if share.startswith("under"):
+    if share == _under(each["high"]):
         intervals = ""
     elif (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]):
         intervals = (
@@ -128,4 +130,15 @@ def _answer_row(each: AnswerOdds) -> Row:
 
 
 def _interval(low: float, high: float) -> str:
-    return f"({percent(low)} to {percent(high)})"
+    return f"({_span(low, high)})"
+
+
+def _span(low: float, high: float) -> str:
+    """An interval's ends. Where it is wide, their last digits say nothing."""
+    if high - low < WIDE:
+        return f"{percent(low)} to {percent(high)}"
+    return f"{math.floor(low * 100)}% to {math.ceil(high * 100 - 1e-9)}%"
+
+
+def _under(high: float) -> str:
+    return "unknown" if high > 0.999 else f"under {percent(high)}"

@@ -37,6 +37,8 @@ class Estimates:
 
     Once it `is_final`, unfinished replies count in every upper bound, and intervals are widened to hold the unbiased
     estimates. More draws would undo neither, so the width that ends the drawing is that without them.
+
+    It `is_rough` if it has only a few long replies. Each answer then gets its plain share of those.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Estimates:
         plan: DrawingPlan | None = None,
         *,
         is_final: bool = False,
+        is_rough: bool = False,
     ) -> None:
         self._plan, self._only, self._is_final = plan, only, is_final
         self._unfinished = (tally.unfinished, tally.unfinished_draws) if is_final else (0.0, 0)
@@ -57,12 +60,14 @@ class Estimates:
         self._shares = cache(self._intervals(two=len(only) == 2).interval)
         self.any_other = self._odds(0.0, 0.0, 0.0 if only else tally.widest_reach(), 0, may_gain=not only)
         found = {answer: self._odds_of(answer) for answer in dict.fromkeys([*tally.examples, *only])}
-        self._strays = set() if only else self._strays_among(found)
+        self._strays = set() if only or is_rough else self._strays_among(found)
         self._under_second = self._under_the_race(found)
         shared = self._adding_up(found)
         self.no_answer = shared.get(None)
         answers = ((answer, odds) for answer, odds in shared.items() if answer is not None)
-        self.answers = dict(sorted(answers, key=lambda item: (-item[1].p, item[0])))
+        self.answers = dict(
+            sorted(answers, key=lambda item: (-round(item[1].p, 12), -item[1].proven_low, item[0]))
+        )
 
     @property
     def unassigned(self) -> float:

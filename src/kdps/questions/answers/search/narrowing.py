@@ -34,11 +34,14 @@ class Narrowing:
         self._doubt = 0
 
     def estimates(self, *, is_final: bool = False) -> Estimates:
-        width = self._goal.width
+        goal, width, is_rough = self._goal, self._goal.width, False
         if self.draws and not self._narrows(self.draws):
             # Intervals are tightest at the width that they are made for.
             width = max(width, 3 * self.tally.open_mass / math.sqrt(self.fixed))
-        return Estimates(self.tally, self._only, width, self._goal.confidence, self._plan, is_final=is_final)
+            is_rough = mean_length(self.draws) > SHORT
+        return Estimates(
+            self.tally, self._only, width, goal.confidence, self._plan, is_final=is_final, is_rough=is_rough
+        )
 
     def width(self, estimates: Estimates) -> float:
         """That of the widest interval that it minds."""
