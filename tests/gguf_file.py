@@ -6,7 +6,7 @@ import gguf
 import torch
 
 
-def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2"):
+def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2", sampling=None):
     config, writer = model.config, gguf.GGUFWriter(path, "llama")
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
@@ -17,6 +17,8 @@ def write_gguf(path, model, tokenizer, pre_tokenizer="gpt-2"):
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
     _add_scaling(writer, model)
+    for name, value in (sampling or {}).items():
+        writer.add_float32(f"general.sampling.{name}", value)
 
     ids = range(config.vocab_size)
     names = [name or f"[unused {at}]" for at, name in enumerate(tokenizer.convert_ids_to_tokens(list(ids)))]

@@ -14,11 +14,11 @@ HOSTILE_DEFAULTS = "--temp 0.2 --top-k 2 --min-p 0.5 --repeat-penalty 2 --typica
 
 
 @contextmanager
-def started(*arguments):
+def started(*arguments, defaults=HOSTILE_DEFAULTS):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    flags = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 2 --ctx-size 1024 {HOSTILE_DEFAULTS}"
+    flags = f"--host 127.0.0.1 --port {port} --threads 1 --parallel 2 --ctx-size 1024 {defaults}"
     with subprocess.Popen([PROGRAM, *arguments, *flags.split()], stderr=subprocess.DEVNULL) as process:
         try:
             while not _is_ready(url := f"http://127.0.0.1:{port}"):

@@ -252,3 +252,14 @@ def test_what_ray_cannot_do_is_refused_before_it_starts(measure, model_folder, m
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(kdps.KdpsError, match=r"pip install 'ray\[data\]'"):
         measure(["x"], model_folder, workers=2)
+
+
+@pytest.mark.slow
+def test_workers_give_the_mean_that_one_process_does(model_folder):
+    options = {"answer": "contains:[aeiou]", "max_new_tokens": 10, "mean_width": 0.1, "progress": False}
+    alone, shared = (
+        kdps.answers(PROMPTS[:12], model_folder, **options, **more) for more in ({}, {"workers": 2})
+    )
+    assert alone.summary["draws"] == shared.summary["draws"] > 12 * 7  # More than the first round's.
+    for key in "accuracy", "accuracy_low", "accuracy_high", "population_high":
+        assert shared.summary[key] == pytest.approx(alone.summary[key], abs=1e-4)

@@ -188,7 +188,9 @@ class Question(ABC, Generic[R]):
         if self.settings.thinking:
             parts.append("thinking off" if self.settings.thinking == "off" else "given its greedy thought")
         elif self.manifest.starts_thinking:
-            parts.append("from the start of its thinking")
+            parts.append(
+                "thought included" if self.settings.whole_replies else "from the start of its thinking"
+            )
         runs_as = self.manifest.server or self.settings.dtype
         if self.manifest.dequantised:
             runs_as = f"dequantised to {runs_as}, which tests only its weights"
@@ -281,7 +283,9 @@ class Question(ABC, Generic[R]):
             yield Hint(
                 "the thought is empty: the model answered at once. It may not think, or a message tells it not to."
             )
-        elif not self.settings.thinking and (self.manifest.starts_thinking or opened_by(result.best or "")):
+        elif not (self.settings.thinking or self.settings.whole_replies) and (
+            self.manifest.starts_thinking or opened_by(result.best or "")
+        ):
             yield Hint(
                 "the response starts with the model's thinking. Give --thinking off or --thinking greedy."
             )

@@ -58,7 +58,7 @@ class RunSpec(ModelSpec):
     def open(self, notify: Notify) -> tuple[Engine, Manifest]:
         engine = self.checked(notify).engine(self.settings, self.created, notify)
         is_thinking = thinking.starts_thinking(engine)
-        if is_thinking:
+        if is_thinking and not engine.settings.whole_replies:
             notify(thinking.NOTICE)
         return engine, replace(self.manifest_of(engine), starts_thinking=is_thinking)
 

@@ -58,6 +58,8 @@ def dry_run_notice(engine: Engine, prompt: Prompt) -> str | None:
         return None
     if engine.settings.thinking == "greedy":
         return "In a run, the model's thought and then any --prefill follow each of these prompts."
+    if engine.settings.whole_replies:
+        return None
     if engine.tokenization.thought_left_open(prompt):
         return NOTICE
     if engine.tokenization.marks and engine.settings.chat:

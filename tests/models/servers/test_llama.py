@@ -1,9 +1,12 @@
 """Against a real llama-server, on a GGUF file made from the checkpoint that the local engine runs."""
 
 import re
+import string
 import subprocess
+from collections import Counter
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 import torch
@@ -83,6 +86,55 @@ def test_draws_follow_our_sampler_and_not_the_servers_defaults(url, model_folder
     assert record["best_logprob"] == pytest.approx(logprobs.max(), abs=0.02)
     (again,) = measure(["x"], model_folder, server=url, **options, **sampler)
     assert again["key_shares"] == record["key_shares"]
+
+
+def assert_counts_fit(counts, record):
+    odds = {each["answer"]: each["p"] for each in record["answers"] if each["p"]}
+    assert counts.keys() <= odds.keys()
+    assert len(odds) > 2
+    expected = np.array(list(odds.values())) * counts.total() / sum(odds.values())
+    assert chisquare([counts[answer] for answer in odds], expected).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("flags", "given"), [("", {}), ("--temp 2 --repeat-penalty 3", {"temperature": 2})])
+def test_the_llama_cpp_sampler_is_what_the_server_does_by_default(flags, given, tokenizer, tmp_path):
+    """The prompt is longer than the penalty's window, and its first tokens are likely ones."""
+    model, given = tiny_model(), given and given | {"repetition_penalty": 3}
+    model.lm_head.weight.data[[at for at in range(300) if not tokenizer.decode([at]).isascii()]] = 0
+    write_gguf(tmp_path / "tiny.gguf", model, tokenizer)
+    prompt = string.ascii_letters + "0 1 2 3 4 5 6 7 8 9 ! ? " * 2
+    with (
+        started("--model", tmp_path / "tiny.gguf", defaults=flags) as url,
+        httpx.Client(trust_env=False) as client,
+    ):
+        body = {"prompt": tokenizer.encode(prompt), "n_predict": 1, "return_tokens": True}
+        replies = [client.post(f"{url}/completion", json=body | {"seed": seed}).json() for seed in range(600)]
+    counts = Counter(tokenizer.decode(reply["tokens"]).encode().hex() for reply in replies)
+    options = {"max_new_tokens": 1, "width": 1e-4, "answer": lambda text, row: text.encode().hex()}
+    (record,) = kdps.answers([prompt], model, tokenizer=tokenizer, sampler="llama.cpp", **options, **given)
+    assert_counts_fit(counts, record)
+
+
+@pytest.mark.parametrize("sampler", ["raw", "llama.cpp"])
+def test_a_served_model_draws_with_every_value_in_the_samplers_order(sampler, url, model_folder):
+    values = {
+        "sampler": sampler,
+        "temperature": 2,
+        "top_k": 30,
+        "top_p": 0.8,
+        "min_p": 0.1,
+        "repetition_penalty": 3,
+    }
+    options = {
+        "max_new_tokens": 1,
+        "answer": lambda text, row: str(len(text.encode()) % 2) + text[-1:],
+        **values,
+    }
+    prompt = string.ascii_letters
+    (served,) = kdps.answers([prompt], model_folder, server=url, width=0.15, **options)
+    (local,) = kdps.answers([prompt], model_folder, width=1e-4, **options)
+    counts = Counter({each["answer"]: round(each["p"] * served["draws"]) for each in served["answers"]})
+    assert_counts_fit(counts, local)
 
 
 def test_a_prompt_too_long_for_a_slot_is_an_error_record(url, model_folder, measure):

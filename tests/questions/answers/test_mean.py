@@ -1,0 +1,211 @@
+"""The figures for a set, over many seeds, against exact values.
+
+The model's next token depends only on its last, so dynamic programming gives any pattern's probability.
+"""
+
+import json
+import math
+import re
+from collections import defaultdict
+
+import numpy as np
+import pytest
+import torch
+
+import kdps
+from kdps.runner.backlog import Backlog
+from scripted import CHAT_TOKENIZER, scripted
+from tiny import EOS, plain_logprobs, tiny_model, tiny_tokenizer
+
+LETTERS, LENGTH, SEEDS = "abcdef", 10, 200
+TOKENIZER = tiny_tokenizer()
+ALLOWED = [*TOKENIZER.convert_tokens_to_ids(list(LETTERS)), EOS]
+PROMPTS = [f"{n} {letter}." for n, letter in enumerate("abcd")]
+RARE, EVEN, USUAL = "abc", "a[bcd]", "[a-e]"
+
+
+def chain_model():
+    """It writes the letters, and stops after about one in twenty."""
+    model = tiny_model()
+    with torch.no_grad():
+        for layer in model.model.layers:
+            layer.self_attn.o_proj.weight.zero_()
+            layer.mlp.down_proj.weight.zero_()
+        model.model.norm.weight.fill_(1)
+        model.model.embed_tokens.weight[:, 0] = 3 * model.model.embed_tokens.weight.std()
+        model.lm_head.weight.normal_(std=0.06, generator=torch.Generator().manual_seed(0))
+        model.lm_head.weight[:, 0] = 0
+        model.lm_head.weight[EOS, 0] = -1.2
+    model.generation_config.suppress_tokens = sorted(set(range(model.config.vocab_size)) - set(ALLOWED))
+    return model
+
+
+MODEL = chain_model()
+
+
+def next_chances(tokens):
+    return plain_logprobs(MODEL, tokens)[-1, ALLOWED].softmax(0).tolist()
+
+
+def chance_of(pattern, prompt, length=LENGTH):
+    """The probability of a match within that many tokens, and that of neither a match nor an end."""
+    after = {letter: next_chances([token]) for letter, token in zip(LETTERS, ALLOWED, strict=False)}
+    after[""], going, found = next_chances(TOKENIZER.encode(prompt)), {"": 1.0}, 0.0
+    for _ in range(length):
+        longer = defaultdict(float)
+        for end, mass in going.items():
+            for letter, chance in zip(LETTERS, after[end[-1:]], strict=False):
+                if re.search(pattern, end + letter):
+                    found += mass * chance
+                else:
+                    longer[(end + letter)[-2:]] += mass * chance
+        going = longer
+    return found, sum(going.values())
+
+
+@pytest.fixture(scope="module")
+def answers():
+    with kdps.open(MODEL, tokenizer=TOKENIZER) as opened:
+
+        def run(prompts, pattern, **options):
+            rows = [{"prompt": prompt, "right": "yes"} for prompt in prompts]
+            usual = {"max_new_tokens": LENGTH, "target": "right", "progress": False}
+            return kdps.answers(rows, opened, answer=f"contains:{pattern}", **usual | options)
+
+        yield run
+
+
+def assert_unbiased(estimates, truth):
+    assert abs(np.mean(estimates) - truth) <= 3.3 * np.std(estimates) / math.sqrt(len(estimates)) + 2e-4
+
+
+@pytest.mark.parametrize(
+    ("pattern", "least", "most"), [(RARE, 0.003, 0.05), (EVEN, 0.2, 0.8), (USUAL, 0.9, 1)]
+)
+def test_the_mean_and_pass_at_k_are_unbiased_and_the_interval_holds(pattern, least, most, answers):
+    truths = np.array([chance_of(pattern, prompt)[0] for prompt in PROMPTS])
+    assert least < truths.mean() < most
+    runs = [answers(PROMPTS, pattern, mean_width=0.15, seed=seed) for seed in range(SEEDS)]
+    summaries = [run.summary for run in runs]
+    assert_unbiased([each["accuracy"] for each in summaries], truths.mean())
+    assert_unbiased([run[0]["p_right"] for run in runs], truths[0])
+    assert_unbiased([each["pass_at"]["2"] for each in summaries], np.mean(1 - (1 - truths) ** 2))
+    held = [
+        each["accuracy_low"] - 1e-6 <= truths.mean() <= each["accuracy_high"] + 1e-6 for each in summaries
+    ]
+    assert np.mean(held) >= 0.91  # 2.6 standard errors under 95%.
+    assert max(each["accuracy_high"] - each["accuracy_low"] for each in summaries) <= 0.15
+    assert summaries[0]["accuracy"] == pytest.approx(np.mean([record["p_right"] for record in runs[0]]))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options"),
+    [
+        (RARE, {"width": 0.1}),
+        (EVEN, {"width": 0.3}),
+        (RARE, {"threshold": 0.15}),
+        (RARE, {"max_new_tokens": 8}),
+    ],
+)
+def test_a_prompt_that_stops_on_its_own_draws_is_unbiased(pattern, options, answers):
+    """Equal prompts would share their draws, so each seed is another prompt that ends alike."""
+    prompts = [f"{n}." for n in range(5 * SEEDS)]
+    truth, _ = chance_of(pattern, prompts[0], options.get("max_new_tokens", LENGTH))
+    run = answers(prompts, pattern, **options)
+    assert len({record["draws"] for record in run}) > 1
+    assert_unbiased([record["p_right"] for record in run], truth)
+    assert np.mean([record["p_right_low"] <= truth <= record["p_right_high"] for record in run]) >= 0.935
+    assert_unbiased([result.mean_part["passes"][2] for result in run.results], 1 - (1 - truth) ** 10)
+
+
+def test_splitting_draws_leaves_less_noise_than_counting(answers):
+    run = answers([f"{n}." for n in range(100)], "ab", mean_width=0.05)
+    assert np.mean([result.mean_part["spread"] for result in run.results if result.mean_part["share"]]) < 0.5
+    assert run.summary["accuracy_low"] < chance_of("ab", "0.")[0] < run.summary["accuracy_high"]
+
+
+def test_pass_at_k_is_left_out_where_the_draws_are_too_few(answers):
+    assert list(answers([f"{n}." for n in range(300)], RARE).summary["pass_at"]) == ["2"]
+
+
+def test_equal_prompts_do_not_pass_for_independent_ones(answers):
+    one, many = (answers(["x."] * count, EVEN, mean_width=0.2).summary for count in (1, 50))
+    assert many["draws"] / 50 > one["draws"] / 2
+    assert (many["population_low"], many["population_high"]) == (0, 1)
+
+
+def test_the_default_limits_each_prompts_work_and_a_given_width_does_not(answers):
+    limited, given = (answers(PROMPTS[:1], RARE, **options) for options in ({}, {"mean_width": 0.02}))
+    assert limited[0]["nodes"] < 2600 < given[0]["nodes"]
+    assert given.summary["accuracy_high"] - given.summary["accuracy_low"] <= 0.02
+
+
+def test_ctrl_c_prints_the_interval_so_far_and_the_same_command_narrows_it(
+    answers, tmp_path, monkeypatch, capsys
+):
+    def interrupt(backlog):
+        raise KeyboardInterrupt
+
+    prompts = [f"{n}." for n in range(30)]
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Backlog, "next_round", interrupt)
+        answers(prompts, EVEN, mean_width=0.04, out=tmp_path)
+    before = kdps.load(tmp_path)
+    assert f"Expected accuracy: {before.summary['accuracy']:.1%} (" in capsys.readouterr().err
+    after = answers(prompts, EVEN, mean_width=0.04, out=tmp_path)
+    assert after.summary["noise_width"] <= 0.04 < before.summary["noise_width"]
+    assert after.summary == answers(prompts, EVEN, mean_width=0.04).summary
+    for old, new in zip(before.results, after.results, strict=True):
+        assert [draw[0]["tokens"] for draw in new.replies[: len(old.replies)]] == [
+            draw[0]["tokens"] for draw in old.replies
+        ]
+
+
+def test_a_reply_that_the_default_limit_ends_counts_only_towards_the_upper_bound(answers, monkeypatch):
+    monkeypatch.setattr("kdps.models.language.LINE_TOKENS", LENGTH)
+    prompts, (truth, unfinished) = [f"{n}." for n in range(100)], chance_of("ab", "0.")
+    rows = [{"prompt": prompt, "right": "yes"} for prompt in prompts]
+    run = kdps.answers(rows, MODEL, tokenizer=TOKENIZER, target="right", answer="contains:ab", progress=False)
+    whole, given = run.summary, answers(prompts, "ab").summary
+    assert whole["cut_off"] == whole["no_answer"] > unfinished - 0.05 > 0.2
+    assert whole["accuracy"] < truth + 0.03 < truth + unfinished < whole["accuracy_high"]
+    assert all(record["p_right_high"] >= record["p_right"] + record["cut_off"] - 0.3 for record in run)
+    assert given["no_answer"] == 0
+    assert given["accuracy_high"] < truth + 0.06
+
+
+def test_an_answer_that_comes_late_is_read_in_every_command():
+    model = scripted({"Sum?": " ".join(f"Add {n}." for n in range(1, 10)) + " That makes 45."})
+    rows, options = [{"prompt": "Sum?", "right": 45}], {"tokenizer": CHAT_TOKENIZER, "target": "right"}
+    assert kdps.answers(rows, model, **options)[0]["p_right"] > 0.9
+    assert kdps.answers(rows, model, max_new_tokens=32, **options)[0]["p_right"] < 0.1
+    assert kdps.flip(rows, model, max_tries=1, **options)[0]["correct"]
+    assert kdps.trace(rows, model, answer="final", probe=0, **options)[0]["correct"]
+
+
+def test_a_base_models_reply_ends_at_its_first_line_break_after_some_text():
+    model = scripted({"Peru?": "\n\nLima\nChile"})
+    asked = CHAT_TOKENIZER.apply_chat_template(
+        [{"role": "user", "content": "Peru?"}], tokenize=False, add_generation_prompt=True
+    )
+    options = {"tokenizer": CHAT_TOKENIZER, "chat": False, "progress": False}
+    assert kdps.answers([asked], model, **options)[0]["best_key"] == "lima"
+    assert kdps.flip([asked], model, max_tries=1, **options)[0]["best_key"] == "lima"
+    assert kdps.answers([asked], model, max_new_tokens=32, **options)[0]["best_key"] == "lima chile"
+
+
+def test_json_has_the_summary_and_a_bound_is_never_printed_as_an_estimate(cli, model_folder, tmp_path):
+    (tmp_path / "p.csv").write_text("prompt,right\nthe cat,zebra\nx,zebra\n")
+    options = "--model", model_folder, "--out", tmp_path / "run", "--max-new-tokens", 6, "--target", "right"
+    code, printed, _ = cli("answers", tmp_path / "p.csv", *options, "--answer", "contains-target", "--json")
+    summary = json.loads(printed)
+    assert code == 0
+    assert (
+        summary
+        == json.loads(cli("show", tmp_path / "run", "--json")[1])
+        == kdps.load(tmp_path / "run").summary
+    )
+    assert summary["accuracy"] == summary["accuracy_low"] == 0 < summary["accuracy_high"]
+    shown = cli("show", tmp_path / "run")[1]
+    assert f"Expected accuracy: under {summary['accuracy_high']:.1%} on these prompts" in shown
+    assert not re.search(r"\de-\d\d +\"", shown)
