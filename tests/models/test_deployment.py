@@ -60,7 +60,8 @@ def test_the_odds_are_those_of_the_generation_config(entries, given, tokenizer):
             truth[tokenizer.decode(tokens).encode().hex()] += float(first[a] * second[b])
     options = {"max_new_tokens": 2, "width": 1e-4, "answer": lambda text, row: text.encode().hex()}
     (record,) = kdps.answers(PROMPTS[:1], model, tokenizer=tokenizer, progress=False, **options, **given)
-    assert {each["answer"]: each["p"] for each in record["answers"]} == pytest.approx(truth, abs=2e-4)
+    found = {each["answer"]: each["p"] for each in record["answers"]}
+    assert dict.fromkeys(truth, 0) | found == pytest.approx(truth, abs=2e-4)
 
 
 def test_the_summary_says_where_each_value_came_from(tokenizer):
@@ -105,9 +106,8 @@ def test_greedy_decoding_obeys_the_generation_config_in_every_command(entries, t
     assert before != after
     assert [record["response_tokens"] for record in kdps.trace(PROMPTS, rival, **options)] == after
     assert [record["best_tokens"] for record in kdps.flip(PROMPTS, rival, max_tries=2, **options)] == after
-    assert [
-        record["response_tokens"] for record in kdps.trace(PROMPTS, rival, sampler="raw", **options)
-    ] == before
+    raw = [record["response_tokens"] for record in kdps.trace(PROMPTS, rival, sampler="raw", **options)]
+    assert raw == (after if "eos_token_id" in entries else before)  # A stop token stops under any sampler.
     for one, other, expected in (first, rival, after), (rival, first, before):
         found = kdps.diff(PROMPTS, one, {"other": other, "itself": one}, **options)
         texts = [row["rival_response"] for row in found["prompts"][: len(PROMPTS)]]

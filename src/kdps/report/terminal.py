@@ -9,9 +9,10 @@ from rich.text import Text
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
+from kdps.options.sampler_words import sampler_sentence
 from kdps.report.frames import Frame
 from kdps.report.numbers import percent
-from kdps.runner.question import Row, sampler_sentence
+from kdps.runner.question import Row
 from kdps.runner.run import Run
 from kdps.runner.summary import Summary
 from kdps.store.records import Result

@@ -14,14 +14,15 @@ from kdps.escaping import counted, quoted, visible
 from kdps.grading.choices import Choice, choices_of
 from kdps.grading.defaults import with_default_rule
 from kdps.grading.interface import NO_MATCH
+from kdps.grading.notices import open_target_notices
 from kdps.grading.rows import RowAnswers, row_answers
-from kdps.grading.rules import misspelling_notice, mistaken_targets_notice
-from kdps.grading.targets import READINGS, answers_in, choose_reading, is_literal, lists_several
+from kdps.grading.rules import misspelling_notice
+from kdps.grading.targets import READINGS, choose_reading
 from kdps.grading.thoughts import as_delivered, opened_by
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
-from kdps.options.groups import Decoding, Sampling, Thresholds
+from kdps.options.groups import Sampling, Thresholds
 from kdps.options.settings import Settings
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
@@ -153,7 +154,7 @@ class Question(ABC, Generic[R]):
                 raise KdpsError(
                     f"--target-as {reading} needs answers to count. Give --choices, or leave it out."
                 )
-            for notice in _open_target_notices(settings.rule or "", prompts, target):
+            for notice in open_target_notices(settings.rule or "", prompts, target):
                 notify(notice)
         elif reading == "auto":
             reading = choose_reading(self._targets_with_choices(prompts, target), notify)
@@ -340,48 +341,9 @@ class Question(ABC, Generic[R]):
         return [] if self.settings.target is None else ["correct", "margin", "margin_proven"]
 
 
-def sampler_sentence(settings: Settings, server: str | None = None) -> str | None:
-    """Which values the sampler has and where they came from, unless they make no difference to the question."""
-    if not isinstance(settings, Decoding) or settings.scores_choices:
-        return None
-    if not isinstance(settings, Sampling):
-        return settings.sampler_origin and f"Greedy decoding obeys: {settings.sampler_origin}."
-    if settings.sampler_origin is None:
-        reason = ", since its generation_config.json sets nothing" if settings.sampler == "model" else ""
-        is_raw = (settings.temperature, settings.top_k, settings.top_p) == (
-            1,
-            0,
-            1,
-        )  # An older run names no origin.
-        return f"Replies are drawn from the model's own distribution{reason}." if is_raw else None
-    order = "llama.cpp" if settings.sampler == "llama.cpp" else "vLLM" if server == "vLLM" else "transformers"
-    return f"Replies are drawn with {settings.sampler_origin}, in the order of {order}."
-
-
 def question_of(manifest: Manifest) -> Question[Result]:
     question: Question[Result] = manifest.settings.question_type()(manifest)
     return question
-
-
-def _open_target_notices(rule: str, prompts: PromptTable, column: str) -> Iterator[str]:
-    notice = mistaken_targets_notice(rule, _open_targets(prompts, column))
-    if notice:
-        yield notice
-    if any(lists_several(lookup(prompt.columns, column)) for prompt in prompts):
-        yield f"Where a cell of {column!r} holds ; or |, each of its parts counts as a right answer too."
-    cells = (lookup(prompt.columns, column) for prompt in prompts)
-    literal = next((str(cell) for cell in cells if is_literal(cell) and "[" in str(cell)[:2]), None)
-    if literal:
-        yield (
-            f"The target {quoted(literal, 40)} counts as one answer. To accept each of its items, "
-            "write them with ; between."
-        )
-
-
-def _open_targets(prompts: PromptTable, column: str) -> Iterator[str]:
-    for prompt in prompts:
-        with suppress(PromptError):  # That row fails later, with its reason.
-            yield from answers_in(lookup(prompt.columns, column))
 
 
 def _with_fork(response: str | None, shared: str | None, token: str | None, colour: str) -> list[Span]:

@@ -11,8 +11,9 @@ import numpy as np
 from kdps.escaping import counted, out_of
 from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
+from kdps.options.sampler_words import sampler_sentence
 from kdps.runner.columns import stratum_of
-from kdps.runner.question import Hint, Question, sampler_sentence
+from kdps.runner.question import Hint, Question
 from kdps.store.records import Result
 
 if TYPE_CHECKING:

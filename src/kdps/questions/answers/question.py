@@ -50,7 +50,7 @@ class Answers(Question[OddsResult]):
     result_type = OddsResult
     settings: AnswersOptions
     page = AnswersPage
-    due_fields = (*Question.due_fields, "nodes", "noise_width", "mean_part", "p_right_low", "p_right_high")
+    due_fields = (*Question.due_fields, "noise_width", "mean_part", "p_right_low", "p_right_high")
     long_fields = ("replies",)
     winner = "likeliest answer"
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kdps.escaping import counted, out_of
 from kdps.grading.defaults import rule_sentence
+from kdps.options.sampler_words import sampler_sentence
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.cases import Case, DiffRow
 from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, RivalFigures, figures_of
@@ -14,7 +15,6 @@ from kdps.questions.diff.gate import matches_nothing, objections
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import DiffResult
 from kdps.report.comparing import group_of
-from kdps.runner.question import sampler_sentence
 from kdps.runner.run import Run
 from kdps.store.manifest import Manifest
 

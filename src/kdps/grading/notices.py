@@ -1,0 +1,33 @@
+"""What a user should know about their targets before a run starts."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from kdps.cells import lookup
+from kdps.errors import PromptError
+from kdps.escaping import quoted
+from kdps.grading.rules import mistaken_targets_notice
+from kdps.grading.targets import answers_in, is_literal, lists_several
+from kdps.store.prompt_table import PromptTable
+
+
+def open_target_notices(rule: str, prompts: PromptTable, column: str) -> Iterator[str]:
+    """Notices about how the targets in `column` are read, where there are no choices."""
+    notice = mistaken_targets_notice(rule, _open_targets(prompts, column))
+    if notice:
+        yield notice
+    if any(lists_several(lookup(prompt.columns, column)) for prompt in prompts):
+        yield f"Where a cell of {column!r} holds ; or |, each of its parts counts as a right answer too."
+    cells = (lookup(prompt.columns, column) for prompt in prompts)
+    literal = next((str(cell) for cell in cells if is_literal(cell) and "[" in str(cell)[:2]), None)
+    if literal:
+        yield (
+            f"The target {quoted(literal, 40)} counts as one answer. To accept each of its items, "
+            "write them with ; between."
+        )
+
+
+def _open_targets(prompts: PromptTable, column: str) -> Iterator[str]:
+    for prompt in prompts:
+        with suppress(PromptError):  # That row fails later, with its reason.
+            yield from answers_in(lookup(prompt.columns, column))

@@ -1,0 +1,19 @@
+"""A run's sampler, in words."""
+
+from kdps.options.groups import Decoding, Sampling
+from kdps.options.settings import Settings
+
+
+def sampler_sentence(settings: Settings, server: str | None = None) -> str | None:
+    """Which values the sampler has and where they came from, unless they make no difference to the question."""
+    if not isinstance(settings, Decoding) or settings.scores_choices:
+        return None
+    if not isinstance(settings, Sampling):
+        return settings.sampler_origin and f"Greedy decoding obeys: {settings.sampler_origin}."
+    if settings.sampler_origin is None:
+        reason = ", since its generation_config.json sets nothing" if settings.sampler == "model" else ""
+        # An older run names no origin, whatever its values.
+        is_raw = (settings.temperature, settings.top_k, settings.top_p) == (1, 0, 1)
+        return f"Replies are drawn from the model's own distribution{reason}." if is_raw else None
+    order = "llama.cpp" if settings.sampler == "llama.cpp" else "vLLM" if server == "vLLM" else "transformers"
+    return f"Replies are drawn with {settings.sampler_origin}, in the order of {order}."
