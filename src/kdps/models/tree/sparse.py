@@ -16,6 +16,7 @@ from kdps.arrays import Ints
 
 SHORT = 72  # Slots in a path.
 FEW = 8  # Rows.
+LEAST_FILLED = 0.85  # Of a long row's padded path.
 
 
 def share_little(paths: NDArray[np.int32], lengths: Ints) -> bool:
@@ -25,6 +26,17 @@ def share_little(paths: NDArray[np.int32], lengths: Ints) -> bool:
     return len(np.unique(halfway)) > len(paths) / 2
 
 
+def _by_length(lengths: Ints) -> list[Ints]:
+    """The rows in groups that can be padded to one length with little waste, each with its longest first."""
+    left, groups = np.argsort(-lengths, kind="stable"), []
+    while len(left):
+        longest = lengths[left[0]]
+        count = np.count_nonzero(lengths[left] >= LEAST_FILLED * longest) if longest > SHORT else len(left)
+        groups.append(left[:count])
+        left = left[count:]
+    return groups
+
+
 class SparsePlan:
     """Which entries of the pool each query head of each row attends to. It serves all layers that are alike."""
 
@@ -32,36 +44,47 @@ class SparsePlan:
         self, paths: NDArray[np.int32], lengths: Ints, heads: int, keys: Tensor, window: int | None
     ) -> None:
         capacity, key_heads, _ = keys.shape
-        (rows, longest), hidden = paths.shape, paths < 0
-        slots = np.where(hidden, paths[:, :1], paths) * np.int64(key_heads)
-        if window is not None:
-            hidden = hidden | (np.arange(longest) < lengths[:, None] - window)
-        entries = (
-            slots[:, None] + (np.arange(heads) // (heads // key_heads))[:, None]
-        )  # [rows, heads, longest]
-        self._entries = torch.from_numpy(entries).flatten()
-        self._starts = torch.arange(0, rows * heads * longest + 1, longest)
-        mask = torch.from_numpy(np.where(hidden, np.float32(-np.inf), np.float32(0)).repeat(heads, axis=0))
+        key_head = np.arange(heads) // (heads // key_heads)
+        groups, entries, masks = _by_length(lengths), [], []
+        for rows in groups:
+            own = paths[rows, : lengths[rows[0]]]
+            hidden = own < 0
+            slots = np.where(hidden, own[:, :1], own) * np.int64(key_heads)
+            if window is not None:
+                hidden |= np.arange(own.shape[1]) < lengths[rows, None] - window
+            entries.append((slots[:, None] + key_head[:, None]).reshape(-1, own.shape[1]))
+            masks.append(np.where(hidden, np.float32(-np.inf), np.float32(0)).repeat(heads, axis=0))
+
+        self._order = torch.from_numpy(np.concatenate(groups))
+        self._restore = self._order.argsort()
+        self._entries = torch.from_numpy(np.concatenate(entries, axis=None))
+        widths = np.concatenate([[0], *(np.full(*each.shape) for each in entries)])
+        self._starts = torch.from_numpy(widths.cumsum())
         with warnings.catch_warnings(action="ignore"):  # That sparse tensors are in beta.
             self._mask = torch.sparse_csr_tensor(
                 self._starts,
                 self._entries,
-                mask.flatten(),
-                (rows * heads, capacity * key_heads),
+                torch.from_numpy(np.concatenate(masks, axis=None)),
+                (len(paths) * heads, capacity * key_heads),
                 check_invariants=False,
             )
+        self._sizes = [each.size for each in entries]
+        self._weights = torch.empty(len(self._entries))
+        parts = self._weights.split_with_sizes(self._sizes)
+        self._group_weights = [part.view(each.shape) for part, each in zip(parts, entries, strict=True)]
 
     def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         """Outputs [rows, heads, size] for a query of that shape, from keys and values [slots, key heads, size]."""
-        queries = query.flatten(0, 1)
+        queries = query.index_select(0, self._order).flatten(0, 1)
         scores = torch.sparse.sampled_addmm(self._mask, queries, keys.flatten(0, 1).T, alpha=scale).values()
-        weights = scores.view(len(queries), -1).softmax(dim=1).view(-1)
+        for part, weights in zip(scores.split_with_sizes(self._sizes), self._group_weights, strict=True):
+            torch.softmax(part.view_as(weights), dim=1, out=weights)
         outputs = embedding_bag(
             self._entries,
             values.flatten(0, 1),
             self._starts,
             mode="sum",
-            per_sample_weights=weights,
+            per_sample_weights=self._weights,
             include_last_offset=True,
         )
-        return outputs.view(*query.shape[:2], -1)
+        return outputs.view(*query.shape[:2], -1).index_select(0, self._restore)
