@@ -69,7 +69,7 @@ class _Stopwatch(ProgressBar):
         self.rates.append(matrix_rate(self.model.device))
         self.start = self._sampled = time.perf_counter()
 
-    def advance(self, prompts: int, nodes: int) -> None:
+    def advance(self, finished: Sequence[int], nodes: int) -> None:
         if (paused := time.perf_counter()) - self._sampled > RATE_EVERY:
             self.rates.append(matrix_rate(self.model.device))
             self._sampled = time.perf_counter()

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import typer
@@ -23,7 +24,7 @@ class _Clock(ProgressBar):
         self.first = self.last = 0.0
         self.nodes = 0
 
-    def advance(self, prompts: int, nodes: int) -> None:
+    def advance(self, finished: Sequence[int], nodes: int) -> None:
         self.nodes += nodes if self.first else 0
         self.last = time.perf_counter()
         self.first = self.first or self.last

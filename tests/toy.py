@@ -15,6 +15,8 @@ from kdps.search.scheduler import run_searches
 class Toy:
     """Each prefix has its own random distribution. A higher `sharpness` makes them more peaked."""
 
+    live_tokens = np.inf
+
     def __init__(self, vocabulary=5, sharpness=1.5, seed=0, batch_size=64, lookahead=0):
         self.vocabulary, self.batch_size, self.lookahead = vocabulary, batch_size, lookahead
         self.asked, self.batches, self.open_prompts = [], [], set()

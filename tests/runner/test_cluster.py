@@ -214,8 +214,8 @@ def test_diff_on_a_ray_with_a_gpu_gives_what_one_process_does(model_folder, tmp_
     )
 
 
-def _stop_once_any_is_done(bar, prompts, nodes):
-    if prompts:
+def _stop_once_any_is_done(bar, finished, nodes):
+    if finished:
         raise KeyboardInterrupt
 
 

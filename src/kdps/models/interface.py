@@ -138,6 +138,10 @@ class Model(Protocol):
     def lookahead(self) -> int:
         """How many batches it can run on its own while the caller prepares another."""
 
+    @property
+    def live_tokens(self) -> float:
+        """How many tokens the paths of a batch may hold, so that none is forgotten before the next."""
+
     def has_room(self, tokens: int) -> bool:
         """Whether prompts of that many tokens can join those under way without crowding them."""
 

@@ -1,6 +1,8 @@
 """Progress and notices, on standard error."""
 
+import math
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from types import TracebackType
 
@@ -32,6 +34,7 @@ class ProgressBar:
         self._counts_nodes = True
         self._measured: int | None = None  # In the first round, once another has begun.
         self._foreseen = 0.0  # Nodes, of the rounds after the first.
+        self._of_finished = self._of_earlier_rounds = 0  # Nodes.
 
     def __enter__(self) -> "ProgressBar":
         return self
@@ -54,7 +57,7 @@ class ProgressBar:
         """Each run of a command that makes several begins anew."""
         self._end(finished=True)
         self._total, self._before, self._done, self._nodes = total, done, done, 0
-        self._measured, self._foreseen = None, 0.0
+        self._measured, self._foreseen, self._of_finished = None, 0.0, 0
         self._started = self._logged = time.monotonic()
         if self._shown and done:
             self._console.print(f"Resuming: {out_of(done, total)} done.")
@@ -68,12 +71,14 @@ class ProgressBar:
     def narrow(self, prompts: int) -> None:
         self._measured = max(self._measured or self._done - self._before, prompts)
         self._total, self._before, self._done = prompts, 0, 0
+        self._of_earlier_rounds = self._nodes
 
     def foresee(self, nodes: float) -> None:
         self._foreseen = nodes
 
-    def advance(self, prompts: int, nodes: int) -> None:
-        self._done += prompts
+    def advance(self, finished: Sequence[int], nodes: int) -> None:
+        self._done += len(finished)
+        self._of_finished += sum(finished)
         self._nodes += nodes
         self._seconds = time.monotonic() - self._started
         if self._live:
@@ -92,11 +97,22 @@ class ProgressBar:
             done = f"Measured {prompts} in {self._seconds:,.1f} s"
             self._console.print(f"{done}{nodes if self._counts_nodes else ''}.")
 
+    def _work_left(self) -> float:
+        """As a multiple of the work so far."""
+        new, due, nodes = self._done - self._before, self._total - self._done, max(self._nodes, 1)
+        if self._measured is not None:
+            in_round = self._nodes - self._of_earlier_rounds
+            return max(self._foreseen - in_round, self._foreseen * due / self._total) / nodes
+        # Many prompts are under way at once, and the cheap ones finish first. So their mean is too low, while all
+        # nodes for each finished prompt are too high. The geometric mean of the two is near the truth.
+        finished_share = min(self._of_finished / nodes, 1) or 1
+        each = math.sqrt(finished_share) / new
+        return max(each * (new + due) - 1, each * due / 4) + self._foreseen / nodes
+
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
-        of_first_round = (self._total - self._done) / max(new, 1) if self._measured is None else 0
-        to_come = seconds * (of_first_round + self._foreseen / max(self._nodes, 1))
-        left = timedelta(seconds=round(to_come)) if new or self._measured else "-:--:--"
+        is_known = new or self._measured
+        left = timedelta(seconds=round(seconds * self._work_left())) if is_known else "-:--:--"
         rate = f"{counted(round(self._nodes / seconds), 'node')}/s, " if self._counts_nodes else ""
         task = "" if self._measured is None else "narrowing "
         return f"{task}{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left} left"

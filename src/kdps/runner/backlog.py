@@ -32,9 +32,10 @@ class Observer(Protocol):
         """Another round begins, in which that many prompts get more draws."""
 
     def foresee(self, nodes: float) -> None:
-        """The rounds after the first will still take about that many nodes."""
+        """The rounds after the first will take about that many nodes, from the latest one's start on."""
 
-    def advance(self, prompts: int, nodes: int) -> None: ...
+    def advance(self, finished: Sequence[int], nodes: int) -> None:
+        """A batch has expanded that many nodes. It `finished` some prompts, which took these numbers in all."""
 
 
 Work: TypeAlias = tuple[int, Prompt]
@@ -92,7 +93,6 @@ class Backlog:
             self._observer.narrow(len(self))
             self._set_copies_aside()
             self._observer.foresee(self._rounds.nodes_to_come())
-            self._recorded = self._next_outlook = 0
         return len(self) > 0
 
     def _set_copies_aside(self) -> None:
@@ -126,19 +126,19 @@ class Backlog:
 
     def record(self, nodes: int, finished: Sequence[Finished]) -> None:
         """Store the finished results. One that arrives twice, as after a worker's death, is stored once."""
-        count = 0
+        spent = []
         for original, result, embedding in finished:
             if self._due[original]:
                 self._due[original] = False
                 for index in original, *self._copies.pop(original, ()):
-                    count += 1
+                    spent.append(result.nodes if index == original else 0)
                     if result.error is None or result.error != self._errors.get(index):
                         self._writer.add(replace(result, index=index), embedding)
                     if self._rounds:
                         self._rounds.record(replace(result, index=index))
         self._writer.save_if_due()
-        self._recorded += count
-        if self._rounds and count and self._recorded >= self._next_outlook:
+        self._recorded += len(spent)
+        if self._rounds and self._wanted is None and self._recorded > self._next_outlook:
             self._next_outlook = self._recorded * 21 // 20  # An outlook goes through all prompts.
             self._observer.foresee(self._rounds.nodes_to_come())
-        self._observer.advance(count, nodes)
+        self._observer.advance(spent, nodes)

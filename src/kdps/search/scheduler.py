@@ -22,25 +22,31 @@ def run_searches(
     """After each batch, yield how many nodes it expanded and the tasks that it finished.
 
     Older tasks go first, and new prompts are admitted only into the room that they leave, so few large trees
-    are held at a time. `reserve` is how many tokens a task is known to need beyond its prompt. While a device
-    runs one batch, the next is made up of other tasks.
+    are held at a time. `reserve` is how many tokens a task is expected to need beyond its prompt. Where tasks
+    outgrow the model's cache all the same, the youngest wait. While a device runs one batch, the next is made up
+    of other tasks.
     """
     waiting = iter(prompts)
     ahead = next(waiting, None)
     active: dict[T, Tag] = {}
+    own_tokens: dict[T, int] = {}  # Of an active task's prompt, which it doesn't share with the one before.
     running: deque[tuple[list[T], Pending]] = deque()
     previous: Tokens = ()  # The last prompt to be admitted, whose beginning the next needn't read again.
     while active or ahead is not None:
         busy = {task for tasks, _ in running for task in tasks}
         batch: list[T] = []
-        size = 0
-        for task in active:
+        size = held = promised = 0
+        for task, tag in active.items():
+            grown = _path_tokens(task)
+            held += own_tokens[task] + grown
+            promised += max(reserve(tag) - grown, 0)
+            if held > model.live_tokens and (batch or busy):
+                break
             nodes = 0 if task in busy else _nodes(task)
             if task not in busy and (size + nodes <= model.batch_size or not batch):
                 batch.append(task)
                 size += nodes
 
-        promised = sum(map(reserve, active.values()))
         while ahead is not None and len(batch) + len(busy) == len(active):
             tag, tokens = ahead
             unread = (
@@ -52,7 +58,7 @@ def run_searches(
             if active and (size >= model.batch_size or not model.has_room(promised)):
                 break
             task = start(tag, model.open(tokens))
-            active[task] = tag
+            active[task], own_tokens[task] = tag, unread
             batch.append(task)
             size += unread + _nodes(task) - 1
             previous, ahead = tokens, next(waiting, None)
@@ -68,8 +74,14 @@ def run_searches(
                 task.advance(list(islice(answers, len(task.queries))))
                 if not task.queries:
                     model.release(task.prompt)
+                    del own_tokens[task]
                     finished.append((active.pop(task), task))
             yield nodes, finished
+
+
+def _path_tokens(task: Task) -> int:
+    """The tokens between the prompt and the nodes that are asked for, were none of them shared."""
+    return sum(int(query.prompt.prefixes.length[query.nodes].sum()) for query in task.queries)
 
 
 def _nodes(task: Task) -> int:

@@ -211,3 +211,24 @@ def test_json_has_the_summary_and_a_bound_is_never_printed_as_an_estimate(cli, m
     shown = cli("show", tmp_path / "run")[1]
     assert f"Expected accuracy: under {summary['accuracy_high']:.1%} on these prompts" in shown
     assert not re.search(r"\de-\d\d +\"", shown)
+
+
+@pytest.mark.parametrize(("prompts", "options"), [(30, {"mean_width": 0.15}), (1, {"width": 0.1})])
+def test_long_replies_that_overflow_the_cache_are_not_computed_again_at_each_step(
+    prompts, options, monkeypatch
+):
+    monkeypatch.setattr("kdps.models.local.sizing.CPU_SLOTS", 5000)
+    monkeypatch.setattr("kdps.models.local.sizing.CPU_BATCH", 32)
+    monkeypatch.setattr("kdps.questions.answers.search.drawing.LIVE_TOKENS", 3000)
+    monkeypatch.setattr("kdps.questions.answers.question.USUAL_LENGTH", 16)
+    monkeypatch.setattr("kdps.questions.answers.search.drawing.USUAL_LENGTH", 16)
+    rows, model = [], tiny_model(max_position_embeddings=512)
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))
+    texts = [f"{n} a." for n in range(prompts)]
+    model.generation_config.suppress_tokens = [0, 1, 2]  # So no reply ends by itself.
+    with kdps.open(model, tokenizer=TOKENIZER) as opened:
+        long = {"max_new_tokens": 200, "answer": "contains:^never$"}
+        run = kdps.answers(texts, opened, progress=False, **long, **options)
+
+    assert run.summary["nodes"] > 6000
+    assert sum(rows) < 2 * run.summary["nodes"]

@@ -28,7 +28,7 @@ from kdps.models.local.children import Answers
 from kdps.models.prefixes import ROOT, Tokens
 from kdps.models.tree.forking import Forking, ForkingTree
 from kdps.models.tree.network import Network, PlainNetwork
-from kdps.models.tree.passes import Asked, Pass, Tree, plain_passes
+from kdps.models.tree.passes import KEPT_SHARE, Asked, Pass, Tree, plain_passes
 
 PACK_AT = 5  # The batch. Packing takes about as long as ten passes of a few rows.
 
@@ -60,6 +60,7 @@ class LocalModel:
         self.reach = min(reach, slots)
         whole, slots = cast(Network, network), slots if reach else 0  # No tree is run without a reach.
         self.tree = ForkingTree(whole, slots, forking, states) if forking else Tree(whole, slots)
+        self.live_tokens = KEPT_SHARE * slots or math.inf
         self._open: WeakSet[OpenPrompt] = WeakSet()
         self._network = network
         keep_freed_memory()

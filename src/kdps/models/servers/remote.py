@@ -46,7 +46,7 @@ class _Node(NamedTuple):
 class RemoteModel:
     """The `Model` for a server, with up to `width` sequences under way. Nodes share requests, except for draws."""
 
-    lookahead = 0
+    lookahead, live_tokens = 0, math.inf
 
     def __init__(self, server: Server, connection: Connection, width: int) -> None:
         self._server, self._traffic = server, Traffic(connection, width)

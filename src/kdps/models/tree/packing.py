@@ -43,12 +43,12 @@ def packed(weight: Tensor, bias: Tensor | None) -> Product:
     def product(inputs: Tensor) -> Tensor:
         rows = inputs.numel() // inputs.shape[-1]
         outputs: Tensor
-        if rows < 2:  # One row reads each weight once in any layout.
-            outputs = linear(inputs, weight, bias)
-        elif with_mkl:
-            outputs = torch.ops.mkl._mkl_linear.default(inputs, copy, weight, bias, rows)
-        else:
+        if rows and not with_mkl:
             outputs = torch.ops.mkldnn._linear_pointwise.default(inputs, copy, bias, "none", [], "")
+        elif rows < 2:  # On Intel, one row reads each weight once in any layout.
+            outputs = linear(inputs, weight, bias)
+        else:
+            outputs = torch.ops.mkl._mkl_linear.default(inputs, copy, weight, bias, rows)
         return outputs
 
     return product

@@ -20,6 +20,7 @@ from kdps.models.tree.shapes import padded_rows, wants_few_shapes
 
 SLACK = 2**26  # Bytes that may fill with dead branches between sweeps,
 LEAST_SLACK = 2048  # and at least this many slots.
+KEPT_SHARE = 0.75  # Of the pool, which a sweep leaves in use at most.
 
 
 class Asked(NamedTuple):
@@ -79,7 +80,7 @@ class Tree:
         slack = max(SLACK // (self.attention.cache.slot_bytes or 1), LEAST_SLACK)
         slack = min(slack, pool.capacity // 8)  # Or dead slots would fill the room for new prompts.
         if pool.used > min(self._kept * 9 // 8 + slack, pool.capacity * 7 // 8):
-            pool.keep(chain((each[:2] for each in asked), upcoming), pool.capacity * 3 // 4)
+            pool.keep(chain((each[:2] for each in asked), upcoming), int(KEPT_SHARE * pool.capacity))
             self._kept = pool.used
 
         waiting, ready = list(reversed(asked)), []

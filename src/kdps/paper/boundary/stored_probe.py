@@ -78,7 +78,7 @@ class StoredProbe:
                     self._results[index] = replace(result, index=index)
                     self._writer.add(self._results[index], embedding)
                 self._writer.save_if_due()
-                self._observer.advance(len(finished), nodes)
+                self._observer.advance([result.nodes for _, result, _ in finished], nodes)
         return [self._results[index] for index in indices]
 
     def leads(self, contests: Sequence[tuple[Weights, Tokens, Tokens]]) -> list[float]:

@@ -11,7 +11,7 @@ from kdps.questions.answers.search.goal import MOST_NODES, MOST_REPLIES
 from kdps.theory.means import Noise, draw_moments, drawing_noise, normal_quantile, population_interval
 
 FIRST_SHARE = 0.18  # Of the draws that the mean would need at worst, which the first round makes.
-AIM = 0.985  # Of the width. A round aims this much lower, so that fewer rounds follow it.
+AIM = 0.95  # Of the width. A round aims lower, since each one that follows waits for its longest reply.
 RATE_STEP = 1.02
 _PART = np.dtype(
     [

@@ -17,7 +17,7 @@ import numpy as np
 from kdps.arrays import Ints
 from kdps.models.interface import Draws, OpenPrompt, Query, Sampler
 from kdps.models.prefixes import Tokens
-from kdps.questions.answers.search.goal import Reply
+from kdps.questions.answers.search.goal import MOST_REPLIES, Reply
 from kdps.questions.answers.search.proof import Rest
 from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.search.dealing import random_numbers, seed_for
@@ -109,7 +109,8 @@ class Drawing:
             affordable = self.affordable or int(
                 not self.draws and self._budget > 0 and self._reader.wants_whole
             )
-            count = min(total - len(self.draws), LIVE_TOKENS // self._usual_length + 1, affordable)
+            fitting = LIVE_TOKENS // (self._usual_length if self.draws else self.max_length) + 1
+            count = min(total - len(self.draws), max(fitting, MOST_REPLIES), affordable)
             if count < 1:
                 return
             yield from self._finish(range(len(self.draws), len(self.draws) + count))
