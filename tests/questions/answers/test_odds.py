@@ -187,7 +187,7 @@ def test_the_summary_gives_expected_accuracy_and_warns_of_the_token_limit(cli, m
     assert code == 0
     assert f"Expected accuracy: {right.mean():.1%}" in shown
     assert "above 0.01 for 2" in shown
-    assert shown.count("), above 0.01") == 2
+    assert shown.count(", above 0.01") == 2
     assert "Raise --max-new-tokens above 2" in shown
     assert [record["above_threshold"] for record in records] == [True, True]
 
