@@ -215,7 +215,7 @@ class Question(ABC, Generic[R]):
         return None
 
     def has_firm_gap(self, result: R) -> bool:
-        """Whether the gap is known well enough to count in the table of gaps."""
+        """Whether the gap is known well enough for a table of gaps."""
         return True
 
     def priority(self, result: R) -> tuple[float, ...] | None:

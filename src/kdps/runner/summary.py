@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 QUANTILES = {"min": 0.0, "10%": 0.1, "25%": 0.25, "median": 0.5, "75%": 0.75, "90%": 0.9, "max": 1.0}
 FAILURES_KEPT = 5
+MOST_ROUGH = 0.1  # With a larger share of rough gaps, their quantiles would mostly show noise.
 
 
 class Summary:
@@ -39,12 +40,13 @@ class Summary:
         self.correct: Counter[bool] = Counter()
         self._hints: Counter[Hint] = Counter()
         self._gaps = array("d")
+        self._rough = 0
 
         priority = run.question.priority
         listed = filter(priority, map(self._count, run.scan()))
         # Asked for none, nsmallest would not make the pass that counts.
         self.nearest = heapq.nsmallest(top + 1, listed, key=lambda result: priority(result) or ())[:top]
-        gaps = np.array(self._gaps)
+        gaps = np.array(self._gaps if self._rough <= MOST_ROUGH * len(self._gaps) else [])
         self.ties = int((gaps < run.manifest.tolerance).sum())
         self.spread = {name: float(np.quantile(gaps, q)) for name, q in QUANTILES.items() if len(gaps)}
 
@@ -67,8 +69,9 @@ class Summary:
             self.strata[stratum_of(result, self.epsilon, self._manifest)] += 1
         if result.correct is not None:
             self.correct[result.correct] += 1
-        if result.gap is not None and self._question.has_firm_gap(result):
+        if result.gap is not None:
             self._gaps.append(result.gap)
+            self._rough += not self._question.has_firm_gap(result)
         return result
 
 

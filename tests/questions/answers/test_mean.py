@@ -129,6 +129,12 @@ def test_pass_at_k_is_left_out_where_the_draws_are_too_few(answers):
     assert list(answers([f"{n}." for n in range(300)], RARE).summary["pass_at"]) == ["2"]
 
 
+def test_gaps_that_rest_on_a_few_draws_get_no_quantiles(answers):
+    assert answers([f"{n}." for n in range(300)], EVEN).summary["gaps"] == {}
+    run = answers(PROMPTS, EVEN, width=0.2)
+    assert run.summary["gaps"]["min"] == min(record["gap"] for record in run)
+
+
 def test_equal_prompts_do_not_pass_for_independent_ones(answers):
     one, many = (answers(["x."] * count, EVEN, mean_width=0.2).summary for count in (1, 50))
     assert many["draws"] / 50 > one["draws"] / 2
@@ -169,7 +175,8 @@ def test_a_reply_that_the_default_limit_ends_counts_only_towards_the_upper_bound
     rows = [{"prompt": prompt, "right": "yes"} for prompt in prompts]
     run = kdps.answers(rows, MODEL, tokenizer=TOKENIZER, target="right", answer="contains:ab", progress=False)
     whole, given = run.summary, answers(prompts, "ab").summary
-    assert whole["cut_off"] == whole["no_answer"] > unfinished - 0.05 > 0.2
+    assert [record["cut_off"] for record in run] == pytest.approx([record["no_answer"] for record in run])
+    assert whole["cut_off"] > unfinished - 0.05 > 0.2
     assert whole["accuracy"] < truth + 0.03 < truth + unfinished < whole["accuracy_high"]
     assert all(record["p_right_high"] >= record["p_right"] + record["cut_off"] - 0.3 for record in run)
     assert given["no_answer"] == 0

@@ -76,7 +76,11 @@ class Estimates:
 
     @property
     def cut_off(self) -> float:
-        return self._tally.cut_off + self.drawable * self._tally.cut_off_draws / max(self._draws, 1)
+        """Unfinished replies are a part of `no_answer`, so they are weighted as that is."""
+        tally = self._tally
+        if self._only and tally.unfinished_share:
+            return tally.cut_off + tally.open_mass * tally.unfinished_share
+        return tally.cut_off + self.drawable * tally.cut_off_draws / max(self._draws, 1)
 
     @property
     def entropy(self) -> float:

@@ -79,7 +79,7 @@ class Narrowing:
                 for at, branch in enumerate(draw):
                     tally.meet(branch.tokens, branch.closed, branch.mass, draws=int(at == 0))
             self.shares, counted = halves.shares(draws), tally.draws.total()
-            tally.shares = self.shares.answers
+            tally.shares, tally.unfinished_share = self.shares.answers, self.shares.unfinished
             if len(draws) < most or drawing.was_interrupted:
                 self.ran_out = True
                 return

@@ -34,6 +34,7 @@ class Tally:
         self.draws: Counter[Answer] = Counter()
         self.cut_off_draws = self.unfinished_draws = 0
         self.shares: dict[Answer, float] = {}  # Of the open mass, estimated without bias.
+        self.unfinished_share = 0.0
         self.found: dict[Answer, float] = defaultdict(float)  # Of responses met in the open mass.
         self._met: set[Tokens] = set()
         self._stem = stem
