@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import kdps
+from kdps.questions.answers.summary import estimate_text
 from kdps.runner.backlog import Backlog
 from scripted import CHAT_TOKENIZER, scripted
 from tiny import EOS, plain_logprobs, tiny_model, tiny_tokenizer
@@ -133,6 +134,26 @@ def test_gaps_that_rest_on_a_few_draws_get_no_quantiles(answers):
     assert answers([f"{n}." for n in range(300)], EVEN).summary["gaps"] == {}
     run = answers(PROMPTS, EVEN, width=0.2)
     assert run.summary["gaps"]["min"] == min(record["gap"] for record in run)
+
+
+def test_whole_texts_of_a_few_words_get_their_own_intervals_by_default():
+    """No text has even 1%, where each of a few draws would stand for far more."""
+    for record in kdps.answers(PROMPTS, MODEL, tokenizer=TOKENIZER, max_new_tokens=24, progress=False):
+        assert record["answers"][0]["p"] < 0.03
+        assert record["width"] <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("odds", "text"),
+    [
+        ((0.0, 0.0, 0.029), "under 2.9%"),
+        ((0.54, 0.54, 0.7), "over 54.0% (54.0% to 70.0%)"),
+        ((0.54, 0.54, 0.56), "54.0% (54.0% to 56.0%)"),
+        ((0.6, 0.54, 0.7), "60.0% (54.0% to 70.0%)"),
+    ],
+)
+def test_a_probability_that_no_draw_added_to_is_called_a_bound(odds, text):
+    assert estimate_text(*odds) == text
 
 
 def test_equal_prompts_do_not_pass_for_independent_ones(answers):

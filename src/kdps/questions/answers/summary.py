@@ -13,6 +13,7 @@ from kdps.theory.means import NEGLIGIBLE
 
 ANSWERS_SHOWN = 4
 SIDES = {True: "above", False: "below", None: "too close to"}
+LOOSE = 0.1  # A lower bound that leaves more room than this is no estimate.
 WIDE = 0.25  # An interval that is wider says little.
 WORTH_TELLING = 0.005  # Of the probability.
 
@@ -56,22 +57,27 @@ def right_text(result: OddsResult, threshold: float | None) -> str | None:
     return text if threshold is None else f"{text}, {SIDES[result.is_above(threshold)]} {threshold:g}"
 
 
-def is_only_bounded(p: float, low: float, high: float) -> bool:
-    """Whether no draw gave the answer, so that what is known of it is tiny beside what it may have."""
-    return p <= low * (1 + 1e-6) and p < high / 10 and high > NEGLIGIBLE
+def _as_a_bound(p: float, low: float, high: float) -> str | None:
+    """The bound that says most, if no draw added to what is certain and much more is possible."""
+    if p > low * (1 + 1e-6) or high <= NEGLIGIBLE:
+        return None
+    if p < high / 10:
+        return "unknown" if high > 0.999 else f"under {percent(high)}"
+    return f"over {percent(p)}" if high - p > LOOSE else None
 
 
 def estimate_text(p: float, low: float, high: float) -> str:
     """A probability with its interval. A lower bound never stands as the estimate."""
-    if is_only_bounded(p, low, high):
-        return _under(high)
-    return percent(p) if percent(low) == percent(high) else f"{percent(p)} {_interval(low, high)}"
+    text = _as_a_bound(p, low, high) or percent(p)
+    return (
+        text if _is_upper_bound(text) or percent(low) == percent(high) else f"{text} {_interval(low, high)}"
+    )
 
 
 def share_text(each: AnswerOdds) -> str:
-    """One answer's probability, or its upper bound."""
-    p, high = each["p"] or 0.0, each["high"]
-    return _under(high) if is_only_bounded(p, each["proven_low"], high) else percent(p)
+    """One answer's probability, or a bound on it."""
+    p = each["p"] or 0.0
+    return _as_a_bound(p, each["proven_low"], each["high"]) or percent(p)
 
 
 def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:
@@ -116,7 +122,7 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
 
 def _answer_row(each: AnswerOdds) -> Row:
     share, intervals = share_text(each), f" {_interval(each['low'], each['high'])}"
-    if share == _under(each["high"]):
+    if _is_upper_bound(share):
         intervals = ""
     elif (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]):
         intervals = (
@@ -140,5 +146,5 @@ def _span(low: float, high: float) -> str:
     return f"{math.floor(low * 100)}% to {math.ceil(high * 100 - 1e-9)}%"
 
 
-def _under(high: float) -> str:
-    return "unknown" if high > 0.999 else f"under {percent(high)}"
+def _is_upper_bound(text: str) -> bool:
+    return text.startswith(("under", "unknown"))

@@ -38,7 +38,7 @@ class Estimates:
     Once it `is_final`, unfinished replies count in every upper bound, and intervals are widened to hold the unbiased
     estimates. More draws would undo neither, so the width that ends the drawing is that without them.
 
-    It `is_rough` if it has only a few long replies. Each answer then gets its plain share of those.
+    It `is_rough` if it has only a few long replies, whose answers may recur. Each then gets its plain share.
     """
 
     def __init__(

@@ -6,7 +6,10 @@ from typing import Literal, TypedDict
 
 # Where the user gives no width, a prompt gets this many whole replies, or this many nodes if that is more.
 MOST_REPLIES, MOST_NODES = 16, 2000
-SHORT = 8  # Tokens of a short answer.
+SHORT = 8  # Tokens of a short answer,
+SHORT_TEXT = (
+    32  # or of one that is a reply's whole text. Its unlikely wordings run longer than its likely ones.
+)
 LEAST_DRAWS = 2  # Fewer show no variance.
 
 

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 
 from kdps.questions.answers.search.drawing import Draw, Drawing, mean_length
 from kdps.questions.answers.search.estimates import Estimates
-from kdps.questions.answers.search.goal import LEAST_DRAWS, MOST_NODES, MOST_REPLIES, SHORT, Goal, most_draws
+from kdps.questions.answers.search.goal import (
+    LEAST_DRAWS,
+    MOST_NODES,
+    MOST_REPLIES,
+    SHORT,
+    SHORT_TEXT,
+    Goal,
+    most_draws,
+)
 from kdps.questions.answers.search.halves import Halves, Shares
 from kdps.questions.answers.search.tally import Tally
 from kdps.search.tasks import Stages
@@ -38,7 +46,7 @@ class Narrowing:
         if self.draws and not self._narrows(self.draws):
             # Intervals are tightest at the width that they are made for.
             width = max(width, 3 * self.tally.open_mass / math.sqrt(self.fixed))
-            is_rough = mean_length(self.draws) > SHORT
+            is_rough = mean_length(self.draws) > SHORT and not self.tally.has_stems
         return Estimates(
             self.tally, self._only, width, goal.confidence, self._plan, is_final=is_final, is_rough=is_rough
         )
@@ -103,7 +111,7 @@ class Narrowing:
         if self._goal.narrows == "if_short":
             # A few draws may all have said yes early by chance, where a no takes a whole reply.
             doubt = self._doubt * self.tally.open_mass / len(draws)
-            return mean_length(draws) + doubt <= SHORT
+            return mean_length(draws) + doubt <= (SHORT_TEXT if self.tally.has_stems else SHORT)
         return self._goal.narrows == "always"
 
     def _for_the_estimate(self, some: Sequence[Draw], at_first: int) -> float:

@@ -51,7 +51,8 @@ class OddsSearch:
         self._remote = remote
         self._undrawn = max(goal.width / 10, NEGLIGIBLE) if remote else min(goal.width / 2, NEGLIGIBLE)
         self._can_turn = bool(reader.rule.only and reader.rule.is_settled)  # To a "yes" that stays.
-        self._is_frugal = goal.narrows != "always" and reader.max_length > SHORT
+        narrows = goal.narrows == "always" or (goal.narrows == "if_short" and reader.rule.stem is not None)
+        self._is_frugal = not narrows and reader.max_length > SHORT
         lightest = LIGHTEST * goal.width * (FINER if self._is_frugal else 1)
         self._proof = Proof(prompt, reader, self._under, lightest)
         self.tally = self._proof.tally

@@ -40,6 +40,11 @@ class Tally:
         self._stem = stem
 
     @property
+    def has_stems(self) -> bool:
+        """Whether a reply's whole text is its answer."""
+        return self._stem is not None
+
+    @property
     def open_mass(self) -> float:
         return max(sum(self.open.values()), 0.0)
 
