@@ -128,6 +128,22 @@ def test_a_setting_that_cannot_be_followed_is_refused_by_name(name, value, token
     assert not kdps.answers(["x"], shipping(**{name: value}), sampler="raw", **options).failures
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"temperature": 0.6,}', "can't be read: .* line 1"),
+        ('\ufeff{"temperature": 0.6}', "can't be read: .*BOM"),
+        ('{"temperature": "0.6"}', "sets temperature to '0.6'"),
+    ],
+)
+def test_a_mistyped_generation_config_is_not_taken_for_an_empty_one(content, cause, tokenizer, tmp_path):
+    tiny_model().save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    (tmp_path / "generation_config.json").write_text(content, encoding="utf-8")
+    with pytest.raises(kdps.KdpsError, match=f"generation_config.json .*{cause}"):
+        kdps.answers(["a"], tmp_path, max_new_tokens=1, progress=False)
+
+
 def test_a_run_resumes_only_under_the_same_values(tokenizer, tmp_path):
     def run(model, **options):
         return kdps.answers(["x"], model, tokenizer=tokenizer, max_new_tokens=1, out=tmp_path, **options)

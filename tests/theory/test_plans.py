@@ -36,6 +36,13 @@ def test_a_plan_keeps_its_width_and_its_confidence_at_every_share(width, confide
     assert 0.85 * plan.worst_risk() <= missed.max() <= plan.worst_risk() + 1e-9 <= 1 - confidence + 1e-9
 
 
+@pytest.mark.parametrize(("width", "confidence"), [(0.2, 0.95), (0.1, 0.6), (0.99, 0.5)])
+def test_a_plans_estimate_is_unbiased_at_every_share(width, confidence):
+    plan = plan_for(width, confidence, 10**6)
+    mean = sum(plan.unbiased_share(count, draws) * chances for count, draws, chances in endings(plan))
+    assert mean == pytest.approx(SHARES, abs=1e-9)
+
+
 def test_a_plan_takes_few_more_draws_than_wilson_would_with_hindsight():
     plan, random = plan_for(0.1, 0.95, 10**6), np.random.default_rng(0)
 

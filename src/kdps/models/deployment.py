@@ -80,6 +80,11 @@ def _followed(entries: Mapping[str, Any], names: list[str], source: str) -> dict
                 "Give --sampler raw, with any of --temperature, --top-k, --top-p, --min-p and --repetition-penalty."
             )
     found = {name: entries[name] for name in (*names, *_SUPPRESSING) if entries.get(name) not in (None, [])}
+    for name in found.keys() & names:
+        if not isinstance(found[name], int | float):
+            raise KdpsError(
+                f"The model's {source.removeprefix('the ')} sets {name} to {found[name]!r}. Write it as a number."
+            )
     if found.get("temperature", 1) < 1e-6:  # Runtimes take that for greedy decoding.
         found |= {"temperature": 1.0, "top_k": 1}
     if found.get("top_k", 0) < 0:

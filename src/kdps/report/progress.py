@@ -107,7 +107,8 @@ class ProgressBar:
         # nodes for each finished prompt are too high. The geometric mean of the two is near the truth.
         finished_share = min(self._of_finished / nodes, 1) or 1
         each = math.sqrt(finished_share) / new
-        return max(each * (new + due) - 1, each * due / 4) + self._foreseen / nodes
+        # The last few have the longest replies, and tend to need as many nodes again as they have had.
+        return max(each * (new + due) - 1, each * due / 4, 1 - finished_share) + self._foreseen / nodes
 
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before

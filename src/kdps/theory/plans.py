@@ -6,7 +6,7 @@ interval's nominal risk is lowered until the plan as a whole keeps the confidenc
 """
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -17,6 +17,7 @@ from kdps.arrays import Floats, Ints
 MOST_DRAWS = 2500  # The check takes time with their square.
 GROWTH = 1.07  # From one look to the next.
 WIDTH_STEP = 1.02  # Widths are rounded down to its powers, so that prompts share their plans.
+_NO_DRAW, _A_YES = (1.0,), (0.0, 1.0)  # How sequences begin: by count, the share of them that is followed.
 
 
 class DrawingPlan:
@@ -46,6 +47,21 @@ class DrawingPlan:
         low, high = self._intervals(np.array(count), draws)
         return float(low), float(high)
 
+    def unbiased_share(self, count: int, draws: int) -> float:
+        """The estimate where the plan stops: the chance that the first draw was one of the `count`.
+
+        The plain share is biased, since lopsided draws stop early. This one is Girshick, Mosteller and Savage's.
+        """
+        return self._first_is_yes.get((draws, count), 0.0)
+
+    @cached_property
+    def _first_is_yes(self) -> dict[tuple[int, int], float]:
+        of_all, after_yes = (
+            {(draws, count): ways for draws, count, ways in zip(*self._endings(start), strict=True)}
+            for start in (_NO_DRAW, _A_YES)
+        )
+        return {ending: min(math.exp(ways - of_all[ending]), 1.0) for ending, ways in after_yes.items()}
+
     def worst_risk(self) -> float:
         """The chance of missing the true share, at its worst, which is just outside some interval's end."""
         draws, counts, log_ways = self._endings()
@@ -55,9 +71,9 @@ class DrawingPlan:
         chances = np.exp(log_ways + xlogy(counts, shares) + xlog1py(draws - counts, -shares))
         return float((chances * ((shares < low) | (shares > high))).sum(axis=1).max(initial=0.0))
 
-    def _endings(self) -> tuple[Ints, Ints, Floats]:
+    def _endings(self, start: tuple[float, ...] = _NO_DRAW) -> tuple[Ints, Ints, Floats]:
         """Where it can stop: the draws, the count, and the logarithm of how many sequences first stop there."""
-        endings, going = [], np.ones(1)  # By count, the share of all sequences that haven't stopped.
+        endings, going = [], np.array(start)  # By count, the share of all sequences that haven't stopped.
         for look, limit in zip(self.looks.tolist(), self.limits.tolist(), strict=True):
             for draws in range(len(going), look + 1):
                 last_is_yes = np.arange(draws + 1) / draws

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import kdps
+from kdps.options.groups import Thresholds
 from kdps.questions.answers.summary import estimate_text
 from kdps.runner.backlog import Backlog
 from scripted import CHAT_TOKENIZER, scripted
@@ -188,6 +189,14 @@ def test_ctrl_c_prints_the_interval_so_far_and_the_same_command_narrows_it(
         assert [draw[0]["tokens"] for draw in new.replies[: len(old.replies)]] == [
             draw[0]["tokens"] for draw in old.replies
         ]
+
+
+def test_the_mean_of_a_part_of_the_prompts_is_not_one_to_publish(answers):
+    run = answers([f"{n}." for n in range(30)], EVEN, mean_width=0.2)
+    whole, part = (" ".join(run.question.findings(run.results[:count], Thresholds())) for count in (30, 20))
+    assert "publish" in whole
+    assert "publish" not in part
+    assert "on the prompts so far. With the other 10 prompts" in part
 
 
 def test_a_reply_that_the_default_limit_ends_counts_only_towards_the_upper_bound(answers, monkeypatch):

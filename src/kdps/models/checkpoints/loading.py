@@ -77,6 +77,7 @@ def load_model(
         config = AutoConfig.from_pretrained(place, **which, **trust)
         check_supported(config)
         check_method(name, config)
+        _check_generation_config(name, runtime.revision)
         is_quantised = quantisation_of(config) is not None
         if is_gguf(name):
             restore_rope(config, gguf_path(name, runtime.revision))
@@ -137,14 +138,31 @@ def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:
 
 def _processor_template(name: str, revision: str | None) -> str | None:
     """The chat template that an image-text checkpoint may keep apart from its tokenizer."""
-    path = cached_file(
+    path = _optional_file(name, "chat_template.json", revision)
+    return None if path is None else str(json.loads(Path(path).read_bytes())["chat_template"])
+
+
+def _check_generation_config(name: str, revision: str | None) -> None:
+    """transformers takes one that it can't read for a missing one, which would mean another sampler."""
+    path = None if is_gguf(name) else _optional_file(name, "generation_config.json", revision)
+    try:
+        if path:
+            json.loads(Path(path).read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise KdpsError(
+            f"The generation_config.json of {name} can't be read: {error}. Save it as valid JSON in plain UTF-8."
+        ) from error
+
+
+def _optional_file(name: str, file: str, revision: str | None) -> str | None:
+    path: str | None = cached_file(
         name,
-        "chat_template.json",
+        file,
         revision=revision,
         _raise_exceptions_for_missing_entries=False,
         _raise_exceptions_for_connection_errors=False,
     )
-    return None if path is None else str(json.loads(Path(path).read_bytes())["chat_template"])
+    return path
 
 
 def check_findable(name: str, runtime: Runtime) -> None:
@@ -167,6 +185,7 @@ def load_configs(name: str, runtime: Runtime) -> list[PreTrainedConfig]:
     """The configurations that declare a model's stop tokens and sampler, as far as they can be loaded."""
     configs, shared = [], {"revision": runtime.revision}
     with hub_or_cache(name), suppress(OSError, ValueError):
+        _check_generation_config(name, runtime.revision)
         configs.append(GenerationConfig.from_pretrained(name, **shared))
     with hub_or_cache(name), suppress(OSError, ValueError):
         config = AutoConfig.from_pretrained(name, trust_remote_code=runtime.trust_remote_code, **shared)

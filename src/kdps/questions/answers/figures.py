@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Literal, TypedDict, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ class OddsFigures(TypedDict):
     noise_width: float | None
     pass_at: dict[str, float]
     draws: int
+    missing: int
     no_answer: float | None
     cut_off: float | None
     threshold: dict[str, int] | None
@@ -33,7 +35,11 @@ class OddsFigures(TypedDict):
 def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompts: int) -> OddsFigures:
     parts, sides = Parts(prompts, settings.confidence), Counter[bool | None]()
     passes, masses, counted, draws = np.zeros(len(TRIES)), np.zeros(2), 0, 0
-    for result in (result for result in results if not result.error):
+    missing = prompts
+    for result in results:
+        missing -= 1
+        if result.error:
+            continue
         part = result.mean_part or _part_by_bounds(result, settings)
         parts.add(result, part)
         if part:
@@ -45,6 +51,7 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
     mean, measured = parts.mean(), sides.total()
     accuracy, low, high, population_low, population_high = mean or [None] * 5
     no_answer, cut_off = (masses / measured).tolist() if measured else [None] * 2
+    known_passes = takewhile(lambda item: item[1] >= 0, zip(TRIES, passes, strict=True))
     return OddsFigures(
         mean_of="yes" if settings.counts_yes else None if settings.target is None else "right",
         accuracy=accuracy,
@@ -53,12 +60,9 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         population_low=population_low,
         population_high=population_high,
         noise_width=parts.noise_width() if mean else None,
-        pass_at={
-            str(k): float(total / counted)
-            for k, total in zip(TRIES, passes, strict=True)
-            if mean and total >= 0
-        },
+        pass_at={str(k): float(total / counted) for k, total in known_passes if mean},
         draws=draws,
+        missing=missing,
         no_answer=no_answer,
         cut_off=cut_off,
         threshold=None if settings.threshold is None else {name: sides[side] for side, name in SIDES.items()},

@@ -112,12 +112,18 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
         return
     subject = 'Mean probability of "yes"' if settings.counts_yes else "Expected accuracy"
     meaning = ", as the chance that a reply names the target" if settings.rule == "contains-target" else ""
-    yield f"{subject}: {estimate_text(p, low, high)} on these prompts{meaning}."
+    which = "the prompts so far" if figures["missing"] else "these prompts"
+    yield f"{subject}: {estimate_text(p, low, high)} on {which}{meaning}."
     wide_low, wide_high = figures["population_low"] or 0.0, figures["population_high"] or 0.0
-    if wide_high - wide_low < 1:
+    if figures["missing"]:
+        yield (
+            f"With the other {counted(figures['missing'], 'prompt')} it may leave that interval. Prompts with long "
+            "replies finish last, so those so far are no fair sample."
+        )
+    elif wide_high - wide_low < 1:
         span = _span(wide_low, wide_high) if wide_low >= NEGLIGIBLE else f"under {percent(wide_high)}"
         level = f"{settings.confidence * 100:g}%"
-        yield f"On prompts like these: {span}. Both are {level} intervals, and this is the one to publish."
+        yield f"On prompts like these: {span}, which is the interval to publish. Both have {level} confidence."
 
 
 def _answer_row(each: AnswerOdds) -> Row:

@@ -75,19 +75,18 @@ class Narrowing:
         at_first = plan.draws_wanted(0, 0) if plan else self._wanted()
         if goal.narrows == "always" or (goal.narrows == "if_short" and drawing.max_length <= SHORT):
             self.fixed = max(self.fixed, at_first)
-        halves = Halves(self.fixed, lambda some: self._for_the_estimate(some, at_first))
+        halves = Halves(self.fixed, lambda some: 0 if plan else self._for_the_estimate(some, at_first))
         if math.isclose(goal.earlier_mass, tally.open_mass, rel_tol=SAME_MASS):
             draws += map(drawing.redrawn, goal.earlier)
         self.draws, total, counted = draws, self.fixed, 0
         while total > counted or len(draws) < halves.total(draws):
             most = max(total, halves.total(draws))
             yield from drawing.draw(most)
-            # A plan's intervals hold only where it stops, so it doesn't see the draws beyond that.
-            for draw in draws[counted : total if plan else None]:
+            for draw in draws[counted:]:
                 for at, branch in enumerate(draw):
                     tally.meet(branch.tokens, branch.closed, branch.mass, draws=int(at == 0))
-            self.shares, counted = halves.shares(draws), tally.draws.total()
-            tally.shares, tally.unfinished_share = self.shares.answers, self.shares.unfinished
+            self._keep(halves.shares(draws))
+            counted = tally.draws.total()
             if len(draws) < most or drawing.was_interrupted:
                 self.ran_out = True
                 return
@@ -95,7 +94,21 @@ class Narrowing:
                 total += plan.draws_wanted(tally.draws[self._only[0]], counted)
             else:
                 total = counted + self._for_the_intervals(drawing.nodes, spent)
-        self._plan = plan
+        if plan:
+            self._plan = plan
+            self._keep(self._planned_shares(plan))
+
+    def _keep(self, shares: Shares) -> None:
+        self.shares = shares
+        self.tally.shares, self.tally.unfinished_share = shares.answers, shares.unfinished
+
+    def _planned_shares(self, plan: DrawingPlan) -> Shares:
+        """The plan minds one answer. The other draws divide the rest evenly."""
+        counts, minded, total = self.tally.draws, self._only[0], len(self.draws)
+        share = plan.unbiased_share(counts[minded], total)
+        each = (1 - share) / max(total - counts[minded], 1)
+        answers = {answer: each * count for answer, count in counts.items()} | {minded: share}
+        return Shares(answers, each * self.tally.unfinished_draws, total)
 
     def _plan_for(self, drawing: Drawing) -> DrawingPlan | None:
         """A plan for a yes or no, where nothing but the width can end the drawing."""
