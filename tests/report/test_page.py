@@ -357,7 +357,7 @@ def test_the_report_of_answers_shows_how_likely_each_prompt_is_right(visit, toke
     kdps.map(run, tmp_path, kind="heatmap", projection="pca")
     page = visit(tmp_path)
     expect(page.locator("#tiles")).to_contain_text(f"{(run[0]['p_right'] + run[1]['p_right']) / 2:.1%}")
-    expect(page.locator("#findings")).to_contain_text("pass@10")
+    expect(page.locator("#findings")).to_contain_text("With several tries: pass@2")
     expect(page.locator("#rows tr", has_text="the cat")).to_contain_text(
         f"{round(run[0]['p_right'], 4)}above 0.01"
     )
