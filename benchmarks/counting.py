@@ -14,6 +14,7 @@ from kdps.models.checkpoints.loading import quiet
 from kdps.models.prefixes import Tokens, shared_length
 
 BATCHES = (64, 128, 256, 512)  # Replies.
+MOST_TOKENS = 2**17  # That a batch's replies may have. With twice as many, their cache can pass 20 GB.
 
 
 class Counting(NamedTuple):
@@ -55,7 +56,7 @@ def time_counting(name: str, device: str, prompts: Sequence[Tokens], draws: int,
         lengths(1, 2)
         tried: dict[int, float] = {}
         drawn: list[int] = []
-        for batch in BATCHES:
+        for batch in (size for size in BATCHES if size * limit <= MOST_TOKENS):
             best, began = min(tried.values(), default=float("inf")), time.perf_counter()
             found = lengths(max(batch // draws, 1), limit)
             tried[batch] = (time.perf_counter() - began) / sum(found)
