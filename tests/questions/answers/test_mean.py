@@ -14,6 +14,7 @@ import torch
 
 import kdps
 from kdps.options.groups import Thresholds
+from kdps.questions.answers.search.proof import Proof
 from kdps.questions.answers.summary import estimate_text
 from kdps.runner.backlog import Backlog
 from scripted import CHAT_TOKENIZER, scripted
@@ -269,3 +270,21 @@ def test_long_replies_that_overflow_the_cache_are_not_computed_again_at_each_ste
 
     assert run.summary["nodes"] > 6000
     assert sum(rows) < 2 * run.summary["nodes"]
+
+
+def test_a_proof_that_closes_nothing_is_made_only_once_and_leaves_no_bias(monkeypatch):
+    model, expanded, step = chain_model(), [], Proof.step
+    model.generation_config.suppress_tokens.append(EOS)
+    monkeypatch.setattr(Proof, "step", lambda proof, most: expanded.append(proof) or step(proof, most))
+    firsts = np.array([next_chances(TOKENIZER.encode(prompt))[:-1] for prompt in PROMPTS])
+    nexts = np.array([next_chances([token])[:-1] for token in ALLOWED[:-1]])
+    firsts, nexts = (chances / chances.sum(1, keepdims=True) for chances in (firsts, nexts))
+    truth = (firsts @ np.linalg.matrix_power(nexts, LENGTH - 1))[:, :2].sum(1).mean()
+
+    options = {"answer": "contains:[ab]$", "max_new_tokens": LENGTH, "mean_width": 0.3, "progress": False}
+    with kdps.open(model, tokenizer=TOKENIZER) as opened:
+        summaries = [kdps.answers(PROMPTS, opened, seed=seed, **options).summary for seed in range(SEEDS)]
+    assert np.mean([each["draws"] for each in summaries]) > 4 * len(PROMPTS)  # So there were later rounds.
+    assert len(set(expanded)) == len(PROMPTS) * SEEDS
+    assert_unbiased([each["accuracy"] for each in summaries], truth)
+    assert np.mean([each["accuracy_low"] <= truth <= each["accuracy_high"] for each in summaries]) >= 0.91

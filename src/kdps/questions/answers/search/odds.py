@@ -19,7 +19,9 @@ from kdps.theory.means import NEGLIGIBLE
 CHEAP = 64  # Nodes that a proof gets before it has to pay its way,
 FIRST_LOOK = 4  # or where replies may be long and only a few will be drawn.
 LEAST_GAIN = 1 / 25  # Of the width. Such a proof must close this much mass with each node,
-HEAVY = 1 / 16  # unless its next prefix has this much, so that a few draws would often expand it too.
+HEAVY = 1 / 16  # unless its next prefix has this much, and enough to pay for the nodes so far,
+DRAWN_ANYWAY = 1 / 4  # or so much that a few draws would mostly expand it too.
+FRUITLESS = 0.99  # A proof that leaves more open is dropped, so that later rounds needn't make it again.
 BEFORE_REFINING = 16  # Nodes. Most proofs are over by then, and never need the long tails of their nodes.
 LIGHTEST = 1 / 5000  # Of the width. Lighter children are not listed.
 DECIDING_WIDTH = 0.2  # One that decides most thresholds.
@@ -53,12 +55,15 @@ class OddsSearch:
         self._can_turn = bool(reader.rule.only and reader.rule.is_settled)  # To a "yes" that stays.
         narrows = goal.narrows == "always" or (goal.narrows == "if_short" and reader.rule.stem is not None)
         self._is_frugal = not narrows and reader.max_length > SHORT
-        lightest = LIGHTEST * goal.width * (FINER if self._is_frugal else 1)
-        self._proof = Proof(prompt, reader, self._under, lightest)
-        self.tally = self._proof.tally
-        self.of_all = self.of_right = Narrowing(self.tally, goal, reader.rule.only)
         self.nodes = 0
         self.ran_out = False  # Of budget.
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        lightest = LIGHTEST * self._goal.width * (FINER if self._is_frugal else 1)
+        self._proof = Proof(self._prompt, self._reader, self._under, lightest)
+        self.tally = self._proof.tally
+        self.of_all = self.of_right = Narrowing(self.tally, self._goal, self._reader.rule.only)
 
     @property
     def noise_width(self) -> float:
@@ -125,21 +130,23 @@ class OddsSearch:
 
     def _prove_frugally(self) -> Stages[None]:
         """Prove while that closes mass quickly. On long replies it never does."""
-        last_look = 0, 1.0  # Its nodes and open mass.
-        while self.tally.open_mass >= self._undrawn and (yield from self._step()):
-            if (
-                self.nodes >= max(1.5 * last_look[0], last_look[0] + FIRST_LOOK)
-                and self._proof.heaviest < HEAVY
-            ):
-                gain = (last_look[1] - self.tally.open_mass) / (self.nodes - last_look[0])
-                if gain < LEAST_GAIN * self._goal.width:
+        goal, tally = self._goal, self.tally
+        if goal.earlier_mass == 1:
+            return
+        least_gain, last_look = LEAST_GAIN * goal.width, (0, 1.0)  # A look has its nodes and open mass.
+        while tally.open_mass >= self._undrawn and (yield from self._step()):
+            spent = self.nodes - last_look[0]
+            heavy = min(max(HEAVY, least_gain * spent), DRAWN_ANYWAY)
+            if spent >= max(last_look[0] / 2, FIRST_LOOK) and self._proof.heaviest < heavy:
+                if last_look[1] - tally.open_mass < least_gain * spent:
                     break
-                last_look = self.nodes, self.tally.open_mass
+                last_look = self.nodes, tally.open_mass
         if self._can_turn:
-            yield from self._proof.settle(
-                LEAST_GAIN * self._goal.width, max(self._goal.budget // 2 - self.nodes, 0)
-            )
+            yield from self._proof.settle(least_gain, max(goal.budget // 2 - self.nodes, 0))
             self.nodes = len(self._proof.nodes)
+        tells_of_right = tally.has_stems or any(answer in tally.proven for answer in goal.right)
+        if goal.right and tally.open_mass > FRUITLESS and not tells_of_right:
+            self._start_afresh()
 
     def _prove(self) -> Stages[None]:
         goal = self._goal
