@@ -3,27 +3,21 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias
 
 from kdps.arrays import Ints
-from kdps.cells import lookup
-from kdps.errors import KdpsError, Notify, PromptError
+from kdps.errors import Notify
 from kdps.escaping import counted, quoted, visible
-from kdps.grading.choices import Choice, choices_of
-from kdps.grading.defaults import with_default_rule
 from kdps.grading.interface import NO_MATCH
-from kdps.grading.notices import open_target_notices
 from kdps.grading.rows import RowAnswers, row_answers
-from kdps.grading.rules import misspelling_notice
-from kdps.grading.targets import READINGS, choose_reading
 from kdps.grading.thoughts import as_delivered, opened_by
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
-from kdps.options.groups import Sampling, Thresholds
+from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
+from kdps.runner.deciding import decided_settings
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
 from kdps.store.manifest import Manifest
@@ -136,32 +130,7 @@ class Question(ABC, Generic[R]):
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         """The settings, with what has to be decided once for all the prompts: the rule, and how targets are read."""
-        settings = self.settings
-        is_free = not self.manifest.labels and (not settings.choices or self.manifest.starts_thinking)
-        if settings.awaits_rule and is_free:
-            settings = with_default_rule(settings, prompts)
-        elif settings.awaits_rule and self.manifest.labels:
-            settings = settings.changed(answer="normalized")
-        self._check_served_penalty(settings)
-        notice = misspelling_notice(settings.rule or "")
-        if notice:
-            notify(notice)
-        target, reading = settings.target, settings.target_as
-        if target is None:
-            return settings
-        if not (settings.choices or self.manifest.labels):
-            if reading not in ("auto", "text"):
-                raise KdpsError(
-                    f"--target-as {reading} needs answers to count. Give --choices, or leave it out."
-                )
-            for notice in open_target_notices(settings.rule or "", prompts, target):
-                notify(notice)
-        elif reading == "auto":
-            reading = choose_reading(self._targets_with_choices(prompts, target), notify)
-            notify(
-                f"The targets in {target!r} are read as {READINGS[reading]}. --target-as chooses otherwise."
-            )
-        return settings.changed(target_as=reading)
+        return decided_settings(self.manifest, prompts, notify)
 
     def row_answers(self, engine: Engine, prompt: Prompt) -> RowAnswers:
         """The prompt's choices, right answers and rule. That reads no thought in an open response."""
@@ -290,25 +259,6 @@ class Question(ABC, Generic[R]):
             yield Hint(
                 "the response starts with the model's thinking. Give --thinking off or --thinking greedy."
             )
-
-    def _check_served_penalty(self, settings: Settings) -> None:
-        is_greedy = settings.thinking == "greedy" or not (
-            isinstance(settings, Sampling) or settings.scores_choices
-        )
-        penalty = getattr(settings, "repetition_penalty", 1)
-        if self.manifest.server and is_greedy and penalty != 1:
-            raise KdpsError(
-                f"Greedy decoding under a repetition_penalty of {penalty:g} needs the logits, which a server hides. "
-                "Give --repetition-penalty 1, or leave out --server."
-            )
-
-    def _targets_with_choices(
-        self, prompts: PromptTable, target: str
-    ) -> Iterator[tuple[object, list[Choice]]]:
-        labels = list(map(Choice, self.manifest.labels or ()))
-        for prompt in prompts:
-            with suppress(PromptError):  # That row fails later, with its reason.
-                yield lookup(prompt.columns, target), labels or choices_of(self.settings, prompt.columns)
 
     def _ending_hints(
         self, result: R, text: str | None, tokens: list[int] | None, if_cut: str
