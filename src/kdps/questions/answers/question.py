@@ -9,7 +9,6 @@ from typing import TypedDict, cast
 from kdps.errors import Notify
 from kdps.grading.interface import Rule
 from kdps.grading.rows import RowAnswers
-from kdps.grading.rules import is_yes_or_no
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
@@ -26,17 +25,15 @@ from kdps.questions.answers.search.narrowing import Narrowing
 from kdps.questions.answers.search.odds import OddsSearch
 from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.questions.answers.search.tally import Tally
-from kdps.questions.answers.summary import WIDE, odds_findings, odds_rows
-from kdps.report.numbers import percent
-from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
-from kdps.runner.question import OVER_HALF, Hint, Plan, Question, Row, Spelling
+from kdps.questions.answers.summary import is_wide, odds_findings, odds_hints, odds_rows
+from kdps.runner.closed_sets import ClosedSet
+from kdps.runner.question import Hint, Plan, Question, Row, Spelling
 from kdps.runner.races import usual_spellings
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 
-MUCH_CUT_OFF = 0.1
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 
 
@@ -165,7 +162,7 @@ class Answers(Question[OddsResult]):
         return _STANDINGS.get(result.leader or "")
 
     def has_firm_gap(self, result: OddsResult) -> bool:
-        return (result.width or 0) <= WIDE
+        return not is_wide(result)
 
     def priority(self, result: OddsResult) -> tuple[float, ...] | None:
         """Among a few draws many answers tie, and those that came more often say more."""
@@ -181,41 +178,7 @@ class Answers(Question[OddsResult]):
         return odds_rows(result, self.settings.threshold)
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
-        settings = self.settings
-        if (result.cut_off or 0) > MUCH_CUT_OFF and settings.whole_replies:
-            yield Hint(
-                f"over {percent(MUCH_CUT_OFF, 0)} of the replies don't end within the default limit, so they have no "
-                "answer. Give your own --max-new-tokens, at which a reply is judged by its text so far."
-            )
-        elif (result.cut_off or 0) > MUCH_CUT_OFF:
-            can_stop = not (settings.stop or is_yes_or_no(settings.rule))
-            yield Hint(
-                f"over {percent(MUCH_CUT_OFF, 0)} of the probability is cut off at the token limit, and judged "
-                f"by its text so far. Raise --max-new-tokens above {settings.max_new_tokens}"
-                + (", or end answers with --stop." if can_stop else " if the answer may come later.")
-            )
-        if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
-            yield LOW_MASS_HINT
-        elif not settings.scores_choices and _unanswered(result, settings) > OVER_HALF:
-            yield Hint("most responses have no answer under --answer. Check the rule, and --max-new-tokens.")
-        scores = {score for score in result.choice_logprobs or () if math.exp(score) > 0}
-        if settings.rule == "normalized" and len(result.answers or ()) < len(scores):
-            yield Hint(
-                "choices that differ only in case, spacing or punctuation are added up as one answer. "
-                "To keep them apart, give --answer '(?s).+'.",
-                0,
-            )
-        if result.budget is None and settings.own_width is None and not self.has_firm_gap(result):
-            enough = "That is enough for the mean. " if settings.aim else ""
-            yield Hint(
-                f"the prompt's own odds rest on only a few draws. {enough}To sharpen them, run again with --width 0.2.",
-                OVER_HALF,
-            )
-        if result.budget is not None:
-            yield Hint(
-                f"the budget ran out. Run again with --budget {settings.budget * 5} to redo only those.",
-                0,
-            )
+        return odds_hints(result, self.settings)
 
     def _closed_plan(
         self,
@@ -278,11 +241,6 @@ class Answers(Question[OddsResult]):
 
 def _hashed(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
-
-
-def _unanswered(result: OddsResult, settings: Settings) -> float:
-    """The probability of a finished reply in which the rule finds nothing."""
-    return (result.no_answer or 0) - (result.cut_off or 0) * settings.whole_replies
 
 
 def _reserve(goal: Goal, limit: int, earlier: OddsResult | None) -> int:

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 
 from kdps.escaping import counted, quoted
+from kdps.grading.rules import is_yes_or_no
 from kdps.questions.answers.figures import OddsFigures
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.report.numbers import as_written, percent
-from kdps.runner.question import Row
+from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT
+from kdps.runner.question import OVER_HALF, Hint, Row
 from kdps.theory.means import NEGLIGIBLE
 
 ANSWERS_SHOWN = 4
@@ -16,6 +18,11 @@ SIDES = {True: "above", False: "below", None: "too close to"}
 LOOSE = 0.1  # A lower bound that leaves more room than this is no estimate.
 WIDE = 0.25  # An interval that is wider says little.
 WORTH_TELLING = 0.005  # Of the probability.
+MUCH_CUT_OFF = 0.1
+
+
+def is_wide(result: OddsResult) -> bool:
+    return (result.width or 0) > WIDE
 
 
 def worth_showing(result: OddsResult, most: int) -> tuple[list[AnswerOdds], float]:
@@ -39,10 +46,10 @@ def odds_rows(result: OddsResult, threshold: float | None) -> Iterator[Row]:
     ]:
         if p and p >= WORTH_TELLING:
             yield Row(percent(p), meaning)
-    is_wide = (result.width or 0) > WIDE and result.draws
+    is_rough = is_wide(result) and result.draws
     yield Row(
         "leader",
-        (result.leader or "open") + (f", after {counted(result.draws or 0, 'draw')}" if is_wide else ""),
+        (result.leader or "open") + (f", after {counted(result.draws or 0, 'draw')}" if is_rough else ""),
     )
     right = right_text(result, threshold)
     if right:
@@ -92,9 +99,8 @@ def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[st
             f"The probability of being right is above {settings.threshold:g} for {sides['above']:,}, "
             f"below for {sides['below']:,}, and undecided for {sides['undecided']:,}."
         )
-    no_answer, cut_off = figures["no_answer"] or 0.0, figures["cut_off"] or 0.0
-    if settings.whole_replies:
-        no_answer -= cut_off
+    cut_off = figures["cut_off"] or 0.0
+    no_answer = _unanswered(figures["no_answer"], cut_off, settings)
     if no_answer >= NEGLIGIBLE:
         yield f"On average {percent(no_answer)} of the probability gives no answer."
     if cut_off >= NEGLIGIBLE and settings.whole_replies:
@@ -104,6 +110,48 @@ def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[st
         )
     elif cut_off >= NEGLIGIBLE:
         yield f"{percent(cut_off)} of the replies are cut off by the token limit, and judged by their text so far."
+
+
+def odds_hints(result: OddsResult, settings: AnswersOptions) -> Iterator[Hint]:
+    if (result.cut_off or 0) > MUCH_CUT_OFF and settings.whole_replies:
+        yield Hint(
+            f"over {percent(MUCH_CUT_OFF, 0)} of the replies don't end within the default limit, so they have no "
+            "answer. Give your own --max-new-tokens, at which a reply is judged by its text so far."
+        )
+    elif (result.cut_off or 0) > MUCH_CUT_OFF:
+        can_stop = not (settings.stop or is_yes_or_no(settings.rule))
+        yield Hint(
+            f"over {percent(MUCH_CUT_OFF, 0)} of the probability is cut off at the token limit, and judged "
+            f"by its text so far. Raise --max-new-tokens above {settings.max_new_tokens}"
+            + (", or end answers with --stop." if can_stop else " if the answer may come later.")
+        )
+    if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
+        yield LOW_MASS_HINT
+    elif not settings.scores_choices and _unanswered(result.no_answer, result.cut_off, settings) > OVER_HALF:
+        yield Hint("most responses have no answer under --answer. Check the rule, and --max-new-tokens.")
+    scores = {score for score in result.choice_logprobs or () if math.exp(score) > 0}
+    if settings.rule == "normalized" and len(result.answers or ()) < len(scores):
+        yield Hint(
+            "choices that differ only in case, spacing or punctuation are added up as one answer. "
+            "To keep them apart, give --answer '(?s).+'.",
+            0,
+        )
+    if result.budget is None and settings.own_width is None and is_wide(result):
+        enough = "That is enough for the mean. " if settings.aim else ""
+        yield Hint(
+            f"the prompt's own odds rest on only a few draws. {enough}To sharpen them, run again with --width 0.2.",
+            OVER_HALF,
+        )
+    if result.budget is not None:
+        yield Hint(
+            f"the budget ran out. Run again with --budget {settings.budget * 5} to redo only those.",
+            0,
+        )
+
+
+def _unanswered(no_answer: float | None, cut_off: float | None, settings: AnswersOptions) -> float:
+    """The probability of a finished reply in which the rule finds nothing."""
+    return (no_answer or 0.0) - (cut_off or 0.0) * settings.whole_replies
 
 
 def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:

@@ -131,7 +131,7 @@ class OddsSearch:
     def _prove_frugally(self) -> Stages[None]:
         """Prove while that closes mass quickly. On long replies it never does."""
         goal, tally = self._goal, self.tally
-        if goal.earlier_mass == 1:
+        if goal.earlier_mass == 1:  # An earlier round's proof closed nothing, or was dropped.
             return
         least_gain, last_look = LEAST_GAIN * goal.width, (0, 1.0)  # A look has its nodes and open mass.
         while tally.open_mass >= self._undrawn and (yield from self._step()):
