@@ -25,7 +25,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_ASKING = {name: commands.command_for(kind) for name, kind in QUESTIONS.items() if name != "diff"}
+_ASKING = {
+    name: commands.command_for(kind) for name, kind in QUESTIONS.items() if not name.startswith("diff")
+}
 GROUPS: dict[str, list[Function]] = {
     "Start here": [demo],
     "Ask a model": [_ASKING.pop("answers"), commands.diff, *_ASKING.values()],

@@ -73,7 +73,13 @@ def diff(
             "device, revision, server, key_env or tokenizer may follow, as in NAME,dtype=bfloat16."
         ),
     ],
-    against: Annotated[list[str], typer.Option(help="A changed model, in the same form. Repeatable.")],
+    against: Annotated[
+        list[str],
+        typer.Option(
+            help="A changed model, in the same form, or changed options, as in system=@new.txt or "
+            "temperature=0.7,top_p=0.9. Also template, prompts, prefill and thinking. Repeatable."
+        ),
+    ],
     as_json: AsJson = False,
     **options: Any,
 ) -> None:

@@ -24,6 +24,7 @@ class Engine(Protocol):
     labels: list[str] | None  # A classifier's, which are its only responses.
     settings: Settings  # The run's, with whatever they left open decided.
     tolerance: float  # The most that rounding moves a gap, in nats.
+    size: int  # How many tokens a response can choose from.
     context: int  # The most tokens that it reads.
     stop_tokens: frozenset[int]
     sampler: Sampler  # How the model draws when it is deployed.

@@ -45,7 +45,7 @@ class LanguageEngine:
         gguf: Mapping[str, object] | None = None,
     ) -> None:
         self._tokenizer = tokenizer = vocabulary.tokenizer
-        self._size, self.context = size, context
+        self.size, self.context = size, context
         configs = list(filter(None, configs))
         generation: Mapping[str, object] = next(
             (each.to_dict() for each in configs if isinstance(each, GenerationConfig)), {}
@@ -82,7 +82,7 @@ class LanguageEngine:
                 f"The prompt's {len(tokens):,} tokens and {length:,} new ones don't fit "
                 f"the model's context of {self.context:,}. Shorten it, or lower --max-new-tokens."
             )
-        if max(tokens) >= self._size:
+        if max(tokens) >= self.size:
             raise PromptError(f"The model has no token {max(tokens)}. Check that the tokenizer is its own.")
         return tokens
 

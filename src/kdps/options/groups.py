@@ -116,7 +116,7 @@ class Selection(Options):
     )
     template: Annotated[str | None, Use(metavar="TEXT", convert=unescaped)] = Field(
         default=None,
-        description=r"Build each prompt from columns, as in 'Q: {question}\nA:'; \n is a line break. "
+        description=r"Build each prompt from columns, as in 'Q: {question}\nA:', or @FILE; \n is a line break. "
         "{choices:labelled} lists the row's --choices, whose labels are then scored.",
     )
     encoding: str | None = Field(

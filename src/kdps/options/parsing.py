@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
+from pathlib import Path
 
 from kdps.errors import KdpsError
 
@@ -20,6 +21,26 @@ END_OF_LINE = AfterText("\n")
 def unescaped(text: str) -> str:
     r"""Text from the command line, with \n, \t, \r and \\ as the characters that they stand for."""
     return re.sub(r"\\([ntr\\])", lambda match: _ESCAPES[match[1]], text)
+
+
+def text_or_file(value: object, flag: str) -> object:
+    """The value, or for @FILE the file's text without its last line breaks. @@ stands for a text's own first @."""
+    if not (isinstance(value, str) and value.startswith("@")):
+        return value
+    if value.startswith("@@"):
+        return value[1:]
+    name = value[1:201]
+    try:
+        data = Path(value[1:]).expanduser().read_bytes()
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeError as error:
+        raise KdpsError(f"{name!r}, the file for {flag}, is not Unicode text. Save it as UTF-8.") from error
+    except (OSError, ValueError, RuntimeError) as error:
+        raise KdpsError(
+            f"Can't read {name!r}, the file for {flag}: {getattr(error, 'strerror', error)}. "
+            "Check its name, or write @@ for a text that itself begins with @."
+        ) from error
+    return re.sub(r"\r\n?", "\n", text).rstrip("\n")
 
 
 def parse_stop(value: str | Collection[str] | None) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from kdps.options.parsing import (
     parse_chat_options,
     parse_choices,
     parse_stop,
+    text_or_file,
     typed_chat_options,
     unescaped,
 )
@@ -33,6 +34,7 @@ ReplyLimit: TypeAlias = Annotated[
 # The limits of whole replies.
 LINE_TOKENS, CHAT_TOKENS, THINKING_TOKENS = 256, 1024, 8192
 USUAL_ANSWER = 32  # Tokens, whose rounding adds up in a gap between whole replies.
+FROM_FILES = ("system", "template")  # The options that take @FILE.
 _FOR_TEXT = Use(needs="text")
 _OF_THE_PROMPT = Use(needs="text", panel="Prompts")
 
@@ -108,7 +110,7 @@ class Settings(Selection, Runtime):
         default=None, description="Use the chat template. On if the model has one."
     )
     system: Annotated[str | None, _OF_THE_PROMPT] = Field(
-        default=None, description="System message, for prompts without their own."
+        default=None, description="System message, or @FILE, for prompts without their own."
     )
     prefill: Annotated[str, _OF_THE_PROMPT] = Field(
         default="", description="Start the response with this text, which is not scored."
@@ -130,7 +132,8 @@ class Settings(Selection, Runtime):
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Only a user's own `answer` is loaded, so that opening a run executes nothing."""
         loaded = {"answer": load_answer(keywords["answer"])} if "answer" in keywords else {}
-        options = super().from_keywords({**keywords, **loaded})
+        texts = {name: text_or_file(keywords[name], f"--{name}") for name in FROM_FILES if name in keywords}
+        options = super().from_keywords({**keywords, **loaded, **texts})
         return options.changed(whole_replies=options.judges_replies and "max_new_tokens" not in keywords)
 
     def question_type(self) -> type[Any]:

@@ -8,7 +8,7 @@ from kdps.options.keywords import Asking, P
 from kdps.options.settings import Settings
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.asking import Prompts, function_for
-from kdps.questions.diff.options import GreedyRun
+from kdps.questions.diff.options import ChangeRun, GreedyRun
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.opened import AnyModel
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kdps.runner.run import Run
 
 # The settings of each kind of run. `kdps diff` makes several runs, so it has a function and a command of its own.
-QUESTIONS: dict[str, type[Settings]] = {"diff": GreedyRun}
+QUESTIONS: dict[str, type[Settings]] = {kind.command: kind for kind in (GreedyRun, ChangeRun)}
 
 
 def _question(kind: Callable[P, Settings]) -> "Asking[Prompts, AnyModel, P, Run]":

@@ -32,6 +32,7 @@ class ProgressBar:
         self._total = self._before = self._done = self._nodes = 0
         self._started = self._logged = time.monotonic()
         self._counts_nodes = True
+        self._said: set[str] = set()
         self._measured: int | None = None  # In the first round, once another has begun.
         self._foreseen = 0.0  # Nodes, of the rounds after the first.
         self._of_finished = self._of_earlier_rounds = 0  # Nodes.
@@ -43,7 +44,10 @@ class ProgressBar:
         self._end(finished=kind is None)
 
     def notify(self, message: str) -> None:
-        notify(message, self._console)
+        """Give a notice, unless an earlier run of the command has."""
+        if message not in self._said:
+            self._said.add(message)
+            notify(message, self._console)
 
     def announce(self, subject: str) -> None:
         """Name the model of the next runs. Their nodes go unmentioned, since scoring passes take most of the time."""

@@ -111,6 +111,7 @@ class ClassifierEngine:
         self.context = min(context_length(model.config), tokenizer.model_max_length)
         self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
         self.labels: list[str] | None = self._labels
+        self.size = len(self._labels)
         settings, self.sampler, _ = deployment(settings, {}, {})
         self.settings = settings.changed(chat=False, max_new_tokens=1, whole_replies=False)
         self.dequantised = checked.loaded.dequantised

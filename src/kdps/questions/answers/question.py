@@ -23,7 +23,7 @@ from kdps.questions.answers.search.drawing import LIVE_TOKENS, USUAL_LENGTH
 from kdps.questions.answers.search.goal import LEAST_DRAWS, MOST_REPLIES, SHORT, Goal, Reply, most_draws
 from kdps.questions.answers.search.narrowing import Narrowing
 from kdps.questions.answers.search.odds import OddsSearch
-from kdps.questions.answers.search.reading import Closed, Reader
+from kdps.questions.answers.search.reading import Closed, reader_for
 from kdps.questions.answers.search.tally import Tally
 from kdps.questions.answers.summary import is_wide, odds_findings, odds_hints, odds_rows
 from kdps.runner.closed_sets import ClosedSet
@@ -80,7 +80,7 @@ class Answers(Question[OddsResult]):
         goal = self._goal(counted, earlier, prompt.earlier.draws if prompt.earlier else 0)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
-            reader, remote = _reader(engine, rule, contest.max_length), engine.server is not None
+            reader, remote = reader_for(engine, rule, contest.max_length), engine.server is not None
             search = OddsSearch(opened, reader, goal, engine.sampler, settings.seed, remote=remote)
             yield from search.run(spellings)
             draws = search.of_right.draws
@@ -251,19 +251,3 @@ def _reserve(goal: Goal, limit: int, earlier: OddsResult | None) -> int:
     draws = goal.draws - len(goal.earlier) if goal.draws else max(goal.rate, LEAST_DRAWS)
     draws = min(draws, most_draws(length)) if goal.narrows == "if_short" else draws
     return min(round(length * (max(draws, MOST_REPLIES) if goal.narrows == "always" else draws)), LIVE_TOKENS)
-
-
-def _reader(engine: Engine, rule: Rule, limit: int) -> Reader:
-    if engine.labels:
-        return Reader(replace(rule, stem=None), 1, engine.decode, engine.labels, are_labels=True)
-    vocabulary, settings = engine.tokenization.vocabulary, engine.settings
-    return Reader(
-        rule,
-        limit,
-        engine.decode,
-        vocabulary.pieces,
-        engine.stop_tokens,
-        settings.stops,
-        vocabulary.byte_tokens,
-        wants_whole=settings.whole_replies,
-    )

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypedDict, get_args
+from typing import NamedTuple, TypedDict, get_args
 
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.result import DiffResult, Verdict
 from kdps.store.records import Prompt
+from kdps.theory.change import Change
 
 SHOWN = 0.02  # An answer's move is listed if either model gives it this probability.
 
@@ -42,16 +43,46 @@ class DiffRow(TypedDict):
     kl_max: float | None
     moves: list[Move] | None
     error: str | None
+    rival_prompt: str | None
+    change: float | None
+    change_low: float | None
+    change_high: float | None
+    worse: bool | None
+
+
+class OwnChange(NamedTuple):
+    """One prompt's change in accuracy, and its `nodes`. It `is_worse` on evidence that allows for all prompts."""
+
+    known: Change
+    low: float
+    high: float
+    is_worse: bool
+    nodes: int
+
+    @property
+    def estimate(self) -> float:
+        return self.known.possible(self.known.estimate)
 
 
 @dataclass(frozen=True)
 class Case:
-    """`odds` has both models' results of `kdps answers`, if a temperature was given."""
+    """`odds` has both models' results of `kdps answers`, if they were run. The rival's prompt may be `reworded`."""
 
     prompt: Prompt
     group: str | None
     result: DiffResult
     odds: tuple[OddsResult, OddsResult] | None
+    change: OwnChange | None = None
+    reworded: str | None = None
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.change and self.change.is_worse)
+
+    @property
+    def fall(self) -> tuple[bool, float]:
+        """Sorts those first that are shown to be worse, and then by a fall that few draws can't fake."""
+        return not self.is_worse, self.change.estimate + self.change.high if self.change else 0.0
 
     @property
     def kl(self) -> float | None:
@@ -117,6 +148,11 @@ class Case:
             kl_max=max(result.kl) if result.kl else None,
             moves=self.moves if self.odds else None,
             error=result.error,
+            rival_prompt=self.reworded,
+            change=self.change.estimate if self.change else None,
+            change_low=self.change.low if self.change else None,
+            change_high=self.change.high if self.change else None,
+            worse=self.is_worse if self.change else None,
         )
 
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 
 from kdps.questions.diff.cases import Case
+from kdps.questions.diff.versions import ChangedOption
+from kdps.theory.change import mean_change
 from kdps.theory.paired import mcnemar, pooled_error
 
 
@@ -21,10 +23,15 @@ class Kl(TypedDict):
 
 
 class Odds(TypedDict):
-    moved: int
-    mean_move: float
+    moved: int | None
+    mean_move: float | None
     p_right_before: float | None
     p_right_after: float | None
+    change: float | None
+    change_low: float | None
+    change_high: float | None
+    worse: int | None
+    nodes: int | None
 
 
 class Figures(TypedDict):
@@ -54,6 +61,8 @@ class ModelFigures(Figures):
 
 
 class RivalFigures(ModelFigures):
+    changes: list[ChangedOption]
+    sampler: str | None  # If it isn't the first version's.
     warnings: list[str]
     passed: bool | None  # None without a limit.
     reasons: list[str]
@@ -64,6 +73,8 @@ class DiffSummary(TypedDict):
     model: str
     answer: str | None
     rule: str | None
+    sampler: str | None
+    confidence: float
     by: str | None
     limits: dict[str, float]
     passed: bool | None
@@ -71,7 +82,8 @@ class DiffSummary(TypedDict):
     comparisons: list[RivalFigures]
 
 
-def figures_of(cases: Sequence[Case], *, has_target: bool) -> Figures:
+def figures_of(cases: Sequence[Case], *, has_target: bool, z: float) -> Figures:
+    """The change in accuracy gets an interval of `z` standard errors."""
     results = [case.result for case in cases]
     verdicts = Counter(result.verdict for result in results)
     replies = [(result.first, result.rival) for result in results if result.first and result.rival]
@@ -90,7 +102,7 @@ def figures_of(cases: Sequence[Case], *, has_target: bool) -> Figures:
         p_value=mcnemar(verdicts["fixed"], verdicts["broken"]) if has_target else None,
         top_agreement=sum(result.agreeing or 0 for result in results) / tokens if tokens else None,
         kl=_kl(cases),
-        odds=_odds([case for case in cases if case.odds], has_target),
+        odds=_odds(cases, has_target, z),
     )
 
 
@@ -109,17 +121,32 @@ def _kl(cases: Sequence[Case]) -> Kl | None:
     )
 
 
-def _odds(cases: Sequence[Case], has_target: bool) -> Odds | None:
-    if not cases:
+def _odds(cases: Sequence[Case], has_target: bool, z: float) -> Odds | None:
+    moved, changes = [case for case in cases if case.odds], [case.change for case in cases if case.change]
+    if not (moved or changes):
         return None
-    moves = [case.moves for case in cases]
-    before, after = (
-        fmean(case.odds[side].p_right or 0.0 for case in cases if case.odds) if has_target else None
-        for side in (0, 1)
-    )
-    return Odds(
-        moved=sum(case.has_moved for case in cases),
-        mean_move=fmean(abs(each[0]["after"] - each[0]["before"]) if each else 0.0 for each in moves),
-        p_right_before=before,
-        p_right_after=after,
-    )
+    odds = cast(Odds, dict.fromkeys(Odds.__annotations__))
+    if changes:
+        mean = mean_change([each.known for each in changes])
+        odds["change"], (odds["change_low"], odds["change_high"]) = (
+            mean.possible(mean.estimate),
+            mean.interval(z),
+        )
+        odds["worse"], odds["nodes"] = (
+            sum(each.is_worse for each in changes),
+            sum(each.nodes for each in changes),
+        )
+        if all(each.nodes for each in changes):  # Unchanged prompts are not measured.
+            odds["p_right_before"] = min(mean.before, 1.0)
+            odds["p_right_after"] = min(max(mean.before + mean.estimate, 0.0), 1.0)
+    if moved:
+        furthest = (case.moves[:1] for case in moved)
+        odds["moved"] = sum(case.has_moved for case in moved)
+        odds["mean_move"] = fmean(
+            sum(abs(move["after"] - move["before"]) for move in own) for own in furthest
+        )
+    if moved and has_target:
+        odds["p_right_before"], odds["p_right_after"] = (
+            fmean(case.odds[side].p_right or 0.0 for case in moved if case.odds) for side in (0, 1)
+        )
+    return odds

@@ -1,14 +1,18 @@
 """Whether a rival is within the limits. Nothing passes without evidence."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from kdps.escaping import counted, out_of
 from kdps.questions.diff.cases import Case
+from kdps.questions.diff.change.wording import change_text
 from kdps.questions.diff.figures import Figures
 from kdps.questions.diff.options import Limits
 from kdps.report.comparing import excess_over, lack_of_answers
 from kdps.report.numbers import percent
+
+NEVER_RIGHT = 0.001  # An accuracy that points to a wrong rule or target.
 
 
 class Objection(NamedTuple):
@@ -61,6 +65,43 @@ def objections(
             if rule == "contains-target":
                 reason = "no reply names its target, so none could change (check --target)"
             yield Objection(reason, urgent)
+
+
+def about_drop(
+    cases: Sequence[Case], figures: Figures, limit: float, budget: float | None
+) -> Iterator[Objection]:
+    """The reason to fail --max-drop. If that is undecided, about that `budget` would decide it."""
+    odds = figures["odds"]
+    if odds is None or odds["change"] is None or odds["change_low"] is None or odds["change_high"] is None:
+        return  # Every prompt failed, which is an objection already.
+    low, high, before = odds["change_low"], odds["change_high"], odds["p_right_before"]
+    found = f"accuracy changed by {change_text(odds['change'], low, high)}"
+    if high < -limit:
+        yield Objection(f"{found}, a larger drop than --max-drop {limit:g} allows", fallen(cases))
+    elif low < -limit:
+        yield Objection(
+            f"{found}, which leaves --max-drop {limit:g} undecided{_remedy(budget)}", fallen(cases)
+        )
+    elif before is not None and before < NEVER_RIGHT and not figures["right_before"]:
+        yield Objection(
+            "the first version is never right, so accuracy can't fall (check --answer and --target)", cases
+        )
+
+
+def fallen(cases: Sequence[Case]) -> list[Case]:
+    """The prompts whose accuracy seems to have fallen, the most telling first."""
+    return sorted(
+        (case for case in cases if case.change and case.change.estimate < 0), key=lambda case: case.fall
+    )
+
+
+def _remedy(budget: float | None) -> str:
+    if budget is None or budget == math.inf:
+        return (
+            " at any budget: the change is at the limit, or replies that never end could put it on either side "
+            "(give another limit, or --max-new-tokens)"
+        )
+    return f"; about --budget {float(f'{budget:.2g}'):.0f} would decide it"
 
 
 def _is_unanswered(case: Case) -> bool:

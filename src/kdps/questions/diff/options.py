@@ -1,17 +1,21 @@
 """The options of `kdps diff`, and those of each model's run in it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from kdps.errors import KdpsError
-from kdps.options.base import Options
-from kdps.options.groups import Decoding, GroupBy, Pictures
+from kdps.options.base import Options, Use
+from kdps.options.groups import Decoding, GroupBy, Pictures, Sampling
 from kdps.options.settings import CHAT_TOKENS, ReplyLimit, Settings
 from kdps.questions.answers.options import Odds
+from kdps.questions.diff.rivals import OF_THE_DRAWS
 from kdps.store.files import remove_claimed
+
+# The columns that kdps adds to the prompts of some runs.
+FIRST_REPLY, WORK = "kdps_first_reply", "kdps_work"
 
 
 class Limits(Options):
@@ -19,6 +23,13 @@ class Limits(Options):
 
     panel = "Gate"
 
+    max_drop: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="Exit with 1 unless the accuracy of sampled replies is shown to have fallen by no more than "
+        "this. 0.01 is one point.",
+    )
     max_differ: float | None = Field(
         default=None, ge=0, le=1, description="Exit with 1 if a larger share of the responses differ."
     )
@@ -60,16 +71,35 @@ class GreedyRun(Decoding, Settings):
     def compared_tokens(self) -> int:
         return 1
 
+    def deciding_columns(self, present: Sequence[str]) -> Sequence[str]:
+        own = super().deciding_columns([name for name in present if name != FIRST_REPLY])
+        return [*own, FIRST_REPLY] if FIRST_REPLY in present else own
+
+
+class ChangeRun(Sampling, Settings):
+    """One version's step towards the change in accuracy. Each prompt's work is in a column."""
+
+    command = "diff-step"
+
+    def question_type(self) -> type[Any]:
+        from kdps.questions.diff.change.question import ChangeStep
+
+        return ChangeStep
+
+    @property
+    def columns(self) -> list[str]:
+        return [*super().columns, WORK]
+
 
 class DiffOptions(Limits, Pictures, Odds, Settings):
-    """Find which answers a change to the model changed or broke, and whether to ship it.
+    """Find what a change to the model, prompt or sampler broke, and whether to ship it.
 
-    Example: kdps diff problems.csv --model NAME --against q4.gguf --target answer --out runs/q4
+    Example: kdps diff quiz.csv --model NAME --against system=@new.txt --target answer --max-drop 0.02 --out runs/new
     """
 
     command = "diff"
     without = ("min_new_tokens", "revision", "server")
-    everyday = Settings.everyday
+    everyday = (*Settings.everyday, "system", "max_drop")
     chooses_rule = True
 
     max_new_tokens: ReplyLimit = CHAT_TOKENS
@@ -77,8 +107,16 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
         default=None,
         ge=1e-6,
         le=1e6,
-        description="If given, also find how each answer's probability moved, when sampling at this temperature.",
+        description="Compare sampled replies too, at this temperature. Without --max-drop or --mean-width, that "
+        "finds how each answer's probability moved, which is slow.",
     )
+    mean_width: Annotated[float | None, Use(panel="Search")] = Field(
+        default=None,
+        ge=1e-9,
+        le=1,
+        description="Go on until the interval of the change in accuracy is this narrow.",
+    )
+    has_sampled_rival: bool = False  # Whether a rival changes how tokens are drawn.
     by: GroupBy = None
 
     @classmethod
@@ -88,9 +126,35 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
             remove_claimed(Path(keywords["out"]), "diff")
         return super().from_keywords({name: value for name, value in keywords.items() if value is not None})
 
+    def beside(self, changed: Collection[str]) -> Self:
+        """The options for rivals that have `changed` these. Any that would have no effect is refused."""
+        options = self.changed(has_sampled_rival=any(name in changed for name in OF_THE_DRAWS))
+        for name, option in Odds.declared().items():
+            if name in self.model_fields_set - Decoding.model_fields.keys() and not options.is_sampled:
+                raise KdpsError(
+                    f"{option.flag} is about sampled replies. Give --temperature or --max-drop too."
+                )
+        return options
+
     @property
-    def with_odds(self) -> bool:
-        return self.temperature is not None
+    def is_sampled(self) -> bool:
+        return self._asks_for_change or self.temperature is not None or self.has_sampled_rival
+
+    @property
+    def with_change(self) -> bool:
+        """Whether the change in expected accuracy is measured."""
+        return self.is_sampled and self.target is not None
+
+    @property
+    def with_moves(self) -> bool:
+        """Whether each answer's probability is found under every version."""
+        if self.width is not None or self.target is None:
+            return self.is_sampled
+        return self.temperature is not None and not self._asks_for_change
+
+    @property
+    def _asks_for_change(self) -> bool:
+        return self.max_drop is not None or self.mean_width is not None
 
     @property
     def scores_choices(self) -> bool:
@@ -100,12 +164,14 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
         super().check_targets()
         if self.max_broken is not None and self.target is None:
             raise KdpsError("--max-broken counts right answers that became wrong. Give --target COLUMN too.")
+        if self._asks_for_change and self.target is None:
+            flag = "--mean-width" if self.max_drop is None else "--max-drop"
+            raise KdpsError(
+                f"{flag} is about accuracy, which needs the right answers. Give --target COLUMN too."
+            )
 
     @model_validator(mode="after")
     def _check_comparison(self) -> Self:
-        for name, option in Odds.declared().items():
-            if name in self.model_fields_set - Decoding.model_fields.keys() and not self.with_odds:
-                raise KdpsError(f"{option.flag} is about the answers' probabilities. Give --temperature too.")
         if self.scores_choices:
             raise KdpsError(
                 "kdps diff reads whole responses. With --choices, leave out --answer, or give final or first-mention."

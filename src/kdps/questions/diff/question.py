@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from kdps.errors import KdpsError
 from kdps.grading.rows import RowAnswers
@@ -13,7 +13,8 @@ from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.scoring.interface import Divergence, Written
 from kdps.options.groups import Thresholds
-from kdps.questions.diff.options import GreedyRun
+from kdps.options.settings import Settings
+from kdps.questions.diff.options import FIRST_REPLY, GreedyRun
 from kdps.questions.diff.result import DiffResult, Reply, Verdict
 from kdps.runner.question import USUAL_REPLY, Plan, Question
 from kdps.runner.races import answer_in, response_text
@@ -26,6 +27,27 @@ from kdps.store.records import Prompt, Result
 
 class VerdictColumn(TypedDict):
     verdict: Verdict
+
+
+class FirstReply(TypedDict):
+    """Where the first version's response is kept, and how it was read. A rival with other options can't tell."""
+
+    key: str
+    answer: str | None
+    correct: bool | None
+
+
+def first_reply(settings: Settings, prompt: Prompt, result: DiffResult) -> FirstReply:
+    reply = result.first
+    return FirstReply(
+        key=_key(settings, prompt),
+        answer=reply["answer"] if reply else None,
+        correct=reply["correct"] if reply else None,
+    )
+
+
+def _key(settings: Settings, prompt: Prompt) -> str:
+    return prompt.identity(settings.deciding_columns(sorted(prompt.columns)))
 
 
 class Diff(Question[DiffResult]):
@@ -43,7 +65,8 @@ class Diff(Question[DiffResult]):
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         scorer, answers, length = engine.scorer, self.row_answers(engine, prompt), contest.max_length
-        key = prompt.identity(self.settings.deciding_columns(sorted(prompt.columns)))
+        read = cast(FirstReply | None, prompt.columns.get(FIRST_REPLY))
+        key = read["key"] if read else _key(self.settings, prompt)
         kept = scorer.kept(key) if self.settings.role == "rival" else None
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
@@ -61,6 +84,8 @@ class Diff(Question[DiffResult]):
             yield [going_on]
             opened.embedding = None  # It is no longer the prompt's.
             result = _compared(engine, answers, first, _written(engine, going_on), found)
+            if read and result.first:
+                result.first.update({"answer": read["answer"], "correct": read["correct"]})
             return replace(result, nodes=nodes + going_on.nodes + len(result.kl or ()))
 
         return Plan(stages, length, reserve=min(length, USUAL_REPLY))

@@ -1,116 +1,206 @@
-"""Runs the models of `kdps diff`, one at a time, each into a run of its own."""
+"""Runs the versions of `kdps diff`, with one model in memory at a time, each into runs of its own."""
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from kdps.errors import KdpsError
+from kdps.models.engine import CheckedModel
+from kdps.options.groups import Sampling
+from kdps.options.settings import Settings
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
-from kdps.questions.diff.options import DiffOptions, GreedyRun
+from kdps.questions.diff.change.comparing import Side, measured_change
+from kdps.questions.diff.change.work import Work
+from kdps.questions.diff.options import FIRST_REPLY, WORK, ChangeRun, GreedyRun
 from kdps.questions.diff.outcome import Difference, ModelRuns
+from kdps.questions.diff.question import first_reply
+from kdps.questions.diff.result import DiffResult
+from kdps.questions.diff.versions import Version
 from kdps.report.progress import ProgressBar
 from kdps.runner.pipeline import measure_into
 from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
 from kdps.store.files import check_owned
-from kdps.store.manifest import MANIFEST, Manifest, question_in
+from kdps.store.manifest import MANIFEST, Manifest, digest_of, question_in
 from kdps.store.prompt_table import PromptTable
 from kdps.store.reader import RunReader
-from kdps.store.records import Result
+from kdps.store.records import Prompt, Result, digest
 
 FIRST = "first"
-_READING = ("answer", "answer_reason", "choices", "lists_choices")
+_READING = ("answer", "answer_reason", "choices")
+_KINDS: dict[str, type[Settings]] = {kind.command: kind for kind in (GreedyRun, AnswersOptions, ChangeRun)}
 
 
 class DiffFolder:
     """The --out of one comparison."""
 
-    def __init__(self, out: Path, prompts: PromptTable, options: DiffOptions, progress: ProgressBar) -> None:
+    def __init__(self, out: Path, first: Version, rivals: Sequence[Version], progress: ProgressBar) -> None:
         check_owned(out, FIRST, "diff")
-        self._out, self._prompts, self._options, self._progress = out, prompts, options, progress
+        self._out, self._first, self._rivals, self._progress = out, first, rivals, progress
+        self._options = first.options
+        self._loaded: tuple[tuple[object, ...], CheckedModel] | None = None
+        self._sources: list[tuple[tuple[object, ...], str | None]] = []
+        self._is_resumed = self._was_interrupted()
 
-    def measure(self, name: str, first: ModelSpec, rivals: Mapping[str, ModelSpec]) -> Difference:
+    def measure(self) -> Difference:
         """Measure what the folder lacks. A rival that can't be found is refused before any model loads."""
-        # Slow to import, so whatever can be refused without them has been.
+        rivals = self._with_tokenizers()
+        own, odds = self._first_runs()
+        first = self._side(self._first, own.greedy, "first")
+        # The first model is still loaded.
+        in_turn = sorted(
+            rivals, key=lambda rival: not (rival.changes and rival.weights == self._first.weights)
+        )
+        others = {rival.name: self._rival_runs(rival, own.greedy, first) for rival in in_turn}
+        self._unload()
+        return Difference(own, odds, [others[rival.name] for rival in rivals], self._options)
+
+    def _with_tokenizers(self) -> list[Version]:
+        # Slow to import, so whatever can be refused without it has been.
         from kdps.models.lineup import rival_tokenizers
-        from kdps.models.opening import release_memory
 
-        entries = [(each.model, each.settings) for each in (first, *rivals.values())]
-        tokenizers = rival_tokenizers(entries[0], entries[1:])
-        own, odds = self._first(name, first, self._was_interrupted(rivals))
-        # Every rival is read as the first model is, whatever kdps would choose for it alone.
-        reading = {each: getattr(own.greedy.settings, each) for each in _READING}
-        reading["answer"] = first.settings.answer or reading["answer"]  # A run has only a function's name.
-        others = []
-        for (rival_name, rival), tokenizer in zip(rivals.items(), tokenizers, strict=True):
-            release_memory()
-            settings = rival.settings.changed(role="rival", tokenizer=tokenizer, **reading)
-            others.append(self._rival(rival_name, rival.with_settings(settings), self._sources(rival)))
-        release_memory()
-        return Difference(own, odds, others, self._options)
+        others = [rival for rival in self._rivals if rival.weights != self._first.weights]
+        entries = [(each.spec.model, each.spec.settings) for each in (self._first, *others)]
+        found = zip(others, rival_tokenizers(entries[0], entries[1:]), strict=True)
+        changed = {rival.name: _changed(rival, tokenizer=tokenizer) for rival, tokenizer in found}
+        return [changed.get(rival.name, rival) for rival in self._rivals]
 
-    def _first(self, name: str, model: ModelSpec, is_resumed: bool) -> tuple[ModelRuns, Run | None]:
-        sources = self._sources(model)
-        model = self._loaded(name, model)
-        greedy = self._run(FIRST, model, sources, is_resumed)
-        if not self._options.with_odds:
-            return ModelRuns(name, greedy, None), None
-        odds = self._run("odds/first", self._sampled(model), sources, is_resumed)
-        self._progress.announce(f"{name}, with another seed for the noise floor")
-        noise = self._run("odds/noise", self._sampled(model, next_seed=True), sources, is_resumed)
-        return ModelRuns(name, greedy, noise), odds
+    def _first_runs(self) -> tuple[ModelRuns, Run | None]:
+        first = self._first
+        self._progress.announce(first.name)
+        greedy = self._run(FIRST, first, is_resumed=self._is_resumed)
+        if not self._options.with_moves:
+            return ModelRuns(first, greedy), None
+        odds = self._run("odds/first", _sampled(first), is_resumed=self._is_resumed)
+        self._progress.announce(f"{first.name}, with another seed for the noise floor")
+        noise = self._run("odds/noise", _sampled(first, next_seed=True), is_resumed=self._is_resumed)
+        return ModelRuns(first, greedy, noise), odds
 
-    def _rival(self, name: str, model: ModelSpec, sources: str | None) -> ModelRuns:
-        model, folder = self._loaded(name, model), _folder_of(name)
-        greedy = self._run(f"rivals/{folder}", model, sources)
-        odds = self._run(f"odds/{folder}", self._sampled(model), sources) if self._options.with_odds else None
-        return ModelRuns(name, greedy, odds)
+    def _rival_runs(self, rival: Version, first_run: Run, first: Side | None) -> ModelRuns:
+        self._progress.announce(rival.name)
+        folder, rival = _folder_of(rival), self._read_as(rival, first_run)
+        rows = rival.rows
+        if rival.changes:
+            replies = map(
+                partial(first_reply, first_run.settings), first_run.prompts, first_run.results_as(DiffResult)
+            )
+            rows = _with_column(zip(rows, replies, strict=True), FIRST_REPLY)
+        greedy = self._run(f"rivals/{folder}", replace(_changed(rival, role="rival"), rows=rows))
+        odds = self._run(f"odds/{folder}", _sampled(rival)) if self._options.with_moves else None
+        own = self._side(rival, greedy, folder)
+        change = first and own and measured_change(first, own, self._options, self._progress)
+        return ModelRuns(rival, greedy, odds, change)
 
-    def _sampled(self, model: ModelSpec, *, next_seed: bool = False) -> ModelSpec:
-        """The model with the settings of `kdps answers`."""
-        odds = {name: getattr(self._options, name) for name in Odds.model_fields}
-        odds["seed"] += next_seed
-        odds["width"] = odds["width"] or USUAL_WIDTH
-        return model.with_settings(model.settings.converted(AnswersOptions, **odds))
+    def _read_as(self, version: Version, run: Run) -> Version:
+        """Every version is read as the first is, whatever kdps would choose for it alone."""
+        reading = {each: getattr(run.settings, each) for each in _READING}
+        reading["answer"] = (
+            self._first.spec.settings.answer or reading["answer"]
+        )  # A run has only a function's name.
+        return _changed(version, **reading)
 
-    def _sources(self, model: ModelSpec) -> str | None:
-        return None if self._options.out is None else model.sources()
+    def _side(self, version: Version, greedy: Run, folder: str) -> Side | None:
+        """The version's part in measuring the change in accuracy, if that is asked for."""
+        if not self._options.with_change:
+            return None
+        version = self._read_as(version, greedy)
+        sampling = {name: getattr(version.options, name) for name in Sampling.model_fields}
+        settings = version.spec.settings.converted(ChangeRun, **sampling, target_as=greedy.settings.target_as)
+        stepping = replace(version, spec=version.spec.with_settings(settings))
 
-    def _was_interrupted(self, rivals: Iterable[str]) -> bool:
-        """Whether a run that rests on the first model's was left unfinished."""
-        folders = list(map(_folder_of, rivals))
-        names = [f"rivals/{folder}" for folder in folders]
-        if self._options.with_odds:
-            names += [f"odds/{folder}" for folder in ("first", "noise", *folders)]
-        return any(_is_begun(self._out / name) and not _is_finished(self._out / name) for name in names)
+        def step(work: Mapping[int, Work]) -> Run:
+            rows = _with_column(zip(version.rows.take(list(work)), work.values(), strict=True), WORK)
+            # A step's name stands for all that it was asked, so any command that asks the same finds it.
+            asked = digest_of([settings.stored_values(), digest(rows, rows.column_names)])
+            name = f"change/{folder}/{asked[:12]}"
+            return self._run(
+                name, replace(stepping, rows=rows), is_resumed=self._is_resumed, dtype=greedy.settings.dtype
+            )
 
-    def _loaded(self, name: str, model: ModelSpec) -> ModelSpec:
-        """The model, loaded now if that spares its runs a load each."""
-        self._progress.announce(name)
-        is_shared = self._options.with_odds and not model.settings.on_ray
-        return replace(model, model=model.checked(self._progress.notify)) if is_shared else model
+        return Side(version, greedy, step({0: Work()}).manifest, step)
 
-    def _run(self, name: str, model: ModelSpec, sources: str | None, is_resumed: bool = False) -> Run:
-        first, folder = self._out / FIRST, self._out / name
+    def _run(self, name: str, version: Version, *, is_resumed: bool = False, dtype: str = "auto") -> Run:
+        """A model that has to be loaded again gets the `dtype` that it had."""
+        first, folder, sources = self._out / FIRST, self._out / name, self._sources_of(version)
         anew = _is_begun(folder) and not _may_reuse(folder, sources, is_resumed)
         if anew and not sources:
             self._progress.notify(
-                f"More than files on disk decides the results in {folder}, so they are measured again."
+                f"More than files on disk decides the results of {version.name}, so they are measured again."
             )
+        model = self._load(version, dtype)
         measure_into(
             folder,
-            self._prompts,
+            version.rows,
             model.with_settings(model.settings.changed(kept=str(first.resolve() / "kept"))),
             self._progress,
-            resumable=self._options.out is not None,
+            resumable=self._options.out is not None or self._options.with_change,
             follows=None if name == FIRST else datetime.fromisoformat(_manifest(first).created),
             sources=sources,
             anew=anew,
         )
         return Run(folder, type(model.settings))
+
+    def _load(self, version: Version, dtype: str) -> ModelSpec:
+        """The version's model, loaded now if that spares several runs a load each."""
+        spec, weights = version.spec, version.weights
+        if self._loaded and self._loaded[0] != weights:
+            self._loaded = None
+        if self._loaded is None:
+            self._unload()
+            if isinstance(spec.model, str | Path) and not spec.settings.server and dtype != "auto":
+                spec = spec.with_settings(spec.settings.changed(dtype=dtype))
+            sharing = [each for each in (self._first, *self._rivals) if each.spec.model == spec.model]
+            if spec.settings.on_ray or not (self._options.is_sampled or len(sharing) > 1):
+                return spec
+            self._loaded = weights, spec.checked(self._progress.notify)
+        return replace(spec, model=self._loaded[1])
+
+    def _unload(self) -> None:
+        from kdps.models.opening import release_memory
+
+        self._loaded = None
+        release_memory()
+
+    def _sources_of(self, version: Version) -> str | None:
+        if self._options.out is None:
+            return None
+        if not any(weights == version.weights for weights, _ in self._sources):
+            self._sources.append((version.weights, version.spec.sources()))
+        return next(sources for weights, sources in self._sources if weights == version.weights)
+
+    def _was_interrupted(self) -> bool:
+        """Whether a run that rests on the first model's was left unfinished."""
+        folders = list(map(_folder_of, self._rivals))
+        runs = [self._out / "rivals" / folder for folder in folders]
+        if self._options.with_moves:
+            runs += [self._out / "odds" / folder for folder in ("first", "noise", *folders)]
+        if self._options.with_change:
+            runs += [
+                run for folder in ("first", *folders) for run in (self._out / "change" / folder).glob("*")
+            ]
+        return any(_is_begun(run) and not _is_finished(run) for run in runs)
+
+
+def _changed(version: Version, **settings: object) -> Version:
+    return replace(version, spec=version.spec.with_settings(version.spec.settings.changed(**settings)))
+
+
+def _sampled(version: Version, *, next_seed: bool = False) -> Version:
+    """The version with the settings of `kdps answers`."""
+    odds = {name: getattr(version.options, name) for name in Odds.model_fields}
+    odds["seed"] += next_seed
+    odds["width"] = odds["width"] or USUAL_WIDTH
+    return replace(
+        version, spec=version.spec.with_settings(version.spec.settings.converted(AnswersOptions, **odds))
+    )
+
+
+def _with_column(cells: Iterable[tuple[Prompt, object]], name: str) -> PromptTable:
+    return PromptTable.of(replace(row, columns={**row.columns, name: cell}) for row, cell in cells)
 
 
 def _may_reuse(folder: Path, sources: str | None, is_resumed: bool) -> bool:
@@ -122,7 +212,7 @@ def _may_reuse(folder: Path, sources: str | None, is_resumed: bool) -> bool:
 
 
 def _manifest(folder: Path) -> Manifest:
-    return Manifest.read(folder, AnswersOptions if question_in(folder) == "answers" else GreedyRun)
+    return Manifest.read(folder, _KINDS.get(question_in(folder), GreedyRun))
 
 
 def _is_begun(folder: Path) -> bool:
@@ -137,6 +227,8 @@ def _is_finished(folder: Path) -> bool:
         return True
 
 
-def _folder_of(rival: str) -> str:
-    letters = re.sub("[^A-Za-z0-9]+", "-", rival)[-48:].strip("-")
-    return f"{letters}-{hashlib.sha256(rival.encode()).hexdigest()[:6]}"
+def _folder_of(rival: Version) -> str:
+    """An edited file keeps its name, so a changed option's text counts too."""
+    letters = re.sub("[^A-Za-z0-9]+", "-", rival.name)[-48:].strip("-")
+    content = digest_of([rival.changes, digest(rival.rows, rival.rows.column_names)]) if rival.changes else ""
+    return f"{letters}-{hashlib.sha256((rival.name + content).encode()).hexdigest()[:6]}"

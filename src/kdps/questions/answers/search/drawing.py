@@ -43,6 +43,7 @@ class Branch(NamedTuple):
     mass: float
     length: int
     weight: float
+    logprob: float = 0.0  # The mass of a long reply rounds to 0.
 
 
 Draw: TypeAlias = Sequence[Branch]
@@ -61,6 +62,7 @@ class _Group(NamedTuple):
     length: int = 1
     attempt: int = 0
     weight: float = 1.0
+    logprob: float = 0.0
 
     @property
     def tries(self) -> int:
@@ -96,7 +98,10 @@ class Drawing:
         self._prompt, self._reader, self._kept, self._budget = prompt, reader, kept, budget
         self._under, self._blind, self._splits = under, blind, splits
         self._seed = seed_for(seed, prompt.tokens)
-        self._starts = [_Group(start.prefix, start.mass, start.share, start.listed) for start in starts]
+        self._starts = [
+            _Group(start.prefix, start.mass, start.share, start.listed, logprob=math.log(start.mass))
+            for start in starts
+        ]
 
     @property
     def affordable(self) -> int:
@@ -193,7 +198,8 @@ class Drawing:
         self, group: _Group, tokens: list[int], logprobs: list[float], finished: dict[int, list[Branch]]
     ) -> Iterator[_Group]:
         """Add the branches that these next tokens close to the `finished`, and give the groups that go on."""
-        chances = dict(zip(tokens, map(math.exp, logprobs), strict=True))
+        scores = dict(zip(tokens, logprobs, strict=True))
+        chances = {token: math.exp(score) for token, score in scores.items()}
         turning = self._turning(group, chances) if self._splits and group.share == 1 else []
         takers = {token: (group.draws, group.weight * chances[token]) for token in turning}
         if self._splits and group.share == 1:
@@ -207,12 +213,21 @@ class Drawing:
         readings = self._reader.children(group.prefix, takers)
         for (token, (draws, weight)), reading in zip(takers.items(), readings, strict=True):
             prefix, mass = (*group.prefix, token), 0.0 if self._blind else group.mass * chances[token]
+            logprob = group.logprob + scores[token]
             if isinstance(reading, Closed):
                 for number in draws:
-                    finished[number].append(Branch(prefix, reading, mass, group.length, weight))
+                    finished[number].append(Branch(prefix, reading, mass, group.length, weight, logprob))
             else:
                 node = self._prompt.prefixes.grow(np.array([group.node]), np.array([token])).item()
-                yield _Group(prefix, mass, draws=draws, node=node, length=group.length + 1, weight=weight)
+                yield _Group(
+                    prefix,
+                    mass,
+                    draws=draws,
+                    node=node,
+                    length=group.length + 1,
+                    weight=weight,
+                    logprob=logprob,
+                )
 
     def _turning(self, group: _Group, chances: Mapping[int, float]) -> list[int]:
         """The tokens at which the group splits. No drawn number has a say in which they are."""

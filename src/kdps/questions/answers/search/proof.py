@@ -45,6 +45,8 @@ class Proof:
         self.frontier: list[tuple[float, Tokens, str]] = [(-1.0, (), "")]  # A heap of −mass, prefix and stem.
         self.rests: list[Rest] = []
         self.nodes: list[int] = []
+        self.masses: dict[Tokens, float] = {}  # Of the expanded prefixes.
+        self.closed: list[tuple[Tokens, Closed, float]] = []  # With their masses.
         self._refined: set[Tokens] = set()
         self._prompt, self._reader, self._under, self._lightest = prompt, reader, under, lightest
 
@@ -52,6 +54,10 @@ class Proof:
     def heaviest(self) -> float:
         """The mass of the next node."""
         return -self.frontier[0][0] if self.frontier else 0.0
+
+    def count_over(self, mass: float) -> int:
+        """How many prefixes of the frontier have at least that mass."""
+        return sum(-entry[0] >= mass for entry in self.frontier)
 
     def open_parts(self, stems: Collection[str]) -> list[Rest]:
         """The open mass with these stems, in an order that doesn't depend on how a device lists children."""
@@ -104,6 +110,7 @@ class Proof:
     def _list(self, rest: Rest, tokens: list[int], chances: list[float]) -> None:
         """Move mass from a rest to these children."""
         (prefix, mass, stem, share, listed), tally, total = rest, self.tally, sum(chances)
+        self.masses[prefix] = mass
         left = max(share - total, LEAST_REST)
         if left < DUST:
             tally.dust_by_stem[stem] += mass * left
@@ -116,6 +123,7 @@ class Proof:
         ):
             if isinstance(reading, Closed):
                 tally.prove((*prefix, token), reading, unit * chance)
+                self.closed.append(((*prefix, token), reading, unit * chance))
             else:
                 tally.open[reading] += unit * chance
                 heapq.heappush(self.frontier, (-unit * chance, (*prefix, token), reading))

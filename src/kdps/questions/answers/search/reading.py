@@ -1,11 +1,12 @@
 """What a prefix's text says about its answer."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kdps.grading.interface import Rule
 from kdps.grading.stops import before_stop, certain_part
+from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens
 
 RECENT = 12  # Tokens that are read first, to see if a whole text is worth reading.
@@ -78,3 +79,19 @@ class Reader:
             if isinstance(reading, Closed):
                 return tokens[: at + 1], reading
         return None
+
+
+def reader_for(engine: Engine, rule: Rule, limit: int) -> Reader:
+    if engine.labels:
+        return Reader(replace(rule, stem=None), 1, engine.decode, engine.labels, are_labels=True)
+    vocabulary, settings = engine.tokenization.vocabulary, engine.settings
+    return Reader(
+        rule,
+        limit,
+        engine.decode,
+        vocabulary.pieces,
+        engine.stop_tokens,
+        settings.stops,
+        vocabulary.byte_tokens,
+        wants_whole=settings.whole_replies,
+    )

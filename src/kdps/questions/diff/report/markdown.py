@@ -8,15 +8,18 @@ from kdps.questions.diff.cases import DiffRow
 from kdps.questions.diff.figures import DiffSummary
 from kdps.questions.diff.report.wording import (
     NOISE,
-    SAMPLED,
+    about_sampling,
+    accuracy_text,
     change_in,
     described,
     grids,
+    headline,
     partings,
     rows_to_read,
     ruling,
     short_names,
 )
+from kdps.questions.diff.report.words import changed_words, marked, pieces_of
 
 
 def markdown(summary: DiffSummary, prompts: Sequence[DiffRow]) -> str:
@@ -38,18 +41,24 @@ def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
         for cells in head, ["---", *["---:"] * len(head[1:])], *grid.rows:
             yield f"| {' | '.join(cells)} |"
     yield f"\n{NOISE}"
-    if noise["odds"]:
-        yield SAMPLED
+    yield about_sampling(summary) or ""
     for name, rival in zip(names, summary["comparisons"], strict=True):
-        yield f"\n### {_code(name)}\n\n{described(rival)}."
+        yield f"\n### {_code(name)}\n\n{described(rival)}. {rival['sampler'] or ''}".rstrip()
+        for changed in rival["changes"]:
+            yield f"\nChanged {changed['option']}: {_code(marked(pieces_of(changed)), 2000)}"
         if rival["passed"] is not None:
             yield f"\n**It {ruling(summary, rival)}**"
+        elif accuracy_text(rival):
+            yield f"\n**Its {accuracy_text(rival)}.**"
         for warning in rival["warnings"]:
             yield f"\n> {warning}"
         yield ""
         for row in rows_to_read(rival, prompts):
             change, prompt = _code(change_in(row)), _code(row["prompt"], 160)
-            yield f"- Prompt {row['index']}, {row['verdict']}: {change} for {prompt}"
+            yield f"- Prompt {row['index']}, {headline(row)}: {change} for {prompt}"
+            if row["rival_prompt"] is not None:
+                words = list(changed_words(row["prompt"], row["rival_prompt"]))
+                yield f"  - Changed words: {_code(marked(words), 300)}"
             for label, text in zip(("Before", "After"), partings(row), strict=False):
                 yield f"  - {label}: {_code(text)}"
 

@@ -9,12 +9,14 @@ from jinja2 import Environment, StrictUndefined
 
 from kdps.escaping import counted, visible
 from kdps.questions.diff.cases import Case
+from kdps.questions.diff.gate import fallen
 from kdps.questions.diff.outcome import Difference
-from kdps.questions.diff.report import wording
+from kdps.questions.diff.report import wording, words
 from kdps.report.numbers import ratio
 
 MOST_CASES = 200  # Of one verdict for one rival. prompts.csv has them all.
 SECTIONS = {
+    "worse": "Worse: a sampled reply is now less often right",
     "broken": "Broken: right before, and now not",
     "fixed": "Fixed: right now, and not before",
     "changed": "Another answer",
@@ -41,6 +43,7 @@ def page(found: Difference, picture: bytes | None) -> str:
         picture=picture and base64.b64encode(picture).decode(),
         most=MOST_CASES,
         wording=wording,
+        words=words,
         counted=counted,
         ratio=ratio,
     )
@@ -49,7 +52,8 @@ def page(found: Difference, picture: bytes | None) -> str:
 def _sections(cases: Sequence[Case]) -> list[tuple[str, str, list[Case]]]:
     """The kinds of change that occur, each with its title and its prompts."""
     by_kind: dict[str, list[Case]] = defaultdict(list)
-    for case in sorted(cases, key=lambda case: case.urgency):
+    by_kind["worse"] = [case for case in fallen(cases) if case.is_worse]
+    for case in sorted((case for case in cases if not case.is_worse), key=lambda case: case.urgency):
         is_moved = case.result.verdict == "same" and case.has_moved
         by_kind["moved" if is_moved else case.result.verdict].append(case)
     return [(kind, title, by_kind[kind]) for kind, title in SECTIONS.items() if by_kind[kind]]

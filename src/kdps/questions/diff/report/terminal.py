@@ -11,14 +11,16 @@ from kdps.escaping import counted, quoted, visible
 from kdps.questions.diff.cases import DiffRow
 from kdps.questions.diff.figures import DiffSummary
 from kdps.questions.diff.report.wording import (
-    SAMPLED,
+    about_sampling,
     change_in,
     described,
     grids,
+    headline,
     partings,
     rows_to_read,
     short_names,
 )
+from kdps.questions.diff.report.words import marked, pieces_of
 from kdps.report.page.build import REPORT
 
 EXAMPLES = 3
@@ -40,14 +42,18 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
         for cells in grid.rows:
             table.add_row(*cells)
         console.print(table)
-    if noise["odds"]:
-        console.print(Text(SAMPLED, "dim"))
+    if about_sampling(summary):
+        console.print(Text(about_sampling(summary) or "", "dim"))
     for name, rival in zip(names, summary["comparisons"], strict=True):
         console.print(Text.assemble("\n", (name, "bold"), f": {described(rival)}"), soft_wrap=True)
+        for change in rival["changes"]:
+            console.print(f"  {change['option']}: {visible(marked(pieces_of(change)), 600)}", soft_wrap=True)
+        if rival["sampler"]:
+            console.print(f"  {rival['sampler']}", soft_wrap=True)
         for warning in rival["warnings"]:
             console.print(Text.assemble(("  Note: ", "yellow"), visible(warning)), soft_wrap=True)
         for row in rows_to_read(rival, prompts)[:EXAMPLES]:
-            console.print(f"  #{row['index']} {row['verdict']}: {change_in(row)}", soft_wrap=True)
+            console.print(f"  #{row['index']} {headline(row)}: {change_in(row)}", soft_wrap=True)
             console.print(Text(f"    prompt  {visible(row['prompt'], 66)}", "dim"), soft_wrap=True)
             for label, text in zip(("before", "after "), partings(row), strict=False):
                 console.print(Text(f"    {label}  {visible(text)}", "dim"), soft_wrap=True)

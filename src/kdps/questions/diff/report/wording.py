@@ -6,15 +6,12 @@ from typing import NamedTuple
 
 from kdps.escaping import quoted, visible
 from kdps.questions.diff.cases import DiffRow, Move
-from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, RivalFigures
+from kdps.questions.diff.change.wording import change_text, points
+from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, Odds, RivalFigures
 from kdps.report.numbers import percent
 
 EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
 NOISE = "The noise floor compares the first model with itself, to show what rounding alone does."
-SAMPLED = (
-    'The "Sampled" rows are estimates from draws, and their noise floor is another seed. A smaller --width '
-    "steadies them. All other rows are about greedy responses."
-)
 
 
 class Grid(NamedTuple):
@@ -31,11 +28,40 @@ def grids(summary: DiffSummary) -> Iterator[Grid]:
         yield Grid(group, _rows([model["groups"][group] for model in models], _GROUP_MEASURES))
 
 
+def about_sampling(summary: DiffSummary) -> str | None:
+    """What the rows about sampled replies mean, if there are any."""
+    odds = [rival["odds"] for rival in summary["comparisons"] if rival["odds"]]
+    if not odds:
+        return None
+    sentences = [
+        'The "Sampled" rows are about drawn replies, and all others about greedy ones.',
+        summary["sampler"],
+    ]
+    if odds[0]["change"] is not None:
+        sentences.append(
+            f"Changes are in percentage points, with {summary['confidence'] * 100:g}% intervals."
+        )
+    if summary["noise"]["odds"]:
+        sentences.append("Their noise floor is another seed, and a smaller --width steadies them.")
+    return " ".join(filter(None, sentences))
+
+
+def accuracy_text(figures: Figures) -> str | None:
+    """As in "accuracy changed by −1.2 points (−1.9 to −0.50)"."""
+    odds = figures["odds"]
+    if odds is None or odds["change"] is None:
+        return None
+    return f"accuracy changed by {change_text(odds['change'], odds['change_low'] or 0, odds['change_high'] or 0)}"
+
+
 def short_names(summary: DiffSummary) -> list[str]:
     """The rivals' names for a table's head, without their folders unless those tell them apart."""
     names = [each["model"] for each in summary["comparisons"]]
     parts = (name.partition(",") for name in names)
-    short = [path.rstrip("/").rpartition("/")[2] + comma + options for path, comma, options in parts]
+    short = [
+        (path if "=" in path else path.rstrip("/").rpartition("/")[2]) + comma + options
+        for path, comma, options in parts
+    ]
     return short if len(set(short)) == len(short) else names
 
 
@@ -52,26 +78,40 @@ def described(model: ModelFigures) -> str:
 
 def gate_lines(summary: DiffSummary) -> Iterator[str]:
     """A line for each rival, those that failed last."""
-    if summary["passed"] is not None:
-        for rival in sorted(summary["comparisons"], key=lambda rival: not rival["passed"]):
+    for rival in sorted(summary["comparisons"], key=lambda rival: not rival["passed"]):
+        if rival["passed"] is not None:
             yield f"{visible(rival['model'])} {ruling(summary, rival)}"
+        elif accuracy_text(rival):
+            yield f"With {visible(rival['model'])}, {accuracy_text(rival)}."
 
 
 def ruling(summary: DiffSummary, rival: RivalFigures) -> str:
     """What follows the rival's name. It holds no user's text."""
-    if rival["passed"]:
-        limits = (f"--{name.replace('_', '-')} {limit:g}" for name, limit in summary["limits"].items())
-        return f"passes the gate: {', '.join(limits)}."
     indices = rival["read_first"]
     reading = (
         f" Read prompt{'s' if indices[1:] else ''} {', '.join(map(str, indices))} first." if indices else ""
     )
+    if rival["passed"]:
+        limits = ", ".join(
+            f"--{name.replace('_', '-')} {limit:g}" for name, limit in summary["limits"].items()
+        )
+        if "max_drop" not in summary["limits"]:
+            return f"passes the gate: {limits}."
+        return f"passes the gate: {accuracy_text(rival)}, within {limits}.{reading}"
     return f"fails the gate: {'; '.join(rival['reasons'])}.{reading}"
 
 
 def rows_to_read(rival: RivalFigures, prompts: Sequence[DiffRow]) -> list[DiffRow]:
     own = {row["index"]: row for row in prompts if row["model"] == rival["model"]}
     return [own[index] for index in rival["read_first"]]
+
+
+def headline(row: DiffRow) -> str:
+    """The prompt's verdict, and how its chance of a right answer changed."""
+    if row["change"] is None:
+        return row["verdict"]
+    chance = f"P(right) {change_text(row['change'], row['change_low'] or 0, row['change_high'] or 0)}"
+    return f"{'worse, ' if row['worse'] else ''}{chance}; greedy reply {row['verdict']}"
 
 
 def change_in(row: DiffRow) -> str:
@@ -136,8 +176,23 @@ def _expected_accuracy(figures: Figures) -> str:
     return f"{percent(odds['p_right_before'])} → {percent(odds['p_right_after'] or 0)}"
 
 
+def _of_odds(cell: Callable[[Odds, Figures], str], needs: str) -> Callable[[Figures], str]:
+    """A cell that is empty unless the odds have the entry that it `needs`."""
+    return lambda each: (
+        cell(each["odds"], each) if each["odds"] and each["odds"].get(needs) is not None else ""
+    )
+
+
 _MEASURES: dict[str, Callable[[Figures], str]] = {
     "Prompts failed": lambda each: _share(each["failed"] or None, each),
+    "Sampled: right": _expected_accuracy,
+    "Sampled: change": _of_odds(lambda odds, _: points(odds["change"] or 0), "change"),
+    "Sampled: interval": _of_odds(
+        lambda odds, _: f"{points(odds['change_low'] or 0)} to {points(odds['change_high'] or 0)}", "change"
+    ),
+    "Sampled: worse": _of_odds(lambda odds, each: _share(odds["worse"], each), "worse"),
+    "Sampled: odds moved": _of_odds(lambda odds, each: _share(odds["moved"], each), "moved"),
+    "Sampled: mean move": _of_odds(lambda odds, _: percent(odds["mean_move"] or 0), "mean_move"),
     "Responses differ": lambda each: _share(each["differ"], each),
     "Answers changed": lambda each: _share(each["changed"], each),
     "Broken": lambda each: _share(each["broken"], each),
@@ -154,9 +209,6 @@ _MEASURES: dict[str, Callable[[Figures], str]] = {
     "KL median": _kl("median"),
     "KL 99th percentile": _kl("p99"),
     "KL maximum": _kl("max"),
-    "Sampled: odds moved": lambda each: _share(each["odds"]["moved"] if each["odds"] else None, each),
-    "Sampled: mean move": lambda each: f"{percent(each['odds']['mean_move'])}" if each["odds"] else "",
-    "Sampled: right": _expected_accuracy,
 }
 _IN_FULL_ONLY = ("KL median", "KL 99th percentile", "KL maximum", "Same top token", "Sampled: mean move")
 _GROUP_MEASURES = {title: cell for title, cell in _MEASURES.items() if title not in _IN_FULL_ONLY}

@@ -1,0 +1,140 @@
+"""Each version of a comparison, with its own model, options and prompts."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import tee
+from typing import Any, TypedDict, cast
+
+from kdps.errors import KdpsError, Notify
+from kdps.escaping import counted
+from kdps.grading.defaults import with_default_rule
+from kdps.options.groups import KEY_VARIABLE
+from kdps.questions.asking import Prompts, as_shown, read_for
+from kdps.questions.diff.options import DiffOptions, GreedyRun
+from kdps.questions.diff.rivals import OF_THE_MODEL, Described, name_of
+from kdps.questions.opened import AnyModel, OpenModel, spec_for
+from kdps.report.comparing import check_groups
+from kdps.runner.spec import ModelSpec
+from kdps.store.prompt_table import PromptTable
+
+_OF_THE_ROWS = {"prompts", "template", "column"}
+
+
+class ChangedOption(TypedDict):
+    option: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Version:
+    """`spec` has the settings of its greedy run. `changes` are those beside the model, against the first version."""
+
+    name: str
+    spec: ModelSpec
+    options: DiffOptions
+    rows: PromptTable
+    changes: list[ChangedOption]
+
+    @property
+    def weights(self) -> tuple[object, ...]:
+        """What is equal for versions that can share a loaded model."""
+        model = self.spec.model
+        runtime = (getattr(self.spec.settings, name) for name in OF_THE_MODEL)
+        return os.fspath(model) if isinstance(model, os.PathLike) else model, *runtime
+
+
+def versions_of(
+    prompts: Prompts,
+    name: str,
+    first: Described,
+    rivals: Mapping[str, Described],
+    options: DiffOptions,
+    notify: Notify,
+) -> list[Version]:
+    """The first version and its rivals. All their prompts are read, so that a fault shows before any model loads."""
+    sources = iter(tee(prompts, 1 + len(rivals)) if isinstance(prompts, Iterator) else ())
+    rows, options = read_for(next(sources, prompts), options, notify)
+    options = options.beside({key for rival in rivals.values() for key in rival.options})
+    options.check_targets()
+    check_groups(rows, options.by)
+    if options.choices and options.answer is None:
+        options = with_default_rule(options, rows)
+    key_env = _shared_key([first, *rivals.values()])
+    shown, spec = as_shown(rows, _spec(first, options, key_env))
+    versions = [Version(name, spec, options, shown, [])]
+    for rival_name, rival in rivals.items():
+        changed = {key: value for key, value in rival.options.items() if key not in OF_THE_MODEL}
+        changes = _changes(changed, {**dict(options), "prompts": prompts})
+        source = changed.pop("prompts", next(sources, prompts))
+        other_way: dict[str, Any] = (
+            {"template": None, "column": None} if _OF_THE_ROWS & changed.keys() else {}
+        )
+        own = options.changed(**other_way | changed)
+        loading = {key: value for key, value in rival.options.items() if key in OF_THE_MODEL}
+        model = Described(rival.model, loading) if rival.model is not None else _with(first, loading)
+        own_rows, own_spec = shown, _spec(model, own, key_env)
+        if _OF_THE_ROWS & rival.options.keys():
+            if isinstance(source, str) and source == prompts == "-":
+                raise KdpsError(
+                    f"Standard input can't be read again for {rival_name}. Give the prompts as a file."
+                )
+            own_rows, own = read_for(source, own, notify)
+            own_rows, own_spec = as_shown(_paired(own_rows, rows, rival_name), _spec(model, own, key_env))
+        else:
+            own_spec = own_spec.with_settings(
+                own_spec.settings.changed(lists_choices=spec.settings.lists_choices)
+            )
+        versions.append(Version(rival_name, own_spec, own, own_rows, changes))
+    return versions
+
+
+def _with(first: Described, options: dict[str, Any]) -> Described:
+    """The first model, which keeps its key to its own server."""
+    kept = {key: value for key, value in first.options.items() if key != "key_env" or "server" not in options}
+    return Described(first.model, kept | options)
+
+
+def _changes(after: Mapping[str, object], before: Mapping[str, object]) -> list[ChangedOption]:
+    def text(value: object) -> str | None:
+        is_plain = isinstance(value, str | int | float | os.PathLike)
+        return None if value is None else str(value) if is_plain else name_of(value)
+
+    return [ChangedOption(option=key, before=text(before[key]), after=text(after[key])) for key in after]
+
+
+def _paired(own: PromptTable, first: PromptTable, name: str) -> PromptTable:
+    """A rival's rows. Each gets the columns that it lacks, such as the target, from the first version's."""
+    if len(own) != len(first):
+        raise KdpsError(
+            f"{name} has {counted(len(own), 'prompt')} and the first version {len(first):,}, but they are paired "
+            "by row. Give the same rows in the same order."
+        )
+    pairs = zip(own, first, strict=True)
+    return PromptTable.of(replace(row, columns={**other.columns, **row.columns}) for row, other in pairs)
+
+
+def _shared_key(versions: list[Described]) -> str | None:
+    """The variable with the key for a server that names none. It can only be meant for the one that there is."""
+    servers = {each.options.get("server") for each in versions}
+    servers |= {each.model.options.server for each in versions if isinstance(each.model, OpenModel)}
+    return KEY_VARIABLE if len({url.rstrip("/") for url in servers if url}) < 2 else None
+
+
+def _spec(version: Described, options: DiffOptions, key_env: str | None) -> ModelSpec:
+    """The model with its own options, and those of the shared ones that can apply to it."""
+    model, own = version
+    if "key_env" in own and not ("server" in own and os.environ.get(own["key_env"])):
+        raise KdpsError(
+            "key_env goes with server, and names an environment variable that holds its key. Set that."
+        )
+    values: dict[str, object] = {"key_env": key_env}
+    if "server" in own:
+        declared = GreedyRun.declared().items()
+        values |= {
+            name: option.field.default for name, option in declared if option.use.needs == "local_model"
+        }
+    if isinstance(model, OpenModel):
+        values["tokenizer"] = None
+    return spec_for(cast(AnyModel, model), options.converted(GreedyRun, **values | own))

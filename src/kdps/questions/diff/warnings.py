@@ -1,0 +1,89 @@
+"""What a reader must know to trust a rival's figures."""
+
+from collections.abc import Iterator, Sequence
+
+from kdps.cells import lookup
+from kdps.escaping import counted, out_of
+from kdps.options.sampler_words import sampler_sentence
+from kdps.questions.diff.cases import Case
+from kdps.questions.diff.figures import Figures
+from kdps.questions.diff.gate import matches_nothing
+from kdps.questions.diff.rivals import OF_THE_PROMPT
+from kdps.questions.diff.versions import ChangedOption
+from kdps.runner.run import Run
+
+OFTEN_CUT_OFF = 0.2
+
+
+def warnings_about(
+    first_run: Run, rival_run: Run, changes: Sequence[ChangedOption], cases: Sequence[Case], figures: Figures
+) -> Iterator[str]:
+    first, rival = first_run.manifest, rival_run.manifest
+    changed = {
+        each["option"] for each in changes if each["before"] != each["after"] or each["option"] == "prompts"
+    }
+    changed &= set(OF_THE_PROMPT)
+    if changed:
+        yield from _about_changed_prompts(first_run, rival_run, changed, cases)
+    results = [case.result for case in cases if not case.result.error]
+    unscored = sum(result.kl is None for result in results)
+    if unscored:
+        yield (
+            f"Its tokenizer differs from the first model's, so there is no KL and no top token for "
+            f"{counted(unscored, 'prompt')}. The responses are compared as text."
+        )
+    reworded = sum(result.same_prompt is False for result in results)
+    if sampler_sentence(first.settings) != sampler_sentence(rival.settings):
+        yield f"It is decoded in another way. {sampler_sentence(rival.settings) or 'It has no penalty.'}"
+    if first.starts_thinking or rival.starts_thinking:
+        yield "The responses begin with thinking, and answers are read after it. See --thinking."
+    unfinished = sum(bool(result.thought_cut_off) for result in results)
+    if unfinished:
+        yield f"Its thought was closed early for {counted(unfinished, 'prompt')}. Raise --max-thought-tokens."
+    if first.settings.thinking == "greedy":
+        yield (
+            f"Each model's response follows its own greedy thought. For {counted(reworded, 'prompt')} those differ, "
+            "and so the KL is between tables after different thoughts."
+        )
+    elif reworded and not changed:
+        yield (
+            f"It reads {counted(reworded, 'prompt')} as other tokens, through its own chat template or tokenizer. "
+            "To test the weights alone, give both models one --tokenizer."
+        )
+    elif not unscored and first.fingerprint["stop_tokens"] != rival.fingerprint["stop_tokens"]:
+        own, others = (manifest.fingerprint["stop_tokens"] for manifest in (rival, first))
+        yield f"Its responses end at the tokens {own}, and the first model's at {others}."
+    if figures["kl"] and figures["kl"]["lower_bound"]:
+        yield (
+            "Its KL is a lower bound, since only the likeliest tokens of each table are known, "
+            "or it lacks tokens that the first model might write."
+        )
+    if figures["unanswered"]:
+        yield f"Neither model gives an answer for {counted(figures['unanswered'], 'prompt')}, which is no evidence."
+    if matches_nothing(cases, first.settings.rule or ""):
+        finding = (
+            "No target is named in a response"
+            if first.settings.rule == "contains-target"
+            else "--answer matches no response"
+        )
+        yield f"{finding} of either model."
+    doubtful = sum(case.is_changed and case.is_cut_off for case in cases)
+    if doubtful or figures["cut_off"] > OFTEN_CUT_OFF * len(results):
+        among = f", including {doubtful:,} whose answer changed" if doubtful else ""
+        yield (
+            f"For {out_of(figures['cut_off'], len(results))} a response is cut off at "
+            f"{counted(first.settings.max_new_tokens, 'token')}{among}. "
+            "Raise --max-new-tokens if the answer comes later."
+        )
+
+
+def _about_changed_prompts(first: Run, rival: Run, changed: set[str], cases: Sequence[Case]) -> Iterator[str]:
+    untouched = sum(case.result.same_prompt is True for case in cases)
+    if untouched:
+        cause = " A row's own system message overrides the option." if "system" in changed else ""
+        yield f"For {out_of(untouched, len(cases))} the change leaves the prompt as it was.{cause}"
+    target = first.settings.target
+    pairs = zip(first.prompts, rival.prompts, strict=True)
+    other = sum(lookup(a.columns, target) != lookup(b.columns, target) for a, b in pairs) if target else 0
+    if other:
+        yield f"It has another target for {counted(other, 'prompt')}. Check that the rows are in the same order."
