@@ -1,4 +1,4 @@
-"""`kdps diff` beside `generate` and plain scoring passes, in float32, on the same threads, without model loading."""
+"""`kdps diff` beside the plain ways to compare two versions, in float32, on the same threads."""
 
 import copy
 import tempfile
@@ -14,6 +14,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
+from benchmarks import change
 from benchmarks.machine import describe, timed
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device
@@ -52,14 +53,32 @@ class Plain:
         return float(total)
 
 
-def main(
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def accuracy(
+    questions: Annotated[Path, typer.Argument(help="Short questions, with a column `answer`.")],
+    ggufs: Annotated[Path, typer.Argument(help="A folder with Q8_0.gguf and Q4_0.gguf of the model.")],
+    count: int = 50,
+    only: Annotated[list[str] | None, typer.Option(help="The name of a row. Repeatable.")] = None,
+) -> None:
+    """The change in accuracy of SmolLM2-360M-Instruct, against independent draws."""
+    print(describe(choose_device("auto")), change.HEAD, sep="\n\n", flush=True)
+    for name, comparison in change.comparisons(questions, ggufs).items():
+        if name in (only or [name]):
+            print(change.table_row(name, comparison, count), flush=True)
+
+
+@app.command()
+def greedy(
     prompts: Annotated[Path, typer.Argument(help="Prompts for the chat model.")],
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     count: int = 24,
     tokens: int = 256,
     device: str = "auto",
 ) -> None:
-    """Print Markdown. kdps's times include its checks, hashing the weights, and writing its folder and report."""
+    """Against `generate` and scoring passes. kdps's times include its checks, hashing and report, but no loading."""
     where = choose_device(device)
     print(describe(where), flush=True)
     texts = [each.text for each in read_prompts(prompts, Selection(limit=count, max_chars=300), print)]
@@ -104,4 +123,4 @@ def _plain_seconds(plain: Plain, rival: Any, batch: int, responses: Sequence[lis
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app()

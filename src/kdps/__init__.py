@@ -7,6 +7,7 @@ kdps.show(run)
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from kdps.api.expecting import expect
 from kdps.api.paper import boundary, compare, converge, map
 from kdps.api.reading import export, load, show
 from kdps.errors import KdpsError
@@ -28,6 +29,7 @@ __all__ = [
     "compare",
     "converge",
     "diff",
+    "expect",
     "export",
     "flip",
     "load",

@@ -55,6 +55,13 @@ class Tokenization:
             tokens = joined if joined[: len(tokens)] == tokens else tokens + self._encode(prefill)
         return self._started(tokens)
 
+    def opening(self) -> Tokens:
+        """The tokens that any question begins with, such as those of the system message."""
+        with suppress(PromptError):
+            one, other = (self.encode(Prompt(text)) for text in ("Why?", "How?"))
+            return one[: shared_length([one, other])]
+        return ()
+
     def place(self, prompt: Prompt, responses: Sequence[str], *, verbatim: bool = False) -> Placed:
         """The tokens of the prompt and of each response, as they are in the joined text.
 

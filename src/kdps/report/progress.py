@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from types import TracebackType
 
@@ -56,6 +57,17 @@ class ProgressBar:
         self._total = self._before = self._done = self._nodes = 0
         if self._shown:
             self._console.print(Text(visible(subject), "bold"))
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Show nothing of the runs inside."""
+        self._end(finished=True)
+        before, self._shown, self._live = (self._shown, self._live), False, False
+        try:
+            yield
+        finally:
+            self._shown, self._live = before
+            self._total = self._before = self._done = self._nodes = 0
 
     def begin(self, total: int, done: int) -> None:
         """Each run of a command that makes several begins anew."""

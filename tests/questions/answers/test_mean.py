@@ -1,69 +1,32 @@
-"""The figures for a set, over many seeds, against exact values.
-
-The model's next token depends only on its last, so dynamic programming gives any pattern's probability.
-"""
+"""The figures for a set, over many seeds, against exact values."""
 
 import json
-import math
 import re
-from collections import defaultdict
 
 import numpy as np
 import pytest
-import torch
 
 import kdps
+from chain import (
+    ALLOWED,
+    LENGTH,
+    MODEL,
+    TOKENIZER,
+    assert_unbiased,
+    chain_model,
+    chance_of,
+    next_chances,
+)
 from kdps.options.groups import Thresholds
 from kdps.questions.answers.search.proof import Proof
 from kdps.questions.answers.summary import estimate_text
 from kdps.runner.backlog import Backlog
 from scripted import CHAT_TOKENIZER, scripted
-from tiny import EOS, plain_logprobs, tiny_model, tiny_tokenizer
+from tiny import EOS, tiny_model
 
-LETTERS, LENGTH, SEEDS = "abcdef", 10, 200
-TOKENIZER = tiny_tokenizer()
-ALLOWED = [*TOKENIZER.convert_tokens_to_ids(list(LETTERS)), EOS]
+SEEDS = 200
 PROMPTS = [f"{n} {letter}." for n, letter in enumerate("abcd")]
 RARE, EVEN, USUAL = "abc", "a[bcd]", "[a-e]"
-
-
-def chain_model():
-    """It writes the letters, and stops after about one in twenty."""
-    model = tiny_model()
-    with torch.no_grad():
-        for layer in model.model.layers:
-            layer.self_attn.o_proj.weight.zero_()
-            layer.mlp.down_proj.weight.zero_()
-        model.model.norm.weight.fill_(1)
-        model.model.embed_tokens.weight[:, 0] = 3 * model.model.embed_tokens.weight.std()
-        model.lm_head.weight.normal_(std=0.06, generator=torch.Generator().manual_seed(0))
-        model.lm_head.weight[:, 0] = 0
-        model.lm_head.weight[EOS, 0] = -1.2
-    model.generation_config.suppress_tokens = sorted(set(range(model.config.vocab_size)) - set(ALLOWED))
-    return model
-
-
-MODEL = chain_model()
-
-
-def next_chances(tokens):
-    return plain_logprobs(MODEL, tokens)[-1, ALLOWED].softmax(0).tolist()
-
-
-def chance_of(pattern, prompt, length=LENGTH):
-    """The probability of a match within that many tokens, and that of neither a match nor an end."""
-    after = {letter: next_chances([token]) for letter, token in zip(LETTERS, ALLOWED, strict=False)}
-    after[""], going, found = next_chances(TOKENIZER.encode(prompt)), {"": 1.0}, 0.0
-    for _ in range(length):
-        longer = defaultdict(float)
-        for end, mass in going.items():
-            for letter, chance in zip(LETTERS, after[end[-1:]], strict=False):
-                if re.search(pattern, end + letter):
-                    found += mass * chance
-                else:
-                    longer[(end + letter)[-2:]] += mass * chance
-        going = longer
-    return found, sum(going.values())
 
 
 @pytest.fixture(scope="module")
@@ -76,10 +39,6 @@ def answers():
             return kdps.answers(rows, opened, answer=f"contains:{pattern}", **usual | options)
 
         yield run
-
-
-def assert_unbiased(estimates, truth):
-    assert abs(np.mean(estimates) - truth) <= 3.3 * np.std(estimates) / math.sqrt(len(estimates)) + 2e-4
 
 
 @pytest.mark.parametrize(

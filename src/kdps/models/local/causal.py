@@ -108,8 +108,18 @@ class CausalEngine(LanguageEngine):
 
     @cached_property
     def scorer(self) -> Scorer:
+        found = self._findings
+        reach = (
+            0 if found.forking or found.isolated else found.reach
+        )  # Within it, a model has plain attention.
         with quiet():
-            tables = LocalTables(self._checked.network, self._checked.sample, self._penalties)
+            tables = LocalTables(
+                self._checked.network,
+                self._checked.sample,
+                self._penalties,
+                self.tokenization.opening(),
+                reach,
+            )
         return TableScorer(tables, self._checked.vocabulary, Path(self._kept))
 
     def encode(self, prompt: Prompt, length: int) -> Tokens:

@@ -1,10 +1,14 @@
 """A local model's tables along a response, from one plain pass over that sequence alone.
 
-No neighbour, cache or packed weight takes part, so a model gives the same bits every time, in any dtype.
+No other prompt and no packed weight takes part, so a model gives the same bits every time, in any dtype.
 """
+
+import copy
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from transformers import Cache, DynamicCache
 
 from kdps.models.devices import keep_freed_memory
 from kdps.models.interface import NO_PENALTIES, Penalties
@@ -15,12 +19,24 @@ from kdps.models.scoring.layer import OutputLayer
 from kdps.models.scoring.tables import LISTED, Tables, TopTables, WholeTables
 from kdps.models.tree.network import Network
 
+SHORTEST_OPENING = 16  # Tokens. Fewer don't repay copying their cache.
+
 
 class LocalTables:
-    """The `TableSource` of a network. Its tables are whole if an `OutputLayer` gives its own on the `sample`."""
+    """The `TableSource` of a network. Its tables are whole if an `OutputLayer` gives its own on the `sample`.
 
-    def __init__(self, network: Network, sample: Tokens, penalties: Penalties = NO_PENALTIES) -> None:
-        self._penalties = penalties
+    The `opening` that prompts share is computed once, for all sequences of up to `reach` tokens.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        sample: Tokens,
+        penalties: Penalties = NO_PENALTIES,
+        opening: Tokens = (),
+        reach: int = 0,
+    ) -> None:
+        self._penalties, self._opening, self._reach = penalties, opening, reach
         self._network, self.device = network, network.device
         logits, states = network.alone(self._tensor(sample), len(sample))
         expected, self.size = logits.log_softmax(dim=1), logits.shape[1]
@@ -33,14 +49,27 @@ class LocalTables:
         keep_freed_memory()
 
     def tables(self, prompt: Tokens, response: Tokens) -> Tables:
-        tokens = self._tensor(prompt + response[:-1])
+        sequence, shared, cache = prompt + response[:-1], len(self._opening), None
+        if (
+            prompt[:-1][:shared] == self._opening
+            and shared >= SHORTEST_OPENING
+            and len(sequence) <= self._reach
+        ):
+            sequence, cache = sequence[shared:], copy.deepcopy(self._after_opening)
+        tokens = self._tensor(sequence)
         if self.layer:
-            states = self._network.alone(tokens, len(response), self._probe)[1]
+            states = self._network.alone(tokens, len(response), self._probe, cache)[1]
             return WholeTables(states, self.layer, self._penalties, prompt, response)
-        logits = self._network.alone(tokens, len(response))[0].clone()
+        logits = self._network.alone(tokens, len(response), cache=cache)[0].clone()
         penalise(logits, self._penalties, [(prompt, response[:at]) for at in range(len(response))])
         top = logits.log_softmax(dim=1).topk(min(LISTED, self.size))
         return TopTables(top.indices.cpu(), top.values.cpu(), self.size)
+
+    @cached_property
+    def _after_opening(self) -> Cache:
+        cache = DynamicCache(config=self._network.config)
+        self._network.alone(self._tensor(self._opening), 1, self._probe, cache)
+        return cache
 
     def _tensor(self, tokens: Tokens) -> Tensor:
         return torch.tensor(tokens, device=self.device)

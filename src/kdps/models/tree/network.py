@@ -53,6 +53,8 @@ class Network:
             model.get_base_model() if hasattr(model, "get_base_model") else model
         )  # PEFT hides its arguments.
         self._arguments = inspect.signature(getattr(bare, "_orig_mod", bare).forward).parameters
+        known = (name for name in ("cache", "cache_params") if name in self._arguments)
+        self._cache_name = next(known, "past_key_values")
         capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
         self._own_attention = "eager" if capped else None
         # Llama 4 scales its queries from this row on, and takes a row's number for its position.
@@ -87,13 +89,20 @@ class Network:
         """Logits and hidden states [sequences, last, size] of unpadded sequences [sequences, length]."""
         return self._plain(tokens, last, self._project, self._packed or {})
 
-    def alone(self, tokens: Tensor, last: int, stand_in: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def alone(
+        self, tokens: Tensor, last: int, stand_in: Tensor | None = None, cache: Cache | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [last, size] of one sequence, on the model's own layers even if it is packed.
 
-        A `stand_in` [vocabulary] takes the place of all that the output layer would compute.
+        A `stand_in` [vocabulary] takes the place of all that the output layer would compute. The tokens follow
+        those in the `cache`, and are added to it.
         """
         project = self._project if stand_in is None else lambda _: stand_in.clone()[None, None]
-        logits, hidden = self._plain(tokens[None], last, project, {})
+        if cache is None:
+            logits, hidden = self._plain(tokens[None], last, project, {})
+        else:
+            inputs = {"input_ids": tokens[None], self._cache_name: cache, "use_cache": True}
+            logits, hidden = self._forward(inputs, slice(-last, None), self._own_attention, project, {})
         return logits[0].clone(), hidden[0]
 
     def output_weights(self, like: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -123,10 +132,7 @@ class Network:
 
         In place of our `attention`, a mask or None has the model use its own.
         """
-        name = next(
-            (name for name in ("cache", "cache_params") if name in self._arguments), "past_key_values"
-        )
-        inputs = {"input_ids": tokens, name: cache, "use_cache": True}
+        inputs = {"input_ids": tokens, self._cache_name: cache, "use_cache": True}
         if "position_ids" in self._arguments:
             inputs["position_ids"] = positions
         with ExitStack() as undo:

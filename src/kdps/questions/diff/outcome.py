@@ -117,9 +117,8 @@ class Difference:
         telling = [case for objection in against for case in objection.cases]
         if not against:
             unlike = (case for case in cases if case.result.differs or case.has_moved)
-            telling = [case for case in fallen(cases) if case.is_worse] + sorted(
-                unlike, key=lambda case: case.urgency
-            )
+            worse = [case for case in fallen(cases) if case.is_worse]
+            telling = worse + sorted(unlike, key=lambda case: case.urgency)
         first_sampler, sampler = rival.change.samplers if rival.change else (None, None)
         return {
             **figures,

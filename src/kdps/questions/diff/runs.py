@@ -121,7 +121,8 @@ class DiffFolder:
                 name, replace(stepping, rows=rows), is_resumed=self._is_resumed, dtype=greedy.settings.dtype
             )
 
-        return Side(version, greedy, step({0: Work()}).manifest, step)
+        with self._progress.hidden():  # A step without work shows the sampler, wherever the model runs.
+            return Side(version, greedy, step({0: Work()}).manifest, step)
 
     def _run(self, name: str, version: Version, *, is_resumed: bool = False, dtype: str = "auto") -> Run:
         """A model that has to be loaded again gets the `dtype` that it had."""

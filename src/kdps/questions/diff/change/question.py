@@ -26,7 +26,8 @@ from kdps.search.tasks import Stages
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 
-HEAVY = 1 / 12  # Of the open mass. A few draws would expand such a prefix anyway.
+# While a proof leaves this much open, as on long replies, it expands only what a few draws would expand anyway.
+FRUITLESS, HEAVY = 0.9, 1 / 8
 LIGHTEST_REPLY = 1 / 16  # Of the least mass that is expanded.
 MOST_PROVEN = 256  # Replies. Lighter ones are left to the draws.
 
@@ -162,7 +163,8 @@ class _Steps:
     def _proof(self, least: float) -> Stages[Proof]:
         proof = Proof(self._prompt, self._judge, self._sampler, LIGHTEST_REPLY * least)
         while len(proof.nodes) < self._budget:
-            worthwhile = max(HEAVY * proof.tally.open_mass, least)
+            open_mass = proof.tally.open_mass
+            worthwhile = max(HEAVY, least) if open_mass > FRUITLESS else least
             if proof.heaviest < worthwhile:
                 break
             yield from proof.step(min(proof.count_over(worthwhile), self._budget - len(proof.nodes)))

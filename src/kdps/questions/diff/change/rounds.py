@@ -19,7 +19,8 @@ PAIRED_COST = 2  # A paired draw is computed under both versions.
 POOLED = (
     1 / 4
 )  # Of all prompts' variance, which is added to each one's, since a few draws may agree by chance.
-FINEST = 1 / 4  # Of the aim: the least mass that a proof expands.
+USUAL_VARIANCE = 0.01  # Of a paired draw, until some are known.
+NODES_A_DRAW = 12  # Of a proof, which cost about as much as one paired draw.
 MORE_OPEN = 1.5  # A version proves its own replies if the other's leave it this many times as much open.
 
 Step: TypeAlias = Callable[[int, Mapping[int, Work]], Mapping[int, StepResult]]
@@ -130,13 +131,16 @@ class Rounds:
         return {part: results[part.index] for part in work if part.index in results and not part.error}
 
     def _prove(self) -> None:
-        least = FINEST * self._aim
+        draws = self._z**2 * (USUAL_VARIANCE / self._aim**2 + 1 / self._aim) / self._count
+        least = 1 / NODES_A_DRAW / max(draws, LEAST_DRAWS)
         for side in RIVAL, FIRST:
             work = {}
             for part in self._parts:
                 enough = MORE_OPEN * part.open_masses[RIVAL] + least if side == FIRST else 0.0
                 proving = Proving(proven=part.proofs[1 - side].replies or [], enough=enough, least=least)
-                work[part] = Work(proving=proving, budget=self._share_of_budget(part, round(1 / least)))
+                work[part] = Work(
+                    proving=proving, budget=self._share_of_budget(part, round(NODES_A_DRAW / least))
+                )
             for part, result in self._ask(side, work).items():
                 part.proofs[side] = result
 

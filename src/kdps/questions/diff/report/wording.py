@@ -97,7 +97,8 @@ def ruling(summary: DiffSummary, rival: RivalFigures) -> str:
         )
         if "max_drop" not in summary["limits"]:
             return f"passes the gate: {limits}."
-        return f"passes the gate: {accuracy_text(rival)}, within {limits}.{reading}"
+        has_worse = rival["odds"] and rival["odds"]["worse"]
+        return f"passes the gate: {accuracy_text(rival)}, within {limits}.{reading if has_worse else ''}"
     return f"fails the gate: {'; '.join(rival['reasons'])}.{reading}"
 
 

@@ -1,0 +1,95 @@
+"""An assertion about one prompt, for a test suite."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from kdps.errors import KdpsError
+from kdps.escaping import quoted, visible
+from kdps.questions import opened
+from kdps.questions.opened import PER_CALL, AnyModel, OpenModel, OpenOptions
+from kdps.questions.table import answers
+
+if TYPE_CHECKING:
+    from kdps.questions.answers.result import OddsResult
+    from kdps.runner.run import Run
+
+TARGET = "kdps_target"
+WIDTH = 0.02  # An interval that is this narrow and still holds the limit counts as undecided.
+
+
+def expect(
+    prompt: str | Sequence[Mapping[str, Any]] | Mapping[str, Any],
+    model: AnyModel,
+    target: object,
+    at_least: float = 0.9,
+    **options: Any,
+) -> None:
+    """Raise an `AssertionError` with the answers and their odds, unless P(right) is shown to be `at_least` that.
+
+    Args:
+        prompt: Text, a list of chat messages, or a dict of columns.
+        model: As for `answers`. One that is given by name is opened once, and kept for all later calls.
+        target: The right answer, or a list of them.
+        at_least: The probability with which a sampled reply must be right.
+        **options: Those of `answers`, such as `system`, `answer` or `temperature`.
+    """
+    __tracebackhide__ = True  # pytest then points at the caller's line.
+    if not (isinstance(at_least, int | float) and 0 < at_least < 1):
+        raise KdpsError(f"at_least must be a probability above 0 and under 1, such as 0.9, not {at_least!r}.")
+    if "threshold" in options:
+        raise KdpsError("kdps.expect takes the threshold as at_least. Give that instead.")
+    if isinstance(model, str | os.PathLike):
+        loading = {
+            name: options.pop(name)
+            for name in OpenOptions.offered()
+            if name in options and name not in PER_CALL
+        }
+        model = _opened(os.fspath(model), _last_written(Path(model)), **loading)
+    row = (
+        prompt
+        if isinstance(prompt, Mapping)
+        else {"prompt" if isinstance(prompt, str) else "messages": prompt}
+    )
+    usual: dict[str, Any] = {"progress": False, "width": min(WIDTH, (1 - at_least) / 2)}
+    run = answers([{**row, TARGET: target}], model, target=TARGET, threshold=at_least, **usual | options)
+    result = cast("OddsResult", run.results[0])
+    if result.error:
+        raise KdpsError(result.error)
+    if (result.p_right_low or 0.0) < at_least:
+        raise AssertionError(_explanation(run, result, target, at_least))
+
+
+@cache
+def _opened(name: str, written: float, **options: Any) -> OpenModel:
+    """A model that was `written` again, as by a test that trains it, is opened again."""
+    return opened.open(name, **options)
+
+
+def _last_written(path: Path) -> float:
+    return max((file.stat().st_mtime for file in (path, *path.glob("*")) if file.exists()), default=0.0)
+
+
+def _explanation(run: "Run", result: "OddsResult", target: object, at_least: float) -> str:
+    from kdps.grading.defaults import rule_sentence
+    from kdps.questions.answers.summary import odds_rows, right_text
+
+    finding = "is under" if result.is_above(at_least) is False else "is not shown to reach"
+    lines = [
+        f"P(right) {finding} {at_least * 100:g}%: it is {right_text(result, None)}.",
+        f"Prompt: {quoted(run.prompts[0].text, 200)}",
+        f"Target: {visible(repr(target), 200)}",
+    ]
+    for name, text, _ in odds_rows(result, None):
+        if name not in ("leader", "right"):
+            lines.append(
+                f"  {name:>12}  {text if isinstance(text, str) else ''.join(part for part, _ in text)}"
+            )
+    if result.is_above(at_least) is None:
+        remedy = (
+            "A larger budget" if result.budget else "max_new_tokens" if result.cut_off else "A smaller width"
+        )
+        lines.append(f"{remedy} may decide it.")
+    return "\n".join(filter(None, [*lines, rule_sentence(run.settings)]))
