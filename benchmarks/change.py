@@ -16,7 +16,7 @@ import kdps
 from benchmarks.machine import timed
 from kdps.questions.diff import runs
 from kdps.questions.diff.change.comparing import MeasuredChange, measured_change
-from kdps.questions.diff.change.work import StepResult, Work
+from kdps.questions.diff.change.work import Reply, StepResult, Work
 from kdps.questions.diff.options import WORK
 from kdps.theory.means import normal_quantile
 
@@ -101,7 +101,8 @@ def _is_rival(folder: Path) -> bool:
 
 def _plain_draw(version: Path) -> PlainDraw:
     """From all that the version's steps proved and drew."""
-    proofs, draws = {}, defaultdict(list)
+    proofs: dict[str, list[Reply]] = {}
+    draws: dict[str, list[Reply]] = defaultdict(list)
     for text, work, result in _steps(version):
         if "proving" in work:
             proofs[text] = result.replies or []

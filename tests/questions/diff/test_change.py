@@ -124,13 +124,17 @@ def test_a_drop_just_past_the_limit_seldom_passes(rival):
 
 
 @pytest.mark.parametrize(
-    ("rival", "width", "is_paired", "most"), [("small", 0.06, True, 0.4), ("large", 0.08, False, 1)]
+    ("rival", "width", "is_paired", "most"), [("small", 0.06, True, 0.4), ("large", 0.04, False, 1.03)]
 )
 def test_pairing_is_chosen_only_where_it_is_cheaper(rival, width, is_paired, most):
     measure = measuring(EVEN, RIVALS[rival])
-    (chosen, _), (plain, _) = (measure(0, width=width, probabilities=each) for each in (True, False))
-    assert chosen.is_paired is is_paired
-    assert sum(chosen.nodes.values()) < most * sum(plain.nodes.values())
+    chosen, plain = (measure(0, width=width, probabilities=each) for each in (True, False))
+
+    def cost_of_a_width(found, mean):
+        return sum(found.nodes.values()) * np.diff(mean.interval(found.z)).item() ** 2
+
+    assert chosen[0].is_paired is is_paired
+    assert cost_of_a_width(*chosen) < most * cost_of_a_width(*plain)
 
 
 @pytest.fixture(scope="module")
@@ -242,7 +246,8 @@ def test_a_rule_that_is_never_met_passes_no_gate(diff):
 
 def chance_of_letter(model, tokenizer, prompt, temperature=1.0):
     chances = (plain_logprobs(model, tokenizer.encode(prompt))[-1] / temperature).softmax(0)
-    texts = ((token, tokenizer.decode([token], skip_special_tokens=True)) for token in range(len(tokenizer)))
+    ends = {EOS, tokenizer.eos_token_id}
+    texts = ((token, tokenizer.decode([token])) for token in range(len(tokenizer)) if token not in ends)
     return float(sum(chances[token] for token, text in texts if re.search("[a-m]", text)))
 
 

@@ -16,11 +16,10 @@ FIRST, RIVAL = 0, 1
 FIRST_DRAWS = 100  # Of each version, over all prompts.
 TRIAL = 64  # Prompts whose draws are scored to see whether pairing pays.
 PAIRED_COST = 2  # A paired draw is computed under both versions.
-POOLED = (
-    1 / 4
-)  # Of all prompts' variance, which is added to each one's, since a few draws may agree by chance.
+POOLED = 1 / 4  # Of all prompts' variance. Each one's gets it too, since a few draws may agree by chance.
 USUAL_VARIANCE = 0.01  # Of a paired draw, until some are known.
 NODES_A_DRAW = 12  # Of a proof, which cost about as much as one paired draw.
+BLIND_ROOM = 40  # For a budget that is named before any draw has shown how near the limit the change is.
 MORE_OPEN = 1.5  # A version proves its own replies if the other's leave it this many times as much open.
 
 Step: TypeAlias = Callable[[int, Mapping[int, Work]], Mapping[int, StepResult]]
@@ -71,7 +70,7 @@ class Rounds:
             mean = self._mean()
             growth, self._aim = self._goal.next_round(mean, self._looks)
             if is_spent or not growth:
-                needed = self._needed_budget(mean) if growth else math.inf
+                needed = self._needed_budget(mean, can_narrow=bool(growth))
                 break
             if self._looks:
                 report(mean, self._z)
@@ -211,10 +210,10 @@ class Rounds:
         """A step's nodes. They don't depend on a budget that is `ample`, so a larger one can reuse the step."""
         return min(max(self._goal.budget - part.nodes, 0) // (2 * PAIRED_COST), ample)
 
-    def _needed_budget(self, mean: Change) -> float:
+    def _needed_budget(self, mean: Change, *, can_narrow: bool) -> float:
         """For a prompt's nodes to grow as far as the goal needs, with room for rounds that overshoot."""
         spent = max(part.nodes for part in self._parts)
         if all(part.draws or not any(part.open_masses) for part in self._parts):
-            return 4 * spent * self._goal.growth_needed(mean, self._looks)
+            return 4 * spent * self._goal.growth_needed(mean, self._looks) if can_narrow else math.inf
         draws = max((self._z / self._aim) ** 2 / 2 / self._count, self._first_rate(), 2 * LEAST_DRAWS)
-        return spent + 4 * PAIRED_COST * draws * min(self._longest, USUAL_LENGTH)
+        return spent + BLIND_ROOM * PAIRED_COST * draws * min(self._longest, USUAL_LENGTH)
