@@ -49,7 +49,7 @@ def comparisons(questions: Path, ggufs: Path) -> dict[str, Comparison]:
     sorting |= {"prefill": '{"topic": "'}
     return {
         "Q8_0": Comparison(questions, ggufs / "Q8_0.gguf", short | {"mean_width": 0.005}),
-        "sentence": Comparison(questions, {"system": f"{BRIEF} Be polite."}, short | {"mean_width": 0.01}),
+        "sentence": Comparison(questions, {"system": f"{BRIEF} Be polite."}, short | {"mean_width": 0.005}),
         "Q4_0": Comparison(questions, ggufs / "Q4_0.gguf", short | {"mean_width": 0.025}),
         "tickets": Comparison(
             TICKETS / "tickets.csv",

@@ -54,7 +54,7 @@ class Rounds:
         self._has_probabilities = probabilities
         self._side = RIVAL  # The one that took the last step, and so is loaded.
         self._looks = 0
-        self._rate = 0.0  # Of all rounds so far: the draws of each version for a unit of open mass.
+        self._plain_rate = self._paired_rate = 0.0  # Each version's draws so far, for a unit of open mass.
         self._aim = goal.first_aim  # For the noise's reach.
         self._kept: float | None = (
             None if probabilities else 1.0
@@ -74,7 +74,7 @@ class Rounds:
                 break
             if self._looks:
                 report(mean, self._z)
-            is_spent = self._round((growth - 1) * self._rate or self._first_rate()) < 1 / 2
+            is_spent = self._round(self._rate_for(growth) or self._first_rate()) < 1 / 2
         return Measured(
             changes={part.index: part.change(self._gain) for part in self._parts},
             errors={part.index: part.error for part in self._all if part.error},
@@ -117,6 +117,12 @@ class Rounds:
     def _first_rate(self) -> float:
         masses = [fmean(part.open_masses) for part in self._parts]
         return max(FIRST_DRAWS, LEAST_DRAWS * len(masses)) / (sum(masses) or 1)
+
+    def _rate_for(self, growth: float) -> float:
+        """That of a round after which all draws are worth that many times as much, if it pairs where that pays."""
+        gain = self._gain
+        worth = self._plain_rate + gain * self._paired_rate
+        return (growth - 1) * worth / (gain if gain > PAIRED_COST else 1)
 
     def _ask(self, side: int, work: Mapping[Part, Work]) -> dict[Part, StepResult]:
         """The results of the prompts that have work to do, unless they fail."""
@@ -184,7 +190,11 @@ class Rounds:
             own = sum(each.size for each in samples)
             part.add(samples, rate * own / max(sum(wanted[part]), 1), is_paired=self._is_paired)
             made += own
-        self._looks, self._rate = self._looks + 1, self._rate + rate
+        self._looks += 1
+        if self._is_paired:
+            self._paired_rate += rate
+        else:
+            self._plain_rate += rate
         return made / max(sum(map(sum, wanted.values())), 1)
 
     def _shared_out(self, rate: float) -> Iterator[list[int]]:
