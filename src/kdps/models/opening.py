@@ -1,7 +1,9 @@
 """Opens a local model, a classifier or a server as a `CheckedModel`."""
 
+import ctypes
 import gc
 import os
+import platform
 
 import torch
 
@@ -41,3 +43,7 @@ def release_memory() -> None:
     """Give back the memory of the models that are no longer used."""
     gc.collect()
     torch.cuda.empty_cache()
+    if (
+        platform.libc_ver()[0] == "glibc"
+    ):  # It keeps freed weights, and the next model's seldom fit their holes.
+        ctypes.CDLL(None).malloc_trim(0)
