@@ -21,7 +21,7 @@ from kdps.questions.diff.options import WORK
 from kdps.theory.means import normal_quantile
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-TICKETS = Path(__file__).parents[1] / "docs" / "guides" / "tickets"
+TICKETS = Path(__file__).with_name("tickets")
 BRIEF = "Answer the question in a few words."
 HEAD = (
     "| Change | Accuracy | Width | kdps, tokens | Independent, tokens | Saved | kdps, seconds | Independent, seconds |"
@@ -49,6 +49,7 @@ def comparisons(questions: Path, ggufs: Path) -> dict[str, Comparison]:
     sorting |= {"prefill": '{"topic": "'}
     return {
         "Q8_0": Comparison(questions, ggufs / "Q8_0.gguf", short | {"mean_width": 0.005}),
+        "Q8_0-fine": Comparison(questions, ggufs / "Q8_0.gguf", short | {"mean_width": 0.0025}),
         "sentence": Comparison(questions, {"system": f"{BRIEF} Be polite."}, short | {"mean_width": 0.005}),
         "Q4_0": Comparison(questions, ggufs / "Q4_0.gguf", short | {"mean_width": 0.025}),
         "tickets": Comparison(
