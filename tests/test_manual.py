@@ -48,7 +48,7 @@ def commands(page):
 def check_command(cli, arguments):
     limit = ["--limit", LIMIT] if arguments[0] in ASKING else []
     code, output, errors = cli(*arguments, *limit)
-    failed_the_gate = re.search(r"fails the gate: \d+ of \d+ answers? broke", output)
+    failed_the_gate = re.search(r"fails the gate: (\d+ of \d+ answers? broke|.* a larger drop)", output)
     assert code == (1 if failed_the_gate else 0), output + errors
     if "--out" not in arguments:
         assert output
@@ -56,7 +56,9 @@ def check_command(cli, arguments):
     out = Path(arguments[arguments.index("--out") + 1])
     assert out.exists()
     for manifest in out.rglob("run.json"):
-        assert [record["error"] for record in kdps.load(manifest.parent)] == [None] * LIMIT
+        errors = [record["error"] for record in kdps.load(manifest.parent)]
+        is_step = "change" in manifest.parts  # It has only the prompts with work to do.
+        assert errors == [None] * (len(errors) if is_step else LIMIT)
 
 
 @pytest.mark.slow
@@ -85,3 +87,13 @@ def test_a_pages_commands_run_on_a_few_prompts(page, cli, tmp_path, monkeypatch)
             else:
                 assert program == "kdps"
                 check_command(cli, [each.replace("http://localhost:8080", address) for each in arguments])
+
+
+@pytest.mark.slow
+def test_the_guides_test_passes_and_its_wrong_capital_fails(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    (code,) = re.findall(r"```python\n(.*?)```", Path("docs/guides/prompt.md").read_text(), re.DOTALL)
+    exec(code, names := {})
+    names["test_the_host_knows_the_capital"]("France", "Paris")
+    with pytest.raises(AssertionError, match=r"(?s)is under 70%.*Istanbul"):
+        names["test_the_host_knows_the_capital"]("Turkey", "Ankara")

@@ -43,7 +43,6 @@ def release_memory() -> None:
     """Give back the memory of the models that are no longer used."""
     gc.collect()
     torch.cuda.empty_cache()
-    if (
-        platform.libc_ver()[0] == "glibc"
-    ):  # It keeps freed weights, and the next model's seldom fit their holes.
+    # glibc keeps what is freed, and the next model's weights seldom fit those holes.
+    if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

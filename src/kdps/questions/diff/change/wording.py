@@ -4,7 +4,7 @@
 def points(change: float) -> str:
     """A change in percentage points, with its sign. Only 0 is written as 0."""
     size = abs(change) * 100
-    digits = f"{size:.1f}" if size >= 1 else f"{size:.2f}" if size >= 0.01 else f"{size:.0e}"
+    digits = f"{size:.1f}" if size >= 1 else f"{size:.2f}"
     return "0" if not size else f"{'+' if change > 0 else '−'}{digits}"
 
 
