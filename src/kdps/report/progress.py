@@ -32,7 +32,7 @@ class ProgressBar:
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=2)
         self._total = self._before = self._done = self._nodes = 0
         self._started = self._logged = time.monotonic()
-        self._counts_nodes = True
+        self._counts_nodes, self._in_steps = True, False
         self._said: set[str] = set()
         self._measured: int | None = None  # In the first round, once another has begun.
         self._foreseen = 0.0  # Nodes, of the rounds after the first.
@@ -50,10 +50,13 @@ class ProgressBar:
             self._said.add(message)
             notify(message, self._console)
 
-    def announce(self, subject: str) -> None:
-        """Name the model of the next runs. Their nodes go unmentioned, since scoring passes take most of the time."""
+    def announce(self, subject: str, *, in_steps: bool = False) -> None:
+        """Name the model of the next runs. Their nodes go unmentioned, since scoring passes take most of the time.
+
+        Runs that are only steps of one measurement get no first or last line.
+        """
         self._end(finished=True)
-        self._counts_nodes = False
+        self._counts_nodes, self._in_steps = False, in_steps
         self._total = self._before = self._done = self._nodes = 0
         if self._shown:
             self._console.print(Text(visible(subject), "bold"))
@@ -75,7 +78,7 @@ class ProgressBar:
         self._total, self._before, self._done, self._nodes = total, done, done, 0
         self._measured, self._foreseen, self._of_finished = None, 0.0, 0
         self._started = self._logged = time.monotonic()
-        if self._shown and done:
+        if self._shown and done and not self._in_steps:
             self._console.print(f"Resuming: {out_of(done, total)} done.")
         if self._live:
             self._task = self._bar.add_task(self._status(), total=total, completed=done)
@@ -107,7 +110,8 @@ class ProgressBar:
         if self._bar.live.is_started:
             self._bar.stop()
             self._bar.remove_task(self._task)
-        if self._shown and finished and (self._nodes if self._counts_nodes else self._done > self._before):
+        has_worked = self._nodes if self._counts_nodes else self._done > self._before
+        if self._shown and finished and has_worked and not self._in_steps:
             nodes = f": {counted(self._nodes, 'node')}, {self._nodes / self._seconds:,.0f} a second"
             prompts = counted(self._measured or self._done - self._before, "prompt")
             done = f"Measured {prompts} in {self._seconds:,.1f} s"

@@ -158,6 +158,7 @@ def assert_covers(found, truth):
 def test_a_version_equals_itself_exactly_and_at_once(rival, diff):
     found = diff(rival, max_drop=0)
     assert [odds_of(found)[name] for name in ("change", "change_low", "change_high", "nodes")] == [0, 0, 0, 0]
+    assert any("nothing has changed" in each for each in found["comparisons"][0]["warnings"])
     assert found["passed"]
 
 
@@ -312,3 +313,21 @@ def test_the_command_resumes_and_its_steps_can_be_read(cli, tmp_path):
     assert "accuracy changed by" in (out / "summary.md").read_text("utf-8")
     for step in out.glob("change/first/*"):
         assert cli("show", step)[0] == cli("export", step)[0] == 0
+
+
+def test_the_prompts_to_read_are_in_the_reports_with_a_wrong_reply(diff, tmp_path):
+    found = diff("temperature=0.3", answer="contains:[b-f]", max_new_tokens=2, max_drop=0, out=tmp_path)
+    page, summary = ((tmp_path / name).read_text("utf-8") for name in ("report.html", "summary.md"))
+    read_first = found["comparisons"][0]["read_first"]
+    assert read_first
+    for row in (found["prompts"][at] for at in read_first):
+        assert row["verdict"] == "same"
+        assert not re.search("[b-f]", row["wrong_reply"])
+        assert f"<h3>Prompt {row['index']}</h3>" in page
+        assert f"Wrong at times: `{row['wrong_reply']}`" in summary
+
+
+@pytest.mark.parametrize("points", [1, 5])
+def test_a_limit_in_points_is_refused(points, diff):
+    with pytest.raises(kdps.KdpsError, match=r"For 5 points, write 0\.05"):
+        diff("temperature=0.5", max_drop=points)

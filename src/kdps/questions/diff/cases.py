@@ -48,6 +48,7 @@ class DiffRow(TypedDict):
     change_low: float | None
     change_high: float | None
     worse: bool | None
+    wrong_reply: str | None
 
 
 class OwnChange(NamedTuple):
@@ -58,6 +59,7 @@ class OwnChange(NamedTuple):
     high: float
     is_worse: bool
     nodes: int
+    wrong_reply: str | None
 
     @property
     def estimate(self) -> float:
@@ -80,9 +82,10 @@ class Case:
         return bool(self.change and self.change.is_worse)
 
     @property
-    def fall(self) -> tuple[bool, float]:
-        """Sorts those first that are shown to be worse, and then by a fall that few draws can't fake."""
-        return not self.is_worse, self.change.estimate + self.change.high if self.change else 0.0
+    def fall(self) -> tuple[bool, bool, bool, float]:
+        """Sorts by the evidence of a fall: among all prompts, by itself, of the greedy reply, and of a few draws."""
+        estimate, high = (self.change.estimate, self.change.high) if self.change else (0.0, 0.0)
+        return not self.is_worse, high >= 0, self.result.verdict != "broken", estimate + high
 
     @property
     def kl(self) -> float | None:
@@ -153,6 +156,7 @@ class Case:
             change_low=self.change.low if self.change else None,
             change_high=self.change.high if self.change else None,
             worse=self.is_worse if self.change else None,
+            wrong_reply=self.change.wrong_reply if self.change else None,
         )
 
 

@@ -26,7 +26,6 @@ class Limits(Options):
     max_drop: float | None = Field(
         default=None,
         ge=0,
-        le=1,
         description="Exit with 1 unless the accuracy of sampled replies is shown to have fallen by no more than "
         "this. 0.01 is one point.",
     )
@@ -172,6 +171,10 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
 
     @model_validator(mode="after")
     def _check_comparison(self) -> Self:
+        if self.max_drop is not None and self.max_drop >= 1:
+            raise KdpsError(
+                f"--max-drop is a share under 1, and {self.max_drop:g} would pass anything. For 5 points, write 0.05."
+            )
         if self.scores_choices:
             raise KdpsError(
                 "kdps diff reads whole responses. With --choices, leave out --answer, or give final or first-mention."

@@ -90,7 +90,10 @@ class Difference:
         known = found.changes.get(index, Change())
         low, high = known.interval(normal_quantile(confidence))
         _, high_among_all = known.interval(normal_quantile(1 - (1 - confidence) / max(len(found.changes), 1)))
-        return OwnChange(known, low, high, high_among_all < -WORTH_LISTING, found.nodes.get(index, 0))
+        is_worse = high_among_all < -WORTH_LISTING
+        return OwnChange(
+            known, low, high, is_worse, found.nodes.get(index, 0), found.wrong_replies.get(index)
+        )
 
     def _figures(self, model: ModelRuns, cases: Sequence[Case]) -> ModelFigures:
         manifest, groups = model.greedy.manifest, defaultdict(list)

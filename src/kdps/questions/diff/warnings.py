@@ -67,6 +67,14 @@ def warnings_about(
             else "--answer matches no response"
         )
         yield f"{finding} of either model."
+    odds = figures["odds"]
+    if odds and odds["nodes"] == 0 and odds["change_low"] == odds["change_high"]:
+        yield "It gets the same tokens, weights and sampler as the first version, so nothing has changed."
+    elif odds and (odds["change_high"] or 0) < 0 and not odds["worse"]:
+        yield (
+            "Accuracy fell, but no one prompt is shown to be worse, so those to read are only examples. "
+            "A narrow --mean-width, such as 0.02, gives each more draws."
+        )
     doubtful = sum(case.is_changed and case.is_cut_off for case in cases)
     if doubtful or figures["cut_off"] > OFTEN_CUT_OFF * len(results):
         among = f", including {doubtful:,} whose answer changed" if doubtful else ""

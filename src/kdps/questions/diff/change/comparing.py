@@ -46,14 +46,15 @@ def measured_change(first: Side, rival: Side, options: DiffOptions, progress: Pr
     def step(side: int, work: Mapping[int, Work]) -> dict[int, StepResult]:
         return dict(zip(work, sides[side].step(work).results_as(StepResult), strict=True))
 
-    def report(mean: Change, z: float) -> None:
+    def report(mean: Change, z: float, growth: float) -> None:
+        found = change_text(mean.possible(mean.estimate), *mean.interval(z))
         progress.announce(
-            f"So far {change_text(mean.possible(mean.estimate), *mean.interval(z))}. Drawing more."
+            f"So far {found}. Drawing until there is {growth:.1f} times the evidence.", in_steps=True
         )
 
     changing = [at for at in measured if at not in same]
     if changing:
-        progress.announce(f"{rival.version.name}: the change in accuracy")
+        progress.announce(f"{rival.version.name}: the change in accuracy", in_steps=True)
     goal = Goal(
         max_drop=options.max_drop,
         width=options.mean_width or (USUAL_WIDTH if options.max_drop is None else None),

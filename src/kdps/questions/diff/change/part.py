@@ -27,6 +27,7 @@ class Part:
         self.index, self.nodes = index, 0
         self.proofs = [UNEXPLORED, UNEXPLORED]
         self.error: str | None = None
+        self.wrong_reply: str | None = None  # A likely one of the rival's.
         self.variance = 0.0  # Of a plain draw from each version, for a unit of open mass.
         self.draws = 0
         self._rounds: list[_Round] = []

@@ -50,7 +50,10 @@ class ChangeStep(Question[StepResult]):
                 return (yield from steps.prove(work["proving"]))
             scores, _ = yield from steps.score(work.get("score", ()))
             replies = yield from steps.draw(work)
-            return StepResult(index=0, status="exact", replies=replies, scores=scores, nodes=steps.nodes)
+            wrong = reader.likeliest_wrong(replies)
+            return StepResult(
+                index=0, status="exact", replies=replies, scores=scores, wrong_reply=wrong, nodes=steps.nodes
+            )
 
         held = work.get("draws", 0) * min(contest.max_length, USUAL_LENGTH)
         return Plan(stages, contest.max_length, min(held, LIVE_TOKENS))
@@ -87,6 +90,11 @@ class _Judge(Reader):
             logprob=logprob,
             count=1,
         )
+
+    def likeliest_wrong(self, replies: Iterable[Reply]) -> str | None:
+        wrong = (each for each in replies if each["outcome"] == "wrong")
+        best = max(wrong, key=lambda each: each["logprob"], default=None)
+        return self.decode(tuple(t for t in best["tokens"] if t not in self.stop_tokens)) if best else None
 
     def agrees(self, reply: Reply) -> bool:
         """Whether it closes the reply at the same token, and with the same outcome."""
@@ -135,6 +143,7 @@ class _Steps:
             index=0,
             status="exact",
             replies=list(proven.values()),
+            wrong_reply=self._judge.likeliest_wrong(proven.values()),
             open=[part for part in parts if part["share"] >= DUST],
             dust=sum(part["mass"] * part["share"] for part in parts if part["share"] < DUST),
             nodes=self.nodes,

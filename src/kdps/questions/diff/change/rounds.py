@@ -35,6 +35,7 @@ class Measured(NamedTuple):
     changes: Mapping[int, Change]
     errors: Mapping[int, str]
     nodes: Mapping[int, int]
+    wrong_replies: Mapping[int, str | None]
     z: float
     is_paired: bool
     budget: float | None
@@ -61,8 +62,8 @@ class Rounds:
         )  # The share of the variance that pairing leaves.
         self._is_paired = False
 
-    def run(self, report: Callable[[Change, float], None]) -> Measured:
-        """Measure, and `report` the mean and its z before each further round."""
+    def run(self, report: Callable[[Change, float, float], None]) -> Measured:
+        """Measure, and `report` the mean, its z and the growth of the draws before each further round."""
         if self._has_probabilities:
             self._prove()
         is_spent, needed = False, None
@@ -73,12 +74,13 @@ class Rounds:
                 needed = self._needed_budget(mean, can_narrow=bool(growth))
                 break
             if self._looks:
-                report(mean, self._z)
+                report(mean, self._z, growth)
             is_spent = self._round(self._rate_for(growth) or self._first_rate()) < 1 / 2
         return Measured(
             changes={part.index: part.change(self._gain) for part in self._parts},
             errors={part.index: part.error for part in self._all if part.error},
             nodes={part.index: part.nodes for part in self._all},
+            wrong_replies={part.index: part.wrong_reply for part in self._parts},
             z=self._z,
             is_paired=self._is_paired,
             budget=needed,
@@ -133,6 +135,8 @@ class Rounds:
         for part in work:
             if part.index in results:
                 part.nodes, part.error = part.nodes + results[part.index].nodes, results[part.index].error
+                if side == RIVAL and not part.wrong_reply:
+                    part.wrong_reply = results[part.index].wrong_reply
         return {part: results[part.index] for part in work if part.index in results and not part.error}
 
     def _prove(self) -> None:

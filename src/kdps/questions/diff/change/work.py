@@ -59,3 +59,4 @@ class StepResult(Result):
     open: list[OpenPart] | None = None
     dust: float | None = None
     scores: list[float] | None = None  # The log-probability of each reply that was to be scored.
+    wrong_reply: str | None = None  # The text of the likeliest wrong one.

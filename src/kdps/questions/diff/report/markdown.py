@@ -14,7 +14,7 @@ from kdps.questions.diff.report.wording import (
     described,
     grids,
     headline,
-    partings,
+    replies_of,
     rows_to_read,
     ruling,
     short_names,
@@ -59,8 +59,8 @@ def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
             if row["rival_prompt"] is not None:
                 words = list(changed_words(row["prompt"], row["rival_prompt"]))
                 yield f"  - Changed words: {_code(marked(words), 300)}"
-            for label, text in zip(("Before", "After"), partings(row), strict=False):
-                yield f"  - {label}: {_code(text)}"
+            for label, text in replies_of(row).items():
+                yield f"  - {label.capitalize()}: {_code(text)}"
 
 
 def _code(text: str, limit: int | None = None) -> str:

@@ -17,6 +17,7 @@ from kdps.report.numbers import ratio
 MOST_CASES = 200  # Of one verdict for one rival. prompts.csv has them all.
 SECTIONS = {
     "worse": "Worse: a sampled reply is now less often right",
+    "fallen": "The same greedy reply, but a sampled one seems less often right",
     "broken": "Broken: right before, and now not",
     "fixed": "Fixed: right now, and not before",
     "changed": "Another answer",
@@ -39,7 +40,9 @@ def page(found: Difference, picture: bytes | None) -> str:
         ),
         summary=found.summary,
         names=wording.short_names(found.summary),
-        sections=[_sections(cases) for cases in found.cases.values()],
+        sections=[
+            _sections(found.cases[each["model"]], each["read_first"]) for each in found.summary["comparisons"]
+        ],
         picture=picture and base64.b64encode(picture).decode(),
         most=MOST_CASES,
         wording=wording,
@@ -49,10 +52,15 @@ def page(found: Difference, picture: bytes | None) -> str:
     )
 
 
-def _sections(cases: Sequence[Case]) -> list[tuple[str, str, list[Case]]]:
+def _sections(cases: Sequence[Case], read_first: Sequence[int]) -> list[tuple[str, str, list[Case]]]:
     """The kinds of change that occur, each with its title and its prompts."""
     by_kind: dict[str, list[Case]] = defaultdict(list)
     by_kind["worse"] = [case for case in fallen(cases) if case.is_worse]
+    by_kind["fallen"] = [
+        case
+        for case in fallen(cases)
+        if case.result.index in read_first and case.result.verdict == "same" and not case.is_worse
+    ]
     for case in sorted((case for case in cases if not case.is_worse), key=lambda case: case.urgency):
         is_moved = case.result.verdict == "same" and case.has_moved
         by_kind["moved" if is_moved else case.result.verdict].append(case)

@@ -16,7 +16,7 @@ from kdps.questions.diff.report.wording import (
     described,
     grids,
     headline,
-    partings,
+    replies_of,
     rows_to_read,
     short_names,
 )
@@ -55,8 +55,8 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
         for row in rows_to_read(rival, prompts)[:EXAMPLES]:
             console.print(f"  #{row['index']} {headline(row)}: {change_in(row)}", soft_wrap=True)
             console.print(Text(f"    prompt  {visible(row['prompt'], 66)}", "dim"), soft_wrap=True)
-            for label, text in zip(("before", "after "), partings(row), strict=False):
-                console.print(Text(f"    {label}  {visible(text)}", "dim"), soft_wrap=True)
+            for label, text in replies_of(row).items():
+                console.print(Text(f"    {label:6}  {visible(text)}", "dim"), soft_wrap=True)
     console.print(
         f"\nWrote {visible(str(out / REPORT))}, with summary.md and prompts.csv beside it.", soft_wrap=True
     )

@@ -111,8 +111,21 @@ def headline(row: DiffRow) -> str:
     """The prompt's verdict, and how its chance of a right answer changed."""
     if row["change"] is None:
         return row["verdict"]
-    chance = f"P(right) {change_text(row['change'], row['change_low'] or 0, row['change_high'] or 0)}"
-    return f"{'worse, ' if row['worse'] else ''}{chance}; greedy reply {row['verdict']}"
+    chance = own_change_text(row["change"], row["change_low"] or 0, row["change_high"] or 0)
+    return f"{'worse, ' if row['worse'] else ''}P(right) changed by {chance}; greedy reply {row['verdict']}"
+
+
+def own_change_text(change: float, low: float, high: float) -> str:
+    """One prompt's change. Where even its sign is open, the estimate may rest on two draws, and is left out."""
+    return f"{points(low)} to {points(high)} points" if low < 0 < high else change_text(change, low, high)
+
+
+def replies_of(row: DiffRow) -> dict[str, str]:
+    """The greedy replies where they part, and for a prompt that seems to have fallen, a wrong one that was sampled."""
+    replies = dict(zip(("before", "after"), partings(row), strict=False))
+    if row["wrong_reply"] and (row["change"] or 0) < 0 and row["verdict"] != "broken":
+        replies["wrong at times"] = visible(row["wrong_reply"], 2 * EXCERPT)
+    return replies
 
 
 def change_in(row: DiffRow) -> str:
@@ -191,7 +204,7 @@ _MEASURES: dict[str, Callable[[Figures], str]] = {
     "Sampled: interval": _of_odds(
         lambda odds, _: f"{points(odds['change_low'] or 0)} to {points(odds['change_high'] or 0)}", "change"
     ),
-    "Sampled: worse": _of_odds(lambda odds, each: _share(odds["worse"], each), "worse"),
+    "Sampled: shown worse": _of_odds(lambda odds, each: _share(odds["worse"], each), "worse"),
     "Sampled: odds moved": _of_odds(lambda odds, each: _share(odds["moved"], each), "moved"),
     "Sampled: mean move": _of_odds(lambda odds, _: percent(odds["mean_move"] or 0), "mean_move"),
     "Responses differ": lambda each: _share(each["differ"], each),

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from kdps.questions.diff.versions import ChangedOption
 
 AROUND = 40  # Characters that are shown on either side of a change.
+REWRITTEN = 0.4  # Texts that share less of their words are shown whole.
 _MARKS = {"kept": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
 
 
@@ -19,7 +20,11 @@ class Piece(NamedTuple):
 def changed_words(before: str, after: str) -> Iterator[Piece]:
     """Both texts in one. A long part that they share loses its middle."""
     old, new = (re.findall(r"\s*(?:\w+|\S)|\s+", text) for text in (before, after))
-    for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+    matcher = SequenceMatcher(None, old, new)
+    if matcher.ratio() < REWRITTEN:
+        yield from (piece for piece in (Piece("removed", before), Piece("added", after)) if piece.text)
+        return
+    for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         removed, added = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
         if tag == "equal":
             head, tail = removed[: AROUND if old_start or new_start else 0], removed[-AROUND:]
