@@ -17,8 +17,8 @@ from kdps.report.numbers import ratio
 MOST_CASES = 200  # Of one verdict for one rival. prompts.csv has them all.
 SECTIONS = {
     "worse": "Worse: a sampled reply is now less often right",
-    "fallen": "The same greedy reply, but a sampled one seems less often right",
     "broken": "Broken: right before, and now not",
+    "fallen": "The same greedy reply, but a sampled one seems less often right",
     "fixed": "Fixed: right now, and not before",
     "changed": "Another answer",
     "failed": "Failed",
