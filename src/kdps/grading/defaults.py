@@ -1,13 +1,16 @@
 """The rule that kdps chooses where the user gives none, and why."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from kdps.cells import lookup
 from kdps.errors import PromptError
 from kdps.grading.choices import choices_in_prompt
 from kdps.grading.final_value import as_expression
 from kdps.grading.targets import open_answers
+from kdps.grading.tool_rules import rule_for_tools
 from kdps.options.settings import S, Settings
 from kdps.store.records import Prompt
 
@@ -17,14 +20,19 @@ _READS = {
     "normalized": "its whole text, whatever the case and punctuation",
     "final": "the answer that it states",
     "contains-target": "whether it names the target",
+    "tool": "the tool that it calls first",
+    "tool-call": "the tools that it calls, and their arguments",
 }
+LOOKED_AT = 10_000  # Rows, for tools.
 
 
 def with_default_rule(settings: S, prompts: Iterable[Prompt]) -> S:
     """The settings with a rule for open responses. Their `chat` must be decided."""
-    rule = "normalized"
+    rule, of_tools = "normalized", _rule_for_tools(prompts, settings.target)
     if settings.choices:
         rule, reason = "final", FREE_CHOICE
+    elif of_tools:
+        rule, reason = of_tools
     elif not settings.chat:
         reason = "no chat template is in use"
     elif settings.stop or settings.prefill:
@@ -43,6 +51,22 @@ def rule_sentence(settings: Settings) -> str | None:
     return (
         f"A reply is judged by {_READS[settings.rule]} (--answer {settings.rule}), "
         f"since {settings.answer_reason}."
+    )
+
+
+def _rule_for_tools(prompts: Iterable[Prompt], column: str | None) -> tuple[str, str] | None:
+    """The rule for prompts with tools, unless most of their targets are text, as after a tool's result."""
+    with_tools = (prompt for prompt in islice(prompts, LOOKED_AT) if prompt.tools)
+    rules = Counter(
+        "tool" if column is None else rule_for_tools(lookup(each.columns, column), each.tools)
+        for each in with_tools
+    )
+    if rules[None] >= rules.total() / 2:
+        return None
+    return (
+        ("tool-call", "the targets have arguments")
+        if rules["tool-call"]
+        else ("tool", "the prompts have tools")
     )
 
 

@@ -23,6 +23,9 @@ class Rule:
     has_answered: Callable[[str], bool] | None = None
     stem: Callable[[str], str] | None = None
     only: tuple[str, ...] = ()
+    reads_calls: bool = (
+        False  # Whether it asks about tool calls, which an endpoint gives apart from the text.
+    )
     bare: "Rule | None" = None  # If this one adds a prefill or skips thoughts, the rule that doesn't.
 
     def key(self, text: str) -> str:

@@ -8,6 +8,8 @@ from kdps.grading.choices import Choice, choices_of
 from kdps.grading.interface import Rule
 from kdps.grading.rules import rule_for
 from kdps.grading.targets import open_answers, right_choices
+from kdps.grading.tool_rules import tool_targets
+from kdps.options.rule import TOOL_RULES
 from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 
@@ -30,6 +32,8 @@ def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt
     if settings.target is not None and choices:
         right = right_choices(lookup(row, settings.target), choices, settings.target_as)
         targets = [choices[at].text.strip() for at in sorted(right)]
+    elif settings.target is not None and settings.rule in TOOL_RULES:
+        targets = tool_targets(settings.rule, lookup(row, settings.target))
     elif settings.target is not None:
         cell = lookup(row, settings.target)
         targets = open_answers(cell, reads_objects=settings.reads_objects)
@@ -38,5 +42,7 @@ def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt
             # That rule reads only what follows the prefill, which a target may include.
             rests = (target.removeprefix(start).strip() for target in targets)
             targets = list(dict.fromkeys([*targets, *filter(None, rests)]))
-    rule = rule_for(settings.rule, row, choices, targets, prompt.text) if settings.rule else None
+    rule = (
+        rule_for(settings.rule, row, choices, targets, prompt.text, prompt.tools) if settings.rule else None
+    )
     return RowAnswers(choices, right, targets, rule)

@@ -16,6 +16,8 @@ from kdps.grading.json_field import has_whole_object, json_field, target_field
 from kdps.grading.mentions import Mentions
 from kdps.grading.normalizing import normalized, stem
 from kdps.grading.patterns import Pattern
+from kdps.grading.tool_rules import tool_call_rule, tool_rule
+from kdps.options.parsing import Tool
 from kdps.options.rule import NAMED_RULES, NamedFunction
 
 _PREFIXES = ("contains", "json")
@@ -23,7 +25,12 @@ _YES_OR_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 
 def rule_for(
-    name: str, row: Mapping[str, object], choices: Sequence[Choice], targets: Sequence[str], prompt: str = ""
+    name: str,
+    row: Mapping[str, object],
+    choices: Sequence[Choice],
+    targets: Sequence[str],
+    prompt: str = "",
+    tools: Sequence[Tool] = (),
 ) -> Rule:
     """The rule of that name, for a row with these choices and right answers. Its prompt may label the choices."""
     if isinstance(name, NamedFunction):
@@ -32,6 +39,10 @@ def rule_for(
         return Rule(normalized, stem=stem)
     if name == "final":
         return _final(prompt, choices, targets)
+    if name == "tool":
+        return tool_rule()
+    if name == "tool-call":
+        return tool_call_rule(targets, tools)
     if name == "last-number":
         reading = OpenReading(targets)
         return Rule(partial(last_value, reading), of_target=reading.of_target_by_last_number)

@@ -13,6 +13,11 @@ class Marks(NamedTuple):
     closer: str
     closing: str  # What ends a thought that is under way, up to the answer.
     empty: str  # What stands before an answer without a thought.
+    before_call: tuple[str, ...] = ()  # What ends a thought in the closer's place, if a tool call follows.
+
+    def closer_in(self, text: str) -> str:
+        """The closer, or what stands for it in this text."""
+        return next((each for each in (self.closer, *self.before_call) if each in text), self.closer)
 
     @property
     def sign(self) -> str:
@@ -32,7 +37,13 @@ FAMILIES = (
     _tags("<seed:think>", "</seed:think>"),
     _tags("<mm:think>", "</mm:think>"),
     Marks("<|channel>thought", "<channel|>", "<channel|>", "<|channel>thought\n<channel|>"),  # Gemma 4.
-    Marks("<|channel|>analysis<|message|>", _FINAL, f"<|end|><|start|>assistant{_FINAL}", _FINAL),  # gpt-oss.
+    Marks(
+        "<|channel|>analysis<|message|>",
+        _FINAL,
+        f"<|end|><|start|>assistant{_FINAL}",
+        _FINAL,
+        ("<|channel|>commentary to=", "<|start|>assistant to="),
+    ),  # gpt-oss.
 )
 _OPENERS = tuple(marks.opener for marks in FAMILIES)
 _BEGINNINGS = frozenset(opener[:end] for opener in _OPENERS for end in range(len(opener)))
@@ -61,7 +72,7 @@ def after_thought(response: str, inside: Marks | None) -> str | None:
     marks = inside or opened_by(response)
     if marks is None:
         return response
-    _, closer, answer = response.partition(marks.closer)
+    _, closer, answer = response.partition(marks.closer_in(response))
     return answer.lstrip() if closer else None
 
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kdps.errors import KdpsError, PromptError, first_line
 from kdps.options.settings import Settings
-from kdps.store.records import Messages
+from kdps.store.records import Messages, Request
 
 if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
     from transformers import PreTrainedTokenizerBase
@@ -38,9 +38,8 @@ class ChatTemplate:
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings, today: datetime) -> None:
         self._tokenizer, self._options = tokenizer, dict(settings.chat_options)
-        self.source = _DATE.sub(
-            lambda call: json.dumps(today.strftime(call[2])), tokenizer.get_chat_template()
-        )
+        self.source = _dated(tokenizer.get_chat_template(), today)
+        self._tool_source = _dated(tokenizer.get_chat_template(tools=[{}]), today)  # Some models have two.
         self._wants_parts = False
         if not self._shows_text():  # As in many models that also read images.
             self._wants_parts = True
@@ -71,6 +70,35 @@ class ChatTemplate:
                 f"The chat template refused this prompt ({first_line(error)}). Change the messages or --system."
             ) from error
 
+    def render_request(self, messages: Messages, request: Request) -> str:
+        """The conversation with the rest of its request. What can't reach the model is refused."""
+        for name in "tool_choice", "response_format":
+            if name in request:
+                raise KdpsError(
+                    f"A row's {name} makes a server constrain the reply, which kdps can't do. "
+                    "Remove it, or ask a chat endpoint with --server."
+                )
+        own, tools = request.get("chat_template_kwargs", {}), request.get("tools")
+        reserved = own.keys() & {*_RESERVED, "reply"}
+        if reserved:
+            raise KdpsError(
+                f"kdps sets {min(reserved)} itself. Remove it from the rows' chat_template_kwargs."
+            )
+        if not tools:
+            return self.render(messages, **own)
+        text = self.render(messages, **{**own, "chat_template": self._tool_source, "tools": tools})
+        if self._tool_source == self.source and text == self._without_tools(messages, own):
+            raise KdpsError(
+                "This model's chat template ignores tools, so the model would never see them. Use a model that "
+                "was trained to call tools, or describe them in --system and give --tools '[]'."
+            )
+        return text
+
+    def _without_tools(self, messages: Messages, options: Mapping[str, Any]) -> str | None:
+        with suppress(PromptError):
+            return self.render(messages, **options)
+        return None
+
     def obeys_switch(self, messages: Messages) -> bool:
         """Whether the switch acts on this conversation. In SmolLM3, "/think" in the system message overrules it."""
         return self.switch is not None and self._heeds(self.switch, messages)
@@ -98,6 +126,10 @@ class ChatTemplate:
             return _MARK not in self.render([{"role": "system", "content": _MARK}, *_QUESTION])
         return False
 
+    @cached_property
+    def drops_calls(self) -> bool:
+        return "tool_calls" not in self._tool_source
+
     def _shows_text(self) -> bool:
         with suppress(PromptError):
             return _MARK in self.render([{"role": "user", "content": _MARK}])
@@ -112,6 +144,10 @@ class ChatTemplate:
                 len({self.render(messages, reply=True, **{switch: value}) for value in _SWITCHES[switch]}) > 1
             )
         return False
+
+
+def _dated(source: str, today: datetime) -> str:
+    return _DATE.sub(lambda call: json.dumps(today.strftime(call[2])), source)
 
 
 def decide_chat(tokenizer: PreTrainedTokenizerBase, settings: Settings) -> bool:

@@ -57,7 +57,8 @@ class LanguageEngine:
             may_think = self.tokenization.marks and not settings.thinking
             limit = THINKING_TOKENS if may_think else CHAT_TOKENS if settings.chat else LINE_TOKENS
             settings = settings.changed(max_new_tokens=min(limit, context))
-        self.settings, self._notify, self._told_of_system = settings, notify, False
+        self.settings, self._notify = settings, notify
+        self._told_of: set[str] = set()
         self.stop_tokens = self._stop_tokens(configs)
         if settings.generated_tokens > context:
             raise KdpsError(f"The model's context holds only {context:,} tokens. Lower --max-new-tokens.")
@@ -72,10 +73,10 @@ class LanguageEngine:
     def encode(self, prompt: Prompt, length: int) -> Tokens:
         """The prompt's tokens, if the model can take them with a response of that length."""
         tokens = self.tokenization.encode(prompt)
-        if not self._told_of_system and self.tokenization.loses_system_turn(prompt):
-            self._told_of_system = True
+        for part in set(self.tokenization.lost_parts(prompt)) - self._told_of:
+            self._told_of.add(part)
             self._notify(
-                "This chat template drops the system message, so the model never sees it. Put it in the prompt."
+                f"This chat template drops {part}, so the model never sees it. Put it in the prompt."
             )
         if len(tokens) + length - 1 > self.context:  # A response's last token is never an input.
             raise PromptError(

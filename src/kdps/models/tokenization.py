@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from kdps.errors import PromptError
+from kdps.errors import KdpsError, PromptError
 from kdps.grading.stops import before_stop
 from kdps.grading.thoughts import FAMILIES, Marks, after_thought, left_open, opened_by
 from kdps.models.chat import ChatTemplate
@@ -87,11 +87,14 @@ class Tokenization:
             self._separator(prompt, self._rendered(prompt), response) + response
         )
 
-    def loses_system_turn(self, prompt: Prompt) -> bool:
-        """Whether the prompt has a system message that the chat template leaves out."""
-        return bool(
-            self._chat and self._conversation(prompt)[0]["role"] == "system" and self._chat.drops_system
-        )
+    def lost_parts(self, prompt: Prompt) -> Iterator[str]:
+        """The parts of the prompt that the chat template leaves out."""
+        if self._chat:
+            turns = self._conversation(prompt)
+            if turns[0]["role"] == "system" and self._chat.drops_system:
+                yield "the system message"
+            if any(turn.get("tool_calls") for turn in turns) and self._chat.drops_calls:
+                yield "an earlier turn's tool call"
 
     @cached_property
     def marks(self) -> Marks | None:
@@ -133,7 +136,11 @@ class Tokenization:
 
     def _rendered(self, prompt: Prompt) -> str:
         """The text before the model's own, in which `--thinking off` has closed any thought."""
-        text = self._chat.render(self._conversation(prompt)) if self._chat else plain_text(prompt)
+        text = (
+            self._chat.render_request(self._conversation(prompt), prompt.request)
+            if self._chat
+            else plain_text(prompt)
+        )
         if self._settings.thinking != "off":
             return text
         marks = left_open(text)
@@ -183,10 +190,7 @@ class Tokenization:
         )
 
     def _conversation(self, prompt: Prompt) -> Messages:
-        messages = _turns(prompt)
-        if self._settings.system is not None and messages[0]["role"] != "system":
-            return [{"role": "system", "content": self._settings.system}, *messages]
-        return messages
+        return prompt.conversation(self._settings.system)
 
     def _start_tokens(self) -> list[int]:
         """What the tokenizer puts before any text, such as BOS. An EOS that it appends would end the prompt."""
@@ -196,14 +200,11 @@ class Tokenization:
 
 def plain_text(prompt: Prompt) -> str:
     """The prompt for a model without a chat template: a system message and a question become paragraphs."""
-    turns = _turns(prompt)
+    turns = prompt.conversation()
+    if prompt.tools:
+        raise KdpsError(
+            "Tools need a chat template. Use a chat model without --no-chat, or give --tools '[]'."
+        )
     if any(turn["role"] not in ("system", "user") for turn in turns):
         raise PromptError("A conversation needs a chat template. Use a chat model, without --no-chat.")
     return "\n\n".join(turn["content"] for turn in turns)
-
-
-def _turns(prompt: Prompt) -> Messages:
-    turns = prompt.messages or [{"role": "user", "content": prompt.text}]
-    if not any(turn["content"].strip() for turn in turns):
-        raise PromptError("The prompt is empty. Fill it in or remove it.")
-    return turns

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from kdps.errors import KdpsError
 from kdps.options.base import Options, Use
-from kdps.options.parsing import several_of, unescaped
+from kdps.options.parsing import Tool, several_of, unescaped
 
 KEY_VARIABLE = "KDPS_API_KEY"
 USUAL_EPSILON = 0.04  # A gap of 0.2 nats: 1.2 times as likely.
@@ -118,6 +118,12 @@ class Selection(Options):
         default=None,
         description=r"Build each prompt from columns, as in 'Q: {question}\nA:', or @FILE; \n is a line break. "
         "{choices:labelled} lists the row's --choices, whose labels are then scored.",
+    )
+    tools: Annotated[
+        str | Sequence[Tool] | None, PlainValidator(lambda given: given), Use(metavar="@FILE", typed_as=str)
+    ] = Field(
+        default=None,
+        description="A JSON list of tools, or @FILE, which every prompt gets in place of its own.",
     )
     encoding: str | None = Field(
         default=None,

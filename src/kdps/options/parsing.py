@@ -5,8 +5,11 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from kdps.errors import KdpsError
+
+Tool: TypeAlias = Mapping[str, Any]
 
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
 
@@ -66,6 +69,33 @@ def parse_choices(value: str | Sequence[str | float] | None) -> tuple[str, ...]:
     if len(set(choices)) < len(choices):
         raise KdpsError(f"The choices {list(choices)} hold one twice. Give each once.")
     return choices
+
+
+def parse_tools(value: object, source: str) -> list[Tool]:
+    """The tools in a list or in JSON text, each as it was written. `source` says where they are from."""
+    try:
+        text = value if isinstance(value, str) else json.dumps(value, default=lambda array: array.tolist())
+        tools = json.loads(text.strip() or "[]")
+    except (ValueError, RecursionError, AttributeError) as error:
+        remedy = (
+            f"For a file, write @{value}" if str(value).endswith(".json") else "Give a JSON list of tools"
+        )
+        raise KdpsError(f"{source} is not valid JSON ({error}). {remedy}.") from error
+    tools = tools.get("tools", [tools]) if isinstance(tools, dict) else tools
+    for tool in tools if isinstance(tools, list) else [None]:
+        function = function_of(tool) if isinstance(tool, dict) else None
+        if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
+            raise KdpsError(
+                f"{source} holds {json.dumps(tool or tools)[:60]}, which is no function with a name. Write each as "
+                '{"type": "function", "function": {"name": …, "parameters": …}}, or leave it out.'
+            )
+    return list(tools)
+
+
+def function_of(tool: Tool) -> Tool:
+    """The tool's name, description and parameters, which OpenAI's form wraps."""
+    function: Tool = tool.get("function", tool)
+    return function
 
 
 def parse_chat_options(value: Mapping[str, object] | None) -> dict[str, object]:

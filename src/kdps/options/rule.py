@@ -13,7 +13,8 @@ from kdps.errors import KdpsError, first_line
 
 AnswerFunction: TypeAlias = Callable[[str, Mapping[str, Any]], object]
 
-NAMED_RULES = ("final", "normalized", "last-number", "first-mention", "contains-target")
+TOOL_RULES = ("tool", "tool-call")
+NAMED_RULES = ("final", "normalized", "last-number", "first-mention", "contains-target", *TOOL_RULES)
 _IN_FILE = re.compile(r"(.+\.py):(\w+)")
 
 

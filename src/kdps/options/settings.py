@@ -34,7 +34,7 @@ ReplyLimit: TypeAlias = Annotated[
 # The limits of whole replies.
 LINE_TOKENS, CHAT_TOKENS, THINKING_TOKENS = 256, 1024, 8192
 USUAL_ANSWER = 32  # Tokens, whose rounding adds up in a gap between whole replies.
-FROM_FILES = ("system", "template")  # The options that take @FILE.
+FROM_FILES = ("system", "template", "tools")  # The options that take @FILE.
 _FOR_TEXT = Use(needs="text")
 _OF_THE_PROMPT = Use(needs="text", panel="Prompts")
 
@@ -95,7 +95,7 @@ class Settings(Selection, Runtime):
     ] = Field(
         default=None,
         description="The rule that turns a response into its answer: final, normalized, last-number, first-mention, "
-        "json:FIELD, contains:REGEX, contains-target, file.py:function, or a regular expression. "
+        "json:FIELD, contains:REGEX, contains-target, tool, tool-call, file.py:function, or a regular expression. "
         "answers, diff and flip choose one if you don't.",
     )
     answer_reason: Annotated[str | None, Use(resume="any")] = None  # Why kdps chose the rule, if it did.

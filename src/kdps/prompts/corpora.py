@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from kdps.errors import KdpsError, caused_by, first_line, from_the_extra
+from kdps.prompts.chats import without_padding
 
 # By name: the Hub id, the configuration and the split.
 CORPORA: dict[str, tuple[str, str | None, str | None]] = {
@@ -44,7 +45,7 @@ def corpus_rows(name: str) -> Iterator[tuple[str, object]]:
                 f"{hub_id} has no split {chosen!r}. Give {first}:{config}:SPLIT with one of {list(splits)}."
             )
         for number, row in enumerate(splits[chosen], 1):
-            yield f"{name}, row {number}", row
+            yield f"{name}, row {number}", without_padding(row)
     except KdpsError:
         raise
     except Exception as error:  # From datasets, the Hub client, fsspec or Arrow.

@@ -3,11 +3,14 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from kdps.cells import fold, is_missing, lookup, root_of
 from kdps.errors import KdpsError, Notify
 from kdps.options.groups import Selection
+from kdps.options.parsing import parse_tools
+from kdps.prompts.bfcl import only_turn
+from kdps.prompts.chats import OF_THE_RUN, messages_in, unwrapped, with_request
 from kdps.prompts.harness import is_sample, sample_prompt
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
 from kdps.prompts.shapes import (
@@ -15,13 +18,12 @@ from kdps.prompts.shapes import (
     DIALOGUE_COLUMNS,
     OUTRIGHT,
     PROMPT_COLUMNS,
-    as_message,
     dialogue_in,
     shaped_prompt,
     without_last_reply,
 )
 from kdps.prompts.template import LISTING, built, fields_of
-from kdps.store.records import Message, Messages, Prompt
+from kdps.store.records import Prompt
 
 Rows: TypeAlias = Iterator[tuple[str, object]]
 """The place that an error would name, and text, a list of messages, or a mapping of columns."""
@@ -41,16 +43,34 @@ def wanted_columns(selection: Selection) -> set[str]:
 
 
 def to_prompts(rows: Rows, name: str, selection: Selection, notify: Notify) -> Iterator[Prompt]:
+    rows = ((place, unwrapped(row)) for place, row in rows)
     head = list(islice(rows, DECIDED_WITHIN))
     if not head:
         raise KdpsError(f"There are no prompts in {name}. Give at least one.")
     read, size = _reader([row for _, row in head], name, selection, notify), 0
+    tools = None if selection.tools is None else parse_tools(selection.tools, "--tools")
+    used = [fold(root_of(field)) for field in fields_of(selection.template)] if selection.template else []
+    _tell_of_requests([row for _, row in head if isinstance(row, Mapping)], used, notify)
     for place, row in chain(head, rows):
         check_depth(row, place)
         size += _checked_size(row, place)
         check_size(size, name)
-        prompt = read(place, row)
+        prompt = with_request(place, read(place, row), used)
+        if tools is not None:
+            prompt = prompt.with_tools(tools)
         yield prompt if selection.max_chars is None else prompt.with_text(prompt.text[: selection.max_chars])
+
+
+def _tell_of_requests(rows: Sequence[Mapping[str, object]], used: Sequence[str], notify: Notify) -> None:
+    chats = [row for row in rows if "messages" in row]
+    unheeded = [name for name in OF_THE_RUN if any(row.get(name) is not None for row in chats)]
+    if unheeded:
+        notify(
+            f"The rows' {_listing(unheeded)} won't be used, since all prompts get the run's own options. "
+            "Give those, such as --temperature and --max-new-tokens."
+        )
+    if not chats and "system" not in used and any(isinstance(row.get("system"), str) for row in rows):
+        notify("Each row's 'system' is its system message. If it means something else, rename that column.")
 
 
 def _reader(
@@ -204,18 +224,8 @@ def _prompt(place: str, row: object, column: str) -> Prompt:
             f"{place}: a prompt must be text or a list of messages, not {str(value)[:40]}. "
             "Put it in quotes, format its cell as text, or name a field inside it with --column."
         )
-    whole = _messages(place, value)
+    if value and all(isinstance(turn, list) for turn in value):
+        value = only_turn(place, value, columns)
+    whole = messages_in(place, value)
     messages = without_last_reply(whole)
     return Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})
-
-
-def _messages(place: str, turns: Sequence[object]) -> Messages:
-    messages = []
-    for turn in map(as_message, turns):
-        role, content = (turn.get("role"), turn.get("content")) if isinstance(turn, Mapping) else (None, None)
-        if isinstance(content, list) and all(isinstance(p, Mapping) and "text" in p for p in content):
-            content = "".join(str(part["text"]) for part in content)
-        if not isinstance(turn, Mapping) or not isinstance(role, str) or not isinstance(content, str):
-            raise KdpsError(f'{place}: each message must be like {{"role": "user", "content": "some text"}}.')
-        messages.append(cast(Message, {**turn, "content": content}))
-    return messages

@@ -11,6 +11,7 @@ from typing import BinaryIO, TypeAlias
 
 from kdps.errors import KdpsError, Notify
 from kdps.options.groups import Selection
+from kdps.prompts.bfcl import ANSWERS_FOLDER, with_answers
 from kdps.prompts.corpora import CORPORA, corpus_rows, is_corpus
 from kdps.prompts.files.decoding import decode, unpacked
 from kdps.prompts.files.delimited import csv_rows
@@ -36,6 +37,9 @@ def read_prompts(source: Source, selection: Selection, notify: Notify) -> Prompt
     elif isinstance(source, str | os.PathLike):
         name = "standard input" if source == "-" else os.fspath(source)
         rows = _parse(unpacked(_read(source), name), name, selection, notify)
+        answers = Path(source).parent / ANSWERS_FOLDER / Path(source).name
+        if answers.is_file():
+            rows = with_answers(rows, _parse(_read(answers), str(answers), selection, notify))
     elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise KdpsError(f"The prompts must be a list or the path of a file, not a {type(source).__name__}.")
     else:

@@ -96,7 +96,7 @@ def _think(engine: Engine, prompt: Prompt, opened: OpenPrompt, limit: int) -> St
 
     def has_answer(text: str) -> bool:
         marks = inside or opened_by(text)
-        return bool(text.partition(marks.closer)[2].strip()) if marks else not may_yet_open(text)
+        return bool(text.partition(marks.closer_in(text))[2].strip()) if marks else not may_yet_open(text)
 
     greedy = Greedy(opened, _until(engine, limit, has_answer))
     yield [greedy]
@@ -110,7 +110,7 @@ def _think(engine: Engine, prompt: Prompt, opened: OpenPrompt, limit: int) -> St
 
 def _closed(engine: Engine, tokens: Tokens, written: str, marks: Marks) -> Thought:
     """The tokens, and whatever they lack of the thought's end. `written` has one more, which may span that end."""
-    thinking, closer, _ = written.partition(marks.closer)
+    thinking, closer, _ = written.partition(marks.closer_in(written))
     missing = (thinking + closer)[len(engine.decode(tokens)) :] if closer else marks.closing
     return Thought(
         tokens + engine.tokenization.vocabulary.encode_after(tokens, missing), is_cut_off=not closer

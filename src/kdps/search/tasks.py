@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterator, Sequence
 from itertools import chain, islice
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Task(Protocol):
 
 Stages: TypeAlias = Generator[Sequence[Task], None, R]
 """Yields tasks to run side by side, goes on when all are finished, and returns a result."""
+
+AnyStages: TypeAlias = Generator[Any, None, R]
+"""Stages for a model or for an endpoint. Code that serves both only passes on what they yield."""
 
 
 class Step:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from kdps.store.records import Prompt
 
 if TYPE_CHECKING:
@@ -38,6 +40,13 @@ def with_old_sampler(settings: Mapping[str, Any], own: Collection[str]) -> dict[
         return dict(settings)
     raw = {"sampler": "raw", "repetition_penalty": 1.0, "min_p": 0.0, "top_k": settings.get("top_k") or 0}
     return {**settings, **{name: value for name, value in raw.items() if name in own}}
+
+
+def with_requests(prompts: pa.Table) -> pa.Table:
+    """A table of prompts with the column `request`, which it lacked up to 0.2."""
+    if "request" in prompts.column_names:
+        return prompts
+    return prompts.append_column("request", pa.nulls(len(prompts), pa.large_string()))
 
 
 def is_outdated(edition: int, index: int, manifest: "Manifest", prompts: Sequence[Prompt]) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from kdps.store.records import Prompt
 
-SCHEMA = pa.schema([(name, pa.large_string()) for name in ("prompt", "messages", "columns")])
+SCHEMA = pa.schema([(name, pa.large_string()) for name in ("prompt", "messages", "columns", "request")])
 CHUNK = 4096
 
 
@@ -60,13 +60,19 @@ class PromptTable(Sequence[Prompt]):
         return list(dict.fromkeys(name for prompt in self for name in prompt.columns))
 
 
-def _row(prompt: Prompt) -> tuple[str, str | None, str]:
+def _row(prompt: Prompt) -> tuple[str, str | None, str, str | None]:
     messages = None if prompt.messages is None else _json(prompt.messages)
-    return prompt.text, messages, _json(dict(prompt.columns))
+    return (
+        prompt.text,
+        messages,
+        _json(dict(prompt.columns)),
+        _json(prompt.request) if prompt.request else None,
+    )
 
 
-def _prompt(text: str, messages: str | None, columns: str) -> Prompt:
-    return Prompt(text, json.loads(messages) if messages else None, json.loads(columns))
+def _prompt(text: str, messages: str | None, columns: str, request: str | None) -> Prompt:
+    turns = json.loads(messages) if messages else None
+    return Prompt(text, turns, json.loads(columns), json.loads(request) if request else {})
 
 
 def _plain(value: object) -> object:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from kdps.errors import KdpsError
+from kdps.store import old_runs
 from kdps.store.manifest import Manifest
 from kdps.store.parts import COORDINATES, PROMPTS, list_parts, read_table, write_table
 from kdps.store.prompt_table import SCHEMA, PromptTable
@@ -34,9 +35,7 @@ class RunReader(Generic[R]):
 
     @cached_property
     def prompts(self) -> PromptTable:
-        return (
-            PromptTable(read_table(self.path / PROMPTS, SCHEMA.names)) if self._parts else PromptTable.of([])
-        )
+        return _prompts_in(self.path) if self._parts else PromptTable.of([])
 
     @cached_property
     def results(self) -> list[R]:
@@ -109,3 +108,12 @@ class RunReader(Generic[R]):
             write_table(
                 self.path / COORDINATES, pa.table(columns | {"projection": [projection] * len(points)})
             )
+
+
+def _prompts_in(folder: Path) -> PromptTable:
+    table = old_runs.with_requests(read_table(folder / PROMPTS))
+    if not set(SCHEMA.names) <= set(table.column_names):
+        raise KdpsError(
+            f"{folder / PROMPTS} can't be read (it lacks a column). Run the same command again to replace it."
+        )
+    return PromptTable(table)

@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 from kdps.cells import lookup
+from kdps.errors import PromptError
+from kdps.options.parsing import Tool
 
 EDITION = 4
 """Rises when a correction changes what stored results mean, so that a resumed run can redo them."""
@@ -20,6 +22,16 @@ class Message(TypedDict):
 
 
 Messages: TypeAlias = list[Message]
+
+
+class Request(TypedDict, total=False):
+    """What a chat request has beside its messages."""
+
+    tools: list[Tool]
+    tool_choice: object
+    parallel_tool_calls: bool
+    response_format: Mapping[str, Any]
+    chat_template_kwargs: Mapping[str, Any]
 
 
 class Earlier(NamedTuple):
@@ -36,17 +48,38 @@ class Prompt:
     text: str
     messages: Messages | None = None
     columns: Mapping[str, object] = field(default_factory=dict)
+    request: Request = field(default_factory=lambda: Request())
     thought: tuple[int, ...] | None = None  # The tokens that the model has thought after it, once it has.
     earlier: Earlier | None = None
+
+    @property
+    def tools(self) -> list[Tool]:
+        return self.request.get("tools", [])
+
+    def conversation(self, system: str | None = None) -> Messages:
+        """Its turns, after that `system` message unless it has its own."""
+        turns = self.messages or [{"role": "user", "content": self.text}]
+        if not any(turn["content"].strip() for turn in turns):
+            raise PromptError("The prompt is empty. Fill it in or remove it.")
+        has_own = system is None or turns[0]["role"] in ("system", "developer")
+        return turns if has_own else [{"role": "system", "content": system or ""}, *turns]
+
+    def with_tools(self, tools: list[Tool]) -> "Prompt":
+        """The prompt with other tools, and so without its thought."""
+        return Prompt(self.text, self.messages, self.columns, {**self.request, "tools": tools})
 
     def with_text(self, text: str) -> "Prompt":
         """The prompt with another text, or another last message, and so without its thought."""
         turns = self.messages
-        return Prompt(text, turns and [*turns[:-1], {**turns[-1], "content": text}], self.columns)
+        return Prompt(
+            text, turns and [*turns[:-1], {**turns[-1], "content": text}], self.columns, self.request
+        )
 
     def identity(self, columns: Sequence[str] = ()) -> str:
         """A text that is equal for prompts that get the same result, if results depend on these columns."""
-        content = self.text if self.messages is None else self.messages
+        content: object = self.text if self.messages is None else self.messages
+        if self.request:  # The model reads a tool's keys in their order, so those aren't sorted.
+            content = [content, json.dumps(self.request, default=str)]
         return json.dumps(
             [content, *(lookup(self.columns, name) for name in columns)], sort_keys=True, default=str
         )

@@ -195,7 +195,7 @@ def test_more_tries_redo_only_the_prompts_that_ran_out(flip, tmp_path, monkeypat
     assert [r["flip_prompt"] for r in many] == [
         r["flip_prompt"] for r in flip(PROMPTS, max_tries=1000, **options)
     ]
-    monkeypatch.setattr("kdps.questions.flip.question.Trials", None)
+    monkeypatch.setattr("kdps.questions.flip.question.ModelTrials", None)
     assert list(flip(PROMPTS, out=tmp_path, max_tries=2000, **options)) == many
 
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from kdps.cells import fold
 from kdps.errors import KdpsError, first_line
+from kdps.prompts.chats import without_padding
 from kdps.prompts.files.decoding import lines_of
 from kdps.prompts.files.headers import column_names
 from kdps.prompts.limits import MOST_CHARACTERS, check_size, too_deep, too_long
@@ -81,7 +82,7 @@ def _inner_list(whole: dict[str, object], wanted: Collection[str]) -> list[objec
     """The one list in an object like {"data": [...]}, unless the object is itself a row."""
     lists = [value for value in whole.values() if isinstance(value, list)]
     is_row = any(fold(key) in wanted and isinstance(value, str) for key, value in whole.items())
-    is_row |= not whole.keys().isdisjoint(("conversations", "turns", "doc_id"))
+    is_row |= not whole.keys().isdisjoint(("conversations", "turns", "doc_id", "ground_truth"))
     if len(lists) != 1 or is_row or any(_is_message(item, wanted) for item in lists[0]):
         return None
     return lists[0]
@@ -111,7 +112,7 @@ def parquet_rows(data: bytes, name: str) -> Rows:
             sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)), name
         )
         column_names(file.schema_arrow.names, name)
-        rows = (row for batch in file.iter_batches(BATCH) for row in batch.to_pylist())
+        rows = (without_padding(row) for batch in file.iter_batches(BATCH) for row in batch.to_pylist())
         yield from ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))
     except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
         raise KdpsError(

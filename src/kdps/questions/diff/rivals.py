@@ -16,12 +16,12 @@ OneRival: TypeAlias = "AnyModel | Mapping[str, Any]"
 Rivals: TypeAlias = "OneRival | Sequence[OneRival] | Mapping[str, OneRival]"
 
 OF_THE_MODEL = ("dtype", "device", "revision", "server", "key_env", "tokenizer")
-OF_THE_PROMPT = ("system", "template", "column", "prompts", "prefill", "thinking")
+OF_THE_PROMPT = ("system", "template", "tools", "column", "prompts", "prefill", "thinking")
 OF_THE_DRAWS = ("sampler", "temperature", "top_k", "top_p", "min_p")
 OF_A_RIVAL = ("model", *OF_THE_PROMPT, *OF_THE_DRAWS, "repetition_penalty", *OF_THE_MODEL)
-_TEXTS = ("system", "template", "prefill")
+_TEXTS = ("system", "template", "tools", "prefill")
 _NUMBERS = {"temperature": float, "top_k": int, "top_p": float, "min_p": float, "repetition_penalty": float}
-_WHEN_EMPTY = {"system": None, "template": None, "thinking": None, "prefill": ""}
+_WHEN_EMPTY = {"system": None, "template": None, "tools": "[]", "thinking": None, "prefill": ""}
 _OPTION = re.compile(r"(?:^|\s*,)\s*([A-Za-z][\w-]*)\s*=")
 LONGEST_NAME = 48  # Characters of a text in a rival's name.
 

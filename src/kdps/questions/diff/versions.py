@@ -1,5 +1,6 @@
 """Each version of a comparison, with its own model, options and prompts."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +19,8 @@ from kdps.report.comparing import check_groups
 from kdps.runner.spec import ModelSpec
 from kdps.store.prompt_table import PromptTable
 
-_OF_THE_ROWS = {"prompts", "template", "column"}
+_OF_THE_TEXT = {"prompts", "template", "column"}
+_OF_THE_ROWS = {*_OF_THE_TEXT, "tools"}
 
 
 class ChangedOption(TypedDict):
@@ -69,7 +71,7 @@ def versions_of(
         changes = _changes(changed, {**dict(options), "prompts": prompts})
         source = changed.pop("prompts", next(sources, prompts))
         other_way: dict[str, Any] = (
-            {"template": None, "column": None} if _OF_THE_ROWS & changed.keys() else {}
+            {"template": None, "column": None} if _OF_THE_TEXT & changed.keys() else {}
         )
         own = options.changed(**other_way | changed)
         loading = {key: value for key, value in rival.options.items() if key in OF_THE_MODEL}
@@ -98,6 +100,12 @@ def _with(first: Described, options: dict[str, Any]) -> Described:
 
 def _changes(after: Mapping[str, object], before: Mapping[str, object]) -> list[ChangedOption]:
     def text(value: object) -> str | None:
+        if (
+            isinstance(value, list)
+            and value
+            and all(isinstance(each, dict) and "function" in each for each in value)
+        ):
+            return json.dumps(value, ensure_ascii=False, default=str)
         is_plain = isinstance(value, str | int | float | os.PathLike)
         return None if value is None else str(value) if is_plain else name_of(value)
 
@@ -105,14 +113,17 @@ def _changes(after: Mapping[str, object], before: Mapping[str, object]) -> list[
 
 
 def _paired(own: PromptTable, first: PromptTable, name: str) -> PromptTable:
-    """A rival's rows. Each gets the columns that it lacks, such as the target, from the first version's."""
+    """A rival's rows. Each gets what it lacks, such as the target or the tools, from the first version's."""
     if len(own) != len(first):
         raise KdpsError(
             f"{name} has {counted(len(own), 'prompt')} and the first version {len(first):,}, but they are paired "
             "by row. Give the same rows in the same order."
         )
     pairs = zip(own, first, strict=True)
-    return PromptTable.of(replace(row, columns={**other.columns, **row.columns}) for row, other in pairs)
+    return PromptTable.of(
+        replace(row, columns={**other.columns, **row.columns}, request=other.request | row.request)
+        for row, other in pairs
+    )
 
 
 def _shared_key(versions: list[Described]) -> str | None:

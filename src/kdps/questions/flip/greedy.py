@@ -78,7 +78,9 @@ class GreedyJudge:
 
     def _rule(self, prompt: Prompt, choices: Sequence[Choice]) -> Rule:
         row = {**prompt.columns, "prompt": prompt.text}
-        rule = rule_for(self._settings.rule or "normalized", row, choices, self._row.targets, prompt.text)
+        rule = rule_for(
+            self._settings.rule or "normalized", row, choices, self._row.targets, prompt.text, prompt.tools
+        )
         return as_delivered(rule, self._inside, self._settings.prefill)
 
     def _key(self, rule: Rule, response: Greedy) -> str:

@@ -11,8 +11,8 @@ from kdps.options.base import Use
 from kdps.options.groups import Decoding
 from kdps.options.parsing import parse_names, unescaped
 from kdps.options.settings import CHAT_TOKENS, ReplyLimit, Settings
-from kdps.prompts.template import LISTED, LISTING, fields_of, has_listing
-from kdps.questions.flip.edits.kinds import HARMLESS, OF_THE_LIST, parse_edits
+from kdps.prompts.template import LISTED, fields_of, has_listing
+from kdps.questions.flip.edits.kinds import HARMLESS, parse_edits
 
 
 class FlipOptions(Decoding, Settings):
@@ -85,8 +85,6 @@ class FlipOptions(Decoding, Settings):
                 )
         chosen = list(self.fields or known)
         is_listed = has_listing(self.template) and LISTED in map(fold, chosen)
-        if set(self.edits) <= OF_THE_LIST and self.variants is None and not is_listed:
-            raise KdpsError(f"The order and the labels are those of {LISTING}. Put that in --template.")
         if self.variants is not None and self.template and len(chosen) - is_listed != 1:
             raise KdpsError(f"A paraphrase replaces one field. Give --fields one of: {', '.join(known)}.")
         return self

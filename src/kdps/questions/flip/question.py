@@ -3,23 +3,28 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from kdps.cells import fold
+from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted
 from kdps.grading.interface import NO_MATCH
 from kdps.models.engine import Engine
 from kdps.options.groups import Thresholds
+from kdps.options.settings import Settings
+from kdps.prompts.template import LISTED, LISTING
 from kdps.questions.flip.edits.catalogue import Catalogue
 from kdps.questions.flip.edits.kinds import OF_THE_LIST
 from kdps.questions.flip.edits.listing import Listing
 from kdps.questions.flip.greedy import GreedyJudge
 from kdps.questions.flip.judges import ChoiceJudge, Judge
+from kdps.questions.flip.model_trials import ModelTrials
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.flip.page import FlipPage
 from kdps.questions.flip.result import FlipResult
 from kdps.questions.flip.summary import LEGEND, flip_findings, flip_rows
-from kdps.questions.flip.trials import Trials
 from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
 from kdps.runner.question import OVER_HALF, Hint, Plan, Question, Row, Span
 from kdps.search.contest import Contest
+from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt
 
 _OWN_COLUMNS = (
@@ -49,10 +54,21 @@ class Flip(Question[FlipResult]):
             [each.label or "" for each in row.choices], [each.text.strip() for each in row.choices]
         )
         catalogue = Catalogue(prompt, settings, listing, is_continued=is_continued)
-        trials = Trials(engine, settings, judge, prompt, row.choices, catalogue)
+        trials = ModelTrials(engine, settings, judge, prompt, row.choices, catalogue)
         given = ClosedSet(engine, prompt, row.choices).given(row.right) if settings.scores_choices else []
         length = 1 if self._is_closed else contest.max_length
         return Plan(trials.stages, length, tokens=trials.own.tokens, given=given)
+
+    def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
+        settings = self.settings
+        has_list = settings.lists_choices and LISTED in map(fold, settings.fields or [LISTED])
+        has_tools = "order" in settings.edits and any(prompt.tools for prompt in prompts)
+        if set(settings.edits) <= OF_THE_LIST and not (has_list or has_tools):
+            raise KdpsError(
+                f"The order and the labels are those of {LISTING}, or of the tools. Put that in --template, "
+                "or give other --edits."
+            )
+        return super().decided(prompts, notify)
 
     def is_due(self, stored: FlipResult) -> bool:
         """Whether it failed, or ran out of tries that it now has."""

@@ -1,59 +1,51 @@
 """Tries combinations of one prompt's edits, and sums up what they gave."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import NamedTuple
 
-from kdps.errors import PromptError
 from kdps.grading.choices import Choice
 from kdps.grading.interface import NO_MATCH
-from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt
+from kdps.options.parsing import function_of
 from kdps.questions.flip.combining import Combination, Combining
 from kdps.questions.flip.edits.catalogue import Catalogue
 from kdps.questions.flip.edits.edit import Edit, applied, before_and_after, words_in
 from kdps.questions.flip.edits.kinds import HARMLESS, KINDS
-from kdps.questions.flip.judges import Judge, Outcome, Variant
+from kdps.questions.flip.judges import Outcome
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.flip.result import FlipResult, KindTally, MadeEdit, Mark, WordEffect
-from kdps.runner.thinking import Asking, after_thinking
-from kdps.search.tasks import Job, Stages
+from kdps.search.tasks import AnyStages
 from kdps.store.records import Prompt
 
 
-class Trials:
-    """The search for one prompt's flip. `own` is the prompt as written."""
+class Edited(NamedTuple):
+    """A variant of the prompt, and the row's choices under the labels that they have in it."""
+
+    prompt: Prompt
+    choices: Sequence[Choice]
+
+
+class Trials(ABC):
+    """The search for one prompt's flip. A subclass asks the model."""
 
     def __init__(
-        self,
-        engine: Engine,
-        settings: FlipOptions,
-        judge: Judge,
-        prompt: Prompt,
-        choices: Sequence[Choice],
-        catalogue: Catalogue,
+        self, settings: FlipOptions, prompt: Prompt, choices: Sequence[Choice], catalogue: Catalogue
     ) -> None:
-        self._engine, self._judge, self._prompt, self._choices = engine, judge, prompt, choices
-        self._settings = settings
+        self._settings, self._prompt, self._choices = settings, prompt, choices
         self._edits, self._regions = catalogue.edits, catalogue.regions
-        self.own = judge.variant(prompt, choices)
-        unthought = (
-            self.own if prompt.thought is None else judge.variant(replace(prompt, thought=None), choices)
-        )
-        self._seen: set[Hashable] = {unthought.identity}
 
-    def stages(self, opened: OpenPrompt) -> Stages[FlipResult]:
-        settings = self._settings
-        result, own = yield from self._judge.own(opened)
+    def search(self, result: FlipResult, own: Outcome, max_tries: int) -> AnyStages[FlipResult]:
+        """The `result` of the prompt as written, which has that `own` outcome, with what its edits give."""
         search = Combining(
             len(self._edits),
             own.leads,
-            self._attempt,
-            max_edits=settings.max_edits,
-            max_tries=settings.max_tries,
+            lambda wanted: self._attempt(self._variants(wanted)),
+            max_edits=self._settings.max_edits,
+            max_tries=max_tries,
         )
         yield from search.run()
 
@@ -65,7 +57,7 @@ class Trials:
         result = replace(
             result,
             nodes=own.nodes + sum(outcome.nodes for outcome in outcomes),
-            budget=settings.max_tries if search.ran_out else None,
+            budget=max_tries if search.ran_out else None,
             tried=len(outcomes),
             too_close=sum(outcome.is_other and not outcome.is_sure for outcome in outcomes),
             flip_share=sum(outcome.flips for _, outcome in singles) / len(singles) if singles else None,
@@ -77,46 +69,29 @@ class Trials:
         flips = {edits: search.tried[edits] for edits in search.flips}
         return self._with_flip(result, flips) if flips else result
 
-    def _attempt(self, wanted: Sequence[Combination]) -> Stages[Mapping[Combination, Outcome]]:
-        model, jobs = self._engine.model, {}
-        with ExitStack() as stack:
-            for edits in wanted:
-                variant = self._new_variant([self._edits[at] for at in edits])
-                if variant:
-                    opened = model.open(variant.tokens)
-                    stack.callback(model.release, opened)
-                    jobs[edits] = Job(opened, variant.outcome(opened))
-            yield list(jobs.values())
-        return {edits: job.result for edits, job in jobs.items() if job.result}
+    @abstractmethod
+    def _attempt(self, variants: Mapping[Combination, Edited]) -> AnyStages[Mapping[Combination, Outcome]]:
+        """The variants' outcomes, but for those that the model can't take or has seen."""
 
-    def _new_variant(self, edits: Sequence[Edit]) -> Variant | None:
-        """The variant, unless the edits clash, the model can't take it, or it would see one that it has seen."""
-        if any(first.clashes(second) for first, second in combinations(edits, 2)):
-            return None
-        text, _ = applied(self._prompt.text, edits)
-        with suppress(PromptError):
-            variant = self._variant(self._prompt.with_text(text), _relabelled(self._choices, edits))
-            if variant.identity not in self._seen:
-                self._seen.add(variant.identity)
-                return variant
-        return None
+    def _variants(self, wanted: Sequence[Combination]) -> dict[Combination, Edited]:
+        """Those whose edits don't clash."""
+        variants = {}
+        for combination in wanted:
+            edits = [self._edits[at] for at in combination]
+            if not any(first.clashes(second) for first, second in combinations(edits, 2)):
+                prompt = self._prompt.with_text(applied(self._prompt.text, edits)[0])
+                order = next((edit.tools for edit in edits if edit.tools), None)
+                if order:
+                    prompt = prompt.with_tools([prompt.tools[at] for at in order])
+                variants[combination] = Edited(prompt, _relabelled(self._choices, edits))
+        return variants
 
-    def _variant(self, prompt: Prompt, choices: Sequence[Choice]) -> Variant:
-        """The judge's variant. With `--thinking greedy`, the model thinks anew about each."""
-        engine, variant = self._engine, self._judge.variant(prompt, choices)
-        settings = self._settings
-        if settings.thinking != "greedy":
-            return variant
-
-        def ask(with_thought: Prompt) -> Asking[Outcome]:
-            going_on = self._judge.variant(with_thought, choices)
-            return going_on.tokens, going_on.outcome
-
-        def outcome(opened: OpenPrompt) -> Stages[Outcome]:
-            found, _ = yield from after_thinking(engine, prompt, opened, settings.max_new_tokens, ask)
-            return found
-
-        return Variant(engine.encode(prompt, 1), variant.identity, outcome)
+    def _stretch(self, edit: Edit) -> tuple[str, str]:
+        """What the edit changes, before and after."""
+        if not edit.tools:
+            return before_and_after(self._prompt.text, edit)
+        names = [function_of(tool)["name"] for tool in self._prompt.tools]
+        return ", ".join(names), ", ".join(names[at] for at in edit.tools)
 
     def _with_flip(self, result: FlipResult, flips: Mapping[Combination, Outcome]) -> FlipResult:
         """The result with the most telling of these flips: harmless, to a real answer, and by the least change."""
@@ -139,7 +114,7 @@ class Trials:
             flips[chosen],
         )
         edited, marks = applied(text, edits)
-        stretches = (before_and_after(text, edit) for edit in edits)
+        stretches = map(self._stretch, edits)
         return replace(
             result,
             flip_prompt=edited,

@@ -10,7 +10,7 @@ from kdps.prompts.template import LISTED, Part, parts_of
 from kdps.questions.flip.edits.edit import Change, Edit, Region
 from kdps.questions.flip.edits.harmless import WORD, harmless_edits
 from kdps.questions.flip.edits.kinds import KINDS
-from kdps.questions.flip.edits.listing import Listing
+from kdps.questions.flip.edits.listing import Listing, other_orders
 from kdps.questions.flip.options import FlipOptions
 from kdps.store.records import Prompt
 
@@ -27,7 +27,7 @@ class Catalogue:
     ) -> None:
         self._prompt, self._settings, self._is_continued = prompt, settings, is_continued
         self.regions: list[Region] = []
-        found: list[Edit] = []
+        found = [Edit("order", (), tools=order) for order in other_orders(len(prompt.tools))]
         for start, part in self._editable(listing):
             if part.is_listing:
                 found += listing.edits(start, prompt.text.replace(part.text, ""))
@@ -43,6 +43,8 @@ class Catalogue:
 
     def _editable(self, listing: Listing) -> Iterator[tuple[int, Part]]:
         template, chosen = self._settings.template, set(map(fold, self._settings.fields))
+        if self._prompt.messages and self._prompt.messages[-1]["role"] == "tool":
+            return  # No edit of a tool's result is harmless.
         if template is None:
             listed = f"\n{listing}" if self._settings.lists_choices else ""
             question = self._prompt.text.removesuffix(listed)

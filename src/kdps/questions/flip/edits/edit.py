@@ -16,16 +16,20 @@ class Change(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """Changes that count as one. Of listed choices it may give a new `order`, or new `labels`."""
+    """Changes that count as one. Of listed choices it may give a new `order`, or new `labels`.
+
+    One that has the places of `tools` changes only their order.
+    """
 
     kind: Kind
     changes: tuple[Change, ...]
     order: tuple[int, ...] = ()  # For each place in the list, the choice that stands there.
     labels: tuple[str, ...] = ()
+    tools: tuple[int, ...] = ()
 
     def clashes(self, other: "Edit") -> bool:
-        """Whether both change a character, or insert at one place."""
-        return any(
+        """Whether both change a character, insert at one place, or move the tools."""
+        return bool(self.tools and other.tools) or any(
             (a.start < b.end and b.start < a.end) or a[:2] == b[:2]
             for a in self.changes
             for b in other.changes

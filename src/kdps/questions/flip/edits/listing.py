@@ -37,7 +37,7 @@ class Listing(NamedTuple):
             bodies.append((middle, middle + len(text)))
             start = middle + len(text) + 1
         movable = self._movable(around)
-        for moved in _orders(movable):
+        for moved in other_orders(movable):
             order = (*moved, *range(movable, len(self.texts)))
             changes = (
                 Change(*bodies[at], self.texts[choice]) for at, choice in enumerate(order) if choice != at
@@ -89,7 +89,7 @@ def _numbers(count: int) -> tuple[str, ...]:
     return tuple(str(at + 1) for at in range(count))
 
 
-def _orders(count: int) -> list[tuple[int, ...]]:
+def other_orders(count: int) -> list[tuple[int, ...]]:
     """Each rotation, the reverse, and each swap of two."""
     own = tuple(range(count))
     rotations = [own[at:] + own[:at] for at in own[1:]]

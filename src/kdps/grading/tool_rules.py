@@ -1,0 +1,179 @@
+"""The rules `tool` and `tool-call`, and their targets."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kdps.cells import structured
+from kdps.errors import PromptError
+from kdps.grading.folding import plain
+from kdps.grading.interface import Rule
+from kdps.grading.targets import open_answers
+from kdps.grading.tool_calls import NO_CALL, Call, Untyped, call_in, calls_in, first_name, has_first_name
+from kdps.options.parsing import Tool, function_of
+
+_LEFT_OUT = ""  # Among the allowed values, it says that the argument is optional.
+_IGNORED_BY_BFCL = re.compile(r"[ ,./_*^-]")
+
+
+class _Wanted(NamedTuple):
+    """A right call. With `has_options`, as in BFCL, each argument lists its allowed values. None allows any."""
+
+    name: str
+    arguments: Mapping[str, Any] | None
+    has_options: bool = False
+
+    def allows(self, call: Call) -> bool:
+        if call.name != self.name or self.arguments is None:
+            return call.name == self.name
+        if self.has_options:
+            return _is_among(call.arguments, self.arguments)
+        return _written(call.arguments) == _written(self.arguments)
+
+    def __str__(self) -> str:
+        if self.arguments is None:
+            return self.name
+        return _call_text(self.name, _usual(self.arguments) if self.has_options else self.arguments)
+
+
+def tool_targets(rule: str, cell: object) -> list[str]:
+    """The right answers in a cell. Each is a name, or for `tool-call` it may be a JSON list of calls."""
+    value = structured(cell)
+    if isinstance(value, Mapping) and ("role" in value or "tool_calls" in value):
+        value = value.get("tool_calls") or []
+    listed = [value] if isinstance(value, Mapping) else value
+    if not isinstance(listed, list | tuple) or not all(isinstance(each, Mapping) for each in listed):
+        if isinstance(listed, str) and listed.lstrip().startswith(("{", "[")):
+            raise PromptError(f"The target {listed[:60]!r} is not valid JSON. Mend it.")
+        return [NO_CALL if name.casefold() == NO_CALL else name for name in open_answers(cell)]
+    names = list(dict.fromkeys(_wanted(each).name for each in listed)) or [NO_CALL]
+    return names if rule == "tool" or not listed else [json.dumps(listed, ensure_ascii=False, default=str)]
+
+
+def rule_for_tools(cell: object, tools: Sequence[Tool]) -> str | None:
+    """The rule that suits the target, if it is about calls."""
+    with suppress(PromptError):
+        targets = tool_targets("tool-call", cell)
+        if any(call.arguments is not None for target in targets for call in _wanted_in(target)):
+            return "tool-call"
+        if {NO_CALL, *(function_of(tool)["name"] for tool in tools)} >= set(tool_targets("tool", cell)):
+            return "tool"
+    return None
+
+
+def tool_rule() -> Rule:
+    return Rule(first_name, has_first_name, of_target=str, reads_calls=True)
+
+
+def tool_call_rule(targets: Sequence[str], tools: Sequence[Tool]) -> Rule:
+    """All the ways to be right that one target allows are one answer."""
+    right = list(map(_wanted_in, targets))
+
+    def answer(text: str) -> str | None:
+        calls = calls_in(text)
+        if not calls:
+            return None if calls is None else NO_CALL
+        calls = [_with_types(call, tools) for call in calls]
+        met = next((wanted for wanted in right if _pair_up(calls, wanted)), None)
+        return _joined(met or [_Wanted(*call) for call in calls])
+
+    return Rule(answer, of_target=lambda target: _joined(_wanted_in(target)), reads_calls=True)
+
+
+def _wanted_in(target: str) -> list[_Wanted]:
+    return list(map(_wanted, json.loads(target))) if target.startswith("[{") else [_Wanted(target, None)]
+
+
+def _wanted(value: Mapping[str, Any]) -> _Wanted:
+    with suppress(ValueError):
+        call, function = call_in(value), value.get("function", value)
+        return _Wanted(call.name, call.arguments if function.keys() & {"arguments", "parameters"} else None)
+    name, options = next(iter(value.items()), ("", None))
+    if len(value) == 1 and _lists_options(options):
+        return _Wanted(name, options, has_options=True)
+    raise PromptError(
+        f"The target {str(value)[:60]} is no call. Give a tool's name, {NO_CALL}, or an object with name and arguments."
+    )
+
+
+def _pair_up(calls: Sequence[Call], wanted: Sequence[_Wanted]) -> bool:
+    """Whether each call can be one of those wanted, in any order, with none left over."""
+    holders: dict[int, Call] = {}
+
+    def placed(call: Call, tried: set[int]) -> bool:
+        for at, each in enumerate(wanted):
+            if at not in tried and each.allows(call):
+                tried.add(at)
+                if at not in holders or placed(holders[at], tried):
+                    holders[at] = call
+                    return True
+        return False
+
+    return len(calls) == len(wanted) and all(placed(call, set()) for call in calls)
+
+
+def _lists_options(value: object) -> bool:
+    return isinstance(value, Mapping) and all(isinstance(each, list) for each in value.values())
+
+
+def _is_among(value: Any, allowed: Any) -> bool:
+    """Whether BFCL accepts the value. It compares texts without their case, spaces and most punctuation."""
+    if _lists_options(allowed) and isinstance(value, Mapping):
+        return value.keys() <= allowed.keys() and all(
+            any(_is_among(value[name], each) for each in options) if name in value else _LEFT_OUT in options
+            for name, options in allowed.items()
+        )
+    if isinstance(allowed, list) and isinstance(value, list | tuple):
+        return len(value) == len(allowed) and all(map(_is_among, value, allowed))
+    if isinstance(allowed, str) and isinstance(value, str):
+        return (
+            len(
+                {_IGNORED_BY_BFCL.sub("", plain(each)).lower().replace("'", '"') for each in (value, allowed)}
+            )
+            == 1
+        )
+    return _written(value) == _written(allowed)
+
+
+def _usual(allowed: Any) -> Any:
+    """The first of the allowed values, without what may be left out."""
+    if _lists_options(allowed):
+        return {name: _usual(each[0]) for name, each in allowed.items() if each and _LEFT_OUT not in each}
+    return list(map(_usual, allowed)) if isinstance(allowed, list) else allowed
+
+
+def _with_types(call: Call, tools: Sequence[Tool]) -> Call:
+    arguments = dict(call.arguments)
+    for name, value in call.arguments.items():
+        if isinstance(value, Untyped) and not _is_text(call.name, name, tools):
+            with suppress(ValueError, RecursionError):
+                arguments[name] = json.loads({"True": "true", "False": "false"}.get(value, value))
+    return Call(call.name, arguments)
+
+
+def _is_text(tool: str, argument: str, tools: Sequence[Tool]) -> bool:
+    with suppress(LookupError, TypeError):
+        function = {each["name"]: each for each in map(function_of, tools)}[tool]
+        return "string" in function["parameters"]["properties"][argument]["type"]
+    return False
+
+
+def _joined(calls: Sequence[_Wanted]) -> str:
+    return "; ".join(sorted(map(str, calls)))
+
+
+def _call_text(name: str, arguments: Mapping[str, Any]) -> str:
+    return f"{name}({', '.join(f'{key}={_written(arguments[key])}' for key in sorted(arguments))})"
+
+
+def _written(value: Any) -> str:
+    """The value whatever its order of keys and its typography, and 2.0 as 2."""
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(sorted(f'{_written(key)}: {_written(each)}' for key, each in value.items()))}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_written, value))}]"
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return json.dumps(plain(value) if isinstance(value, str) else value, ensure_ascii=False, default=str)
