@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.special import log_softmax
 
-from kdps.models.interface import OpenPrompt, Query
+from kdps.models.interface import Children, OpenPrompt, Query
 from kdps.models.local.children import Answers
 from kdps.search.scheduler import run_searches
 
@@ -40,11 +40,30 @@ class Toy:
         self.open_prompts.remove(prompt)
 
     def expand(self, queries, upcoming):
+        if any(getattr(query.wanted, "onward", None) for query in queries):
+            answers = [self._alone(query) for query in queries]
+            return lambda: answers
         asked = [(q.prompt.tokens, q.prompt.prefixes.tokens(node)) for q in queries for node in q.nodes]
         self.asked += asked
         self.batches.append({query.prompt.tokens for query in queries})
         logits = np.stack([self.logits(prompt + prefix) for prompt, prefix in asked])
         return answering(queries, torch.tensor(logits).float())
+
+    def _alone(self, query):
+        """The answer to one query, with whole draws as a server makes them."""
+        onward = getattr(query.wanted, "onward", None)
+        if not onward:
+            return self.expand([query], ())()[0]
+        start, rows, tokens = query.prompt.tokens + query.prompt.prefixes.tokens(query.nodes.item()), [], []
+        for row, seed in enumerate(query.numbers):
+            random, written = np.random.default_rng(seed), ()
+            while len(written) < onward.length and not set(written) & set(onward.stop_tokens):
+                logits = np.array(self.logits(start + written))
+                logits[list(onward.barred)] = -np.inf
+                chances = sampler_distribution(logits, query.wanted.sampler)
+                written += (int(chances.cumsum().searchsorted(random.random() * chances.sum())),)
+            rows, tokens = [*rows, *[row] * len(written)], [*tokens, *written]
+        return Children(np.array(rows), np.array(tokens), np.zeros(len(rows)), np.zeros(1))
 
 
 def answering(queries, logits):

@@ -35,8 +35,12 @@ DEFAULTS = {
     "return_tokens_as_token_ids": False,
     "cache_salt": None,
     "logprob_token_ids": None,
+    "stop": [],
+    "stop_token_ids": [],
+    "logit_bias": {},
+    "watermarking": True,
 }
-PLAIN = {"min_p": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0, "max_tokens": 1}
+PLAIN = {"min_p": 0, "repetition_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0}
 
 
 class StandIn(ThreadingHTTPServer):
@@ -59,6 +63,7 @@ class StandIn(ThreadingHTTPServer):
         self.model, self.logprobs = model, functools.cache(self._logprobs)
         self.dtype, self.offset = torch.float32, 0.0  # The offset makes logits as large as a real model's.
         self.queue, self.knows_token_ids = None, True
+        self.watermark = None  # Or "optional", or "forced".
         self.requests, self.under_way = [], 0
         self.url, self.seeds, self.trouble = f"http://127.0.0.1:{self.server_port}", [], lambda request: None
         self.lock, self.admission = threading.Lock(), threading.Lock()
@@ -115,7 +120,7 @@ class StandIn(ThreadingHTTPServer):
         if request["temperature"]:
             request["temperature"] = max(request["temperature"], 0.01)
         given = request["logprob_token_ids"] = request["logprob_token_ids"] if self.knows_token_ids else None
-        if len(inputs) > 1024 or (given and (len(given) > 256 or request["logprobs"] is None)):
+        if len(inputs) > 1024 or (given and (len(given) > 128 or request["logprobs"] is None)):
             return _error("Too many prompts or logprob_token_ids, or those without logprobs.")
         if (asked := request["logprobs"] or 0) > self.max_logprobs and not given:
             return _error(
@@ -127,18 +132,39 @@ class StandIn(ThreadingHTTPServer):
         return 200, {"choices": [{"index": at, "logprobs": each} for at, each in enumerate(found)][::-1]}
 
     def _choice(self, request, prompt, index):
+        seed = None if request["seed"] is None else request["seed"] + index
+        if request["temperature"]:
+            self.seeds.append((prompt, seed))
+        is_marked = self.watermark == "forced" or (self.watermark and request["watermarking"])
+        random, written, whole = np.random.default_rng(0 if is_marked else seed), [], {}
+        stop_tokens = [
+            *request["stop_token_ids"],
+            *[self.model.config.eos_token_id] * (not request["ignore_eos"]),
+        ]
+        for _ in range(request["max_tokens"]):
+            token, found = self._next(request, (*prompt, *written), random)
+            written.append(token)
+            whole = found and {name: whole.get(name, []) + each for name, each in found.items()}
+            if token in stop_tokens or any(
+                stop in self.tokenizer.decode(written) for stop in request["stop"]
+            ):
+                break
+        return whole
+
+    def _next(self, request, prompt, random):
         scores = self.logprobs(prompt)
         token = int(np.argsort(-scores)[0])
         if request["temperature"]:
             top_k = None if request["top_k"] == -1 else request["top_k"]
-            chances = sampler_distribution(scores, Sampler(request["temperature"], top_k, request["top_p"]))
-            seed = None if request["seed"] is None else request["seed"] + index
-            self.seeds.append((prompt, seed))
-            token = int(np.random.default_rng(seed).choice(len(chances), p=chances))
+            biased = scores.copy()
+            biased[list(map(int, request["logit_bias"]))] += list(request["logit_bias"].values())
+            biased -= np.logaddexp.reduce(biased)
+            chances = sampler_distribution(biased, Sampler(request["temperature"], top_k, request["top_p"]))
+            token = int(random.choice(len(chances), p=chances))
             if self.mode == "processed_logprobs":
                 scores = np.log(chances, out=np.full_like(chances, -np.inf), where=chances > 0)
         if request["logprobs"] is None or self.mode is None:
-            return None
+            return token, None
         scores = scores + {"raw_logits": 7, "low_logits": -30}.get(self.mode, 0)
 
         def name(token):
@@ -158,7 +184,7 @@ class StandIn(ThreadingHTTPServer):
         echoed_tables = [
             table_of(self.logprobs(prompt[:at]), t) if at else None for at, t in enumerate(given)
         ]
-        return {
+        return token, {
             "tokens": [*map(name, given), name(token)],
             "token_logprobs": [*echoed, scores[token]],
             "top_logprobs": [*echoed_tables, table],

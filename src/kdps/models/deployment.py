@@ -7,6 +7,7 @@ from kdps.errors import KdpsError
 from kdps.escaping import counted
 from kdps.models.interface import Penalties, Sampler
 from kdps.options.groups import Decoding
+from kdps.options.sampler_words import values_in_words
 from kdps.options.settings import Settings
 
 NEUTRAL = {"repetition_penalty": 1.0, "temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
@@ -101,7 +102,7 @@ def _in_words(values: Mapping[str, Any], origins: Mapping[str, str]) -> str | No
                 " at the start" * name.startswith("begin")
             )
         elif name in origins:
-            word = f"{name.replace('_', ' ' if name.endswith('penalty') else '-')} {values[name]:g}"
+            word = values_in_words({name: values[name]}) or ""
         else:
             continue
         by_origin.setdefault(origins[name], []).append(word)

@@ -70,13 +70,27 @@ class Top:
 
 
 @dataclass(frozen=True)
+class Onward:
+    """How far a server goes on with a draw: up to `length` tokens, or a stop. It should avoid the `barred` tokens."""
+
+    length: int
+    stop_tokens: Tokens = ()
+    stops: tuple[str, ...] = ()
+    barred: Tokens = ()
+
+
+@dataclass(frozen=True)
 class Draws:
     """Asks for one drawn child for each of a node's `numbers`, which are uniform integers in [0, 2³²).
 
     If every child is under the node's floor, it doesn't matter which are drawn.
+
+    A server can draw `onward` from one node. The children are then the tokens of each draw in turn, without
+    scores, and their `rows` say which draw.
     """
 
     sampler: Sampler
+    onward: Onward | None = None
 
 
 @dataclass(frozen=True)

@@ -27,14 +27,14 @@ AnySource: TypeAlias = "ModelSource | CheckedModel"
 Entry: TypeAlias = tuple[AnySource, Runtime]
 
 
-def rival_tokenizers(first: Entry, rivals: Sequence[Entry]) -> list[TokenizerSource]:
+def rival_tokenizers(first: Entry | None, rivals: Sequence[Entry]) -> list[TokenizerSource]:
     """Each rival's tokenizer, where None is its own. Raises `KdpsError` for a model that can't be found.
 
     A GGUF file with the first model's tokens gets that model's tokenizer, since transformers rebuilds a file's
     own only roughly.
     """
     with quiet():
-        lent = _find(*first)
+        lent = _find(*first) if first else None
         tokenizers = [_tokenizer_for(*rival, lent) for rival in rivals]
         for (model, runtime), tokenizer in zip(rivals, tokenizers, strict=True):
             _find(model, runtime.changed(tokenizer=tokenizer))

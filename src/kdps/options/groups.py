@@ -18,7 +18,11 @@ PictureFormat: TypeAlias = Literal["png", "pdf", "svg"]
 # Options that several commands take, each with its own default.
 Budget: TypeAlias = Annotated[
     int,
-    Field(ge=1, description="Most nodes, each a next-token distribution, that a prompt may take."),
+    Field(
+        ge=1,
+        description="Most nodes, each a next-token distribution, that a prompt may take. "
+        "At a chat endpoint, most replies.",
+    ),
     Use(panel="Search", resume="larger"),
 ]
 Epsilon: TypeAlias = Annotated[
@@ -63,7 +67,7 @@ class Runtime(Options):
     batch_size: int | None = Field(
         default=None,
         ge=1,
-        description="Most tokens in one forward pass, or sequences at a --server at a time.",
+        description="Most tokens in one forward pass, or sequences or requests at a --server at a time.",
     )
     memory: Annotated[float | None, _LOCAL] = Field(
         default=None,
@@ -82,7 +86,8 @@ class Runtime(Options):
     )
     server: Annotated[str | None, Use(panel="Scaling")] = Field(
         default=None,
-        description="The URL of a vLLM or llama.cpp server that runs the model. A key goes in KDPS_API_KEY.",
+        description="The URL of a server that runs the model: vLLM, llama.cpp, or any OpenAI-compatible "
+        "chat endpoint. A key goes in KDPS_API_KEY.",
     )
     key_env: str | None = KEY_VARIABLE  # The environment variable with the server's key.
     kept: str = ""  # The folder with what `kdps diff` keeps of the first model.

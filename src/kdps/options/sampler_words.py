@@ -1,7 +1,20 @@
 """A run's sampler, in words."""
 
+from collections.abc import Mapping
+
 from kdps.options.groups import Decoding, Sampling
 from kdps.options.settings import Settings
+
+ENDPOINT = "chat endpoint"  # A run's kind of server, if that takes messages and not tokens.
+
+
+def values_in_words(values: Mapping[str, float]) -> str | None:
+    """As in "temperature 0.7, top-k 20"."""
+    words = (
+        f"{name.replace('_', ' ' if name.endswith('penalty') else '-')} {value:g}"
+        for name, value in values.items()
+    )
+    return ", ".join(words) or None
 
 
 def sampler_sentence(settings: Settings, server: str | None = None) -> str | None:
@@ -10,6 +23,9 @@ def sampler_sentence(settings: Settings, server: str | None = None) -> str | Non
         return None
     if not isinstance(settings, Sampling):
         return settings.sampler_origin and f"Greedy decoding obeys: {settings.sampler_origin}."
+    if server == ENDPOINT:
+        given = f"with {settings.sampler_origin}, and otherwise " if settings.sampler_origin else ""
+        return f"Replies are drawn {given}by the endpoint's own settings."
     if settings.sampler_origin is None:
         reason = ", since its generation_config.json sets nothing" if settings.sampler == "model" else ""
         # An older run names no origin, whatever its values.

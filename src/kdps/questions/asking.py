@@ -51,6 +51,7 @@ _ARGUMENTS = """
 
 def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
     from kdps.report.progress import ProgressBar
+    from kdps.runner.endpoint.pipeline import measure_at_endpoint
     from kdps.runner.pipeline import measure_into
     from kdps.runner.run import Run
 
@@ -60,8 +61,13 @@ def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
         spec = spec_for(model, settings)
         with ProgressBar(shown=settings.progress) as bar:
             rows, settings = read_for(prompts, spec.settings, bar.notify)
-            rows, spec = as_shown(rows, spec.with_settings(settings))
-            measure_into(folder, rows, spec, bar, resumable=not is_temporary)
+            spec = spec.with_settings(settings)
+            rows, spec = as_shown(rows, spec.reached(bar.notify) if settings.chooses_rule else spec)
+            if spec.endpoint and settings.chooses_rule:
+                bar.leave_out_nodes()
+                measure_at_endpoint(folder, rows, spec.endpoint, spec.settings, bar)
+            else:
+                measure_into(folder, rows, spec, bar, resumable=not is_temporary)
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt):
             _print_so_far(folder, settings)
@@ -103,12 +109,25 @@ def read_for(prompts: Prompts, settings: S, notify: Notify) -> tuple[PromptTable
 
 def as_shown(rows: PromptTable, model: ModelSpec) -> tuple[PromptTable, ModelSpec]:
     """The prompts with any choices that the model is shown, and the model with the settings that go with those."""
-    from kdps.grading.listed import for_a_chat_model, with_listed_choices
+    from kdps.grading.listed import with_listed_choices
 
-    settings = model.settings
-    in_chat = (
-        for_a_chat_model(rows, settings) if settings.chooses_rule and settings.template is None else settings
-    )
-    if in_chat != settings and model.is_chat():
+    in_chat = _for_a_chat(rows, model.settings)
+    if in_chat != model.settings and model.is_chat():
         model = model.with_settings(in_chat)
     return with_listed_choices(rows, model.settings), model
+
+
+def as_shown_in_chat(rows: PromptTable, settings: Settings) -> tuple[PromptTable, Settings]:
+    """The same for a model that is known to chat."""
+    from kdps.grading.listed import with_listed_choices
+
+    settings = _for_a_chat(rows, settings)
+    return with_listed_choices(rows, settings), settings
+
+
+def _for_a_chat(rows: PromptTable, settings: Settings) -> Settings:
+    from kdps.grading.listed import for_a_chat_model
+
+    return (
+        for_a_chat_model(rows, settings) if settings.chooses_rule and settings.template is None else settings
+    )

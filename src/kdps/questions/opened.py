@@ -11,6 +11,7 @@ from kdps.options.keywords import taking
 from kdps.options.settings import Settings
 
 if TYPE_CHECKING:
+    from kdps.models.endpoint.client import Endpoint
     from kdps.models.engine import CheckedModel
     from kdps.runner.spec import ModelSpec
 
@@ -25,9 +26,9 @@ class OpenOptions(Runtime):
 class OpenModel:
     """What `kdps.open` returns. Every function takes it as its model, until it is closed."""
 
-    def __init__(self, checked: CheckedModel, options: OpenOptions) -> None:
+    def __init__(self, checked: CheckedModel | Endpoint, options: OpenOptions) -> None:
         self.name, self.options = checked.name, options
-        self._checked: CheckedModel | None = checked
+        self._checked: CheckedModel | Endpoint | None = checked
 
     def __repr__(self) -> str:
         return f"<kdps.OpenModel of {self.name}{'' if self._checked else ', closed'}>"
@@ -43,7 +44,7 @@ class OpenModel:
         """Let go of the model and its caches. Runs that were made with it stay readable."""
         self._checked = None
 
-    def _opened(self) -> CheckedModel:
+    def _opened(self) -> CheckedModel | Endpoint:
         if self._checked is None:
             raise KdpsError(f"{self.name} is closed. Ask it inside its `with` block, or open it again.")
         return self._checked
@@ -60,13 +61,18 @@ def open(model: ModelSource, options: OpenOptions) -> OpenModel:
         model: A Hub name, a folder, or a loaded transformers model, which may go on training between calls.
         **options: The options that say how a model runs, such as `tokenizer`, `dtype`, `device` or `server`.
     """
-    from kdps.models.opening import check_model
+    from kdps.models.endpoint.client import endpoint_for
     from kdps.report.progress import notify
 
     if isinstance(model, OpenModel):
         raise KdpsError(
             "This is what kdps.open returns. To open it again, give its name or the loaded model."
         )
+    endpoint = endpoint_for(model, options, notify)
+    if endpoint:
+        return OpenModel(endpoint, options)
+    from kdps.models.opening import check_model  # Slow to import, and an endpoint can do without.
+
     checked = check_model(model, options, notify)
     checked.prepare(options)
     return OpenModel(checked, options)

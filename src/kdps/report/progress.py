@@ -61,6 +61,9 @@ class ProgressBar:
         if self._shown:
             self._console.print(Text(visible(subject), "bold"))
 
+    def leave_out_nodes(self) -> None:
+        self._counts_nodes = False
+
     @contextmanager
     def hidden(self) -> Iterator[None]:
         """Show nothing of the runs inside."""

@@ -43,6 +43,8 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         None, [rule_sentence(manifest.settings), sampler_sentence(manifest.settings, manifest.server)]
     )
 
+    yield from run.question.about_endpoint()
+
     findings = list(run.question.findings(run.scan(), thresholds))
     if findings:
         yield Text(f"\n{findings[0]}", "bold")
@@ -82,6 +84,7 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
         yield Text.assemble(("\nHint: ", "yellow"), advice)
 
 
+WIDEST_TIE = 0.5  # Nats.
 THOUGHT_END = 70  # Characters shown of each end of a long thought.
 
 
@@ -90,14 +93,20 @@ def entry(run: Run, result: Result, frame: Frame) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(justify="right", min_width=10, no_wrap=True)
     table.add_column(overflow="fold")
-    gap = result.gap or 0.0
     own_lines = frame.inside(run.prompts[result.index].text)
     prompt = [(f"#{result.index} ", "dim"), (visible(own_lines, 160), "bold")]
-    head = Row("tie" if gap < run.manifest.tolerance else f"gap {gap:.4f}", prompt, "bold")
+    head = Row(_gap_text(result.gap, run.manifest.tolerance), prompt, "bold")
     thought = [Row("thought", _abridged(result.thought))] if result.thought else []
     for name, text, style in head, *thought, *run.question.rows(result):
         table.add_row(Text(name, style), Text(text) if isinstance(text, str) else Text.assemble(*text))
     return table
+
+
+def _gap_text(gap: float | None, tolerance: float) -> str:
+    """The tolerance of long replies in half precision can be several nats, and such a gap is no tie."""
+    if gap is None:
+        return ""
+    return "tie" if gap < min(tolerance, WIDEST_TIE) else f"gap {gap:.4f}"
 
 
 def _abridged(thought: str) -> str:

@@ -11,6 +11,7 @@ from kdps.grading.notices import open_target_notices
 from kdps.grading.rules import misspelling_notice
 from kdps.grading.targets import READINGS, choose_reading
 from kdps.options.groups import Sampling
+from kdps.options.sampler_words import ENDPOINT
 from kdps.options.settings import Settings
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
@@ -46,7 +47,7 @@ def _check_served_penalty(manifest: Manifest, settings: Settings) -> None:
         isinstance(settings, Sampling) or settings.scores_choices
     )
     penalty = getattr(settings, "repetition_penalty", 1)
-    if manifest.server and is_greedy and penalty != 1:
+    if manifest.server not in (None, ENDPOINT) and is_greedy and penalty != 1:
         raise KdpsError(
             f"Greedy decoding under a repetition_penalty of {penalty:g} needs the logits, which a server hides. "
             "Give --repetition-penalty 1, or leave out --server."

@@ -7,17 +7,20 @@ from dataclasses import dataclass, fields
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias
 
 from kdps.arrays import Ints
-from kdps.errors import Notify
+from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.interface import NO_MATCH
 from kdps.grading.rows import RowAnswers, row_answers
 from kdps.grading.thoughts import as_delivered, opened_by
+from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
 from kdps.runner.deciding import decided_settings
+from kdps.runner.endpoint.exchanges import Exchange
+from kdps.runner.endpoint.wording import endpoint_sentences
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
 from kdps.store.manifest import Manifest
@@ -101,6 +104,23 @@ class Question(ABC, Generic[R]):
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         """How to measure the prompt. A `PromptError` makes it fail, and the others go on."""
 
+    @staticmethod
+    def most_requests(settings: Any, prompts: int) -> int:
+        """How many requests a chat endpoint may get for each prompt, if it can serve the question."""
+        raise NotImplementedError
+
+    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[R]:
+        """How to measure the prompt at a chat endpoint."""
+        raise NotImplementedError
+
+    def decided_at(self, chat: Chat, prompts: PromptTable) -> Settings:
+        """The settings as far as an endpoint decides them. It can't score choices, so replies are read for them."""
+        if not self.settings.scores_choices:
+            return self.settings
+        if self.settings.rule:
+            raise KdpsError("This endpoint can't score these --choices. Leave out --answer, or give final.")
+        return self.settings.changed(answer="final", answer_reason="the endpoint can't score these choices")
+
     def failure(self, reason: str) -> R:
         """The result of a prompt that couldn't be measured."""
         return self.result_type(index=0, status="error", error=reason)
@@ -170,6 +190,11 @@ class Question(ABC, Generic[R]):
     def being_right(self) -> str:
         """How a sentence that counts the right prompts begins. It claims no more than the rule knows."""
         return f"The {self.winner} {'names' if self.settings.rule == 'contains-target' else 'is'} the target"
+
+    def about_endpoint(self) -> Iterator[str]:
+        """What the run's chat endpoint allowed and what it took, if it had one."""
+        if self.manifest.endpoint:
+            yield from endpoint_sentences(self.manifest.endpoint, self.settings)
 
     def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[str]:
         """Sentences about the whole run, for `kdps show`."""

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
-from kdps.errors import Notify
+from kdps.errors import KdpsError, Notify
+from kdps.models.endpoint.client import Endpoint, endpoint_for
 from kdps.models.engine import CheckedModel, Engine
+from kdps.models.servers.interface import ONLY_CHATS
 from kdps.models.sources import ModelSource
 from kdps.options.rule import NamedFunction
 from kdps.options.settings import Settings
@@ -18,8 +20,23 @@ from kdps.store.versions import installed_version
 class ModelSpec:
     """A model as the user gave it, with the options that it runs under."""
 
-    model: "ModelSource | CheckedModel"
+    model: "ModelSource | CheckedModel | Endpoint"
     settings: Settings
+
+    @property
+    def endpoint(self) -> Endpoint | None:
+        return self.model if isinstance(self.model, Endpoint) else None
+
+    @property
+    def source(self) -> "ModelSource | CheckedModel":
+        """The model, for work that needs its tokens."""
+        if isinstance(self.model, Endpoint):
+            raise KdpsError(f"{self.model.name} is behind a chat endpoint. {ONLY_CHATS}")
+        return self.model
+
+    def reached(self, notify: Notify) -> Self:
+        """The spec with its chat endpoint as the model, if it has one."""
+        return replace(self, model=endpoint_for(self.model, self.settings, notify) or self.model)
 
     def with_settings(self, settings: Settings) -> Self:
         return replace(self, settings=settings)
@@ -28,13 +45,15 @@ class ModelSpec:
         # Slow to import, so whatever can be refused without it has been.
         from kdps.models.opening import check_model
 
-        return check_model(self.model, self.settings, notify)
+        return check_model(self.source, self.settings, notify)
 
     def is_chat(self) -> bool:
         """Whether a run would use a chat template. That is found without the weights."""
+        if self.endpoint:
+            return True
         from kdps.models.lineup import is_chat_model
 
-        return self.settings.chat is not False and is_chat_model(self.model, self.settings)
+        return self.settings.chat is not False and is_chat_model(self.source, self.settings)
 
     def sources(self) -> str | None:
         """The digest of all that decides the results beside the settings, or None if that isn't all in files."""
@@ -42,7 +61,7 @@ class ModelSpec:
 
         if isinstance(self.settings.rule, NamedFunction):  # It may import or read anything.
             return None
-        files = digests_of_sources(self.model, self.settings)
+        files = digests_of_sources(self.source, self.settings)
         return digest_of([files, _versions(), self.settings.device]) if files else None
 
 

@@ -93,7 +93,8 @@ def summary_of(run: "Run") -> dict[str, Any]:
         "answer": run.settings.rule,
         "rule": rule_sentence(run.settings),
         "sampler": sampler_sentence(run.settings, manifest.server),
-        "findings": list(question.findings(run.scan(), Thresholds())),
+        **({"endpoint": manifest.endpoint} if manifest.endpoint else {}),
+        "findings": [*question.findings(run.scan(), Thresholds()), *question.about_endpoint()],
         "hints": list(summary.advice()),
     }
 

@@ -13,6 +13,7 @@ from kdps.options.base import written
 from kdps.options.settings import Settings
 from kdps.store import old_runs
 from kdps.store.files import replacing
+from kdps.store.replies import Usage
 from kdps.store.versions import FORMAT, check_format, check_known, check_release
 
 MANIFEST = "run.json"
@@ -24,6 +25,15 @@ Fingerprint: TypeAlias = Mapping[str, object]
 def digest_of(value: object) -> str:
     """The digest of one part of a fingerprint."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+class EndpointFacts(Usage):
+    """What a chat endpoint allowed, and what the folder's replies took."""
+
+    at_once: int  # The most draws that a request gave.
+    repeats: bool  # Whether it gives a prompt the same draw every time.
+    thinks: bool
+    without_watermark: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +48,7 @@ class Manifest:
     stop_texts: list[str] = field(default_factory=list)
     labels: list[str] | None = None  # A classifier's.
     server: str | None = None  # The kind of server that gave the scores, if one did.
+    endpoint: EndpointFacts | None = None
     start_text: str = ""  # What the tokenizer puts before a prompt without a chat template, such as BOS.
     isolated: bool = (
         False  # Whether each sequence runs alone, because the model's scores depend on the batch.

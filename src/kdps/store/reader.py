@@ -35,7 +35,7 @@ class RunReader(Generic[R]):
 
     @cached_property
     def prompts(self) -> PromptTable:
-        return _prompts_in(self.path) if self._parts else PromptTable.of([])
+        return prompts_in(self.path) if self._parts else PromptTable.of([])
 
     @cached_property
     def results(self) -> list[R]:
@@ -110,7 +110,7 @@ class RunReader(Generic[R]):
             )
 
 
-def _prompts_in(folder: Path) -> PromptTable:
+def prompts_in(folder: Path) -> PromptTable:
     table = old_runs.with_requests(read_table(folder / PROMPTS))
     if not set(SCHEMA.names) <= set(table.column_names):
         raise KdpsError(

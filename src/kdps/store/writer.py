@@ -16,6 +16,7 @@ from kdps.store.manifest import MANIFEST, Manifest
 from kdps.store.parts import PROMPTS, list_parts, part_path, read_table, write_table
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, R, Result
+from kdps.store.replies import REPLY_FILES
 from kdps.store.tables import results_in, results_table
 
 LOCK = ".kdps.lock"
@@ -114,5 +115,5 @@ def writing_run(folder: Path, kind: type[Settings]) -> Iterator[RunWriter]:
 
 
 def _holds_other_files(folder: Path) -> bool:
-    names = {path.name for path in folder.iterdir()} - {LOCK, f".{MANIFEST}{PARTIAL}"}
+    names = {path.name for path in folder.iterdir()} - {LOCK, f".{MANIFEST}{PARTIAL}", *REPLY_FILES}
     return bool(names) and MANIFEST not in names

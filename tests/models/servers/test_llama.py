@@ -18,6 +18,7 @@ from kdps.models.checkpoints.loading import load_model
 from kdps.models.interface import Sampler
 from kdps.models.local.tables import LocalTables
 from kdps.models.scoring.tables import divergence
+from kdps.models.servers.connection import Connection
 from kdps.models.tree.network import Network
 from kdps.options.groups import Runtime
 from llama_server import PROGRAM, started
@@ -151,6 +152,27 @@ def test_the_odds_of_answers_are_those_of_the_local_engine(url, model_folder):
         each["low"] - 0.01 <= truth[each["answer"]] <= each["high"] + 0.01 for each in served["answers"]
     )
     assert served["width"] <= 0.2
+
+
+def test_a_draw_is_one_request(url, model_folder, monkeypatch):
+    post, drawn = Connection.post, []
+    monkeypatch.setattr(
+        Connection, "post", lambda self, path, body: (drawn.append("seed" in body), post(self, path, body))[1]
+    )
+    options = {
+        "answer": "contains:e",
+        "max_new_tokens": 6,
+        "stop": "t",
+        "temperature": 0.7,
+        "progress": False,
+    }
+    (local,) = kdps.answers(["the cat"], model_folder, width=0.05, **options)
+    (served,) = kdps.answers(["the cat"], model_folder, server=url, width=0.2, **options)
+    assert sum(drawn) == served["draws"]
+    truth = {each["answer"]: each["p"] for each in local["answers"]}
+    assert all(
+        each["low"] - 0.02 <= truth[each["answer"]] <= each["high"] + 0.02 for each in served["answers"]
+    )
 
 
 def test_diff_against_the_served_file_finds_only_rounding(url, model_folder):

@@ -90,7 +90,7 @@ def test_draws_are_the_servers_own_and_follow_the_sampler(server, served, tokeni
     counts = {each["key"]: 1500 * each["share"] for each in record["key_shares"]}
     assert chisquare([counts.get(key, 0) for key in expected], list(expected.values())).pvalue > 0.001
     assert record["best_logprob"] == pytest.approx(logprobs.max(), abs=1e-5)
-    assert len({seed for _, seed in server.seeds} - {None}) == 1500
+    assert len({seed for _, seed in server.seeds} - {None, 0, 1, 2}) == 1500  # Those three are the check's.
 
 
 def test_sampled_results_are_raw_certified_and_unchanged_by_pruning(server, served, measure, tokenizer):
@@ -185,6 +185,37 @@ def test_nodes_share_requests_and_given_tokens_keep_the_prefix_cache(
         assert record["choice_logprobs"] == pytest.approx(local["choice_logprobs"], abs=1e-4)
     assert any(request.get("echo") for request in server.requests) != knows_token_ids
     assert len(server.requests) <= 3 or not knows_token_ids
+
+
+@pytest.mark.parametrize("options", [{"temperature": 0.7}, {}, {"stop": "t"}])
+def test_a_draw_is_a_whole_reply_and_no_watermark_repeats_it(options, server, served, model_folder):
+    options = {"answer": "contains:e", "max_new_tokens": 6, "progress": False} | options
+    (local,) = kdps.answers(["the cat"], model_folder, width=0.05, **options)
+    server.watermark = "optional"
+    (record,) = served(server, ["the cat"], kdps.answers, width=0.15, batch_size=None, **options)
+    truth = {each["answer"]: each for each in local["answers"]}
+    for each in record["answers"]:
+        assert each["low"] <= truth[each["answer"]]["high"]
+        assert each["high"] >= truth[each["answer"]]["low"]
+    drawn = sum(request.get("n", 0) for request in server.requests if "stop" in request)
+    assert record["draws"] <= drawn <= record["draws"] * (1 if "temperature" in options else 2)
+
+
+def test_a_watermark_that_stays_on_is_refused_for_drawing(server, served):
+    server.watermark = "forced"
+    assert not served(server, ["x"]).failures
+    with pytest.raises(kdps.KdpsError, match="--watermark-config"):
+        served(server, ["x"], kdps.answers, temperature=0.7)
+
+
+def test_two_hundred_choices_are_scored(server, served, measure):
+    choices = [chr(0x100 + at) for at in range(60)] + [chr(at) for at in range(33, 127)]
+    choices += [f"{letter}!" for letter in choices[:46]]
+    options = {"choices": choices, "max_new_tokens": 8}
+    assert served(server, ["x\n"], **options)[0]["gap"] == pytest.approx(
+        measure(["x\n"], **options)[0]["gap"], abs=1e-3
+    )
+    assert all(len(each.get("logprob_token_ids", ())) <= 128 for each in server.requests)
 
 
 def test_a_short_queue_changes_no_draw(server, served, pauses):

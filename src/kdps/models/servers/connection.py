@@ -1,6 +1,8 @@
 """JSON over HTTP, with time-outs and bounded retries. The API key goes into a header and nowhere else."""
 
 import os
+import re
+import threading
 import time
 import weakref
 from collections.abc import Iterator, Mapping
@@ -11,12 +13,15 @@ from typing import Any
 import httpx
 
 from kdps.errors import KdpsError, first_line
+from kdps.models.servers.interface import ModelCard
 from kdps.options.groups import KEY_VARIABLE
 
-TIMEOUT = httpx.Timeout(300, connect=10)
+TIMEOUT = httpx.Timeout(600, connect=10)
+CHAT_PATH = "/chat/completions"
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # Seconds before each retry, unless the server names its own.
 LONGEST_PAUSE = 300.0
-_PASSING = (408, 429, 500, 502, 503, 504)
+RATE_LIMITED = 4  # Times as long, since a rate limit may hold for a minute.
+_PASSING = (408, 429, 500, 502, 503, 504, 520, 522, 524, 529)
 _RESUME = "Finished prompts are saved, and the same command resumes once it is back."
 
 
@@ -28,16 +33,34 @@ class RejectionError(KdpsError):
         self.status, self.reason = status, reason
 
 
+class FailureError(KdpsError):
+    """A request that failed each time."""
+
+    def __init__(self, url: str, times: int, trouble: str) -> None:
+        super().__init__(f"{url} failed {times} times in a row ({trouble}). {_RESUME}")
+        self.trouble = trouble
+
+
 class BusyError(Exception):
     """A 503 that the caller has asked to hear of, since it can send less at a time."""
 
 
 class Connection:
-    """The HTTP client for one server. Threads may share it. `key_env` names the variable with this server's key."""
+    """The HTTP client for one server. Threads may share it. `key_env` names the variable with this server's key.
+
+    `api` is the path under which it speaks OpenAI's protocol. It counts its `posts`, and the `strains` that
+    made it retry.
+    """
 
     def __init__(self, url: str, key_env: str | None) -> None:
         address = _parsed(url)
-        self.url = str(address).rstrip("/").removesuffix("/v1")
+        given = str(address).rstrip("/")
+        base = given.removesuffix(CHAT_PATH)
+        self.url = base.removesuffix("/v1")
+        is_whole = base != given or re.search(r"/v\d", address.path)
+        self.api = base.removeprefix(self.url) if is_whole else "/v1"
+        self.posts = self.strains = self._successes = 0
+        self._lock = threading.Lock()
         self._key_env = key_env
         self._key = os.environ.get(key_env, "").strip() if key_env else ""
         if not (self._key.isascii() and self._key.isprintable()):
@@ -56,10 +79,10 @@ class Connection:
         )
 
     def get(self, path: str, **parameters: str) -> Any:
-        return self._json(self._send("GET", path, params=parameters))
+        return self._json(self.send("GET", path, params=parameters))
 
     def post(self, path: str, body: Mapping[str, object]) -> Any:
-        return self._json(self._send("POST", path, json=body))
+        return self._json(self.send("POST", path, json=body))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -72,9 +95,13 @@ class Connection:
                 "Give the URL of one of those, in a current version."
             ) from None
 
-    def _send(self, method: str, path: str, **content: Any) -> httpx.Response:
-        for pause in (*PAUSES, None):
-            asked = None
+    def send(self, method: str, path: str, **content: Any) -> httpx.Response:
+        """A successful response. A rate limit is waited out for as long as other requests get through."""
+        tries = 0
+        while True:
+            asked, is_limited, successes = None, False, self._successes
+            with self._lock:
+                self.posts += method == "POST"
             try:
                 response = self._client.request(method, path, **content)
             except httpx.RequestError as error:
@@ -86,37 +113,56 @@ class Connection:
             else:
                 self._reached = True
                 if response.status_code not in _PASSING:
-                    return response
-                trouble, asked = f"{response.status_code}: {self._reason(response)}", _retry_after(response)
+                    return self._accepted(response)
+                trouble, asked = f"{response.status_code}: {self.reason(response)}", _retry_after(response)
+                is_limited = response.status_code == 429
                 if response.status_code == 503 and asked is None and self.can_send_less:
                     raise BusyError
+            self.strains += 1
             if asked is not None and asked > LONGEST_PAUSE:
                 raise KdpsError(f"{self.url} asks for a pause of {asked:,.0f} seconds ({trouble}). {_RESUME}")
-            if pause is not None:
-                time.sleep(pause if asked is None else asked)
-        raise KdpsError(f"{self.url} failed {len(PAUSES) + 1} times in a row ({trouble}). {_RESUME}")
+            if tries == len(PAUSES):
+                raise FailureError(self.url, tries + 1, trouble)
+            time.sleep(PAUSES[tries] * (RATE_LIMITED if is_limited else 1) if asked is None else asked)
+            tries += not (is_limited and self._successes > successes)
 
-    def _json(self, response: httpx.Response) -> Any:
+    def reason(self, response: httpx.Response) -> str:
+        """What the response says went wrong."""
+        reason = response.reason_phrase
+        with suppress(ValueError, LookupError, AttributeError, TypeError):
+            body = response.json()
+            error = body.get("error") or body.get("detail") or body
+            reason = str(error["message"] if isinstance(error, dict) else error)
+        return " ".join(self._without_key(reason).split())[:300].rstrip(".")
+
+    def _accepted(self, response: httpx.Response) -> httpx.Response:
         if response.status_code in (401, 403):
             cause = "refused the API key" if self._key else "needs an API key"
             remedy = f"Put the server's key in the environment variable {self._key_env}"
             if self._key_env is None:
                 remedy = f"With several servers, name each one's variable, as in NAME,server=URL,key_env={KEY_VARIABLE}"
             raise KdpsError(f"{self.url} {cause}. {remedy}.")
+        if response.status_code == 402:
+            raise KdpsError(f"{self.url} asks for payment ({self.reason(response)}). {_RESUME}")
         if not response.is_success:
-            raise RejectionError(self.url, response.status_code, self._reason(response))
+            raise RejectionError(self.url, response.status_code, self.reason(response))
+        self._successes += 1
+        return response
+
+    def _json(self, response: httpx.Response) -> Any:
         with self.reading():
             return response.json()
 
-    def _reason(self, response: httpx.Response) -> str:
-        reason = response.reason_phrase
-        with suppress(ValueError, LookupError, AttributeError, TypeError):
-            body = response.json()
-            reason = str(body.get("error", body)["message"])
-        return " ".join(self._without_key(reason).split())[:300].rstrip(".")
-
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "…") if self._key else text
+
+
+def cards_at(connection: Connection) -> list[ModelCard]:
+    """The models that the server lists, if it lists any in the usual way."""
+    with suppress(RejectionError, LookupError, TypeError, ValueError):
+        cards = connection.send("GET", f"{connection.api}/models").json()["data"]
+        return [card for card in cards if isinstance(card["id"], str)]
+    return []
 
 
 def _parsed(url: str) -> httpx.URL:

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from kdps.errors import KdpsError, Notify
+from kdps.errors import KdpsError, LoadError, Notify
 from kdps.models.checkpoints.fingerprint import text_fingerprint
 from kdps.models.checkpoints.loading import load_configs, load_tokenizer, quiet
 from kdps.models.engine import Engine
@@ -20,8 +20,8 @@ from kdps.models.scoring.layer import OutputLayer
 from kdps.models.scoring.scorer import TableScorer
 from kdps.models.scoring.tables import LISTED, Tables, TopTables
 from kdps.models.servers.checks import examine
-from kdps.models.servers.connection import Connection, RejectionError
-from kdps.models.servers.interface import ModelCard, Server
+from kdps.models.servers.connection import Connection, RejectionError, cards_at
+from kdps.models.servers.interface import ONLY_CHATS, TOKEN_SERVERS, ModelCard, Server
 from kdps.models.servers.llama import LlamaServer
 from kdps.models.servers.remote import RemoteModel
 from kdps.models.servers.vllm import VllmServer
@@ -124,15 +124,9 @@ def _check_sampler(server: Server, sampler: Sampler, temperature: float) -> None
 
 def _card(connection: Connection, name: str) -> ModelCard:
     """The server's entry for the named model, or for its only one."""
-    try:
-        cards: list[ModelCard] = connection.get("/v1/models")["data"]
-    except RejectionError:
-        cards = []
-    if not cards or cards[0].get("owned_by") not in ("vllm", "llamacpp"):
-        raise KdpsError(
-            f"{connection.url} is neither a vLLM server nor llama-server, and no other can serve a search. "
-            "Give the address of one of those, such as http://localhost:8000."
-        )
+    cards = cards_at(connection)
+    if not cards or cards[0].get("owned_by") not in TOKEN_SERVERS:
+        raise KdpsError(f"{connection.url} is neither a vLLM server nor llama-server. {ONLY_CHATS}")
     by_id = {card["id"]: card for card in cards}
     matches = [card for card in cards if card.get("root") == name]
     if name not in by_id and not matches and len(cards) > 1:
@@ -154,7 +148,10 @@ def tokenizer_and_configs(
             try:
                 tokenizer = load_tokenizer(os.fspath(given), runtime)
             except KdpsError as error:
-                raise KdpsError(f"{error} With --server, only the tokenizer is loaded. {_WHOSE}") from error
+                raise LoadError(
+                    f"{error} With --server, only the tokenizer is loaded. {_WHOSE} "
+                    "Without one, a server can serve only answers, diff and flip."
+                ) from error
         return tokenizer, load_configs(tokenizer.name_or_path, runtime) if tokenizer.name_or_path else []
 
 

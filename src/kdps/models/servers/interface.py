@@ -6,12 +6,17 @@ from operator import itemgetter
 from typing import Protocol, Required, TypeAlias, TypedDict
 
 from kdps.arrays import Ints
-from kdps.models.interface import Sampler
+from kdps.models.interface import Onward, Sampler
 from kdps.models.prefixes import Tokens
 
 Table: TypeAlias = dict[int, float]
 """The likeliest next tokens with their log-probabilities, the best first. Empty if the server gave none."""
 
+TOKEN_SERVERS = ("vllm", "llamacpp")  # By the owner that they list for a model.
+ONLY_CHATS = (
+    "A chat endpoint can serve answers, diff and flip. The other commands need token ids, so give them "
+    "vLLM or llama-server with the model's tokenizer, or the model itself."
+)
 GREEDY = Sampler(temperature=0.0)
 
 
@@ -58,6 +63,11 @@ class Server(Protocol):
         self, tokens: Tokens, sampler: Sampler, uniforms: Ints, part: range
     ) -> list[tuple[int, float | None]]:
         """The next tokens for that part of the uniforms, with any log-probabilities that come with them."""
+
+    def draw_onward(
+        self, tokens: Tokens, sampler: Sampler, onward: Onward, uniforms: Ints, part: range
+    ) -> list[Tokens]:
+        """A continuation for each of that part of the uniforms. It is empty if the model gave no distribution."""
 
     def scores(self, inputs: Sequence[Tokens], tokens: Sequence[int]) -> list[Table]:
         """The log-probabilities of these tokens after each input, however unlikely they are."""

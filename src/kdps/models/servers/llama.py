@@ -7,7 +7,7 @@ from typing import Any
 
 from kdps.arrays import Ints
 from kdps.errors import KdpsError
-from kdps.models.interface import Sampler
+from kdps.models.interface import Onward, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.models.servers.connection import Connection, RejectionError
 from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, best_first
@@ -72,11 +72,22 @@ class LlamaServer:
     def draw(
         self, tokens: Tokens, sampler: Sampler, uniforms: Ints, part: range
     ) -> list[tuple[int, float | None]]:
+        return [(drawn[0], None) for drawn in self.draw_onward(tokens, sampler, Onward(1), uniforms, part)]
+
+    def draw_onward(
+        self, tokens: Tokens, sampler: Sampler, onward: Onward, uniforms: Ints, part: range
+    ) -> list[Tokens]:
+        fields = {
+            "n_predict": onward.length,
+            "stop": onward.stops,
+            "logit_bias": [[token, False] for token in onward.barred],
+            "n_probs": 0,
+            "chat_parser": _NO_PARSER,
+        }
+        if not sampler.penalties.window:
+            fields["repeat_last_n"] = len(tokens) + onward.length
         seeds = (int(uniforms[at]) % (2**32 - 1) for at in part)  # The highest seed stands for a random one.
-        replies = (
-            self._complete(tokens, sampler, seed=seed, n_probs=0, chat_parser=_NO_PARSER) for seed in seeds
-        )
-        return [(reply["tokens"][0], None) for reply in replies]
+        return [tuple(self._complete(tokens, sampler, seed=seed, **fields)["tokens"]) for seed in seeds]
 
     def scores(self, inputs: Sequence[Tokens], tokens: Sequence[int]) -> list[Table]:
         return [{token: self._score(before, token) for token in tokens} for before in inputs]

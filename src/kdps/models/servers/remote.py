@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from kdps.models.interface import (
     Draws,
     Given,
     Nodes,
+    Onward,
     OpenPrompt,
     Pending,
     Query,
@@ -26,6 +27,8 @@ from kdps.models.prefixes import Tokens
 from kdps.models.servers.connection import Connection
 from kdps.models.servers.interface import Server, Table
 from kdps.models.servers.traffic import Traffic
+
+R = TypeVar("R")
 
 GIVEN_TABLE = 256  # Where a server can't score given tokens, they are first looked up in a table this long.
 SHARED_GIVEN = 32  # Nodes share a request until it names this many tokens, each of which comes back for all.
@@ -65,9 +68,14 @@ class RemoteModel:
         self._open -= 1
 
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:
-        nodes = [node for query in queries for node in _nodes_of(query)]
+        nodes = [node for query in queries if not _goes_onward(query) for node in _nodes_of(query)]
+        starts = [node for query in queries if _goes_onward(query) for node in _nodes_of(query)]
         found = iter(self._traffic.patiently(lambda: self._children(nodes)))
-        answers = [_joined(list(islice(found, len(query.nodes)))) for query in queries]
+        drawn = iter(self._traffic.patiently(lambda: self._continuations(starts)) if starts else ())
+        answers = [
+            next(drawn) if _goes_onward(query) else _joined(list(islice(found, len(query.nodes))))
+            for query in queries
+        ]
         return lambda: answers
 
     def afresh(self, inputs: Sequence[Tokens], count: int) -> list[Table]:
@@ -123,20 +131,39 @@ class RemoteModel:
                     drawing.append((at, sampler))
                 case Draws():
                     chosen[at] = [next(iter(table))] * node.size
-        for at, drawn in self._draws(nodes, drawing):
+
+        def request(at: int, sampler: Sampler, part: range) -> list[tuple[int, float | None]]:
+            return self._server.draw(nodes[at].tokens, sampler, nodes[at].numbers, part)
+
+        for at, drawn in self._draws(nodes, drawing, request):
             chosen[at] += [token for token, _ in drawn]
             known[at] = {token: score for token, score in drawn if score is not None} | known[at]
         return chosen
 
+    def _continuations(self, nodes: Sequence[_Node]) -> list[Children]:
+        wanted = [cast(Draws, node.wanted) for node in nodes]
+
+        def request(at: int, sampler: Sampler, part: range) -> list[Tokens]:
+            onward = cast(Onward, wanted[at].onward)
+            return self._server.draw_onward(nodes[at].tokens, sampler, onward, nodes[at].numbers, part)
+
+        found: list[list[Tokens]] = [[] for _ in nodes]
+        for at, drawn in self._draws(nodes, list(enumerate(each.sampler for each in wanted)), request):
+            found[at] += drawn
+        return [
+            _joined(
+                [(list(tokens), dict.fromkeys(tokens, 0.0), 0.0 if tokens else math.nan) for tokens in own]
+            )
+            for own in found
+        ]
+
     def _draws(
-        self, nodes: Sequence[_Node], drawing: Sequence[tuple[int, Sampler]]
-    ) -> Iterator[tuple[int, list[tuple[int, float | None]]]]:
+        self,
+        nodes: Sequence[_Node],
+        drawing: Sequence[tuple[int, Sampler]],
+        request: Callable[[int, Sampler, range], R],
+    ) -> Iterator[tuple[int, R]]:
         """Each node's draws, in parts. Inputs in one request would share its seed, so every node has its own."""
-
-        def request(job: tuple[int, Sampler, range]) -> list[tuple[int, float | None]]:
-            at, sampler, part = job
-            return self._server.draw(nodes[at].tokens, sampler, nodes[at].numbers, part)
-
         for are_few in False, True:  # Many small requests can be under way at a time.
             most = min(self._server.draws, self._traffic.width, FEW_DRAWS if are_few else self._server.draws)
             jobs = [
@@ -145,7 +172,8 @@ class RemoteModel:
                 if (nodes[at].size <= FEW_DRAWS) == are_few
                 for start in range(0, nodes[at].size, most)
             ]
-            yield from zip((at for at, _, _ in jobs), self._traffic.each(request, jobs, most), strict=True)
+            found = self._traffic.each(lambda job: request(*job), jobs, most)
+            yield from zip((at for at, _, _ in jobs), found, strict=True)
 
     def _score(self, nodes: Sequence[_Node], missing: Sequence[set[int]], known: list[Table]) -> None:
         """Add the log-probabilities of each node's missing tokens to `known`."""
@@ -181,6 +209,10 @@ class RemoteModel:
         taken = set(tokens)
         beyond = -math.inf if len(table) >= self._server.vocabulary else min(table.values())
         return max([beyond, *(score for token, score in table.items() if token not in taken)])
+
+
+def _goes_onward(query: Query) -> bool:
+    return isinstance(query.wanted, Draws) and query.wanted.onward is not None
 
 
 def _nodes_of(query: Query) -> Iterator[_Node]:

@@ -8,7 +8,8 @@ from functools import cache
 from typing import Any
 
 from kdps.arrays import Ints
-from kdps.models.interface import Sampler
+from kdps.errors import KdpsError
+from kdps.models.interface import Onward, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.models.servers.connection import Connection, RejectionError
 from kdps.models.servers.interface import GREEDY, ModelCard, Table, as_logprob, best_first
@@ -22,8 +23,9 @@ _NEUTRAL = {
     "ignore_eos": False,
     "add_special_tokens": False,
     "return_tokens_as_token_ids": True,  # As text, distinct tokens would collide.
+    "watermarking": False,  # With it, all requests share their random numbers.
 }
-MOST_GIVEN = 256
+MOST_GIVEN, MOST_BIASED = 128, 1000
 _NAN_REASON = "Out of range float values"  # Its JSON encoder's, which it passes on with a 400.
 _NAN_TABLE: Table = {0: math.nan, 1: math.nan}
 
@@ -49,6 +51,7 @@ class VllmServer:
         if self._refuses_table(vocabulary):  # No endpoint tells its --max-logprobs.
             self._longest = bisect_left(range(1, vocabulary), True, key=self._refuses_table)
         self.given = MOST_GIVEN if self._scores_given_tokens() else 0
+        self._repeats_draws = self._finds_repeats()
 
     def spell(self, tokens: Tokens) -> str:
         return str(self._connection.post("/detokenize", {"model": self._name, "tokens": tokens})["prompt"])
@@ -73,9 +76,8 @@ class VllmServer:
     def draw(
         self, tokens: Tokens, sampler: Sampler, uniforms: Ints, part: range
     ) -> list[tuple[int, float | None]]:
-        seed = (int(uniforms[0]) << 24) + part.start  # Choice i uses seed + i, and K is under 2²⁴.
         try:
-            found = self._complete([tokens], sampler, n=len(part), seed=seed, logprobs=0)
+            found = self._drawn(tokens, sampler, uniforms, part)
         except _NanError:
             return [(0, math.nan)] * len(part)
         return [
@@ -83,11 +85,44 @@ class VllmServer:
             for at in range(len(part))
         ]
 
+    def draw_onward(
+        self, tokens: Tokens, sampler: Sampler, onward: Onward, uniforms: Ints, part: range
+    ) -> list[Tokens]:
+        ending = {"max_tokens": onward.length, "stop": onward.stops, "stop_token_ids": onward.stop_tokens}
+        bias = {"logit_bias": dict.fromkeys(onward.barred[:MOST_BIASED], -100)} if onward.barred else {}
+        try:
+            found = self._drawn(tokens, sampler, uniforms, part, **ending, **bias)
+        except _NanError:
+            return [()] * len(part)
+        return [tuple(map(_id, found[at]["tokens"])) for at in range(len(part))]
+
     def scores(self, inputs: Sequence[Tokens], tokens: Sequence[int]) -> list[Table]:
         if not self.given:
             return [{token: self._echoed(before, token) for token in tokens} for before in inputs]
         tables = self._next(inputs, GREEDY, logprobs=1, logprob_token_ids=list(tokens))
         return [dict.fromkeys(tokens, math.nan) if table is _NAN_TABLE else table for table in tables]
+
+    def _drawn(
+        self, tokens: Tokens, sampler: Sampler, uniforms: Ints, part: range, **fields: object
+    ) -> list[Any]:
+        if self._repeats_draws:
+            raise KdpsError(
+                f"{self._connection.url} gives the same draws whatever the seed, as vLLM does where its watermark "
+                "can't be turned off. Start it without --watermark-config."
+            )
+        seed = (int(uniforms[0]) << 24) + part.start  # Choice i uses seed + i, and K is under 2²⁴.
+        return self._complete([tokens], sampler, n=len(part), seed=seed, logprobs=0, **fields)
+
+    def _finds_repeats(self) -> bool:
+        hot = Sampler(temperature=self.temperatures[1])
+        try:
+            drawn = [
+                self._complete([(0,)], hot, n=1, seed=seed, logprobs=0, max_tokens=8, ignore_eos=True)
+                for seed in range(3)
+            ]
+        except (_NanError, RejectionError):
+            return False
+        return drawn[0] != [None] and len({str(each[0]["tokens"]) for each in drawn}) == 1
 
     def _echoed(self, before: Tokens, token: int) -> float:
         """A token's log-probability as part of the prompt, which the server then reads anew."""

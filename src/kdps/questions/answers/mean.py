@@ -93,15 +93,18 @@ class Parts:
 
 
 class Rounds(Parts):
-    """Says how many draws each prompt needs for a mean of that `width`. Draws may be `limited`, as by default.
+    """Says how many draws each prompt needs for a mean of that `width`. Draws may be `limited`, as by default,
+    and no prompt gets more than the `most`.
 
     They go by the open mass. A prompt's number follows from the other prompts' draws, with its own taken to be as
     uncertain as can be, so it doesn't depend on the draws that make its estimate.
     """
 
-    def __init__(self, prompts: int, confidence: float, width: float, *, limited: bool) -> None:
+    def __init__(
+        self, prompts: int, confidence: float, width: float, *, limited: bool, most: float = np.inf
+    ) -> None:
         super().__init__(prompts, confidence)
-        self._width, self._limited = width, limited
+        self._width, self._limited, self._most_draws = width, limited, most
 
     def record(self, result: OddsResult) -> None:
         self.add(result, None if result.error else result.mean_part)
@@ -131,7 +134,9 @@ class Rounds(Parts):
             if self._limited
             else np.inf
         )
-        return np.where(parts["is_spent"] | (parts["draws"] == 0), parts["draws"], limit)
+        return np.where(
+            parts["is_spent"] | (parts["draws"] == 0), parts["draws"], np.minimum(limit, self._most_draws)
+        )
 
     def _draws(self, parts: NDArray[np.void], weights: Floats, scale: float) -> Floats:
         """The draws that each needs, if there are `scale` times as many prompts as these."""

@@ -3,17 +3,21 @@
 import hashlib
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypedDict, cast
+from typing import Literal, TypeAlias, TypedDict, cast
 
-from kdps.errors import Notify
+from kdps.errors import Notify, PromptError
+from kdps.grading.choices import choices_of
 from kdps.grading.interface import Rule
-from kdps.grading.rows import RowAnswers
+from kdps.grading.rows import RowAnswers, row_answers
+from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
+from kdps.questions.answers.counting import Counting, most_replies, shows_choices, table_tally
 from kdps.questions.answers.figures import OddsFigures, odds_figures
 from kdps.questions.answers.mean import Rounds, first_rate
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions
@@ -27,6 +31,7 @@ from kdps.questions.answers.search.reading import Closed, reader_for
 from kdps.questions.answers.search.tally import Tally
 from kdps.questions.answers.summary import is_wide, odds_findings, odds_hints, odds_rows
 from kdps.runner.closed_sets import ClosedSet
+from kdps.runner.endpoint.exchanges import Exchange
 from kdps.runner.question import Hint, Plan, Question, Row, Spelling
 from kdps.runner.races import usual_spellings
 from kdps.search.contest import Contest
@@ -35,6 +40,9 @@ from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
+TRIED_TABLES = 3
+
+_Concluding: TypeAlias = Callable[[Narrowing, Narrowing], OddsResult]
 
 
 class ThresholdColumn(TypedDict):
@@ -53,22 +61,7 @@ class Answers(Question[OddsResult]):
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings, row = self.settings, self.row_answers(engine, prompt)
-        rule = row.rule or Rule(str)
-        if settings.lists_choices and settings.rule == "normalized":
-            rule = Rule(str.strip)  # Listed choices that differ only in case or punctuation are still two.
-        right = rule.right_answers(row.targets)
-        counted = {"yes"} if settings.counts_yes else right
-        identity = _hashed(prompt.identity(settings.deciding_columns(sorted(prompt.columns))))
-
-        def concluded(of_all: Narrowing, of_right: Narrowing) -> OddsResult:
-            estimates = of_all.estimates(is_final=True)
-            result = odds_result(of_all.tally, estimates, self.manifest.tolerance)
-            if not counted:
-                return result
-            odds = (estimates if of_right is of_all else of_right.estimates(is_final=True)).of_any(counted)
-            result = with_target(result, estimates, right, odds) if right else result
-            return replace(result, mean_part=mean_part(of_right, counted, odds, identity))
-
+        rule, counted, concluded = self._reading(prompt, row)
         if settings.scores_choices:
             return self._closed_plan(ClosedSet(engine, prompt, row.choices), row, rule, concluded)
         bare: list[Tokens] = []
@@ -104,13 +97,54 @@ class Answers(Question[OddsResult]):
         given = [Spelling("target", tokens) for tokens in bare]
         return Plan(stages, contest.max_length, _reserve(goal, contest.max_length, earlier), given=given)
 
+    most_requests = staticmethod(most_replies)
+
+    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[OddsResult]:
+        settings, row = self.settings, row_answers(self.settings, None, prompt)
+        rule, counted, concluded = self._reading(prompt, row)
+        if settings.scores_choices:
+            order = chat.table(prompt)
+            yield [order]
+            tally, logprobs = table_tally(order.replies[0], row.choices, rule)
+            answers = dict.fromkeys(rule.key(choice.text) for choice in row.choices)
+            known = Narrowing(tally, self._goal((), None, 0), list(answers))
+            return replace(_without_tokens(concluded(known, known)), nodes=1, choice_logprobs=logprobs)
+        most, goal = (
+            self._most_replies,
+            self._goal(counted, None, prompt.earlier.draws if prompt.earlier else 0),
+        )
+        is_capped = max(goal.rate, goal.draws) > most
+        narrows: Literal["always", "never"] = "always" if settings.own_width else "never"
+        goal = replace(goal, narrows=narrows, rate=min(goal.rate, most), draws=min(goal.draws, most))
+        tally = Tally()
+        tally.open[""] = 1.0
+        counts = Narrowing(tally, goal, rule.only)
+        yield from counts.run(Counting(chat, prompt, rule, settings.seed, most), 0)
+        ran_out = (is_capped or counts.ran_out) and not (settings.is_limited or chat.repeats)
+        return replace(
+            _without_tokens(concluded(counts, counts)),
+            noise_width=counts.width(counts.estimates()),
+            draws=len(counts.draws),
+            nodes=len(counts.draws),
+            budget=most if ran_out else None,
+        )
+
+    def decided_at(self, chat: Chat, prompts: PromptTable) -> Settings:
+        """Choices are read from the table of the first token, if the first few prompts show that they can be."""
+        shown = []
+        if self.settings.scores_choices and not (chat.thinks or any(prompt.tools for prompt in prompts)):
+            for prompt in prompts[:TRIED_TABLES]:
+                with suppress(PromptError):
+                    choices = choices_of(self.settings, prompt.columns)
+                    shown.append(shows_choices(chat.filled(chat.table(prompt))[0], choices))
+        return self.settings if shown and all(shown) else super().decided_at(chat, prompts)
+
     def rounds(self) -> Rounds | None:
-        settings = self.settings
+        settings, count = self.settings, self.manifest.prompt_count
         if settings.aim is None:
             return None
-        return Rounds(
-            self.manifest.prompt_count, settings.confidence, settings.aim, limited=settings.is_limited
-        )
+        most = self._most_replies if self.manifest.endpoint else math.inf
+        return Rounds(count, settings.confidence, settings.aim, limited=settings.is_limited, most=most)
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = super().decided(prompts, notify)
@@ -180,12 +214,38 @@ class Answers(Question[OddsResult]):
     def hints(self, result: OddsResult) -> Iterator[Hint]:
         return odds_hints(result, self.settings)
 
+    @property
+    def _most_replies(self) -> int:
+        """At an endpoint. One that repeats its draws has only one to give."""
+        repeats = self.manifest.endpoint and self.manifest.endpoint["repeats"]
+        return 1 if repeats else most_replies(self.settings, self.manifest.prompt_count)
+
+    def _reading(self, prompt: Prompt, row: RowAnswers) -> tuple[Rule, set[str], _Concluding]:
+        """The row's rule, the answers that count in the mean, and the way from its draws to its result."""
+        settings, rule = self.settings, row.rule or Rule(str)
+        if settings.lists_choices and settings.rule == "normalized":
+            rule = Rule(str.strip)  # Listed choices that differ only in case or punctuation are still two.
+        right = rule.right_answers(row.targets)
+        counted = {"yes"} if settings.counts_yes else right
+        identity = _hashed(prompt.identity(settings.deciding_columns(sorted(prompt.columns))))
+
+        def concluded(of_all: Narrowing, of_right: Narrowing) -> OddsResult:
+            estimates = of_all.estimates(is_final=True)
+            result = odds_result(of_all.tally, estimates, self.manifest.tolerance)
+            if not counted:
+                return result
+            odds = (estimates if of_right is of_all else of_right.estimates(is_final=True)).of_any(counted)
+            result = with_target(result, estimates, right, odds) if right else result
+            return replace(result, mean_part=mean_part(of_right, counted, odds, identity))
+
+        return rule, counted, concluded
+
     def _closed_plan(
         self,
         closed: ClosedSet,
         row: RowAnswers,
         rule: Rule,
-        concluded: Callable[[Narrowing, Narrowing], OddsResult],
+        concluded: _Concluding,
     ) -> Plan:
         """The plan for given choices, whose raw probabilities are the odds."""
 
@@ -237,6 +297,10 @@ class Answers(Question[OddsResult]):
 
     def _responses(self) -> str:
         return "given choices" if self.settings.scores_choices else super()._responses()
+
+
+def _without_tokens(result: OddsResult) -> OddsResult:
+    return replace(result, best_tokens=None, runner_up_tokens=None)
 
 
 def _hashed(text: str) -> int:

@@ -144,7 +144,7 @@ def odds_hints(result: OddsResult, settings: AnswersOptions) -> Iterator[Hint]:
         )
     if result.budget is not None:
         yield Hint(
-            f"the budget ran out. Run again with --budget {settings.budget * 5} to redo only those.",
+            f"the budget ran out. Run again with --budget {result.budget * 5} to redo only those.",
             0,
         )
 
@@ -178,7 +178,7 @@ def _answer_row(each: AnswerOdds) -> Row:
     share, intervals = share_text(each), f" {_interval(each['low'], each['high'])}"
     if _is_upper_bound(share):
         intervals = ""
-    elif (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]):
+    elif (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]) != (0, 1):
         intervals = (
             " (proven)" if percent(each["low"]) == percent(each["high"]) else f"{intervals[:-1]}, proven)"
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.versions import ChangedOption
+from kdps.store.manifest import EndpointFacts
 from kdps.theory.change import mean_change
 from kdps.theory.paired import mcnemar, pooled_error
 
@@ -57,6 +58,7 @@ class ModelFigures(Figures):
     model: str
     runs_as: str
     weight_bytes: int | None
+    endpoint: EndpointFacts | None
     groups: dict[str, Figures]
 
 

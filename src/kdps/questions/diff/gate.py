@@ -124,7 +124,8 @@ def _about_kl(cases: Sequence[Case], figures: Figures, limit: float) -> Iterator
         yield Objection(f"the mean KL is {mean}, {kl['mean'] - limit:.3g} over --max-kl {limit:g}", furthest)
     elif unscored:
         yield Objection(
-            f"--max-kl can't pass, since there is no KL between these tokenizers for {counted(len(unscored), 'prompt')}"
+            f"--max-kl can't pass, since there is no KL without a shared tokenizer for "
+            f"{counted(len(unscored), 'prompt')}"
         )
     elif kl and kl["lower_bound"]:
         yield Objection(

@@ -97,7 +97,7 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
     """
 
     command = "diff"
-    without = ("min_new_tokens", "revision", "server")
+    without = ("min_new_tokens", "revision")
     everyday = (*Settings.everyday, "system", "max_drop")
     chooses_rule = True
 

@@ -16,8 +16,9 @@ from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.versions import Version
 from kdps.questions.diff.warnings import warnings_about
 from kdps.report.comparing import group_of
+from kdps.runner.endpoint.wording import endpoint_warnings
 from kdps.runner.run import Run
-from kdps.store.manifest import Manifest
+from kdps.store.manifest import EndpointFacts, Manifest
 from kdps.theory.change import Change
 from kdps.theory.means import normal_quantile
 
@@ -32,6 +33,7 @@ class ModelRuns(NamedTuple):
     greedy: Run
     odds: Run | None = None
     change: MeasuredChange | None = None
+    endpoint: EndpointFacts | None = None  # As it was after the last run at it.
 
 
 class Difference:
@@ -47,7 +49,7 @@ class Difference:
         rivals: Sequence[ModelRuns],
         options: DiffOptions,
     ) -> None:
-        self._options, self._first = options, first.greedy
+        self._options, self._first, self._endpoint = options, first.greedy, first.endpoint
         self._own = first.greedy.results_as(DiffResult)
         self._odds = first_odds.results_as(OddsResult) if first_odds else None
         self.cases = {rival.version.name: self._cases(rival) for rival in rivals}
@@ -105,6 +107,7 @@ class Difference:
             "model": model.version.name,
             "runs_as": _runs_as(manifest),
             "weight_bytes": manifest.weight_bytes,
+            "endpoint": model.endpoint,
             **figures_of(cases, has_target=has_target, z=z),
             "groups": {name: figures_of(own, has_target=has_target, z=z) for name, own in groups.items()},
         }
@@ -127,9 +130,15 @@ class Difference:
             **figures,
             "changes": rival.version.changes,
             "sampler": None if sampler == first_sampler else sampler,
-            "warnings": list(
-                warnings_about(self._first, rival.greedy, rival.version.changes, cases, figures)
-            ),
+            "warnings": [
+                *warnings_about(self._first, rival.greedy, rival.version.changes, cases, figures),
+                *dict.fromkeys(
+                    each
+                    for facts in (self._endpoint, rival.endpoint)
+                    if facts
+                    for each in endpoint_warnings(facts)
+                ),
+            ],
             "passed": not against if is_gated else None,
             "reasons": [objection.reason for objection in against],
             "read_first": list(dict.fromkeys(case.result.index for case in telling))[:READ_FIRST],
@@ -137,6 +146,8 @@ class Difference:
 
 
 def _runs_as(manifest: Manifest) -> str:
+    if manifest.endpoint:
+        return "at a chat endpoint, whose replies are compared as text and counted, with no KL"
     if manifest.server:
         return f"served by {manifest.server}, which tests its kernels too"
     place = f"{manifest.settings.dtype} on {manifest.device}"

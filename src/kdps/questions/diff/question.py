@@ -1,13 +1,17 @@
 """One model's part in `kdps diff`. The first writes a response, and each rival is set against that."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
-from kdps.errors import KdpsError
-from kdps.grading.rows import RowAnswers
+from kdps.errors import KdpsError, PromptError
+from kdps.grading.interface import Rule
+from kdps.grading.rows import RowAnswers, row_answers
+from kdps.models.endpoint.chat import Chat
+from kdps.models.endpoint.requests import prompt_fields
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens, shared_length
@@ -16,13 +20,18 @@ from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
 from kdps.questions.diff.options import FIRST_REPLY, GreedyRun
 from kdps.questions.diff.result import DiffResult, Reply, Verdict
+from kdps.questions.diff.texts import marked_as_text, side_by_side
+from kdps.runner.endpoint.exchanges import Exchange
+from kdps.runner.endpoint.reading import reading_of
 from kdps.runner.question import USUAL_REPLY, Plan, Question
 from kdps.runner.races import answer_in, response_text
 from kdps.search.contest import Contest
 from kdps.search.greedy import Greedy
 from kdps.search.tasks import Stages
-from kdps.store.manifest import Manifest
+from kdps.store.manifest import Manifest, digest_of
 from kdps.store.records import Prompt, Result
+
+GREEDY_TIMES = 2  # That an endpoint is asked for the first version's reply. The second gives the noise floor.
 
 
 class VerdictColumn(TypedDict):
@@ -35,15 +44,26 @@ class FirstReply(TypedDict):
     key: str
     answer: str | None
     correct: bool | None
+    # Beside a chat endpoint, the response itself, and the digest of the request for it.
+    reply: NotRequired[Reply | None]
+    asked: NotRequired[str]
 
 
-def first_reply(settings: Settings, prompt: Prompt, result: DiffResult) -> FirstReply:
+def first_reply(settings: Settings, prompt: Prompt, result: DiffResult, *, as_text: bool) -> FirstReply:
     reply = result.first
-    return FirstReply(
+    read = FirstReply(
         key=_key(settings, prompt),
         answer=reply["answer"] if reply else None,
         correct=reply["correct"] if reply else None,
     )
+    if as_text:
+        read["reply"] = reply and {**reply, "mark_start": None, "mark_end": None}
+        read["asked"] = _asked(settings, prompt) if reply else ""
+    return read
+
+
+def _asked(settings: Settings, prompt: Prompt) -> str:
+    return digest_of(json.dumps([prompt_fields(prompt, settings), settings.thinking]))
 
 
 def _key(settings: Settings, prompt: Prompt) -> str:
@@ -67,7 +87,11 @@ class Diff(Question[DiffResult]):
         scorer, answers, length = engine.scorer, self.row_answers(engine, prompt), contest.max_length
         read = cast(FirstReply | None, prompt.columns.get(FIRST_REPLY))
         key = read["key"] if read else _key(self.settings, prompt)
-        kept = scorer.kept(key) if self.settings.role == "rival" else None
+        kept = None
+        if read and "reply" in read:
+            kept = Written((), (), _given(read)["text"], _given(read)["cut_off"])
+        elif self.settings.role == "rival":
+            kept = scorer.kept(key)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
             if kept is None:
@@ -76,7 +100,7 @@ class Diff(Question[DiffResult]):
                 first, nodes, is_readable = _written(engine, own), own.nodes, True
                 found = scorer.keep(key, first, own.steps)
             else:
-                first, nodes, is_readable = kept, 0, scorer.can_read(kept.tokens)
+                first, nodes, is_readable = kept, 0, bool(kept.tokens) and scorer.can_read(kept.tokens)
                 found = scorer.against(key, opened.tokens, first.tokens) if is_readable else None
             if is_readable and not found:
                 return self.nan_failure()
@@ -89,6 +113,30 @@ class Diff(Question[DiffResult]):
             return replace(result, nodes=nodes + going_on.nodes + len(result.kl or ()))
 
         return Plan(stages, length, reserve=min(length, USUAL_REPLY))
+
+    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[DiffResult]:
+        settings, row = self.settings, row_answers(self.settings, None, prompt)
+        read, rule = cast(FirstReply | None, prompt.columns.get(FIRST_REPLY)), cast(Rule, row.rule)
+        replies = [_given(read)] if read else []
+        order = chat.greedy(prompt, 1 if read else GREEDY_TIMES)
+        yield [order]
+        for each in order.replies:
+            answer, text, is_cut_off, _ = reading_of(each, rule, prompt, settings, is_greedy=True)
+            correct = answer in rule.right_answers(row.targets) if row.targets else None
+            replies.append(
+                Reply(
+                    text=text,
+                    tokens=[],
+                    cut_off=is_cut_off,
+                    answer=answer,
+                    correct=correct,
+                    mark_start=None,
+                    mark_end=None,
+                )
+            )
+        same_prompt = read["asked"] == _asked(settings, prompt) if read else True
+        result = DiffResult(index=0, status="exact", nodes=len(order.numbers), same_prompt=same_prompt)
+        return side_by_side(result, *marked_as_text(replies[0], replies[1], as_delivered=True), rule)
 
     def derived(self, result: DiffResult, thresholds: Thresholds) -> VerdictColumn:
         return {"verdict": result.verdict}
@@ -132,33 +180,28 @@ def _compared(
 ) -> DiffResult:
     """The result, by tokens if the rival could score the first model's, and else by text."""
     result = DiffResult(index=0, status="exact")
+    if not found:
+        plain = (_reply(engine, each, None, answers) for each in (first, rival))
+        return side_by_side(result, *marked_as_text(*plain, as_delivered=not first.tokens), answers.rule)
+    agreeing = sum(a == b for a, b in zip(found.first_best, found.rival_best, strict=True))
+    result = replace(result, agreeing=agreeing, kl=found.kl, kl_is_bound=found.is_bound)
+    result = replace(result, same_prompt=first.prompt == rival.prompt)
     marks: list[tuple[int, int] | None] = [None, None]
-    if found:
-        agreeing = sum(a == b for a, b in zip(found.first_best, found.rival_best, strict=True))
-        result = replace(result, agreeing=agreeing, kl=found.kl, kl_is_bound=found.is_bound)
-        result = replace(result, same_prompt=first.prompt == rival.prompt)
-        if first.tokens != rival.tokens:
-            part = shared_length([first.tokens, rival.tokens])
-            gap = found.first_gaps[part] if part < min(len(first.tokens), len(rival.tokens)) else math.inf
-            result = replace(result, part=part, part_gap=gap if gap < math.inf else None)
-            marks = [_token_span(engine, each, part) for each in (first, rival)]
-    elif not _agree_as_text(first, rival):
-        start = shared_length([first.text, rival.text])
-        marks = [(start, min(start + 1, len(each.text))) for each in (first, rival)]
+    if first.tokens != rival.tokens:
+        part = shared_length([first.tokens, rival.tokens])
+        gap = found.first_gaps[part] if part < min(len(first.tokens), len(rival.tokens)) else math.inf
+        result = replace(result, part=part, part_gap=gap if gap < math.inf else None)
+        marks = [_token_span(engine, each, part) for each in (first, rival)]
     first_reply, rival_reply = (
         _reply(engine, *each, answers) for each in zip((first, rival), marks, strict=True)
     )
-    rule = answers.rule
-    cut_short = any(each.is_cut_off and not (rule and rule.is_answered(each.text)) for each in (first, rival))
-    return replace(
-        result, first=first_reply, rival=rival_reply, differs=marks[0] is not None, cut_short=cut_short
-    )
+    return side_by_side(result, first_reply, rival_reply, answers.rule)
 
 
-def _agree_as_text(first: Written, rival: Written) -> bool:
-    """Whether the texts are equal. One that the token limit cut off agrees with one that continues it."""
-    shorter, longer = sorted([first, rival], key=lambda each: len(each.text))
-    return longer.text.startswith(shorter.text) if shorter.is_cut_off else shorter.text == longer.text
+def _given(read: FirstReply) -> Reply:
+    if read["reply"] is None:
+        raise PromptError("The first model's response is missing. Its own result says why.")
+    return read["reply"]
 
 
 def _token_span(engine: Engine, written: Written, at: int) -> tuple[int, int]:

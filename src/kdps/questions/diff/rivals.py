@@ -21,7 +21,14 @@ OF_THE_DRAWS = ("sampler", "temperature", "top_k", "top_p", "min_p")
 OF_A_RIVAL = ("model", *OF_THE_PROMPT, *OF_THE_DRAWS, "repetition_penalty", *OF_THE_MODEL)
 _TEXTS = ("system", "template", "tools", "prefill")
 _NUMBERS = {"temperature": float, "top_k": int, "top_p": float, "min_p": float, "repetition_penalty": float}
-_WHEN_EMPTY = {"system": None, "template": None, "tools": "[]", "thinking": None, "prefill": ""}
+_WHEN_EMPTY = {
+    "system": None,
+    "template": None,
+    "tools": "[]",
+    "thinking": None,
+    "server": None,
+    "prefill": "",
+}
 _OPTION = re.compile(r"(?:^|\s*,)\s*([A-Za-z][\w-]*)\s*=")
 LONGEST_NAME = 48  # Characters of a text in a rival's name.
 

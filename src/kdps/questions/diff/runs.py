@@ -12,20 +12,22 @@ from kdps.errors import KdpsError
 from kdps.models.engine import CheckedModel
 from kdps.options.groups import Sampling
 from kdps.options.settings import Settings
-from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
+from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.diff.change.comparing import Side, measured_change
 from kdps.questions.diff.change.work import Work
 from kdps.questions.diff.options import FIRST_REPLY, WORK, ChangeRun, GreedyRun
 from kdps.questions.diff.outcome import Difference, ModelRuns
 from kdps.questions.diff.question import first_reply
 from kdps.questions.diff.result import DiffResult
-from kdps.questions.diff.versions import Version
+from kdps.questions.diff.spending import UNFINISHED, Spending
+from kdps.questions.diff.versions import Version, odds_options
 from kdps.report.progress import ProgressBar
+from kdps.runner.endpoint.pipeline import measure_at_endpoint
 from kdps.runner.pipeline import measure_into
 from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
 from kdps.store.files import check_owned
-from kdps.store.manifest import MANIFEST, Manifest, digest_of, question_in
+from kdps.store.manifest import MANIFEST, EndpointFacts, Manifest, digest_of, question_in
 from kdps.store.prompt_table import PromptTable
 from kdps.store.reader import RunReader
 from kdps.store.records import Prompt, Result, digest
@@ -39,16 +41,29 @@ class DiffFolder:
     """The --out of one comparison."""
 
     def __init__(self, out: Path, first: Version, rivals: Sequence[Version], progress: ProgressBar) -> None:
-        check_owned(out, FIRST, "diff")
+        if not (out / UNFINISHED).is_file():
+            check_owned(out, FIRST, "diff")
+        self._has_endpoint = any(each.spec.endpoint for each in (first, *rivals))
         self._out, self._first, self._rivals, self._progress = out, first, rivals, progress
         self._options = first.options
         self._loaded: tuple[tuple[object, ...], CheckedModel] | None = None
         self._sources: list[tuple[tuple[object, ...], str | None]] = []
+        self._facts: dict[object, EndpointFacts | None] = {}  # Of each endpoint, after its latest run.
         self._is_resumed = self._was_interrupted()
 
     def measure(self) -> Difference:
         """Measure what the folder lacks. A rival that can't be found is refused before any model loads."""
         rivals = self._with_tokenizers()
+        spending = Spending(self._out, [self._first, *rivals])
+        with spending.told(self._progress.notify):
+            found, others = self._compare(rivals)
+        spending.end(
+            is_complete=not any(each["failed"] for each in found.summary["comparisons"]),
+            is_decided=not any(each.change and each.change.found.budget for each in others),
+        )
+        return found
+
+    def _compare(self, rivals: Sequence[Version]) -> tuple[Difference, list[ModelRuns]]:
         own, odds = self._first_runs()
         first = self._side(self._first, own.greedy, "first")
         # The first model is still loaded.
@@ -57,15 +72,25 @@ class DiffFolder:
         )
         others = {rival.name: self._rival_runs(rival, own.greedy, first) for rival in in_turn}
         self._unload()
-        return Difference(own, odds, [others[rival.name] for rival in rivals], self._options)
+        own, *in_order = (
+            each._replace(endpoint=self._facts.get(each.version.spec.endpoint))
+            for each in (own, *(others[rival.name] for rival in rivals))
+        )
+        return Difference(own, odds, in_order, self._options), in_order
 
     def _with_tokenizers(self) -> list[Version]:
+        first = self._first
+        others = [
+            rival for rival in self._rivals if rival.weights != first.weights and not rival.spec.endpoint
+        ]
+        if first.spec.endpoint and not others:
+            return list(self._rivals)
         # Slow to import, so whatever can be refused without it has been.
         from kdps.models.lineup import rival_tokenizers
 
-        others = [rival for rival in self._rivals if rival.weights != self._first.weights]
-        entries = [(each.spec.model, each.spec.settings) for each in (self._first, *others)]
-        found = zip(others, rival_tokenizers(entries[0], entries[1:]), strict=True)
+        lender = None if first.spec.endpoint else (first.spec.source, first.spec.settings)
+        entries = [(each.spec.source, each.spec.settings) for each in others]
+        found = zip(others, rival_tokenizers(lender, entries), strict=True)
         changed = {rival.name: _changed(rival, tokenizer=tokenizer) for rival, tokenizer in found}
         return [changed.get(rival.name, rival) for rival in self._rivals]
 
@@ -75,22 +100,22 @@ class DiffFolder:
         greedy = self._run(FIRST, first, is_resumed=self._is_resumed)
         if not self._options.with_moves:
             return ModelRuns(first, greedy), None
-        odds = self._run("odds/first", _sampled(first), is_resumed=self._is_resumed)
+        odds = self._run("odds/first", self._sampled(first), is_resumed=self._is_resumed)
         self._progress.announce(f"{first.name}, with another seed for the noise floor")
-        noise = self._run("odds/noise", _sampled(first, next_seed=True), is_resumed=self._is_resumed)
+        noise = self._run("odds/noise", self._sampled(first, next_seed=True), is_resumed=self._is_resumed)
         return ModelRuns(first, greedy, noise), odds
 
     def _rival_runs(self, rival: Version, first_run: Run, first: Side | None) -> ModelRuns:
         self._progress.announce(rival.name)
         folder, rival = _folder_of(rival), self._read_as(rival, first_run)
         rows = rival.rows
-        if rival.changes:
-            replies = map(
-                partial(first_reply, first_run.settings), first_run.prompts, first_run.results_as(DiffResult)
-            )
+        as_text = bool(self._first.spec.endpoint or rival.spec.endpoint)
+        if rival.changes or as_text:
+            read = partial(first_reply, first_run.settings, as_text=as_text)
+            replies = map(read, first_run.prompts, first_run.results_as(DiffResult))
             rows = _with_column(zip(rows, replies, strict=True), FIRST_REPLY)
         greedy = self._run(f"rivals/{folder}", replace(_changed(rival, role="rival"), rows=rows))
-        odds = self._run(f"odds/{folder}", _sampled(rival)) if self._options.with_moves else None
+        odds = self._run(f"odds/{folder}", self._sampled(rival)) if self._options.with_moves else None
         own = self._side(rival, greedy, folder)
         change = first and own and measured_change(first, own, self._options, self._progress)
         return ModelRuns(rival, greedy, odds, change)
@@ -126,7 +151,22 @@ class DiffFolder:
 
     def _run(self, name: str, version: Version, *, is_resumed: bool = False, dtype: str = "auto") -> Run:
         """A model that has to be loaded again gets the `dtype` that it had."""
-        first, folder, sources = self._out / FIRST, self._out / name, self._sources_of(version)
+        first, folder, spec = self._out / FIRST, self._out / name, version.spec
+        follows = None if name == FIRST else datetime.fromisoformat(_manifest(first).created)
+        if spec.endpoint:
+            measure_at_endpoint(
+                folder,
+                version.rows,
+                spec.endpoint,
+                spec.settings,
+                self._progress,
+                shared=self._out,
+                follows=follows,
+            )
+            run = Run(folder, type(spec.settings))
+            self._facts[spec.endpoint] = run.manifest.endpoint
+            return run
+        sources = self._sources_of(version)
         anew = _is_begun(folder) and not _may_reuse(folder, sources, is_resumed)
         if anew and not sources:
             self._progress.notify(
@@ -139,11 +179,15 @@ class DiffFolder:
             model.with_settings(model.settings.changed(kept=str(first.resolve() / "kept"))),
             self._progress,
             resumable=self._options.out is not None or self._options.with_change,
-            follows=None if name == FIRST else datetime.fromisoformat(_manifest(first).created),
+            follows=follows,
             sources=sources,
             anew=anew,
         )
         return Run(folder, type(model.settings))
+
+    def _sampled(self, version: Version, *, next_seed: bool = False) -> Version:
+        settings = odds_options(version, at_endpoint=self._has_endpoint, next_seed=next_seed)
+        return replace(version, spec=version.spec.with_settings(settings))
 
     def _load(self, version: Version, dtype: str) -> ModelSpec:
         """The version's model, loaded now if that spares several runs a load each."""
@@ -161,6 +205,8 @@ class DiffFolder:
         return replace(spec, model=self._loaded[1])
 
     def _unload(self) -> None:
+        if all(each.spec.endpoint for each in (self._first, *self._rivals)):
+            return
         from kdps.models.opening import release_memory
 
         self._loaded = None
@@ -188,16 +234,6 @@ class DiffFolder:
 
 def _changed(version: Version, **settings: object) -> Version:
     return replace(version, spec=version.spec.with_settings(version.spec.settings.changed(**settings)))
-
-
-def _sampled(version: Version, *, next_seed: bool = False) -> Version:
-    """The version with the settings of `kdps answers`."""
-    odds = {name: getattr(version.options, name) for name in Odds.model_fields}
-    odds["seed"] += next_seed
-    odds["width"] = odds["width"] or USUAL_WIDTH
-    return replace(
-        version, spec=version.spec.with_settings(version.spec.settings.converted(AnswersOptions, **odds))
-    )
 
 
 def _with_column(cells: Iterable[tuple[Prompt, object]], name: str) -> PromptTable:

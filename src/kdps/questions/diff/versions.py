@@ -11,6 +11,7 @@ from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted
 from kdps.grading.defaults import with_default_rule
 from kdps.options.groups import KEY_VARIABLE
+from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
 from kdps.questions.asking import Prompts, as_shown, read_for
 from kdps.questions.diff.options import DiffOptions, GreedyRun
 from kdps.questions.diff.rivals import OF_THE_MODEL, Described, name_of
@@ -42,9 +43,22 @@ class Version:
     @property
     def weights(self) -> tuple[object, ...]:
         """What is equal for versions that can share a loaded model."""
-        model = self.spec.model
-        runtime = (getattr(self.spec.settings, name) for name in OF_THE_MODEL)
-        return os.fspath(model) if isinstance(model, os.PathLike) else model, *runtime
+        return _weights(self.spec)
+
+
+def _weights(spec: ModelSpec) -> tuple[object, ...]:
+    runtime = (getattr(spec.settings, name) for name in OF_THE_MODEL)
+    return os.fspath(spec.model) if isinstance(spec.model, os.PathLike) else spec.model, *runtime
+
+
+def odds_options(version: Version, *, at_endpoint: bool, next_seed: bool = False) -> AnswersOptions:
+    """The version's settings for `kdps answers`. Beside an endpoint, only --width narrows each prompt's odds."""
+    options = version.options
+    odds = {name: getattr(options, name) for name in Odds.model_fields if name != "budget"}
+    odds |= {"budget": options.budget} if "budget" in options.model_fields_set else {}
+    odds["seed"] += next_seed
+    odds["width"] = odds["width"] or (None if at_endpoint else USUAL_WIDTH)
+    return version.spec.settings.converted(AnswersOptions, **odds)
 
 
 def versions_of(
@@ -63,8 +77,19 @@ def versions_of(
     check_groups(rows, options.by)
     if options.choices and options.answer is None:
         options = with_default_rule(options, rows)
-    key_env = _shared_key([first, *rivals.values()])
-    shown, spec = as_shown(rows, _spec(first, options, key_env))
+    key_env = _shared_key([first, *rivals.values()], options.server)
+    models: dict[tuple[object, ...], Any] = {}
+
+    def spec_of(described: Described, own: DiffOptions) -> ModelSpec:
+        """Versions of one model at a chat endpoint share their way to it."""
+        spec = _spec(described, own, key_env)
+        if spec.settings.server is None:
+            return spec
+        if _weights(spec) not in models:
+            models[_weights(spec)] = spec.reached(notify).model
+        return replace(spec, model=models[_weights(spec)])
+
+    shown, spec = as_shown(rows, spec_of(first, options))
     versions = [Version(name, spec, options, shown, [])]
     for rival_name, rival in rivals.items():
         changed = {key: value for key, value in rival.options.items() if key not in OF_THE_MODEL}
@@ -76,14 +101,14 @@ def versions_of(
         own = options.changed(**other_way | changed)
         loading = {key: value for key, value in rival.options.items() if key in OF_THE_MODEL}
         model = Described(rival.model, loading) if rival.model is not None else _with(first, loading)
-        own_rows, own_spec = shown, _spec(model, own, key_env)
+        own_rows, own_spec = shown, spec_of(model, own)
         if _OF_THE_ROWS & rival.options.keys():
             if isinstance(source, str) and source == prompts == "-":
                 raise KdpsError(
                     f"Standard input can't be read again for {rival_name}. Give the prompts as a file."
                 )
             own_rows, own = read_for(source, own, notify)
-            own_rows, own_spec = as_shown(_paired(own_rows, rows, rival_name), _spec(model, own, key_env))
+            own_rows, own_spec = as_shown(_paired(own_rows, rows, rival_name), spec_of(model, own))
         else:
             own_spec = own_spec.with_settings(
                 own_spec.settings.changed(lists_choices=spec.settings.lists_choices)
@@ -126,9 +151,9 @@ def _paired(own: PromptTable, first: PromptTable, name: str) -> PromptTable:
     )
 
 
-def _shared_key(versions: list[Described]) -> str | None:
+def _shared_key(versions: list[Described], shared: str | None) -> str | None:
     """The variable with the key for a server that names none. It can only be meant for the one that there is."""
-    servers = {each.options.get("server") for each in versions}
+    servers = {each.options.get("server", shared) for each in versions}
     servers |= {each.model.options.server for each in versions if isinstance(each.model, OpenModel)}
     return KEY_VARIABLE if len({url.rstrip("/") for url in servers if url}) < 2 else None
 
@@ -136,12 +161,12 @@ def _shared_key(versions: list[Described]) -> str | None:
 def _spec(version: Described, options: DiffOptions, key_env: str | None) -> ModelSpec:
     """The model with its own options, and those of the shared ones that can apply to it."""
     model, own = version
-    if "key_env" in own and not ("server" in own and os.environ.get(own["key_env"])):
+    if "key_env" in own and not (own.get("server", options.server) and os.environ.get(own["key_env"])):
         raise KdpsError(
             "key_env goes with server, and names an environment variable that holds its key. Set that."
         )
     values: dict[str, object] = {"key_env": key_env}
-    if "server" in own:
+    if own.get("server"):
         declared = GreedyRun.declared().items()
         values |= {
             name: option.field.default for name, option in declared if option.use.needs == "local_model"

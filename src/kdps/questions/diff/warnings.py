@@ -27,7 +27,7 @@ def warnings_about(
         yield from _about_changed_prompts(first_run, rival_run, changed, cases)
     results = [case.result for case in cases if not case.result.error]
     unscored = sum(result.kl is None for result in results)
-    if unscored:
+    if unscored and not (first.endpoint or rival.endpoint):
         yield (
             f"Its tokenizer differs from the first model's, so there is no KL and no top token for "
             f"{counted(unscored, 'prompt')}. The responses are compared as text."
@@ -45,14 +45,16 @@ def warnings_about(
             f"Each model's response follows its own greedy thought. For {counted(reworded, 'prompt')} those differ, "
             "and so the KL is between tables after different thoughts."
         )
-    elif reworded and not changed:
+    elif reworded and not (changed or rival.endpoint):
         yield (
             f"It reads {counted(reworded, 'prompt')} as other tokens, through its own chat template or tokenizer. "
             "To test the weights alone, give both models one --tokenizer."
         )
-    elif not unscored and first.fingerprint["stop_tokens"] != rival.fingerprint["stop_tokens"]:
+    elif results and not unscored and first.fingerprint["stop_tokens"] != rival.fingerprint["stop_tokens"]:
         own, others = (manifest.fingerprint["stop_tokens"] for manifest in (rival, first))
         yield f"Its responses end at the tokens {own}, and the first model's at {others}."
+    if bool(first.endpoint) != bool(rival.endpoint):
+        yield "An endpoint has its own chat template and sampler, so a difference needn't come from the weights."
     if figures["kl"] and figures["kl"]["lower_bound"]:
         yield (
             "Its KL is a lower bound, since only the likeliest tokens of each table are known, "
@@ -69,8 +71,12 @@ def warnings_about(
         yield f"{finding} of either model."
     odds = figures["odds"]
     if odds and odds["nodes"] == 0 and odds["change_low"] == odds["change_high"]:
-        yield "It gets the same tokens, weights and sampler as the first version, so nothing has changed."
-    elif odds and (odds["change_high"] or 0) < 0 and not odds["worse"]:
+        yield "It gets the same prompts, weights and sampler as the first version, so nothing has changed."
+    elif (
+        odds
+        and (odds["change_high"] or 0) < 0
+        and not any(case.change and case.change.high < 0 for case in cases)
+    ):
         yield (
             "Accuracy fell, but no one prompt is shown to be worse, so those to read are only examples. "
             "A narrow --mean-width, such as 0.02, gives each more draws."

@@ -10,20 +10,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from kdps.errors import KdpsError
-from kdps.escaping import quoted
 from kdps.grading.choices import Choice
-from kdps.grading.defaults import NO_TARGET
 from kdps.grading.interface import NO_MATCH, Rule
 from kdps.grading.rows import RowAnswers
-from kdps.grading.rules import rule_for
 from kdps.grading.thoughts import as_delivered
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.scoring.interface import Decoded
 from kdps.options.settings import Settings
-from kdps.questions.flip.judges import FARTHEST, Outcome, Variant, bounded, is_clear
+from kdps.questions.flip.judges import (
+    FARTHEST,
+    Outcome,
+    Variant,
+    bounded,
+    check_has_answer,
+    is_clear,
+    variants_rule,
+)
 from kdps.questions.flip.result import FlipResult
 from kdps.runner.races import answer_in, answering, response_text
 from kdps.search.contest import Contest
@@ -32,7 +36,6 @@ from kdps.search.tasks import Stages
 from kdps.store.records import Prompt
 
 LISTED = 8  # Tokens of each table.
-SENTENCE = 4  # Words.
 PROBES = 8  # The closest forks, which are followed to their own answers.
 
 
@@ -59,12 +62,7 @@ class GreedyJudge:
         own = Greedy(opened, contest, listed=LISTED)
         yield [own]
         self._own, self._own_key = own.tokens, self._key(rule, own)
-        if self._settings.answer_reason == NO_TARGET and len(self._own_key.split()) >= SENTENCE:
-            raise KdpsError(
-                f"The model replies in sentences, such as {quoted(response_text(self._engine, own.tokens), 80)}, so "
-                "any other wording would count as a flip. Say what its answer is, with --target, --choices or "
-                "--answer RULE. --answer normalized counts every wording."
-            )
+        check_has_answer(self._settings, self._own_key, response_text(self._engine, own.tokens))
         every = (Fork(at, token) for at, table in enumerate(own.steps) for token in list(table.table)[1:])
         forks = sorted(every, key=lambda fork: self._lead(own.steps, fork))
         ends = yield from follow_forks(opened, contest, own.tokens, forks, PROBES)
@@ -77,10 +75,7 @@ class GreedyJudge:
         return self._result(rule, own, outcome, next(iter(contenders.values()), None)), outcome
 
     def _rule(self, prompt: Prompt, choices: Sequence[Choice]) -> Rule:
-        row = {**prompt.columns, "prompt": prompt.text}
-        rule = rule_for(
-            self._settings.rule or "normalized", row, choices, self._row.targets, prompt.text, prompt.tools
-        )
+        rule = variants_rule(self._settings, prompt, choices, self._row.targets)
         return as_delivered(rule, self._inside, self._settings.prefill)
 
     def _key(self, rule: Rule, response: Greedy) -> str:

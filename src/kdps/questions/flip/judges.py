@@ -7,17 +7,23 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kdps.arrays import Floats
-from kdps.errors import PromptError
+from kdps.errors import KdpsError, PromptError
+from kdps.escaping import quoted
 from kdps.grading.choices import Choice
+from kdps.grading.defaults import NO_TARGET
+from kdps.grading.interface import Rule
 from kdps.grading.rows import RowAnswers
+from kdps.grading.rules import rule_for
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
+from kdps.options.settings import Settings
 from kdps.questions.flip.result import FlipResult
 from kdps.runner.closed_sets import ClosedSet
 from kdps.search.tasks import Stages
 from kdps.store.records import Prompt
 
+SENTENCE = 4  # Words.
 FARTHEST = 100.0  # Nats. An answer that can't be drawn counts as this far behind.
 
 
@@ -101,6 +107,23 @@ class ChoiceJudge:
             leads=bounded(leads),
             nodes=nodes,
             label=choices[best].label if choices[best].is_listed else None,
+        )
+
+
+def variants_rule(
+    settings: Settings, prompt: Prompt, choices: Sequence[Choice], targets: Sequence[str]
+) -> Rule:
+    row = {**prompt.columns, "prompt": prompt.text}
+    return rule_for(settings.rule or "normalized", row, choices, targets, prompt.text, prompt.tools)
+
+
+def check_has_answer(settings: Settings, key: str, text: str) -> None:
+    """Refuse a reply in sentences, where kdps had no target to choose a rule by."""
+    if settings.answer_reason == NO_TARGET and len(key.split()) >= SENTENCE:
+        raise KdpsError(
+            f"The model replies in sentences, such as {quoted(text, 80)}, so any other wording would count as a "
+            "flip. Say what its answer is, with --target, --choices or --answer RULE. --answer normalized counts "
+            "every wording."
         )
 
 

@@ -42,9 +42,17 @@ class FlipOptions(Decoding, Settings):
         default=(),
         description="The fields of --template that may change, with `choices` for its list. Else all.",
     )
-    max_edits: int = Field(default=3, ge=1, le=10, description="Combine up to this many edits.")
+    max_edits: int = Field(
+        default=3,
+        ge=1,
+        le=10,
+        description="Combine up to this many edits. At a chat endpoint, the default is 1.",
+    )
     max_tries: Annotated[int, Use(resume="larger")] = Field(
         default=200, ge=1, le=100_000, description="Most variants to try for a prompt."
+    )
+    budget: Annotated[int | None, Use(resume="any")] = Field(
+        default=None, ge=4, description="At a chat endpoint, the most requests for a prompt."
     )
 
     @classmethod

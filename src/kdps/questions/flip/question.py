@@ -7,13 +7,17 @@ from kdps.cells import fold
 from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted
 from kdps.grading.interface import NO_MATCH
+from kdps.grading.rows import RowAnswers, row_answers
+from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
 from kdps.options.groups import Thresholds
+from kdps.options.sampler_words import ENDPOINT
 from kdps.options.settings import Settings
 from kdps.prompts.template import LISTED, LISTING
 from kdps.questions.flip.edits.catalogue import Catalogue
 from kdps.questions.flip.edits.kinds import OF_THE_LIST
 from kdps.questions.flip.edits.listing import Listing
+from kdps.questions.flip.endpoint_trials import TIMES, UNSTEADY, EndpointTrials, most_tries
 from kdps.questions.flip.greedy import GreedyJudge
 from kdps.questions.flip.judges import ChoiceJudge, Judge
 from kdps.questions.flip.model_trials import ModelTrials
@@ -22,6 +26,7 @@ from kdps.questions.flip.page import FlipPage
 from kdps.questions.flip.result import FlipResult
 from kdps.questions.flip.summary import LEGEND, flip_findings, flip_rows
 from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
+from kdps.runner.endpoint.exchanges import Exchange
 from kdps.runner.question import OVER_HALF, Hint, Plan, Question, Row, Span
 from kdps.search.contest import Contest
 from kdps.store.prompt_table import PromptTable
@@ -50,17 +55,32 @@ class Flip(Question[FlipResult]):
             else GreedyJudge(engine, settings, contest, prompt, row)
         )
         is_continued = not (settings.chat or settings.prefill or engine.labels)
-        listing = Listing(
-            [each.label or "" for each in row.choices], [each.text.strip() for each in row.choices]
-        )
-        catalogue = Catalogue(prompt, settings, listing, is_continued=is_continued)
+        catalogue = Catalogue(prompt, settings, _listing(row), is_continued=is_continued)
         trials = ModelTrials(engine, settings, judge, prompt, row.choices, catalogue)
         given = ClosedSet(engine, prompt, row.choices).given(row.right) if settings.scores_choices else []
         length = 1 if self._is_closed else contest.max_length
         return Plan(trials.stages, length, tokens=trials.own.tokens, given=given)
 
+    @staticmethod
+    def most_requests(settings: FlipOptions, prompts: int) -> int:
+        return TIMES * (1 + most_tries(settings))
+
+    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[FlipResult]:
+        row = row_answers(self.settings, None, prompt)
+        catalogue = Catalogue(prompt, self.settings, _listing(row), is_continued=False)
+        return (yield from EndpointTrials(chat, self.settings, prompt, row, catalogue).exchange())
+
+    def decided_at(self, chat: Chat, prompts: PromptTable) -> Settings:
+        """Without gaps, nothing tells which edits to combine, so that has to be asked for."""
+        settings = super().decided_at(chat, prompts)
+        return settings if "max_edits" in settings.model_fields_set else settings.changed(max_edits=1)
+
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = self.settings
+        if settings.budget and self.manifest.server != ENDPOINT:
+            raise KdpsError(
+                "In kdps flip, --budget limits a chat endpoint's requests. Give --max-tries instead."
+            )
         has_list = settings.lists_choices and LISTED in map(fold, settings.fields or [LISTED])
         has_tools = "order" in settings.edits and any(prompt.tools for prompt in prompts)
         if set(settings.edits) <= OF_THE_LIST and not (has_list or has_tools):
@@ -130,12 +150,22 @@ class Flip(Question[FlipResult]):
                 "the flip gives a longer or shorter wording of the answer. A rule such as --answer "
                 "contains-target counts those as one."
             )
-        if result.too_close and not result.flip_edits:
+        if result.note == UNSTEADY:
+            yield Hint(UNSTEADY, 0)
+            return
+        if result.too_close and self.manifest.endpoint:
+            yield Hint("a variant's other answer didn't come a second time, so it counts as no flip.")
+        elif result.too_close and not result.flip_edits:
             yield Hint("a variant's other answer is within rounding. --dtype float32 may decide it.")
         if result.tried == 0:
             yield Hint("the model would see no edit of these kinds. Give other --edits.")
         elif result.budget is not None and not result.flip_edits:
-            yield Hint(f"the search ended at --max-tries {settings.max_tries}. Raise it to redo only those.")
+            limit = (
+                f"--budget {settings.budget}"
+                if result.budget < settings.max_tries and settings.budget
+                else f"--max-tries {settings.max_tries}"
+            )
+            yield Hint(f"the search ended at {limit}. Raise it to redo only those.")
 
     @property
     def _is_closed(self) -> bool:
@@ -148,6 +178,10 @@ class Flip(Question[FlipResult]):
         if self.settings.scores_choices:
             return "given choices"
         return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"
+
+
+def _listing(row: RowAnswers) -> Listing:
+    return Listing([each.label or "" for each in row.choices], [each.text.strip() for each in row.choices])
 
 
 def _may_be_reworded(result: FlipResult) -> bool:

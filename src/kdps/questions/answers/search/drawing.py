@@ -32,7 +32,7 @@ LEAST_SPLIT, MOST_SPLIT = 1 / 32, 0.5
 _EVENLY = (np.arange(1 / LEAST_SPLIT) * LEAST_SPLIT * 2**32).astype(
     np.int64
 )  # Uniforms that meet all such tokens.
-_START, _NEXT, _RETRY, _PLAIN = range(4)  # The kinds of place that have random numbers.
+_START, _NEXT, _RETRY, _PLAIN, ONWARD = range(5)  # The kinds of place that have random numbers.
 
 
 class Branch(NamedTuple):
@@ -75,8 +75,7 @@ class _Group(NamedTuple):
 class Drawing:
     """Independent `draws` from the `starts`, which follow the `kept` nodes of a proof, within a `budget` of nodes.
 
-    The model answers `under` a sampler. One that can't must be given it as `blind`: it then draws by that sampler,
-    but doesn't tell how likely a draw was.
+    They follow the `sampler`, or without one, the model's own distribution.
     """
 
     def __init__(
@@ -87,8 +86,7 @@ class Drawing:
         kept: Sequence[int],
         seed: int,
         budget: int,
-        under: Sampler | None,
-        blind: Sampler | None,
+        sampler: Sampler | None,
         *,
         splits: bool = False,
     ) -> None:
@@ -96,7 +94,7 @@ class Drawing:
         self.nodes, self.max_length = 0, reader.max_length
         self.was_interrupted = False
         self._prompt, self._reader, self._kept, self._budget = prompt, reader, kept, budget
-        self._under, self._blind, self._splits = under, blind, splits
+        self._sampler, self._splits = sampler, splits
         self._seed = seed_for(seed, prompt.tokens)
         self._starts = [
             _Group(start.prefix, start.mass, start.share, start.listed, logprob=math.log(start.mass))
@@ -147,11 +145,11 @@ class Drawing:
             query = Query(
                 self._prompt,
                 np.array([group.node for group in groups]),
-                Draws(self._blind or Sampler()),
+                Draws(Sampler()),
                 tries,
                 np.full(len(groups), -np.inf),
                 np.concatenate(uniforms),
-                self._under,
+                self._sampler,
             )
             step = Step(query, self._kept)
             yield [step]
@@ -212,7 +210,7 @@ class Drawing:
             takers.setdefault(token, ([], group.weight))[0].append(number)
         readings = self._reader.children(group.prefix, takers)
         for (token, (draws, weight)), reading in zip(takers.items(), readings, strict=True):
-            prefix, mass = (*group.prefix, token), 0.0 if self._blind else group.mass * chances[token]
+            prefix, mass = (*group.prefix, token), group.mass * chances[token]
             logprob = group.logprob + scores[token]
             if isinstance(reading, Closed):
                 for number in draws:

@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import Protocol
 
-from kdps.questions.answers.search.drawing import Draw, Drawing, mean_length
+from kdps.questions.answers.search.drawing import Draw, mean_length
 from kdps.questions.answers.search.estimates import Estimates
 from kdps.questions.answers.search.goal import (
     LEAST_DRAWS,
@@ -17,13 +18,30 @@ from kdps.questions.answers.search.goal import (
 )
 from kdps.questions.answers.search.halves import Halves, Shares
 from kdps.questions.answers.search.tally import Tally
-from kdps.search.tasks import Stages
+from kdps.search.tasks import AnyStages
 from kdps.theory.means import normal_quantile
 from kdps.theory.plans import DrawingPlan, plan_for
 
 FEWEST_DRAWS = 8
 MOST_FOR_THE_SUM = 512  # Draws that no interval needs, but that share out the open mass.
-SAME_MASS = 0.01  # Rounding moves a proof's open mass by less than this share.
+
+
+class Source(Protocol):
+    """Makes `draws`, which have taken some `nodes` and have up to `max_length` each."""
+
+    draws: list[Draw]
+    max_length: int
+    was_interrupted: bool
+
+    @property
+    def nodes(self) -> int: ...
+
+    @property
+    def affordable(self) -> int:
+        """How many more draws the budget should finish."""
+
+    def draw(self, total: int) -> AnyStages[None]:
+        """Draw until there are that many, or the budget is spent."""
 
 
 class Narrowing:
@@ -33,7 +51,7 @@ class Narrowing:
     """
 
     def __init__(self, tally: Tally, goal: Goal, only: Sequence[str], *, is_focused: bool = False) -> None:
-        self.tally, self._goal, self._only, self._is_focused = tally, goal, only, is_focused
+        self.tally, self.goal, self._only, self._is_focused = tally, goal, only, is_focused
         self.draws: list[Draw] = []
         self.shares = Shares({})
         self.fixed = self.asked = 0
@@ -42,7 +60,7 @@ class Narrowing:
         self._doubt = 0
 
     def estimates(self, *, is_final: bool = False) -> Estimates:
-        goal, width, is_rough = self._goal, self._goal.width, False
+        goal, width, is_rough = self.goal, self.goal.width, False
         if self.draws and not self._narrows(self.draws):
             # Intervals are tightest at the width that they are made for.
             width = max(width, 3 * self.tally.open_mass / math.sqrt(self.fixed))
@@ -53,21 +71,21 @@ class Narrowing:
 
     def width(self, estimates: Estimates) -> float:
         """That of the widest interval that it minds."""
-        right = estimates.of_any(self._goal.right)
+        right = estimates.of_any(self.goal.right)
         return max(0.0 if self._is_focused else estimates.width, right.high - right.low)
 
     def is_decided(self) -> bool:
-        if self._goal.threshold is None:
+        if self.goal.threshold is None:
             return False
-        right = self.estimates(is_final=True).of_any(self._goal.right)
-        return not right.low <= self._goal.threshold <= right.high
+        right = self.estimates(is_final=True).of_any(self.goal.right)
+        return not right.low <= self.goal.threshold <= right.high
 
     def is_enough(self) -> bool:
-        return self.width(self.estimates()) <= self._goal.width or self.is_decided()
+        return self.width(self.estimates()) <= self.goal.width or self.is_decided()
 
-    def run(self, drawing: Drawing, spent: int) -> Stages[None]:
+    def run(self, drawing: Source, spent: int) -> AnyStages[None]:
         """Draw, for a prompt that has `spent` some nodes already."""
-        goal, tally, draws = self._goal, self.tally, drawing.draws
+        goal, tally, draws = self.goal, self.tally, drawing.draws
         self.asked = max(goal.draws or math.ceil(goal.rate * tally.open_mass), LEAST_DRAWS)
         self.fixed = min(self.asked, MOST_REPLIES) if goal.narrows == "if_short" else self.asked
         self._doubt = 4 * SHORT if self._only and drawing.max_length > SHORT else 0
@@ -76,8 +94,6 @@ class Narrowing:
         if goal.narrows == "always" or (goal.narrows == "if_short" and drawing.max_length <= SHORT):
             self.fixed = max(self.fixed, at_first)
         halves = Halves(self.fixed, lambda some: 0 if plan else self._for_the_estimate(some, at_first))
-        if math.isclose(goal.earlier_mass, tally.open_mass, rel_tol=SAME_MASS):
-            draws += map(drawing.redrawn, goal.earlier)
         self.draws, total, counted = draws, self.fixed, 0
         while total > counted or len(draws) < halves.total(draws):
             most = max(total, halves.total(draws))
@@ -110,9 +126,9 @@ class Narrowing:
         answers = {answer: each * count for answer, count in counts.items()} | {minded: share}
         return Shares(answers, each * self.tally.unfinished_draws, total)
 
-    def _plan_for(self, drawing: Drawing) -> DrawingPlan | None:
+    def _plan_for(self, drawing: Source) -> DrawingPlan | None:
         """A plan for a yes or no, where nothing but the width can end the drawing."""
-        goal, tally = self._goal, self.tally
+        goal, tally = self.goal, self.tally
         if len(self._only) != 2 or goal.threshold is not None or goal.narrows != "always" or goal.rate:
             return None
         width = (goal.width - tally.dust) / (tally.open_mass - tally.dust)
@@ -121,15 +137,15 @@ class Narrowing:
 
     def _narrows(self, draws: Sequence[Draw]) -> bool:
         """Whether the prompt's own intervals are to be narrowed, to judge by these draws."""
-        if self._goal.narrows == "if_short":
+        if self.goal.narrows == "if_short":
             # A few draws may all have said yes early by chance, where a no takes a whole reply.
             doubt = self._doubt * self.tally.open_mass / len(draws)
             return mean_length(draws) + doubt <= (SHORT_TEXT if self.tally.has_stems else SHORT)
-        return self._goal.narrows == "always"
+        return self.goal.narrows == "always"
 
     def _for_the_estimate(self, some: Sequence[Draw], at_first: int) -> float:
         """How many draws the unbiased estimate needs in all, to judge by some of them."""
-        goal, mass, wanted = self._goal, self.tally.open_mass, float(self.asked)
+        goal, mass, wanted = self.goal, self.tally.open_mass, float(self.asked)
         if (goal.right or self._only) and self._narrows(some):
             counts = Counter(draw[0].closed.answer for draw in some)
             hits, error = sum(counts[answer] for answer in goal.right), goal.width / 2
@@ -146,14 +162,14 @@ class Narrowing:
     def _for_the_intervals(self, nodes: int, spent: int) -> int:
         """How many draws to add for the prompt's own intervals, where those so far took that many nodes."""
         wanted = self._wanted() if self._narrows(self.draws) else 0
-        if self._goal.narrows == "always":
+        if self.goal.narrows == "always":
             return wanted
         cost = max(nodes / len(self.draws), 0.25)  # Short draws share most of their nodes.
         return min(wanted, int(max(MOST_NODES - spent - nodes, 0) / cost))
 
     def _wanted(self) -> int:
         """How many draws to add. Those of one round share their prefixes, so rounds are few."""
-        goal, made, estimates = self._goal, self.tally.draws.total(), self.estimates()
+        goal, made, estimates = self.goal, self.tally.draws.total(), self.estimates()
         width = self.width(estimates)
         if self.is_decided():
             return 0 if made else FEWEST_DRAWS

@@ -12,6 +12,7 @@ from kdps.questions.answers.search.goal import MOST_NODES, SHORT, Goal
 from kdps.questions.answers.search.narrowing import FEWEST_DRAWS, Narrowing
 from kdps.questions.answers.search.proof import FINER, Proof
 from kdps.questions.answers.search.reading import Reader
+from kdps.questions.answers.search.served import ServedDrawing
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
 from kdps.theory.means import NEGLIGIBLE
@@ -26,6 +27,7 @@ BEFORE_REFINING = 16  # Nodes. Most proofs are over by then, and never need the 
 LIGHTEST = 1 / 5000  # Of the width. Lighter children are not listed.
 DECIDING_WIDTH = 0.2  # One that decides most thresholds.
 FEW_FOR_THE_SUM = 32  # Draws. If more are needed, the runner-up is probably still in the open mass.
+SAME_MASS = 0.01  # Rounding moves a proof's open mass by less than this share.
 FOCUS_UNDER = 0.8  # If less of the open mass can reach a right answer, that part gets draws of its own.
 
 
@@ -46,9 +48,8 @@ class OddsSearch:
         *,
         remote: bool = False,
     ) -> None:
-        changes = None if sampler == Sampler() else sampler
-        self._under = None if remote else changes
-        self._blind = changes if remote else None
+        self._under = None if sampler == Sampler() else sampler
+        self._is_blind = remote and self._under is not None
         self._prompt, self._reader, self._goal, self._seed = prompt, reader, goal, seed
         self._remote = remote
         self._undrawn = max(goal.width / 10, NEGLIGIBLE) if remote else min(goal.width / 2, NEGLIGIBLE)
@@ -73,9 +74,9 @@ class OddsSearch:
     def run(self, spellings: Collection[Tokens] = ()) -> Stages[None]:
         """Search, and score the `spellings` of the right answers if the proof meets none of those."""
         goal = self._goal
-        if self._is_frugal and not self._blind:
+        if self._is_frugal and not self._is_blind:
             yield from self._prove_frugally()
-        elif not self._blind:
+        elif not self._is_blind:
             yield from self._prove()
             if not any(answer in self.tally.examples for answer in goal.right):
                 yield from self._score(spellings)
@@ -101,7 +102,7 @@ class OddsSearch:
         # A prompt's own intervals count plain draws, so only the mean gains.
         splits = self._can_turn and self._goal.narrows != "always" and not self._remote
         starts = self._proof.open_parts(tally.open.keys())
-        drawing = Drawing(
+        drawing = (ServedDrawing if self._remote else Drawing)(
             self._prompt,
             self._reader,
             starts,
@@ -109,9 +110,10 @@ class OddsSearch:
             self._seed,
             left,
             self._under,
-            self._blind,
             splits=splits,
         )
+        if math.isclose(narrowing.goal.earlier_mass, tally.open_mass, rel_tol=SAME_MASS):
+            drawing.draws += map(drawing.redrawn, narrowing.goal.earlier)
         yield from narrowing.run(drawing, self.nodes)
         self.nodes += drawing.nodes
         self.ran_out |= narrowing.ran_out

@@ -76,7 +76,7 @@ class Tally:
         self.draws[closed.answer] += draws
         self.cut_off_draws += draws if closed.is_cut_off else 0
         self.unfinished_draws += draws if closed.is_unfinished else 0
-        if tokens not in self._met:
+        if not mass or tokens not in self._met:  # A server doesn't tell how likely a draw was.
             self._met.add(tokens)
             self.found[closed.answer] += mass
             self._keep_example(tokens, closed, mass)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from kdps.cells import lookup
+from kdps.errors import KdpsError
 from kdps.options.groups import Sampling
 from kdps.options.sampler_words import sampler_sentence
-from kdps.questions.answers.options import USUAL_WIDTH
-from kdps.questions.diff.change.goal import Goal
+from kdps.questions.diff.change.goal import goal_of
 from kdps.questions.diff.change.rounds import Measured, Rounds
 from kdps.questions.diff.change.wording import change_text
 from kdps.questions.diff.change.work import StepResult, Work
@@ -55,13 +55,13 @@ def measured_change(first: Side, rival: Side, options: DiffOptions, progress: Pr
     changing = [at for at in measured if at not in same]
     if changing:
         progress.announce(f"{rival.version.name}: the change in accuracy", in_steps=True)
-    goal = Goal(
-        max_drop=options.max_drop,
-        width=options.mean_width or (USUAL_WIDTH if options.max_drop is None else None),
-        confidence=options.confidence,
-        budget=options.budget,
-        seed=options.seed,
-    )
+    endpoints = [side.manifest.endpoint for side in sides if side.manifest.endpoint]
+    if changing and any(each["repeats"] for each in endpoints):
+        raise KdpsError(
+            "The endpoint repeats its draws, so the change in accuracy can't be sampled. It has a cache, a fixed seed "
+            "or a watermark, or it decodes greedily. Turn that off and use a new --out, or gate with --max-broken."
+        )
+    goal = goal_of(options, len(results), at_endpoint=bool(endpoints))
     found = Rounds(
         step,
         goal,

@@ -1,12 +1,16 @@
 """When the change is known well enough, and how much more to draw until then."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
+from kdps.questions.answers.options import USUAL_WIDTH
+from kdps.questions.diff.options import DiffOptions
 from kdps.theory.change import Change, growth_for, quantile_at_look
 from kdps.theory.means import normal_quantile
 
 FINEST_AIM = 0.002  # Of a gate, before any draw has shown how near the limit the change is.
 ROUGH_PROOF = 0.01  # Proofs that leave a wider interval get a round of draws, for the estimate's sake.
+SPARE_DRAWS, NO_BUDGET = 8, 10**12
 MARGIN = 0.9  # A round aims at this share of the reach that would do, since another costs much.
 # How many times as many draws there are after a round. A gate's looks each use up some confidence, so they are few.
 GATE_GROWTH, WIDTH_GROWTH = (2.0, 5.0), (1.2, 8.0)
@@ -14,13 +18,17 @@ GATE_GROWTH, WIDTH_GROWTH = (2.0, 5.0), (1.2, 8.0)
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """The interval is to lie on one side of a drop of `max_drop`, and to be no wider than `width`."""
+    """The interval is to lie on one side of a drop of `max_drop`, and to be no wider than `width`.
+
+    A prompt gets a `budget` of nodes, and the `most_draws` of each version.
+    """
 
     max_drop: float | None
     width: float | None
     confidence: float
     budget: int
     seed: int
+    most_draws: float = math.inf
 
     @property
     def first_aim(self) -> float:
@@ -62,6 +70,22 @@ class Goal:
             return reach
         room = mean.estimate + self.max_drop
         return min(reach, max(room - mean.below, -room - mean.above))
+
+
+def goal_of(options: DiffOptions, prompts: int, *, at_endpoint: bool) -> Goal:
+    """Beside an endpoint, the budget counts replies. Without one, there are twice as many as the aim needs at worst."""
+    goal = Goal(
+        max_drop=options.max_drop,
+        width=options.mean_width or (USUAL_WIDTH if options.max_drop is None else None),
+        confidence=options.confidence,
+        budget=options.budget,
+        seed=options.seed,
+    )
+    if not at_endpoint:
+        return goal
+    ample = math.ceil((goal.z(2) / goal.first_aim) ** 2 / prompts) + SPARE_DRAWS
+    most = options.budget if "budget" in options.model_fields_set else min(ample, options.budget)
+    return replace(goal, budget=NO_BUDGET, most_draws=most)
 
 
 def _doubt_of(mean: Change) -> float:

@@ -30,6 +30,7 @@ class Part:
         self.wrong_reply: str | None = None  # A likely one of the rival's.
         self.variance = 0.0  # Of a plain draw from each version, for a unit of open mass.
         self.draws = 0
+        self.asked = [0, 0]  # Draws.
         self._rounds: list[_Round] = []
 
     @property

@@ -2,23 +2,28 @@
 
 import heapq
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from kdps.errors import Notify
 from kdps.grading.interface import Rule
+from kdps.grading.rows import row_answers
+from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.options.settings import Settings
+from kdps.questions.answers.counting import Counting
 from kdps.questions.answers.search.drawing import LIVE_TOKENS, USUAL_LENGTH, Drawing
 from kdps.questions.answers.search.proof import DUST, Proof, Rest
 from kdps.questions.answers.search.reading import Closed, Reader, reader_for
+from kdps.questions.answers.search.served import ServedDrawing
 from kdps.questions.answers.search.tally import Tally
 from kdps.questions.diff.change.work import OpenPart, Outcome, Proving, Reply, StepResult, Work
 from kdps.questions.diff.options import WORK
+from kdps.runner.endpoint.exchanges import Exchange
 from kdps.runner.question import Plan, Question
 from kdps.search.contest import Contest
 from kdps.search.scoring import Scoring
@@ -58,6 +63,28 @@ class ChangeStep(Question[StepResult]):
         held = work.get("draws", 0) * min(contest.max_length, USUAL_LENGTH)
         return Plan(stages, contest.max_length, min(held, LIVE_TOKENS))
 
+    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[StepResult]:
+        work, row = cast(Work, prompt.columns[WORK]), row_answers(self.settings, None, prompt)
+        rule, draws = cast(Rule, row.rule), work.get("draws", 0)
+        right, counting = (
+            rule.right_answers(row.targets),
+            Counting(chat, prompt, rule, work.get("seed", 0), draws),
+        )
+        yield from counting.draw(draws)
+        closed = [branch.closed for (branch,) in counting.draws]
+        counts = Counter(_outcome(each, right) for each in closed)
+        wrong = Counter(each.text for each in closed if _outcome(each, right) == "wrong")
+        return StepResult(
+            index=0,
+            status="exact",
+            replies=[
+                Reply(tokens=[], outcome=outcome, logprob=0.0, count=count)
+                for outcome, count in counts.items()
+            ],
+            wrong_reply=max(wrong, key=wrong.__getitem__, default=None),
+            nodes=draws,
+        )
+
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         return self.settings  # The greedy run has decided everything.
 
@@ -83,10 +110,9 @@ class _Judge(Reader):
             yield reading if isinstance(reading, Closed) or reading in self.stems else Closed(None, "")
 
     def reply(self, tokens: Tokens, closed: Closed, logprob: float) -> Reply:
-        outcome: Outcome = "right" if closed.answer in self.right else "wrong"
         return Reply(
             tokens=list(tokens),
-            outcome="unfinished" if closed.is_unfinished else outcome,
+            outcome=_outcome(closed, self.right),
             logprob=logprob,
             count=1,
         )
@@ -157,8 +183,8 @@ class _Steps:
             Rest(tuple(part["prefix"]), part["mass"], "", part["share"], frozenset(part["listed"]))
             for part in work["open"]
         ]
-        under, blind = (None, self._sampler) if self._engine.server else (self._sampler, None)
-        drawing = Drawing(self._prompt, self._judge, starts, (), work["seed"], self._budget, under, blind)
+        kind = ServedDrawing if self._engine.server else Drawing
+        drawing = kind(self._prompt, self._judge, starts, (), work["seed"], self._budget, self._sampler)
         yield from drawing.draw(work["draws"])
         self.nodes += drawing.nodes
         distinct: dict[Tokens, Reply] = {}
@@ -179,6 +205,10 @@ class _Steps:
             yield from proof.step(min(proof.count_over(worthwhile), self._budget - len(proof.nodes)))
         self.nodes += len(proof.nodes)
         return proof
+
+
+def _outcome(closed: Closed, right: Collection[str]) -> Outcome:
+    return "unfinished" if closed.is_unfinished else "right" if closed.answer in right else "wrong"
 
 
 def _parts_outside(replies: Iterable[Tokens], masses: Mapping[Tokens, float]) -> Iterator[OpenPart]:

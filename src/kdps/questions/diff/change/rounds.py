@@ -112,6 +112,10 @@ class Rounds:
         kept = 1.0 if self._kept is None else self._kept
         return (self._variance + self._unseen) / (kept * self._variance + self._unseen)
 
+    @property
+    def _pairing_pays(self) -> bool:
+        return self._gain > PAIRED_COST
+
     def _mean(self) -> Change:
         gain, unchanged = self._gain, [Change()] * (self._count - len(self._all))
         return mean_change([*(part.change(gain) for part in self._parts), *unchanged])
@@ -124,7 +128,7 @@ class Rounds:
         """That of a round after which all draws are worth that many times as much, if it pairs where that pays."""
         gain = self._gain
         worth = self._plain_rate + gain * self._paired_rate
-        return (growth - 1) * worth / (gain if gain > PAIRED_COST else 1)
+        return (growth - 1) * worth / (gain if self._pairing_pays else 1)
 
     def _ask(self, side: int, work: Mapping[Part, Work]) -> dict[Part, StepResult]:
         """The results of the prompts that have work to do, unless they fail."""
@@ -156,7 +160,7 @@ class Rounds:
     def _round(self, rate: float) -> float:
         """Draw at that rate. Returns the share of those draws that the budget allowed."""
         leader, follower, parts = self._side, 1 - self._side, self._parts
-        self._is_paired = self._gain > PAIRED_COST
+        self._is_paired = self._pairing_pays
         wanted = dict(zip(parts, self._shared_out(rate), strict=True))
         draws: dict[int, dict[Part, list[Reply]]] = {}
         scores: dict[int, dict[Part, list[float]]] = {leader: {}, follower: {}}
@@ -182,7 +186,7 @@ class Rounds:
         for part in parts:
             part.observe([sample(part, side, is_scored=False) for side in (FIRST, RIVAL)])
         if trial:
-            self._is_paired = self._gain > PAIRED_COST
+            self._is_paired = self._pairing_pays
         if self._is_paired:
             step(follower, parts, with_draws=False)
             step(leader, parts, with_draws=False)
@@ -211,8 +215,10 @@ class Rounds:
             yield [max(round(rate * mass * spread / mean), LEAST_DRAWS) if mass else 0 for mass in own]
 
     def _drawing(self, part: Part, side: int, draws: int) -> Work:
-        if not draws:
+        draws = int(min(draws, self._goal.most_draws - part.asked[side]))
+        if draws < LEAST_DRAWS:
             return Work()
+        part.asked[side] += draws
         return Work(
             draws=draws,
             open=part.proofs[side].open or [],
@@ -226,6 +232,13 @@ class Rounds:
 
     def _needed_budget(self, mean: Change, *, can_narrow: bool) -> float:
         """For a prompt's nodes to grow as far as the goal needs, with room for rounds that overshoot."""
+        if self._goal.most_draws < math.inf:
+            growth = (
+                self._goal.growth_needed(mean, self._looks)
+                if self._goal.most_draws >= LEAST_DRAWS
+                else BLIND_ROOM
+            )
+            return 2 * self._goal.most_draws * max(growth, 1) if can_narrow else math.inf
         spent = max(part.nodes for part in self._parts)
         if all(part.draws or not any(part.open_masses) for part in self._parts):
             return 4 * spent * self._goal.growth_needed(mean, self._looks) if can_narrow else math.inf

@@ -55,11 +55,14 @@ def page(found: Difference, picture: bytes | None) -> str:
 def _sections(cases: Sequence[Case], read_first: Sequence[int]) -> list[tuple[str, str, list[Case]]]:
     """The kinds of change that occur, each with its title and its prompts."""
     by_kind: dict[str, list[Case]] = defaultdict(list)
-    by_kind["worse"] = [case for case in fallen(cases) if case.is_worse]
+    falls = fallen(cases)
+    by_kind["worse"] = [case for case in falls if case.is_worse]
     by_kind["fallen"] = [
         case
-        for case in fallen(cases)
-        if case.result.index in read_first and case.result.verdict == "same" and not case.is_worse
+        for case in falls
+        if case.result.index in read_first
+        and case.result.verdict == "same"
+        and not (case.is_worse or case.has_moved)
     ]
     for case in sorted((case for case in cases if not case.is_worse), key=lambda case: case.urgency):
         is_moved = case.result.verdict == "same" and case.has_moved

@@ -1,0 +1,1 @@
+"""A model behind an OpenAI-compatible chat endpoint: messages in, whole replies out."""

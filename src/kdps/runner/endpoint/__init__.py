@@ -1,0 +1,1 @@
+"""Runs a question at a chat endpoint."""

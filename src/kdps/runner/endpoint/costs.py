@@ -1,0 +1,33 @@
+"""Tells what an endpoint's requests may come to, and what they came to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kdps.errors import Notify
+from kdps.escaping import counted
+from kdps.models.endpoint.checks import MOST_CHECKS
+from kdps.models.endpoint.client import Endpoint
+
+
+@contextmanager
+def costs_told(endpoint: Endpoint, prompts: int, each: int, notify: Notify) -> Iterator[None]:
+    """A context for making up to `each` requests for every prompt."""
+    connection, before = endpoint.connection, endpoint.spent.copy()
+    sent, subject = connection.posts, f"{endpoint.name} at {connection.url}"
+    notify(
+        f"At most {counted(prompts * each + MOST_CHECKS, 'request')} will go to {subject}: up to {each:,} for each "
+        f"prompt, and {MOST_CHECKS} for checks. Any that fail are sent again. --budget lowers the first number."
+    )
+    try:
+        yield
+    finally:
+        spent = endpoint.spent - before
+        failed = connection.posts - sent - spent["requests"]
+        if spent:
+            notify(
+                f"Made {counted(spent['requests'], 'request')} to {subject}, with {spent['prompt_tokens']:,} prompt "
+                f"tokens and {spent['completion_tokens']:,} completion tokens"
+                + (f", and {failed:,} more that failed or were turned down." if failed else ".")
+            )
+        elif not failed:
+            notify(f"Made 0 requests to {subject}.")

@@ -1,0 +1,46 @@
+"""What a chat endpoint allowed and what it took, in words."""
+
+from collections.abc import Iterator
+
+from kdps.escaping import counted, visible
+from kdps.options.groups import Sampling
+from kdps.options.settings import Settings
+from kdps.store.manifest import EndpointFacts
+
+
+def endpoint_sentences(facts: EndpointFacts, settings: Settings) -> Iterator[str]:
+    yield f"{_allowed(facts, settings)} {usage_sentence(facts)}"
+    yield from endpoint_warnings(facts)
+
+
+def usage_sentence(facts: EndpointFacts) -> str:
+    return (
+        f"The stored replies took {counted(facts['requests'], 'request')}, {facts['prompt_tokens']:,} prompt tokens "
+        f"and {facts['completion_tokens']:,} completion tokens."
+    )
+
+
+def endpoint_warnings(facts: EndpointFacts) -> Iterator[str]:
+    if facts["repeats"]:
+        yield (
+            "The endpoint repeats its draws, so each prompt has only one, which may not be typical. It has a cache, "
+            "a fixed seed or a watermark, or it decodes greedily. Turn that off, and use a new --out."
+        )
+    if facts["without_watermark"]:
+        yield "Requests turn vLLM's watermark off, since with one, draws repeat."
+    if facts["filtered"]:
+        yield f"A content filter withheld {facts['filtered']:,} of the replies. Those have no answer."
+    if len(facts["answered_by"]) > 1:
+        yield f"The replies came from several models or providers: {visible(', '.join(facts['answered_by']), 300)}."
+
+
+def _allowed(facts: EndpointFacts, settings: Settings) -> str:
+    if settings.scores_choices:
+        return (
+            "The endpoint gave the log-probabilities of its likeliest first tokens, so their odds are exact."
+        )
+    thought = ", after a thought that no rule reads" if facts["thinks"] else ""
+    if not isinstance(settings, Sampling):
+        return f"The endpoint gave whole replies at temperature 0{thought}, so there are no gaps."
+    amount = "several whole replies" if facts["at_once"] > 1 else "one whole reply"
+    return f"The endpoint gave {amount} for a request{thought}, so odds are counted, and nothing is certain."
