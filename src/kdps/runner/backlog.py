@@ -132,13 +132,14 @@ class Backlog:
                 self._due[original] = False
                 for index in original, *self._copies.pop(original, ()):
                     spent.append(result.nodes if index == original else 0)
+                    own = replace(result, index=index)
                     if result.error is None or result.error != self._errors.get(index):
-                        self._writer.add(replace(result, index=index), embedding)
+                        self._writer.add(own, embedding)
                     if self._rounds:
-                        self._rounds.record(replace(result, index=index))
+                        self._rounds.record(own)
         self._writer.save_if_due()
         self._recorded += len(spent)
         if self._rounds and self._wanted is None and self._recorded > self._next_outlook:
-            self._next_outlook = self._recorded * 21 // 20  # An outlook goes through all prompts.
+            self._next_outlook = self._recorded * 6 // 5  # An outlook goes through all prompts.
             self._observer.foresee(self._rounds.nodes_to_come())
         self._observer.advance(spent, nodes)

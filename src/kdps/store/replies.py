@@ -2,8 +2,7 @@
 
 import json
 import sqlite3
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
@@ -34,12 +33,12 @@ class Usage(TypedDict):
 
 
 class ReplyStore:
-    """Replies by their request's digest and their number, and notes about the endpoint. Threads may share it."""
+    """Replies by their request's digest and their number, and notes about the endpoint."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self._lock = folder / REPLIES, threading.Lock()
+        self._path = folder / REPLIES
         with self._guarded():
-            self._database = sqlite3.connect(self._path, timeout=0, check_same_thread=False)
+            self._database = sqlite3.connect(self._path, timeout=0)
             self._database.executescript(_SETUP)
 
     def replies(self, request: str, numbers: range) -> dict[int, Any]:
@@ -53,10 +52,8 @@ class ReplyStore:
             row = self._database.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
         return row and json.loads(row[0])
 
-    def save(
-        self, notes: Mapping[str, object], request: str = "", replies: Mapping[int, object] | None = None
-    ) -> None:
-        rows = [(request, number, json.dumps(reply)) for number, reply in (replies or {}).items()]
+    def save(self, notes: Mapping[str, object], replies: Iterable[tuple[str, int, object]] = ()) -> None:
+        rows = [(request, number, json.dumps(reply)) for request, number, reply in replies]
         with self._guarded(), self._database:
             self._database.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", rows)
             named = [(name, json.dumps(value)) for name, value in notes.items()]
@@ -69,8 +66,7 @@ class ReplyStore:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
-            with self._lock:
-                yield
+            yield
         except sqlite3.Error as error:
             raise KdpsError(
                 f"Can't use {self._path} ({error}). Check that the disk has room and no other kdps is using it. "

@@ -6,6 +6,7 @@ the bet is fair, and by Ville's inequality that ever happens with probability at
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class ShareIntervals:
     confidence: float
     two: bool
 
+    @lru_cache(maxsize=4096)  # noqa: B019 - It holds three numbers, and many prompts have the same counts.
     def interval(self, count: int, draws: int) -> tuple[float, float]:
         """The interval for an answer that `count` of the draws gave."""
         if not draws:

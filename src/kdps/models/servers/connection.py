@@ -6,8 +6,9 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from functools import lru_cache, partial
 from typing import Any
 
 import httpx
@@ -23,6 +24,7 @@ LONGEST_PAUSE = 300.0
 RATE_LIMITED = 4  # Times as long, since a rate limit may hold for a minute.
 _PASSING = (408, 429, 500, 502, 503, 504, 520, 522, 524, 529)
 _RESUME = "Finished prompts are saved, and the same command resumes once it is back."
+_address = lru_cache(httpx.URL)  # Parsing one takes a fifth of a request's time.
 
 
 class RejectionError(KdpsError):
@@ -65,14 +67,19 @@ class Connection:
         self._key = os.environ.get(key_env, "").strip() if key_env else ""
         if not (self._key.isascii() and self._key.isprintable()):
             raise KdpsError(f"{key_env} holds characters that no key has. Set it again.")
-        self._client = httpx.Client(
-            base_url=self.url,
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
+        self._headers = {"User-Agent": "kdps"} | (
+            {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        )
+        self._new_client = partial(
+            httpx.Client,
             timeout=TIMEOUT,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
+            verify=httpx.create_ssl_context(),
             trust_env=address.host not in ("localhost", "127.0.0.1", "::1"),  # A proxy can't reach those.
         )
-        weakref.finalize(self, self._client.close)
+        # A client looks through all its connections for each request, so each has only one.
+        self._idle: list[httpx.Client] = []
+        self._closing = ExitStack()
+        weakref.finalize(self, self._closing.close)
         self._reached = False
         self.can_send_less = (
             False  # While true, a 503 that names no pause raises `BusyError` and is not retried.
@@ -103,7 +110,7 @@ class Connection:
             with self._lock:
                 self.posts += method == "POST"
             try:
-                response = self._client.request(method, path, **content)
+                response = self._request(method, path, content)
             except httpx.RequestError as error:
                 trouble = self._without_key(first_line(error))
                 if not self._reached:
@@ -134,6 +141,18 @@ class Connection:
             error = body.get("error") or body.get("detail") or body
             reason = str(error["message"] if isinstance(error, dict) else error)
         return " ".join(self._without_key(reason).split())[:300].rstrip(".")
+
+    def _request(self, method: str, path: str, content: Mapping[str, Any]) -> httpx.Response:
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = self._closing.enter_context(self._new_client())
+        try:
+            return client.send(
+                httpx.Request(method, _address(self.url + path), headers=self._headers, **content)
+            )
+        finally:
+            self._idle.append(client)
 
     def _accepted(self, response: httpx.Response) -> httpx.Response:
         if response.status_code in (401, 403):

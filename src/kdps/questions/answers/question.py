@@ -108,7 +108,7 @@ class Answers(Question[OddsResult]):
             tally, logprobs = table_tally(order.replies[0], row.choices, rule)
             answers = dict.fromkeys(rule.key(choice.text) for choice in row.choices)
             known = Narrowing(tally, self._goal((), None, 0), list(answers))
-            return replace(_without_tokens(concluded(known, known)), nodes=1, choice_logprobs=logprobs)
+            return replace(concluded(known, known), nodes=1, choice_logprobs=logprobs)
         most, goal = (
             self._most_replies,
             self._goal(counted, None, prompt.earlier.draws if prompt.earlier else 0),
@@ -122,8 +122,7 @@ class Answers(Question[OddsResult]):
         yield from counts.run(Counting(chat, prompt, rule, settings.seed, most), 0)
         ran_out = (is_capped or counts.ran_out) and not (settings.is_limited or chat.repeats)
         return replace(
-            _without_tokens(concluded(counts, counts)),
-            noise_width=counts.width(counts.estimates()),
+            concluded(counts, counts),
             draws=len(counts.draws),
             nodes=len(counts.draws),
             budget=most if ran_out else None,
@@ -297,10 +296,6 @@ class Answers(Question[OddsResult]):
 
     def _responses(self) -> str:
         return "given choices" if self.settings.scores_choices else super()._responses()
-
-
-def _without_tokens(result: OddsResult) -> OddsResult:
-    return replace(result, best_tokens=None, runner_up_tokens=None)
 
 
 def _hashed(text: str) -> int:

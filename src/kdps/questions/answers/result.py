@@ -156,7 +156,11 @@ def _with_race(result: OddsResult, tally: Tally, found: list[tuple[str, float]])
         return replace(result, note="No response with an answer was found.")
     (first, p), example = found[0], tally.examples[found[0][0]]
     result = replace(
-        result, best=example.text, best_tokens=list(example.tokens), best_logprob=math.log(p), best_key=first
+        result,
+        best=example.text,
+        best_tokens=list(example.tokens) or None,
+        best_logprob=math.log(p),
+        best_key=first,
     )
     if len(found) < 2:
         return replace(result, note="No second answer was found.")
@@ -166,7 +170,7 @@ def _with_race(result: OddsResult, tally: Tally, found: list[tuple[str, float]])
         gap=max(_lead(p, contender), 0.0),
         potential=_lead(p, contender) ** 2,
         runner_up=example.text,
-        runner_up_tokens=list(example.tokens),
+        runner_up_tokens=list(example.tokens) or None,
         runner_up_logprob=math.log(contender),
         runner_up_key=second,
     )

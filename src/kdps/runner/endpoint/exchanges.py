@@ -78,6 +78,7 @@ class Exchanges(Generic[R]):
 
     def _receive(self) -> int:
         job, count, seconds, failure = self._done.get()
+        self._chat.account.save()
         if failure and not isinstance(failure, PromptError):
             raise failure
         self._adapt(seconds)

@@ -65,7 +65,9 @@ def measure_at_endpoint(
             stack.enter_context(costs_told(endpoint, len(prompts), each, notify))
             stack.callback(_leave_nothing_unless_begun, folder)
         store = stack.enter_context(closing(ReplyStore(shared or folder)))
-        chat = Chat(Account(endpoint, store), settings, prompts, notify)
+        account = Account(endpoint, store)
+        stack.callback(account.save)
+        chat = Chat(account, settings, prompts, notify)
         manifest = _manifest(chat, prompts, follows or _after(writer.manifest), notify)
         if writer.manifest and not follows:
             _check_settings(writer, writer.manifest, manifest)
@@ -116,6 +118,7 @@ def _leave_nothing_unless_begun(folder: Path) -> None:
 
 
 def _facts(chat: Chat) -> EndpointFacts:
+    chat.account.save()
     return {
         "at_once": chat.at_once,
         "repeats": chat.repeats,

@@ -90,7 +90,7 @@ class Narrowing:
         self.fixed = min(self.asked, MOST_REPLIES) if goal.narrows == "if_short" else self.asked
         self._doubt = 4 * SHORT if self._only and drawing.max_length > SHORT else 0
         plan = self._plan_for(drawing)
-        at_first = plan.draws_wanted(0, 0) if plan else self._wanted()
+        at_first = plan.draws_wanted(0, 0) if plan else 0 if goal.narrows == "never" else self._wanted()
         if goal.narrows == "always" or (goal.narrows == "if_short" and drawing.max_length <= SHORT):
             self.fixed = max(self.fixed, at_first)
         halves = Halves(self.fixed, lambda some: 0 if plan else self._for_the_estimate(some, at_first))
