@@ -10,6 +10,10 @@ from contextlib import contextmanager
 import httpx
 
 PROGRAM = os.environ.get("LLAMA_SERVER") or shutil.which("llama-server")
+ABSENT = (
+    "llama-server is neither on PATH nor named by LLAMA_SERVER. "
+    "Get it with: micromamba create --prefix .llama --channel conda-forge 'llama.cpp=*=cpu*'"
+)
 HOSTILE_DEFAULTS = "--temp 0.2 --top-k 2 --min-p 0.5 --repeat-penalty 2 --typical 0.3 --xtc-probability 1"
 
 

@@ -10,8 +10,9 @@ import pytest
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
+import ollama_server
 from gguf_file import write_gguf
-from llama_server import PROGRAM, started
+from llama_server import ABSENT, PROGRAM, started
 
 ROOT = Path(__file__).parents[1]
 README, GUIDES = ROOT / "README.md", sorted((ROOT / "docs" / "guides").glob("*.md"))
@@ -48,7 +49,9 @@ def commands(page):
 def check_command(cli, arguments):
     limit = ["--limit", LIMIT] if arguments[0] in ASKING else []
     code, output, errors = cli(*arguments, *limit)
-    failed_the_gate = re.search(r"fails the gate: (\d+ of \d+ answers? broke|.* a larger drop)", output)
+    failed_the_gate = re.search(
+        r"fails the gate: (\d+ of \d+ answers? broke|.* (a larger drop|undecided))", output
+    )
     assert code == (1 if failed_the_gate else 0), output + errors
     if "--out" not in arguments:
         assert output
@@ -68,9 +71,12 @@ def test_a_pages_commands_run_on_a_few_prompts(page, cli, tmp_path, monkeypatch)
     Path("docs").symlink_to(ROOT / "docs")
     if page == README:
         assert cli("demo")[0] == 0
-    if "f32.gguf" in page.read_text():
-        if not PROGRAM:
-            pytest.skip("llama-server is neither on PATH nor named by LLAMA_SERVER")
+    programs = {command[0] for command in commands(page)}
+    if "llama-quantize" in programs and not PROGRAM:
+        pytest.skip(ABSENT)
+    if "ollama" in programs and not ollama_server.PROGRAM:
+        pytest.skip(ollama_server.ABSENT)
+    if programs != {"kdps"}:
         model = AutoModelForCausalLM.from_pretrained(CHAT_MODEL)
         write_gguf("f32.gguf", model, AutoTokenizer.from_pretrained(CHAT_MODEL), "smollm")
 
@@ -84,9 +90,13 @@ def test_a_pages_commands_run_on_a_few_prompts(page, cli, tmp_path, monkeypatch)
                 )
             elif program == "llama-server":
                 address = servers.enter_context(started(*arguments[: arguments.index("--port")]))
+            elif program == "ollama":  # The small model stands in for the one that is pulled.
+                address, create = servers.enter_context(ollama_server.started(tmp_path / "ollama"))
+                create(arguments[-1], tmp_path / "f32.gguf")
             else:
                 assert program == "kdps"
-                check_command(cli, [each.replace("http://localhost:8080", address) for each in arguments])
+                arguments += ["--max-new-tokens", "8", "--budget", "4"] * ("ollama" in programs)
+                check_command(cli, [re.sub(r"http://localhost:\d+", address, each) for each in arguments])
 
 
 @pytest.mark.slow

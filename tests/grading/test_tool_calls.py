@@ -118,7 +118,14 @@ def test_qwens_calls_are_read_as_transformers_reads_them(calls):
 
 @pytest.mark.parametrize(
     "text",
-    ["High tide is at noon.", '{"name": "Ada", "age": 36}', "functions.php is a file", "[see (a)]", ""],
+    [
+        "High tide is at noon.",
+        '{"name": "Ada", "age": 36}',
+        "functions.php is a file",
+        "[see (a)]",
+        "<tool_call>[]</tool_call>",
+        "",
+    ],
 )
 def test_other_replies_call_nothing(text):
     assert rule("tool")[0].answer(text) == rule("tool-call")[0].answer(text) == "none"

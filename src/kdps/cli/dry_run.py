@@ -56,7 +56,7 @@ def _request_lines(rows: "PromptTable", settings: Settings) -> Iterator[str]:
 
     for number, prompt in enumerate(rows[:SHOWN]):
         yield f"#{number} {visible(json.dumps(prompt_fields(prompt, settings), ensure_ascii=False))}\n"
-    most = len(rows) * settings.question_type().most_requests(settings, len(rows)) + MOST_CHECKS
+    most = len(rows) * settings.question_type().most_requests(settings, rows) + MOST_CHECKS
     yield (
         f"The model has no tokenizer here, so a run would send {counted(len(rows), 'prompt')} to its chat endpoint, "
         f"in at most {counted(most, 'request')}. Nothing was sent or written."

@@ -18,7 +18,7 @@ _NAME_KEY = r'\{\s*+(?:"type":\s*"function",\s*)?"name"\s*:\s*'
 _BARE_JSON = rf'\[?\s*+{_NAME_KEY}"{_NAME}",\s*"(?:parameters|arguments)"'
 _PYTHON = rf"\[\s*+{_NAME}\((?:\w+\s*=|\))"
 _MARK = re.compile(
-    r"<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function="
+    r"<tool_call>(?!\s*\[\s*\])|\[TOOL_CALLS\]|<\|python_tag\|>|<function="
     rf"|(?:\A|\bto=)functions\.(?={_NAME}(?: json| code)?\s*<\|)"
     rf"|\A\s*+(?={_BARE_JSON}|{_PYTHON})"
 )

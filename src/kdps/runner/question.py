@@ -105,7 +105,7 @@ class Question(ABC, Generic[R]):
         """How to measure the prompt. A `PromptError` makes it fail, and the others go on."""
 
     @staticmethod
-    def most_requests(settings: Any, prompts: int) -> int:
+    def most_requests(settings: Any, prompts: PromptTable) -> int:
         """How many requests a chat endpoint may get for each prompt, if it can serve the question."""
         raise NotImplementedError
 

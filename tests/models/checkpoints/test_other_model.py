@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 import kdps
 from gguf_file import write_gguf
-from llama_server import PROGRAM, started
+from llama_server import ABSENT, PROGRAM, started
 from tiny import plain_logprobs, tiny_model
 
 LONG_PROMPT = " ".join(f"cat {n}" for n in range(55))
@@ -86,7 +86,7 @@ def test_a_gguf_file_keeps_its_scaling(scaled, measure):
     )
 
 
-@pytest.mark.skipif(not PROGRAM, reason="llama-server is neither on PATH nor named by LLAMA_SERVER")
+@pytest.mark.skipif(not PROGRAM, reason=ABSENT)
 def test_llama_server_reads_that_file_alike(scaled, measure, model_folder):
     file, _ = scaled
     with started("--model", file) as url:

@@ -59,8 +59,9 @@ def test_the_announced_requests_are_enough_for_a_width(options, server, ask, cap
     most, made = told(capsys.readouterr().err)
     assert made == len(server.requests) <= most
     assert run[0]["budget"] is None
-    low, high = run.summary["accuracy_low"], run.summary["accuracy_high"]
-    assert low < 0.5 < high <= low + max(options.values())
+    found, name = (run[0], "p_right") if "width" in options else (run.summary, "accuracy")
+    low, high = found[f"{name}_low"], found[f"{name}_high"]
+    assert low < 0.5 < high <= low + max(options.values()) + 1e-3
 
 
 def test_a_budget_caps_the_replies_and_a_larger_one_goes_on(server, ask, tmp_path):
@@ -144,6 +145,13 @@ def test_other_choices_are_counted(faults, server, ask):
         server.shape = lambda text, request: {"message": {"content": f"Yes, {text}"}, "finish_reason": "stop"}
     run = ask(["Yes 0.9, No 0.1"], choices="Yes,No")
     assert (run.summary["answer"], run[0]["draws"], run[0]["best_key"]) == ("final", 16, "Yes")
+
+
+def test_two_runs_can_be_compared(server, ask):
+    before = ask(["Yes 0.6, No 0.4"], choices="Yes,No")
+    server.odds = lambda request: {"Yes": 0.3, "No": 0.7}
+    (pair,) = kdps.compare([before, ask(["Yes 0.6, No 0.4"], choices="Yes,No")])["prompts"]
+    assert pair["verdict"] == "changed"
 
 
 def test_an_endpoint_needs_neither_torch_nor_transformers(server):

@@ -21,15 +21,13 @@ from kdps.models.scoring.tables import divergence
 from kdps.models.servers.connection import Connection
 from kdps.models.tree.network import Network
 from kdps.options.groups import Runtime
-from llama_server import PROGRAM, started
+from llama_server import ABSENT, PROGRAM, started
 from tiny import BOS, plain_logprobs, tiny_model
 from toy import sampler_distribution
 
 PROMPTS = [f"the cat {n}" for n in range(8)]
 
-pytestmark = pytest.mark.skipif(
-    not PROGRAM, reason="llama-server is neither on PATH nor named by LLAMA_SERVER"
-)
+pytestmark = pytest.mark.skipif(not PROGRAM, reason=ABSENT)
 
 
 @pytest.fixture(scope="module")

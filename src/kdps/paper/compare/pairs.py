@@ -65,7 +65,7 @@ def differences(first: Manifest, other: Manifest) -> Iterator[str]:
     for name, option in first.settings.stored().items():
         if old[name] != new[name] and option.use.resume not in ("larger", "any"):
             yield f"{option.flag} is {written(new[name])}, not {written(old[name])}"
-    templates = first.fingerprint["chat_template"], other.fingerprint["chat_template"]
+    templates = first.fingerprint.get("chat_template"), other.fingerprint.get("chat_template")
     if None not in templates and templates[0] != templates[1]:
         yield "the chat template differs"
     if not _same_tokens(first, other):
@@ -89,6 +89,8 @@ def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, Result | N
 
 
 def _same_tokens(first: Manifest, other: Manifest) -> bool:
+    if first.endpoint or other.endpoint:
+        return False
     return bool(first.fingerprint["vocabulary"] == other.fingerprint["vocabulary"])
 
 

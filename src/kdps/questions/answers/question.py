@@ -97,7 +97,9 @@ class Answers(Question[OddsResult]):
         given = [Spelling("target", tokens) for tokens in bare]
         return Plan(stages, contest.max_length, _reserve(goal, contest.max_length, earlier), given=given)
 
-    most_requests = staticmethod(most_replies)
+    @staticmethod
+    def most_requests(settings: AnswersOptions, prompts: PromptTable) -> int:
+        return most_replies(settings, len(prompts))
 
     def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[OddsResult]:
         settings, row = self.settings, row_answers(self.settings, None, prompt)

@@ -1,13 +1,16 @@
 """The smallest change to a prompt that changes its answer."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import cast
 
 from kdps.cells import fold
-from kdps.errors import KdpsError, Notify
+from kdps.errors import KdpsError, Notify, PromptError
 from kdps.escaping import counted
+from kdps.grading.choices import Choice, choices_of
 from kdps.grading.interface import NO_MATCH
-from kdps.grading.rows import RowAnswers, row_answers
+from kdps.grading.rows import row_answers
 from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
 from kdps.options.groups import Thresholds
@@ -55,25 +58,32 @@ class Flip(Question[FlipResult]):
             else GreedyJudge(engine, settings, contest, prompt, row)
         )
         is_continued = not (settings.chat or settings.prefill or engine.labels)
-        catalogue = Catalogue(prompt, settings, _listing(row), is_continued=is_continued)
+        catalogue = Catalogue(prompt, settings, _listing(row.choices), is_continued=is_continued)
         trials = ModelTrials(engine, settings, judge, prompt, row.choices, catalogue)
         given = ClosedSet(engine, prompt, row.choices).given(row.right) if settings.scores_choices else []
         length = 1 if self._is_closed else contest.max_length
         return Plan(trials.stages, length, tokens=trials.own.tokens, given=given)
 
     @staticmethod
-    def most_requests(settings: FlipOptions, prompts: int) -> int:
-        return TIMES * (1 + most_tries(settings))
+    def most_requests(settings: FlipOptions, prompts: PromptTable) -> int:
+        tries, most_edits = most_tries(settings), 0
+        if _for_an_endpoint(settings).max_edits > 1:
+            return TIMES * (1 + tries)
+        for prompt in prompts:
+            with suppress(PromptError):  # That row fails later, with its reason.
+                listing = _listing(choices_of(settings, prompt.columns))
+                most_edits = max(
+                    most_edits, len(Catalogue(prompt, settings, listing, is_continued=False).edits)
+                )
+        return TIMES * (1 + min(tries, most_edits))
 
     def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[FlipResult]:
         row = row_answers(self.settings, None, prompt)
-        catalogue = Catalogue(prompt, self.settings, _listing(row), is_continued=False)
+        catalogue = Catalogue(prompt, self.settings, _listing(row.choices), is_continued=False)
         return (yield from EndpointTrials(chat, self.settings, prompt, row, catalogue).exchange())
 
     def decided_at(self, chat: Chat, prompts: PromptTable) -> Settings:
-        """Without gaps, nothing tells which edits to combine, so that has to be asked for."""
-        settings = super().decided_at(chat, prompts)
-        return settings if "max_edits" in settings.model_fields_set else settings.changed(max_edits=1)
+        return _for_an_endpoint(cast(FlipOptions, super().decided_at(chat, prompts)))
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = self.settings
@@ -119,7 +129,7 @@ class Flip(Question[FlipResult]):
         return flip_findings([result for result in results if not result.error])
 
     def legend(self) -> list[Span]:
-        return LEGEND if set(self.settings.edits) - OF_THE_LIST else []
+        return LEGEND if set(self.settings.edits) - OF_THE_LIST and not self.manifest.endpoint else []
 
     def rows(self, result: FlipResult) -> Iterator[Row]:
         return flip_rows(result)
@@ -180,8 +190,13 @@ class Flip(Question[FlipResult]):
         return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"
 
 
-def _listing(row: RowAnswers) -> Listing:
-    return Listing([each.label or "" for each in row.choices], [each.text.strip() for each in row.choices])
+def _for_an_endpoint(settings: FlipOptions) -> FlipOptions:
+    """Without gaps, nothing tells which edits to combine, so that has to be asked for."""
+    return settings if "max_edits" in settings.model_fields_set else settings.changed(max_edits=1)
+
+
+def _listing(choices: Sequence[Choice]) -> Listing:
+    return Listing([each.label or "" for each in choices], [each.text.strip() for each in choices])
 
 
 def _may_be_reworded(result: FlipResult) -> bool:

@@ -61,7 +61,7 @@ def measure_at_endpoint(
         if writer.manifest and not follows:
             _check_prompts(writer, writer.manifest, prompts, endpoint)
         if shared is None:
-            each = settings.question_type().most_requests(settings, len(prompts))
+            each = settings.question_type().most_requests(settings, prompts)
             stack.enter_context(costs_told(endpoint, len(prompts), each, notify))
             stack.callback(_leave_nothing_unless_begun, folder)
         store = stack.enter_context(closing(ReplyStore(shared or folder)))
