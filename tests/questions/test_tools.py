@@ -79,7 +79,7 @@ def test_tools_come_from_the_option_from_parquet_and_with_a_template(tmp_path, c
     expected = [plain_gap([ASK], tools=TOOLS)]
     assert gaps(["High tide?"], tools=f"@{tmp_path}/tools.json") == expected
     assert gaps([{"messages": [ASK], "tools": TOOLS[:1]}], tools=TOOLS) == expected
-    row = {"what": "tide", "tools": TOOLS, "system": "Be brief."}
+    row = {"what": "tide", "Tools": TOOLS, "SYSTEM ": "Be brief."}
     assert gaps([row], template="High {what}?") == [plain_gap([SYSTEM, ASK], tools=TOOLS)]
     assert "'system' is its system message" in capsys.readouterr().err
     rows = [{"messages": [ASK], "tools": TOOLS}, {"messages": chat("{}", content=""), "tools": None}]
@@ -118,6 +118,8 @@ def test_bfcls_files_bring_their_tools_and_answers(tmp_path):
         ({"question": [[ASK], [ASK]]}, {}, "several turns"),
         ({"messages": [ASK], "tools": TOOLS}, {"tokenizer": tiny_tokenizer(TEMPLATE)}, "ignores tools"),
         ({"messages": [ASK], "tools": TOOLS}, {"chat": False}, "Tools need a chat template"),
+        ({"messages": [ASK], "tools": "[{“name”: “tide”}]"}, {}, "'tools' is not valid JSON"),
+        ({"messages": [ASK]}, {"tools": ""}, "--tools is not valid JSON"),
         ({"messages": [ASK]}, {"tools": "tools.json"}, "write @tools.json"),
     ],
 )

@@ -75,7 +75,7 @@ def parse_tools(value: object, source: str) -> list[Tool]:
     """The tools in a list or in JSON text, each as it was written. `source` says where they are from."""
     try:
         text = value if isinstance(value, str) else json.dumps(value, default=lambda array: array.tolist())
-        tools = json.loads(text.strip() or "[]")
+        tools = json.loads(text)
     except (ValueError, RecursionError, AttributeError) as error:
         remedy = (
             f"For a file, write @{value}" if str(value).endswith(".json") else "Give a JSON list of tools"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from kdps.cells import is_missing, structured
+from kdps.cells import fold, is_missing, structured
 from kdps.errors import KdpsError
 from kdps.options.parsing import parse_tools
 from kdps.prompts.bfcl import as_json_schema
@@ -47,7 +47,11 @@ def messages_in(place: str, turns: Sequence[object]) -> Messages:
 
 def with_request(place: str, prompt: Prompt, used: Sequence[str]) -> Prompt:
     """The prompt with what its row's other columns add to a request, but for those that a template has `used`."""
-    row = {name: cell for name, cell in prompt.columns.items() if name not in used and not is_missing(cell)}
+    row = {
+        fold(name): cell
+        for name, cell in prompt.columns.items()
+        if fold(name) not in used and not is_missing(cell)
+    }
     request = cast(Request, dict(_request_fields(place, row)))
     system = row.get("system")
     if not (isinstance(system, str | list) and system and (prompt.messages or prompt.text)):
@@ -91,7 +95,7 @@ def wrapped(tool: Mapping[str, Any]) -> Mapping[str, Any]:
 def _holds_objects(cell: object) -> bool:
     value = structured(cell)
     if isinstance(value, str):  # It may be JSON that is broken.
-        return "".join(value[:40].split()).startswith('[{"')
+        return "".join(value[:40].split()).startswith(("[{", '{"type"', '{"name"'))
     if isinstance(value, Mapping):
         return "function" in value or {"name", "parameters"} <= value.keys()
     return isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value)

@@ -62,6 +62,7 @@ def to_prompts(rows: Rows, name: str, selection: Selection, notify: Notify) -> I
 
 
 def _tell_of_requests(rows: Sequence[Mapping[str, object]], used: Sequence[str], notify: Notify) -> None:
+    rows = [{fold(str(name)): cell for name, cell in row.items()} for row in rows]
     chats = [row for row in rows if "messages" in row]
     unheeded = [name for name in OF_THE_RUN if any(row.get(name) is not None for row in chats)]
     if unheeded:

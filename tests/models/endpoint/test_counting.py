@@ -150,8 +150,8 @@ def test_other_choices_are_counted(faults, server, ask):
 def test_two_runs_can_be_compared(server, ask):
     before = ask(["Yes 0.6, No 0.4"], choices="Yes,No")
     server.odds = lambda request: {"Yes": 0.3, "No": 0.7}
-    (pair,) = kdps.compare([before, ask(["Yes 0.6, No 0.4"], choices="Yes,No")])["prompts"]
-    assert pair["verdict"] == "changed"
+    (found,) = kdps.compare([before, ask(["Yes 0.6, No 0.4"], choices="Yes,No")])["comparisons"]
+    assert found["changed"] == 1
 
 
 def test_an_endpoint_needs_neither_torch_nor_transformers(server):
