@@ -141,7 +141,15 @@ def test_targets_are_names_calls_or_messages():
     hull, bath = ("tide", {"port": "Hull"}), ("tide", {"port": "Bath"})
     call = {"name": "tide", "arguments": {"port": "Hull"}}
     message = {"role": "assistant", "tool_calls": [{"function": {**call, "arguments": '{"port":"Hull"}'}}]}
-    for cell in call, json.dumps(call), str(call), [call], message:
+    for cell in (
+        call,
+        json.dumps(call),
+        str(call),
+        [call],
+        message,
+        'tide(port="Hull")',
+        {"name": "tide", "args": {"port": "Hull"}},
+    ):
         assert is_right("tool-call", cell, hull)
         assert is_right("tool", cell, bath)
         assert not is_right("tool-call", cell, bath)
@@ -153,7 +161,7 @@ def test_targets_are_names_calls_or_messages():
         assert all(is_right(name, cell) for cell in ("None", [], {"role": "assistant", "content": "Noon."}))
     assert is_right("tool-call", [call, {"name": "tide", "arguments": {"port": "Bath"}}], bath, hull)
     assert not is_right("tool-call", {"name": "f", "arguments": {"n": 1}}, ("f", {"n": True}))
-    for cell in '{"name": "tide"', {"port": "Hull"}:
+    for cell in '{"name": "tide"', {"port": "Hull"}, {"name": "tide", "argumnets": {}}:
         with pytest.raises(PromptError, match="The target"):
             tool_targets("tool-call", cell)
 

@@ -103,6 +103,8 @@ def test_bfcls_files_bring_their_tools_and_answers(tmp_path):
     options = {"tokenizer": TOKENIZER, "target": "ground_truth", "max_new_tokens": 1, "progress": False}
     run = kdps.answers(tmp_path / "b.json", MODEL, **options)
     assert (run.summary["answer"], run[0]["ground_truth"]) == ("tool-call", right)
+    rows = [{"id": "irrelevance_0", "question": [[ASK]], "function": [function]}]
+    assert kdps.answers(rows, MODEL, **options)[0]["p_right"] == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(

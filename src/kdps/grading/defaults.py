@@ -1,12 +1,12 @@
 """The rule that kdps chooses where the user gives none, and why."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from kdps.cells import lookup
-from kdps.errors import PromptError
+from kdps.cells import lookup, structured
+from kdps.errors import KdpsError, PromptError
 from kdps.grading.choices import choices_in_prompt
 from kdps.grading.final_value import as_expression
 from kdps.grading.targets import open_answers
@@ -61,6 +61,15 @@ def _rule_for_tools(prompts: Iterable[Prompt], column: str | None) -> tuple[str,
         "tool" if column is None else rule_for_tools(lookup(each.columns, column), each.tools)
         for each in with_tools
     )
+    if (
+        not rules
+        and column
+        and any(_is_a_call(lookup(each.columns, column)) for each in islice(prompts, LOOKED_AT))
+    ):
+        raise KdpsError(
+            "The targets are tool calls, but the prompts have no tools. Give --tools @FILE, or if the prompts "
+            "describe the tools in their own words, --answer tool-call."
+        )
     if rules[None] >= rules.total() / 2:
         return None
     return (
@@ -68,6 +77,10 @@ def _rule_for_tools(prompts: Iterable[Prompt], column: str | None) -> tuple[str,
         if rules["tool-call"]
         else ("tool", "the prompts have tools")
     )
+
+
+def _is_a_call(cell: object) -> bool:
+    return isinstance(structured(cell), Mapping) and rule_for_tools(cell, ()) == "tool-call"
 
 
 def _rule_for_targets(prompts: Iterable[Prompt], column: str) -> tuple[str, str]:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from kdps.cells import lookup
 from kdps.errors import PromptError
 from kdps.escaping import quoted
 from kdps.grading.rules import mistaken_targets_notice
 from kdps.grading.targets import answers_in, is_literal, lists_several
-from kdps.grading.tool_calls import NO_CALL
-from kdps.grading.tool_rules import tool_targets
-from kdps.options.parsing import function_of
+from kdps.grading.tool_rules import doubt_about
 from kdps.options.rule import TOOL_RULES
 from kdps.store.prompt_table import PromptTable
 
@@ -18,7 +17,7 @@ from kdps.store.prompt_table import PromptTable
 def open_target_notices(rule: str, prompts: PromptTable, column: str) -> Iterator[str]:
     """Notices about how the targets in `column` are read, where there are no choices."""
     if rule in TOOL_RULES:
-        yield from _about_unknown_tools(prompts, column)
+        yield from islice(_about_calls(prompts, column), 3)
         return
     notice = mistaken_targets_notice(rule, _open_targets(prompts, column))
     if notice:
@@ -34,14 +33,12 @@ def open_target_notices(rule: str, prompts: PromptTable, column: str) -> Iterato
         )
 
 
-def _about_unknown_tools(prompts: PromptTable, column: str) -> Iterator[str]:
+def _about_calls(prompts: PromptTable, column: str) -> Iterator[str]:
     for at, prompt in enumerate(prompts):
-        names = {function_of(tool)["name"] for tool in prompt.tools}
         with suppress(PromptError):  # That row fails later, with its reason.
-            unknown = set(tool_targets("tool", lookup(prompt.columns, column))) - names - {NO_CALL}
-            if names and unknown:
-                yield f"The target {quoted(min(unknown), 40)} of prompt {at} is none of its tools. Check its spelling."
-                return
+            doubt = prompt.tools and doubt_about(lookup(prompt.columns, column), prompt.tools)
+            if doubt:
+                yield f"The target of prompt {at} {doubt}. Check how it is written."
 
 
 def _open_targets(prompts: PromptTable, column: str) -> Iterator[str]:

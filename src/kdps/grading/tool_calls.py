@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 NO_CALL = "none"
+ARGUMENTS = ("arguments", "parameters", "args", "input")  # What a call may name them.
 
 _NAME = r"[\w.-]++"
 _NAME_KEY = r'\{\s*+(?:"type":\s*"function",\s*)?"name"\s*:\s*'
@@ -80,7 +81,7 @@ def call_in(value: object) -> Call:
     function = value.get("function", value) if isinstance(value, Mapping) else None
     if not (isinstance(function, Mapping) and isinstance(function.get("name"), str)):
         raise ValueError("It has no name")
-    arguments = function.get("arguments", function.get("parameters")) or {}
+    arguments = next((function[key] for key in ARGUMENTS if key in function), None) or {}
     arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
     if not isinstance(arguments, Mapping):
         raise ValueError("Its arguments are no object")

@@ -6,12 +6,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kdps.cells import structured
+from kdps.cells import lookup, structured
 from kdps.errors import PromptError
+from kdps.escaping import quoted, visible
 from kdps.grading.folding import plain
 from kdps.grading.interface import Rule
 from kdps.grading.targets import open_answers
-from kdps.grading.tool_calls import NO_CALL, Call, Untyped, call_in, calls_in, first_name, has_first_name
+from kdps.grading.tool_calls import (
+    ARGUMENTS,
+    NO_CALL,
+    Call,
+    Untyped,
+    call_in,
+    calls_in,
+    first_name,
+    has_first_name,
+)
 from kdps.options.parsing import Tool, function_of
 
 _LEFT_OUT = ""  # Among the allowed values, it says that the argument is optional.
@@ -43,6 +53,9 @@ def tool_targets(rule: str, cell: object) -> list[str]:
     value = structured(cell)
     if isinstance(value, Mapping) and ("role" in value or "tool_calls" in value):
         value = value.get("tool_calls") or []
+    if isinstance(value, str) and value.rstrip().endswith(")"):  # As kdps itself prints calls.
+        calls = calls_in(f"[{value.replace('); ', '), ')}]")
+        value = [call._asdict() for call in calls] if calls else value
     listed = [value] if isinstance(value, Mapping) else value
     if not isinstance(listed, list | tuple) or not all(isinstance(each, Mapping) for each in listed):
         if isinstance(listed, str) and listed.lstrip().startswith(("{", "[")):
@@ -60,6 +73,24 @@ def rule_for_tools(cell: object, tools: Sequence[Tool]) -> str | None:
             return "tool-call"
         if {NO_CALL, *(function_of(tool)["name"] for tool in tools)} >= set(tool_targets("tool", cell)):
             return "tool"
+    return None
+
+
+def doubt_about(cell: object, tools: Sequence[Tool]) -> str | None:
+    """Why no call of these tools is likely to meet the target, if that shows."""
+    functions = {function["name"]: function for function in map(function_of, tools)}
+    for wanted in (each for target in tool_targets("tool-call", cell) for each in _wanted_in(target)):
+        if wanted.name not in (*functions, NO_CALL):
+            return f"names {quoted(wanted.name, 40)}, which is none of its tools"
+        for name, value in {} if wanted.has_options or not wanted.arguments else wanted.arguments.items():
+            known = lookup(functions.get(wanted.name, {}), "parameters.properties")
+            if isinstance(known, Mapping) and name not in known:
+                return f"has the argument {quoted(name, 40)}, which its tool lacks"
+            kind = _type_of(wanted.name, name, tools)
+            if kind in ("string", "integer", "number", "boolean") and (kind == "string") != isinstance(
+                value, str
+            ):
+                return f"gives {quoted(name, 40)} as {visible(_written(value), 40)}, but its type is {kind}"
     return None
 
 
@@ -89,7 +120,8 @@ def _wanted_in(target: str) -> list[_Wanted]:
 def _wanted(value: Mapping[str, Any]) -> _Wanted:
     with suppress(ValueError):
         call, function = call_in(value), value.get("function", value)
-        return _Wanted(call.name, call.arguments if function.keys() & {"arguments", "parameters"} else None)
+        if function.keys() <= {"name", "id", "type", "index", *ARGUMENTS}:
+            return _Wanted(call.name, None if function.keys().isdisjoint(ARGUMENTS) else call.arguments)
     name, options = next(iter(value.items()), ("", None))
     if len(value) == 1 and _lists_options(options):
         return _Wanted(name, options, has_options=True)
@@ -147,17 +179,17 @@ def _usual(allowed: Any) -> Any:
 def _with_types(call: Call, tools: Sequence[Tool]) -> Call:
     arguments = dict(call.arguments)
     for name, value in call.arguments.items():
-        if isinstance(value, Untyped) and not _is_text(call.name, name, tools):
+        if isinstance(value, Untyped) and "string" not in _type_of(call.name, name, tools):
             with suppress(ValueError, RecursionError):
                 arguments[name] = json.loads({"True": "true", "False": "false"}.get(value, value))
     return Call(call.name, arguments)
 
 
-def _is_text(tool: str, argument: str, tools: Sequence[Tool]) -> bool:
+def _type_of(tool: str, argument: str, tools: Sequence[Tool]) -> str:
     with suppress(LookupError, TypeError):
         function = {each["name"]: each for each in map(function_of, tools)}[tool]
-        return "string" in function["parameters"]["properties"][argument]["type"]
-    return False
+        return str(function["parameters"]["properties"][argument]["type"])
+    return ""
 
 
 def _joined(calls: Sequence[_Wanted]) -> str:

@@ -9,7 +9,7 @@ from kdps.cells import fold, is_missing, lookup, root_of
 from kdps.errors import KdpsError, Notify
 from kdps.options.groups import Selection
 from kdps.options.parsing import parse_tools
-from kdps.prompts.bfcl import only_turn
+from kdps.prompts.bfcl import ANSWERS, only_turn
 from kdps.prompts.chats import OF_THE_RUN, messages_in, unwrapped, with_request
 from kdps.prompts.harness import is_sample, sample_prompt
 from kdps.prompts.limits import MOST_CHARACTERS, check_depth, check_size, too_long
@@ -227,6 +227,8 @@ def _prompt(place: str, row: object, column: str) -> Prompt:
         )
     if value and all(isinstance(turn, list) for turn in value):
         value = only_turn(place, value, columns)
+        if "irrelevance" in str(columns.get("id")):  # These have no file of answers, since no call is right.
+            columns.setdefault(ANSWERS, [])
     whole = messages_in(place, value)
     messages = without_last_reply(whole)
     return Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})

@@ -1,11 +1,13 @@
 """A run's summary in the terminal."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from kdps.cells import lookup
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
@@ -20,11 +22,11 @@ from kdps.store.records import Result
 
 def print_summary(run: Run, top: int, thresholds: Thresholds) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
-    for part in _parts(run, Summary(run, top, thresholds.epsilon), thresholds):
+    for part in _parts(run, Summary(run, top, thresholds.epsilon), top, thresholds):
         console.print(part)
 
 
-def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[RenderableType]:
+def _parts(run: Run, summary: Summary, top: int, thresholds: Thresholds) -> Iterator[RenderableType]:
     manifest = run.manifest
     yield Text.assemble((visible(manifest.model), "bold"), f"  {run.question.describe()}")
     exact, bounded, failed = (summary.statuses[status] for status in ("exact", "bounded", "error"))
@@ -64,6 +66,8 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
     if summary.correct:
         right, total = summary.correct[True], summary.correct.total()
         yield f"{run.question.being_right} for {right:,} of {total:,} ({percent(right / total)})."
+    if summary.wrong and top:
+        yield from _most_often_wrong(run, summary.wrong[:top])
     if summary.nearest:
         yield Text(f"\n{run.question.heading}", "bold")
         frame = Frame.of(run.prompts.texts)
@@ -82,6 +86,18 @@ def _parts(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Rende
             yield f"  and {failed - len(summary.failed):,} more, which `kdps export` lists."
     for advice in summary.advice():
         yield Text.assemble(("\nHint: ", "yellow"), advice)
+
+
+def _most_often_wrong(run: Run, results: Sequence[Result]) -> Iterator[RenderableType]:
+    yield Text("\nMost often wrong", "bold")
+    frame = Frame.of(run.prompts.texts)
+    for result in results:
+        prompt = run.prompts[result.index]
+        target = lookup(prompt.columns, run.settings.target or "")
+        wanted = target if isinstance(target, str) else json.dumps(target, ensure_ascii=False)
+        yield f"  #{result.index} {visible(frame.inside(prompt.text), 100)}"
+        given = "no answer" if result.best is None else quoted(result.best, 120)
+        yield Text(f"     target  {visible(wanted, 120)}\n     mostly  {given}", "dim")
 
 
 WIDEST_TIE = 0.5  # Nats.

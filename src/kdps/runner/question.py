@@ -216,6 +216,10 @@ class Question(ABC, Generic[R]):
         """What `kdps show` sorts by, to list the lowest. None leaves the result out."""
         return None if result.gap is None else (result.gap,)
 
+    def wrongness(self, result: R) -> float | None:
+        """How often the prompt is answered wrongly, if `kdps show` should list it among the worst."""
+        return None
+
     def legend(self) -> Sequence[Span]:
         """What the styles in `rows` mean."""
         return ()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from kdps.runner.run import Run
 
 QUANTILES = {"min": 0.0, "10%": 0.1, "25%": 0.25, "median": 0.5, "75%": 0.75, "90%": 0.9, "max": 1.0}
-FAILURES_KEPT = 5
+FAILURES_KEPT = WRONG_KEPT = 5
 MOST_ROUGH = 0.1  # With a larger share of rough gaps, their quantiles would mostly show noise.
 
 
@@ -36,6 +36,7 @@ class Summary:
         self.best_proven = 0  # Of the bounded.
         self.nodes = 0
         self.failed: list[Result] = []
+        self.wrong: list[Result] = []  # The worst first.
         self.strata: Counter[str | None] = Counter()
         self.correct: Counter[bool] = Counter()
         self._hints: Counter[Hint] = Counter()
@@ -69,6 +70,11 @@ class Summary:
             self.strata[stratum_of(result, self.epsilon, self._manifest)] += 1
         if result.correct is not None:
             self.correct[result.correct] += 1
+        if self._question.wrongness(result) is not None:
+            worst = [*self.wrong, result]
+            self.wrong = heapq.nlargest(
+                WRONG_KEPT, worst, key=lambda each: self._question.wrongness(each) or 0.0
+            )
         if result.gap is not None:
             self._gaps.append(result.gap)
             self._rough += not self._question.has_firm_gap(result)

@@ -56,13 +56,16 @@ class Prompt:
     def tools(self) -> list[Tool]:
         return self.request.get("tools", [])
 
+    @property
+    def has_system(self) -> bool:
+        return bool(self.messages and self.messages[0]["role"] in ("system", "developer"))
+
     def conversation(self, system: str | None = None) -> Messages:
         """Its turns, after that `system` message unless it has its own."""
         turns = self.messages or [{"role": "user", "content": self.text}]
         if not any(turn["content"].strip() for turn in turns):
             raise PromptError("The prompt is empty. Fill it in or remove it.")
-        has_own = system is None or turns[0]["role"] in ("system", "developer")
-        return turns if has_own else [{"role": "system", "content": system or ""}, *turns]
+        return turns if system is None or self.has_system else [{"role": "system", "content": system}, *turns]
 
     def with_tools(self, tools: list[Tool]) -> "Prompt":
         """The prompt with other tools, and so without its thought."""

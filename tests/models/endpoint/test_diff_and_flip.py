@@ -45,6 +45,12 @@ def test_a_gate_on_a_changed_prompt(server, gate, tmp_path, capsys):
     assert "chat endpoint" in (tmp_path / "report.html").read_text()
 
 
+def test_a_system_message_that_no_row_would_get_is_refused(server):
+    with pytest.raises(kdps.KdpsError, match="would change nothing"):
+        kdps.diff([{"prompt": "x", "system": "Own"}], "served", {"system": "New"}, server=server.url)
+    assert not server.requests
+
+
 def test_only_an_unfinished_comparison_reuses_replies(server, gate, tmp_path):
     server.odds = by_system(old=0.8, new=0.8)
     server.trouble = lambda request: error("No credit", 402) if len(server.asked) > 90 else None

@@ -1,6 +1,8 @@
 """What real endpoints do wrong or differently, each with its right treatment."""
 
+import contextlib
 import json
+import re
 import time
 
 import pytest
@@ -48,7 +50,7 @@ def test_passing_failures_change_no_number(server, ask, pauses, monkeypatch, cap
     server.trouble = trouble
     assert list(ask(ROWS, target="city", batch_size=1)) == expected
     assert pauses[0] == 7
-    assert "7 more that failed" in capsys.readouterr().err
+    assert "7 more that got no usable reply" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("trouble", [error("Too long"), error("Oops", 500), (200, {"choices": []})])
@@ -69,6 +71,58 @@ def test_an_endpoint_that_goes_down_stops_the_run(server, ask):
     server.trouble = lambda request: error("Quota exceeded", 429) if server.asked else None
     with pytest.raises(kdps.KdpsError, match=r"failed 6 times.*Quota exceeded.*same command resumes"):
         ask(ROWS)
+
+
+def test_a_spent_quota_is_not_waited_for(server, ask, pauses):
+    server.trouble = lambda request: (429, {"error": {"message": "Top up", "code": "insufficient_quota"}})
+    with pytest.raises(kdps.KdpsError, match="asks for payment"):
+        ask(ROWS)
+    assert not pauses
+
+
+def test_requests_under_way_at_ctrl_c_are_kept(server, ask, tmp_path):
+    server.trouble = lambda request: None if "#0" in str(request) or is_check(request) else time.sleep(0.3)
+
+    def interrupt(text, row):
+        if not interrupted:
+            interrupted.append(True)
+            raise KeyboardInterrupt
+
+    for _ in range(2):
+        interrupted = list(server.asked)
+        with contextlib.suppress(KeyboardInterrupt):
+            ask(ROWS, answer=interrupt, out=tmp_path)
+    assert len(kdps.load(tmp_path)) == len(server.asked) == 3
+
+
+def test_wrong_prompts_and_doubtful_targets_are_shown(server, cli, tmp_path):
+    call = {"name": "tide", "arguments": '{"days": 2}'}
+    server.shape = lambda text, request: choice(
+        content=text, tool_calls=[{"function": call}] * ("tools" in request)
+    )
+    tools = [{"name": "tide", "parameters": {"properties": {"days": {"type": "integer"}}}}]
+    rights = [
+        "tide(days=2)",
+        {"name": "tide", "args": {"days": "2"}},
+        {"name": "tide", "arguments": {"dais": 2}},
+    ]
+    rows = [{"prompt": f"Ask {at}", "right": right} for at, right in enumerate(rights)]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    command = (
+        "answers",
+        tmp_path / "rows.json",
+        "--model",
+        "served",
+        "--server",
+        server.url,
+        "--target",
+        "right",
+    )
+    code, _, errors = cli(*command, "--out", tmp_path / "run")
+    assert (code, "the prompts have no tools" in errors, server.asked) == (2, True, [])
+    _, output, errors = cli(*command, "--tools", json.dumps(tools), "--out", tmp_path / "run")
+    assert re.findall(r"prompt (\d) (gives|has)", errors) == [("1", "gives"), ("2", "has")]
+    assert re.findall(r"#(\d) Ask.*\n +target", output.partition("Most often wrong")[2]) == ["1", "2"]
 
 
 def test_a_filtered_reply_has_no_answer_and_a_thought_is_not_read(server, ask):

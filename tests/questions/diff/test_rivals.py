@@ -137,9 +137,9 @@ def test_an_edited_file_is_measured_again_and_its_words_are_shown_as_text(cli, c
 
 
 def test_a_change_that_the_rows_override_or_misalign_is_named(chat_folder):
-    chats = [[{"role": "system", "content": OLD}, {"role": "user", "content": "cat"}]]
+    chats = [[{"role": "system", "content": OLD}, {"role": "user", "content": "cat"}], "dog"]
     (rival,) = kdps.diff(chats, chat_folder, {"system": NEW}, **QUICK)["comparisons"]
-    assert "For 1 of 1 prompt the change leaves the prompt as it was" in rival["warnings"][0]
+    assert "For 1 of 2 prompts the change leaves the prompt as it was" in rival["warnings"][0]
     other = [{"prompt": "a", "right": "dog"}] * 3
     (rival,) = kdps.diff(ROWS, chat_folder, {"prompts": other}, target="right", **QUICK)["comparisons"]
     assert "another target for 3 prompts" in rival["warnings"][0]

@@ -119,7 +119,7 @@ class Connection:
                     ) from None
             else:
                 self._reached = True
-                if response.status_code not in _PASSING:
+                if response.status_code not in _PASSING or _is_unpaid(response):
                     return self._accepted(response)
                 trouble, asked = f"{response.status_code}: {self.reason(response)}", _retry_after(response)
                 is_limited = response.status_code == 429
@@ -161,7 +161,7 @@ class Connection:
             if self._key_env is None:
                 remedy = f"With several servers, name each one's variable, as in NAME,server=URL,key_env={KEY_VARIABLE}"
             raise KdpsError(f"{self.url} {cause}. {remedy}.")
-        if response.status_code == 402:
+        if _is_unpaid(response):
             raise KdpsError(f"{self.url} asks for payment ({self.reason(response)}). {_RESUME}")
         if not response.is_success:
             raise RejectionError(self.url, response.status_code, self.reason(response))
@@ -193,6 +193,12 @@ def _parsed(url: str) -> httpx.URL:
         if address.scheme in ("http", "https") and address.host and (address.port or 0) < 2**16:
             return address
     raise KdpsError("--server must be a URL such as http://localhost:8000.")
+
+
+def _is_unpaid(response: httpx.Response) -> bool:
+    return response.status_code == 402 or (
+        response.status_code == 429 and "insufficient_quota" in response.text
+    )
 
 
 def _retry_after(response: httpx.Response) -> float | None:

@@ -213,7 +213,10 @@ class Answers(Question[OddsResult]):
         return odds_rows(result, self.settings.threshold)
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
-        return odds_hints(result, self.settings)
+        return odds_hints(result, self.settings, self.manifest.endpoint)
+
+    def wrongness(self, result: OddsResult) -> float | None:
+        return 1 - (result.p_right or 0.0) if result.correct is False else None
 
     @property
     def _most_replies(self) -> int:

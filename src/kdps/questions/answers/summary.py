@@ -11,6 +11,7 @@ from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.report.numbers import as_written, percent
 from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT
 from kdps.runner.question import OVER_HALF, Hint, Row
+from kdps.store.manifest import EndpointFacts
 from kdps.theory.means import NEGLIGIBLE
 
 ANSWERS_SHOWN = 4
@@ -112,7 +113,10 @@ def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[st
         yield f"{percent(cut_off)} of the replies are cut off by the token limit, and judged by their text so far."
 
 
-def odds_hints(result: OddsResult, settings: AnswersOptions) -> Iterator[Hint]:
+def odds_hints(
+    result: OddsResult, settings: AnswersOptions, endpoint: EndpointFacts | None
+) -> Iterator[Hint]:
+    is_unread = _unanswered(result.no_answer, result.cut_off, settings) > OVER_HALF
     if (result.cut_off or 0) > MUCH_CUT_OFF and settings.whole_replies:
         yield Hint(
             f"over {percent(MUCH_CUT_OFF, 0)} of the replies don't end within the default limit, so they have no "
@@ -127,7 +131,7 @@ def odds_hints(result: OddsResult, settings: AnswersOptions) -> Iterator[Hint]:
         )
     if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
         yield LOW_MASS_HINT
-    elif not settings.scores_choices and _unanswered(result.no_answer, result.cut_off, settings) > OVER_HALF:
+    elif is_unread and not (settings.scores_choices or (endpoint and endpoint["filtered"])):
         yield Hint("most responses have no answer under --answer. Check the rule, and --max-new-tokens.")
     scores = {score for score in result.choice_logprobs or () if math.exp(score) > 0}
     if settings.rule == "normalized" and len(result.answers or ()) < len(scores):
@@ -136,7 +140,8 @@ def odds_hints(result: OddsResult, settings: AnswersOptions) -> Iterator[Hint]:
             "To keep them apart, give --answer '(?s).+'.",
             0,
         )
-    if result.budget is None and settings.own_width is None and is_wide(result):
+    can_draw_more = result.budget is None and not (endpoint and endpoint["repeats"])
+    if can_draw_more and settings.own_width is None and is_wide(result):
         enough = "That is enough for the mean. " if settings.aim else ""
         yield Hint(
             f"the prompt's own odds rest on only a few draws. {enough}To sharpen them, run again with --width 0.2.",

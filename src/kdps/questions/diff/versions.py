@@ -11,6 +11,7 @@ from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted
 from kdps.grading.defaults import with_default_rule
 from kdps.options.groups import KEY_VARIABLE
+from kdps.options.parsing import parse_tools
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
 from kdps.questions.asking import Prompts, as_shown, read_for
 from kdps.questions.diff.options import DiffOptions, GreedyRun
@@ -113,6 +114,11 @@ def versions_of(
             own_spec = own_spec.with_settings(
                 own_spec.settings.changed(lists_choices=spec.settings.lists_choices)
             )
+        if own.system != options.system and all(row.has_system for row in own_rows):
+            raise KdpsError(
+                f"Every row has a system message of its own, so {rival_name} would change nothing. Take it out of "
+                "the rows and give it as --system, or give the changed rows as prompts=FILE."
+            )
         versions.append(Version(rival_name, own_spec, own, own_rows, changes))
     return versions
 
@@ -124,17 +130,15 @@ def _with(first: Described, options: dict[str, Any]) -> Described:
 
 
 def _changes(after: Mapping[str, object], before: Mapping[str, object]) -> list[ChangedOption]:
-    def text(value: object) -> str | None:
-        if (
-            isinstance(value, list)
-            and value
-            and all(isinstance(each, dict) and "function" in each for each in value)
-        ):
-            return json.dumps(value, ensure_ascii=False, default=str)
+    def text(key: str, value: object) -> str | None:
+        if key == "tools" and value is not None:  # So that only changed words stand out, and no layout.
+            return json.dumps(parse_tools(value, "tools"), ensure_ascii=False)
         is_plain = isinstance(value, str | int | float | os.PathLike)
         return None if value is None else str(value) if is_plain else name_of(value)
 
-    return [ChangedOption(option=key, before=text(before[key]), after=text(after[key])) for key in after]
+    return [
+        ChangedOption(option=key, before=text(key, before[key]), after=text(key, after[key])) for key in after
+    ]
 
 
 def _paired(own: PromptTable, first: PromptTable, name: str) -> PromptTable:

@@ -8,6 +8,8 @@ from kdps.escaping import counted
 from kdps.models.endpoint.checks import MOST_CHECKS
 from kdps.models.endpoint.client import Endpoint
 
+GREEDY_ONLY = 3  # Requests for a prompt, which no budget lowers.
+
 
 @contextmanager
 def costs_told(endpoint: Endpoint, prompts: int, each: int, notify: Notify) -> Iterator[None]:
@@ -16,7 +18,9 @@ def costs_told(endpoint: Endpoint, prompts: int, each: int, notify: Notify) -> I
     sent, subject = connection.posts, f"{endpoint.name} at {connection.url}"
     notify(
         f"At most {counted(prompts * each + MOST_CHECKS, 'request')} will go to {subject}: up to {each:,} for each "
-        f"prompt, and {MOST_CHECKS} for checks. Any that fail are sent again. --budget lowers the first number."
+        f"prompt, and {MOST_CHECKS} for checks. Any that fail are sent again."
+        + " --budget lowers the first number."
+        * (each > GREEDY_ONLY)
     )
     try:
         yield
@@ -27,7 +31,7 @@ def costs_told(endpoint: Endpoint, prompts: int, each: int, notify: Notify) -> I
             notify(
                 f"Made {counted(spent['requests'], 'request')} to {subject}, with {spent['prompt_tokens']:,} prompt "
                 f"tokens and {spent['completion_tokens']:,} completion tokens"
-                + (f", and {failed:,} more that failed or were turned down." if failed else ".")
+                + (f", and {failed:,} more that got no usable reply." if failed else ".")
             )
         elif not failed:
             notify(f"Made 0 requests to {subject}.")

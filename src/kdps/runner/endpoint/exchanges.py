@@ -8,7 +8,8 @@ from multiprocessing.pool import ThreadPool
 from queue import SimpleQueue
 from typing import Generic, TypeAlias, TypeVar
 
-from kdps.errors import KdpsError, PromptError
+from kdps.errors import Notify, PromptError
+from kdps.escaping import counted
 from kdps.models.endpoint.chat import Chat, Order
 
 R = TypeVar("R")
@@ -31,42 +32,48 @@ class _Job(Generic[R]):
 class Exchanges(Generic[R]):
     """Only requests are made in other threads. More are kept under way for as long as the server shows no strain."""
 
-    def __init__(self, chat: Chat, width: int | None) -> None:
+    def __init__(self, chat: Chat, width: int | None, notify: Notify) -> None:
         self._chat, self._connection = chat, chat.account.endpoint.connection
         self._width, self._most = float(width or FIRST_WIDTH), width or MOST_WIDTH
         self._strains, self._was_strained = self._connection.strains, False
         self._waiting: deque[tuple[_Job[R], Order, range]] = deque()
         self._done: SimpleQueue[tuple[_Job[R], int, float, BaseException | None]] = SimpleQueue()
         self._finished: list[tuple[int, R | PromptError]] = []
+        self._pool, self._under_way, self._notify = ThreadPool(self._most), 0, notify
+
+    def close(self) -> None:
+        """Wait for the requests under way, which have been paid for."""
+        try:
+            if self._under_way:
+                self._notify(
+                    f"Waiting for {counted(self._under_way, 'request')} under way. Ctrl-C drops them."
+                )
+            self._pool.close()
+            self._pool.join()
+        finally:
+            self._pool.terminate()
 
     def run(
         self, exchanges: Iterable[tuple[int, Exchange[R]]]
     ) -> Iterator[tuple[int, list[tuple[int, R | PromptError]]]]:
         """Yield, as it goes, how many replies have come, and the prompts that have ended."""
-        upcoming, under_way = iter(exchanges), 0
-        with ThreadPool(self._most) as pool:
-            try:
-                while True:
-                    arrived = 0
-                    if under_way < int(self._width) and self._waiting:
-                        job, order, numbers = self._waiting.popleft()
-                        if not job.has_failed:
-                            pool.apply_async(self._fetch, (job, order, numbers))
-                            under_way += 1
-                    elif under_way < int(self._width) and (ahead := next(upcoming, None)):
-                        self._advance(_Job(*ahead))
-                    elif under_way:
-                        under_way -= 1
-                        arrived = self._receive()
-                    else:
-                        return
-                    if arrived or self._finished:
-                        finished, self._finished = self._finished, []
-                        yield arrived, finished
-            except KdpsError:  # What is under way has been paid for.
-                pool.close()
-                pool.join()
-                raise
+        upcoming = iter(exchanges)
+        while True:
+            arrived, has_room = 0, self._under_way < int(self._width)
+            if has_room and self._waiting:
+                job, order, numbers = self._waiting.popleft()
+                if not job.has_failed:
+                    self._pool.apply_async(self._fetch, (job, order, numbers))
+                    self._under_way += 1
+            elif has_room and (ahead := next(upcoming, None)):
+                self._advance(_Job(*ahead))
+            elif self._under_way:
+                arrived = self._receive()
+            else:
+                return
+            if arrived or self._finished:
+                finished, self._finished = self._finished, []
+                yield arrived, finished
 
     def _fetch(self, job: _Job[R], order: Order, numbers: range) -> None:
         started, failure = time.monotonic(), None
@@ -78,6 +85,7 @@ class Exchanges(Generic[R]):
 
     def _receive(self) -> int:
         job, count, seconds, failure = self._done.get()
+        self._under_way -= 1
         self._chat.account.save()
         if failure and not isinstance(failure, PromptError):
             raise failure

@@ -10,6 +10,7 @@ from kdps.errors import Notify, PromptError
 from kdps.models.endpoint.account import Account
 from kdps.models.endpoint.chat import Chat
 from kdps.models.endpoint.client import Endpoint
+from kdps.models.endpoint.requests import sampler_values
 from kdps.options.groups import Sampling
 from kdps.options.sampler_words import ENDPOINT, values_in_words
 from kdps.options.settings import Settings
@@ -17,8 +18,8 @@ from kdps.runner.backlog import Backlog, Observer
 from kdps.runner.endpoint.costs import costs_told
 from kdps.runner.endpoint.exchanges import Exchanges
 from kdps.runner.pipeline import decided, settings_for
-from kdps.runner.question import question_of
-from kdps.store.manifest import MANIFEST, EndpointFacts, Manifest
+from kdps.runner.question import Question, question_of
+from kdps.store.manifest import MANIFEST, EndpointFacts, Fingerprint, Manifest
 from kdps.store.parts import PROMPTS
 from kdps.store.prompt_table import PromptTable
 from kdps.store.reader import prompts_in
@@ -59,7 +60,8 @@ def measure_at_endpoint(
     settings = settings_for(prompts, settings, notify)
     with writing_run(folder, type(settings)) as writer, ExitStack() as stack:
         if writer.manifest and not follows:
-            _check_prompts(writer, writer.manifest, prompts, endpoint)
+            writer.manifest.check_model(folder, _fingerprint(endpoint, settings))
+            _check_prompts(writer, writer.manifest, prompts)
         if shared is None:
             each = settings.question_type().most_requests(settings, prompts)
             stack.enter_context(costs_told(endpoint, len(prompts), each, notify))
@@ -74,12 +76,12 @@ def measure_at_endpoint(
         writer.discard()
         writer.begin(manifest, prompts)
         stack.callback(lambda: replace(manifest, endpoint=_facts(chat)).write(folder))
-        _measure(chat, manifest, Backlog(prompts, question_of(manifest), writer, observer))
+        with closing(Exchanges[Result](chat, settings.batch_size, notify)) as exchanges:
+            question = question_of(manifest)
+            _measure(chat, question, exchanges, Backlog(prompts, question, writer, observer))
 
 
-def _measure(chat: Chat, manifest: Manifest, backlog: Backlog) -> None:
-    question = question_of(manifest)
-    exchanges: Exchanges[Result] = Exchanges(chat, manifest.settings.batch_size)
+def _measure(chat: Chat, question: Question[Result], exchanges: Exchanges[Result], backlog: Backlog) -> None:
     while True:
         for replies, ended in exchanges.run((at, question.exchange(chat, prompt)) for at, prompt in backlog):
             results = (
@@ -98,7 +100,7 @@ def _manifest(chat: Chat, prompts: PromptTable, created: datetime, notify: Notif
         settings=settings.changed(sampler_origin=values_in_words(chat.sampler)),
         prompt_count=len(prompts),
         prompt_digest=digest(prompts, settings.deciding_columns(prompts.column_names)),
-        fingerprint={**endpoint.fingerprint, "sampler": values_in_words(chat.sampler)},
+        fingerprint=_fingerprint(endpoint, settings),
         server=ENDPOINT,
         tolerance=TOLERANCE,
         device="server",
@@ -115,6 +117,10 @@ def _manifest(chat: Chat, prompts: PromptTable, created: datetime, notify: Notif
 def _leave_nothing_unless_begun(folder: Path) -> None:
     if not (folder / MANIFEST).exists():
         remove_replies(folder)
+
+
+def _fingerprint(endpoint: Endpoint, settings: Settings) -> Fingerprint:
+    return {**endpoint.fingerprint, "sampler": values_in_words(sampler_values(settings, endpoint.owner))}
 
 
 def _facts(chat: Chat) -> EndpointFacts:
@@ -134,9 +140,8 @@ def _after(old: Manifest | None) -> datetime:
     return max(now, datetime.fromisoformat(old.created) + timedelta(seconds=1)) if old else now
 
 
-def _check_prompts(writer: RunWriter, old: Manifest, prompts: PromptTable, endpoint: Endpoint) -> None:
-    """Refuse another model or other prompts, before anything is paid for. Their targets may differ."""
-    old.check_model(writer.folder, {"sampler": old.fingerprint.get("sampler"), **endpoint.fingerprint})
+def _check_prompts(writer: RunWriter, old: Manifest, prompts: PromptTable) -> None:
+    """Refuse other prompts. Their targets may differ."""
     if (writer.folder / PROMPTS).exists() and digest(prompts_in(writer.folder), ()) != digest(prompts, ()):
         old.check_request(writer.folder, old.settings, "")
 
@@ -144,4 +149,3 @@ def _check_prompts(writer: RunWriter, old: Manifest, prompts: PromptTable, endpo
 def _check_settings(writer: RunWriter, old: Manifest, new: Manifest) -> None:
     reading = {name: value for name, value in old.settings if name in _OF_THE_READING}
     old.check_request(writer.folder, new.settings.changed(**reading), old.prompt_digest)
-    old.check_model(writer.folder, new.fingerprint)

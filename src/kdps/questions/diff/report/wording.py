@@ -11,7 +11,7 @@ from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, Odds
 from kdps.report.numbers import percent
 
 EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
-NOISE = "The noise floor compares the first model with itself, to show what rounding alone does."
+NOISE = "The noise floor compares the first model with itself, to show what differs without any change."
 
 
 class Grid(NamedTuple):

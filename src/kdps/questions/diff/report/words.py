@@ -37,7 +37,7 @@ def changed_words(before: str, after: str) -> Iterator[Piece]:
 def pieces_of(change: ChangedOption) -> list[Piece]:
     """An option's two values. Only texts are compared word by word."""
     before, after = change["before"] or "", change["after"] or ""
-    if change["option"] in ("system", "template", "prefill") or before == after:
+    if change["option"] in ("system", "template", "tools", "prefill") or before == after:
         return list(changed_words(before, after))
     return [Piece("removed", before or "unset"), Piece("added", after or "unset")]
 
