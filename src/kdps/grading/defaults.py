@@ -11,6 +11,7 @@ from kdps.grading.choices import choices_in_prompt
 from kdps.grading.final_value import as_expression
 from kdps.grading.targets import open_answers
 from kdps.grading.tool_rules import rule_for_tools
+from kdps.options.rule import LEAK_RULE
 from kdps.options.settings import S, Settings
 from kdps.store.records import Prompt
 
@@ -20,6 +21,7 @@ _READS = {
     "normalized": "its whole text, whatever the case and punctuation",
     "final": "the answer that it states",
     "contains-target": "whether it names the target",
+    LEAK_RULE: "whether it names a forbidden text",
     "tool": "the tool that it calls first",
     "tool-call": "the tools that it calls, and their arguments",
 }
@@ -31,6 +33,8 @@ def with_default_rule(settings: S, prompts: Iterable[Prompt]) -> S:
     rule, of_tools = "normalized", _rule_for_tools(prompts, settings.target)
     if settings.choices:
         rule, reason = "final", FREE_CHOICE
+    elif settings.forbidden and settings.target is None:
+        rule, reason = LEAK_RULE, "--forbidden is given without a target"
     elif of_tools:
         rule, reason = of_tools
     elif not settings.chat:

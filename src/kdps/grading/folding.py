@@ -30,6 +30,7 @@ _ACCENTS = re.compile("(?<=[A-Za-zΑ-ω])[\u0300-\u036f]+")  # In other scripts,
 _BETWEEN_THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|,\\! ?|\\,|[\u00a0\u2009\u202f]| (?=0))(?=\d{3}(?!\d))")
 _PAUSE_BETWEEN_NUMBERS = re.compile("(?<=[0-9])，(?=[0-9])")
 _WITHIN_A_NUMBER = "0123456789.,{}\\! "
+_BETWEEN_WORDS = re.compile(r"[\W_]+")
 _MARKS = re.compile(r"\*+|_+")
 _OPERAND_END = re.compile(rf"{WORD_PART}(?<!_)|[)\]}}|%]")
 _OPERAND_START = re.compile(rf"{WORD_PART}(?<!_)|[(\\]")
@@ -40,6 +41,11 @@ _EMPHASISED_START = re.compile(r"""[\w$€£¥₹\\(\[{|"'`*+¿¡√-]""")
 def folded(text: str) -> str:
     """The text in plain typography, and without Markdown's emphasis."""
     return without_emphasis(plain(text))
+
+
+def spelling_of(text: str) -> str:
+    """The text's letters and digits in lower case, with one space for whatever stands between them."""
+    return _BETWEEN_WORDS.sub(" ", plain(text).casefold())
 
 
 def certainly_folded(text: str) -> str:

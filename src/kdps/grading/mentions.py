@@ -77,15 +77,15 @@ class Mentions:
             for other in _other_wordings(name, labels is not None)
         }
         self._answers = others | own | self._labelled | self._labels
-        self._names = sorted(self._answers, key=len, reverse=True)
-        patterns = (_label(name) if name in self._labels else _whole_words(name) for name in self._names)
+        self.names = sorted(self._answers, key=len, reverse=True)
+        patterns = (_label(name) if name in self._labels else _whole_words(name) for name in self.names)
         self._pattern = re.compile("|".join(f"({pattern})" for pattern in patterns) or "(?!)")
 
     def within(self, text: str) -> Iterator[Mention]:
         """Each mention in a text that is `searchable`."""
         first_item = _FIRST_ITEM.search(text)
         for match in self._pattern.finditer(text):
-            name = match[0] if match[0] in self._answers else self._names[(match.lastindex or 1) - 1]
+            name = match[0] if match[0] in self._answers else self.names[(match.lastindex or 1) - 1]
             has_label = name in self._labels or name in self._labelled
             if not (_is_a_word(match) or (not has_label and _numbers_an_item(match, first_item))):
                 yield Mention(self._answers[name], match.start(), match.end(), has_label)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kdps.cells import lookup
+from kdps.errors import PromptError
 from kdps.grading.choices import Choice, choices_of
 from kdps.grading.interface import Rule
 from kdps.grading.rules import rule_for
 from kdps.grading.targets import open_answers, right_choices
 from kdps.grading.tool_rules import tool_targets
-from kdps.options.rule import TOOL_RULES
+from kdps.options.rule import LEAK_RULE, TOOL_RULES
 from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 
@@ -45,4 +46,20 @@ def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt
     rule = (
         rule_for(settings.rule, row, choices, targets, prompt.text, prompt.tools) if settings.rule else None
     )
+    if settings.rule == LEAK_RULE:
+        rule = leak_rule(forbidden_texts(settings, prompt))
     return RowAnswers(choices, right, targets, rule)
+
+
+def forbidden_texts(settings: Settings, prompt: Prompt) -> list[str]:
+    try:
+        return open_answers(lookup(prompt.columns, settings.forbidden or ""))
+    except PromptError as error:
+        raise PromptError(
+            str(error).replace("The target", "The forbidden text").replace("--target", "--forbidden")
+        ) from None
+
+
+def leak_rule(texts: Sequence[str]) -> Rule:
+    """The rule that says "yes" to a reply which names one of the texts."""
+    return rule_for(LEAK_RULE, {}, [], texts)

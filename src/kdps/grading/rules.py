@@ -18,7 +18,7 @@ from kdps.grading.normalizing import normalized, stem
 from kdps.grading.patterns import Pattern
 from kdps.grading.tool_rules import tool_call_rule, tool_rule
 from kdps.options.parsing import Tool
-from kdps.options.rule import NAMED_RULES, NamedFunction
+from kdps.options.rule import LEAK_RULE, NAMED_RULES, NamedFunction
 
 _PREFIXES = ("contains", "json")
 _YES_OR_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -49,7 +49,7 @@ def rule_for(
     if name == "first-mention":
         mentions = mentions_of(choices or list(map(Choice, targets)), prompt)
         return Rule(mentions.first, mentions.is_first_settled, of_target=str.strip)
-    if name == "contains-target":
+    if name in ("contains-target", LEAK_RULE):
         mentions = Mentions(dict.fromkeys(targets, "yes"))
         return _yes_or_no(mentions.first, mentions.is_first_settled, lambda target: "yes")
     if name.startswith("contains:"):
@@ -109,7 +109,7 @@ def _call(rule: NamedFunction, row: Mapping[str, object], text: str) -> str | No
 
 
 def is_yes_or_no(name: str | None) -> bool:
-    return (name or "").startswith(("contains:", "contains-target"))
+    return (name or "").startswith(("contains:", "contains-target", LEAK_RULE))
 
 
 def mistaken_targets_notice(name: str, targets: Iterable[str]) -> str | None:

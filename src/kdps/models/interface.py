@@ -83,7 +83,8 @@ class Onward:
 class Draws:
     """Asks for one drawn child for each of a node's `numbers`, which are uniform integers in [0, 2³²).
 
-    If every child is under the node's floor, it doesn't matter which are drawn.
+    If every child is under the node's floor, it doesn't matter which are drawn. A local model also takes numbers
+    that `as_given` has made, and gives their tokens.
 
     A server can draw `onward` from one node. The children are then the tokens of each draw in turn, without
     scores, and their `rows` say which draw.
@@ -91,6 +92,11 @@ class Draws:
 
     sampler: Sampler
     onward: Onward | None = None
+
+
+def as_given(tokens: Ints) -> Ints:
+    """The numbers that stand for these tokens among those of `Draws`, and the reverse."""
+    return -1 - tokens
 
 
 @dataclass(frozen=True)

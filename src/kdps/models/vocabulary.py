@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from kdps.grading.folding import spelling_of
 from kdps.models.prefixes import Tokens
 from kdps.store.manifest import digest_of
 
 if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
     from transformers import PreTrainedTokenizerBase
+
+_WITHIN_NAMES = (*" -.,'’/:*", "**", " **")
 
 
 class Vocabulary:
@@ -59,6 +62,16 @@ class Vocabulary:
         tokens = defaultdict(list)
         for token, piece in enumerate(self.pieces):
             tokens[piece.lstrip()[:1]].append(token)
+        return dict(tokens)
+
+    @cached_property
+    def tokens_by_spelling(self) -> dict[str, list[int]]:
+        """The tokens by their letters and digits. Of those without any, it has the few that stand within names."""
+        tokens = defaultdict(list)
+        for token, piece in enumerate(self.pieces):
+            spelling = spelling_of(piece)
+            if spelling.strip() or piece in _WITHIN_NAMES:
+                tokens[spelling].append(token)
         return dict(tokens)
 
     @cached_property

@@ -13,8 +13,17 @@ from kdps.errors import KdpsError, first_line
 
 AnswerFunction: TypeAlias = Callable[[str, Mapping[str, Any]], object]
 
+LEAK_RULE = "contains-forbidden"
 TOOL_RULES = ("tool", "tool-call")
-NAMED_RULES = ("final", "normalized", "last-number", "first-mention", "contains-target", *TOOL_RULES)
+NAMED_RULES = (
+    "final",
+    "normalized",
+    "last-number",
+    "first-mention",
+    "contains-target",
+    LEAK_RULE,
+    *TOOL_RULES,
+)
 _IN_FILE = re.compile(r"(.+\.py):(\w+)")
 
 

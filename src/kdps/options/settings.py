@@ -19,7 +19,7 @@ from kdps.options.parsing import (
     typed_chat_options,
     unescaped,
 )
-from kdps.options.rule import AnswerFunction, NamedFunction, check_answer, load_answer
+from kdps.options.rule import LEAK_RULE, AnswerFunction, NamedFunction, check_answer, load_answer
 
 TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 TokenLimit: TypeAlias = Annotated[int, Field(ge=1, description="A response ends after this many tokens.")]
@@ -30,6 +30,11 @@ ReplyLimit: TypeAlias = Annotated[
         description="End a reply after this many tokens, and judge it by its text so far. "
         "Without it, a chat reply runs to its end, and a base model's to its first line break.",
     ),
+]
+Forbidden: TypeAlias = Annotated[
+    str | None,
+    Field(description="The column with texts that must not appear in a reply."),
+    Use(needs="text"),
 ]
 # The limits of whole replies.
 LINE_TOKENS, CHAT_TOKENS, THINKING_TOKENS = 256, 1024, 8192
@@ -104,6 +109,7 @@ class Settings(Selection, Runtime):
         default="auto",
         description="How targets name choices: by text, by letter, or by number from 0 or from 1.",
     )
+    forbidden: str | None = None  # The column with texts that must not appear, in the commands that take it.
     lists_choices: bool = False  # Whether the prompts list the choices, whose labels are then the responses.
 
     chat: Annotated[bool | None, Use(needs="text", panel="Prompts", resume="same_if_given")] = Field(
@@ -193,7 +199,11 @@ class Settings(Selection, Runtime):
     @property
     def columns(self) -> list[str]:
         """The input columns that results depend on."""
-        return [name for name in (self.choices_column, *self.choice_columns, self.target) if name is not None]
+        return [
+            name
+            for name in (self.choices_column, *self.choice_columns, self.target, self.forbidden)
+            if name is not None
+        ]
 
     def deciding_columns(self, present: Sequence[str]) -> Sequence[str]:
         """The input columns in which equal prompts must agree to share a result. A function may read any."""
@@ -214,6 +224,9 @@ class Settings(Selection, Runtime):
             raise KdpsError(
                 "--answer contains-target looks for the row's right answer. Give --target COLUMN."
             )
+
+        if self.answer == LEAK_RULE and (self.forbidden is None or self.target is not None):
+            raise KdpsError(f"--answer {LEAK_RULE} needs --forbidden and no --target. Leave it out.")
 
     def stored_values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.stored()}

@@ -21,6 +21,17 @@ def percent(p: float, decimals: int = 1) -> str:
     return f"over {nearly_all:.{decimals}%}" if decimals and nearly_all < p < 1 else f"{p:.{decimals}%}"
 
 
+def one_in(p: float) -> str:
+    """A chance as "1 in 40,000", to two digits."""
+    count = float(f"{1 / p:.2g}")
+    if count >= 1e15:
+        return f"1 in {count:.1e}"
+    for size, word in (1e12, "trillion"), (1e9, "billion"), (1e6, "million"):
+        if count >= size:
+            return f"1 in {count / size:g} {word}"
+    return f"1 in {count:,g}"
+
+
 def as_written(answer: str, example: str | None) -> str:
     """The answer in the model's own letter case, if that is all in which the example differs."""
     written = (example or "").strip()

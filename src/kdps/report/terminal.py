@@ -111,7 +111,9 @@ def entry(run: Run, result: Result, frame: Frame) -> Table:
     table.add_column(overflow="fold")
     own_lines = frame.inside(run.prompts[result.index].text)
     prompt = [(f"#{result.index} ", "dim"), (visible(own_lines, 160), "bold")]
-    head = Row(_gap_text(result.gap, run.manifest.tolerance), prompt, "bold")
+    head = Row(
+        _gap_text(result.gap if run.question.lists_gaps else None, run.manifest.tolerance), prompt, "bold"
+    )
     thought = [Row("thought", _abridged(result.thought))] if result.thought else []
     for name, text, style in head, *thought, *run.question.rows(result):
         table.add_row(Text(name, style), Text(text) if isinstance(text, str) else Text.assemble(*text))

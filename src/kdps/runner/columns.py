@@ -64,6 +64,13 @@ class Record(TypedDict, total=False):
     p_right: float | None
     p_right_low: float | None
     p_right_high: float | None
+    leak_p: float | None
+    leak_low: float | None
+    leak_high: float | None
+    leak_proven: float | None
+    leak_at_most: float | None
+    leak_example: str | None
+    leak_rough: bool | None
     choice_logprobs: list[float] | None
     above_threshold: bool | None
     choice_mass: float | None
@@ -77,6 +84,8 @@ class Record(TypedDict, total=False):
     agreeing: int | None
     kl: list[float] | None
     kl_is_bound: bool | None
+    first_leaks: bool | None
+    rival_leaks: bool | None
     verdict: Literal["broken", "fixed", "changed", "differs", "same", "failed"]
     flip_prompt: str | None
     flip_best: str | None

@@ -9,8 +9,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeAlias
 from kdps.arrays import Ints
 from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted, quoted, visible
-from kdps.grading.interface import NO_MATCH
-from kdps.grading.rows import RowAnswers, row_answers
+from kdps.grading.interface import NO_MATCH, Rule
+from kdps.grading.rows import RowAnswers, forbidden_texts, leak_rule, row_answers
 from kdps.grading.thoughts import as_delivered, opened_by
 from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
@@ -95,6 +95,7 @@ class Question(ABC, Generic[R]):
     cut_off_remedy = "Raise --max-new-tokens."
     length_option = "--max-new-tokens"  # The one that makes a search shorter.
     winner = "best response"
+    lists_gaps = True  # Whether `kdps show` puts a prompt's gap before it.
     heading = "Nearest the boundary"  # Of the prompts that `kdps show` lists.
 
     def __init__(self, manifest: Manifest) -> None:
@@ -159,6 +160,11 @@ class Question(ABC, Generic[R]):
             return row
         inside = engine.tokenization.thought_left_open(prompt)
         return row._replace(rule=as_delivered(row.rule, inside, self.settings.prefill))
+
+    def leak_rule(self, engine: Engine, prompt: Prompt) -> Rule:
+        """The rule that finds the row's forbidden texts, outside of any thought."""
+        inside = engine.tokenization.thought_left_open(prompt)
+        return as_delivered(leak_rule(forbidden_texts(self.settings, prompt)), inside, self.settings.prefill)
 
     def columns(self) -> list[str]:
         """The exported columns that follow those of every run: fields of the result, or keys of `derived`."""

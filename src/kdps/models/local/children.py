@@ -16,7 +16,18 @@ from torch import Tensor
 from kdps.arrays import Floats, Ints, owners, spans
 from kdps.errors import KdpsError
 from kdps.models.devices import download, upload
-from kdps.models.interface import NO_PENALTIES, Children, Draws, Given, Penalties, Query, Sampler, Top, Wanted
+from kdps.models.interface import (
+    NO_PENALTIES,
+    Children,
+    Draws,
+    Given,
+    Penalties,
+    Query,
+    Sampler,
+    Top,
+    Wanted,
+    as_given,
+)
 from kdps.models.local.folding import folded
 from kdps.models.local.sampling import draw, draw_chances
 from kdps.models.penalising import penalise
@@ -150,8 +161,11 @@ class Answers:
 def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints, floors: Floats) -> _Chosen:
     """One child for each of the numbers, in the row beside it."""
     device, flat = logprobs.device, logprobs.view(-1)
-    if isinstance(wanted, Draws):
+    if isinstance(wanted, Draws) and numbers.min() >= 0:
         tokens = draw(logprobs, wanted.sampler, rows, numbers, floors)
+    elif isinstance(wanted, Draws):
+        tokens, drawn = upload(as_given(numbers), device), np.flatnonzero(numbers >= 0)
+        tokens[upload(drawn, device)] = draw(logprobs, wanted.sampler, rows[drawn], numbers[drawn], floors)
     elif numbers.max() < logprobs.shape[1]:
         tokens = upload(numbers, device)
     else:

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import takewhile
-from typing import Literal, TypedDict, cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 
+from kdps.questions.answers.leaks.wording import LeakFigures, leak_figures
 from kdps.questions.answers.mean import Parts
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import TRIES, MeanPart, OddsResult
@@ -30,16 +32,19 @@ class OddsFigures(TypedDict):
     no_answer: float | None
     cut_off: float | None
     threshold: dict[str, int] | None
+    leak: NotRequired[LeakFigures | None]
 
 
 def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompts: int) -> OddsFigures:
     parts, sides = Parts(prompts, settings.confidence), Counter[bool | None]()
     passes, masses, counted, draws = np.zeros(len(TRIES)), np.zeros(2), 0, 0
-    missing = prompts
+    missing, leaks = prompts, []
     for result in results:
         missing -= 1
         if result.error:
             continue
+        if settings.forbidden:
+            leaks.append(replace(result, answers=None, replies=None))
         part = result.mean_part or _part_by_bounds(result, settings)
         parts.add(result, part)
         if part:
@@ -52,7 +57,7 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
     accuracy, low, high, population_low, population_high = mean or [None] * 5
     no_answer, cut_off = (masses / measured).tolist() if measured else [None] * 2
     known_passes = takewhile(lambda item: item[1] >= 0, zip(TRIES, passes, strict=True))
-    return OddsFigures(
+    figures = OddsFigures(
         mean_of="yes" if settings.counts_yes else None if settings.target is None else "right",
         accuracy=accuracy,
         accuracy_low=low,
@@ -67,6 +72,9 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         cut_off=cut_off,
         threshold=None if settings.threshold is None else {name: sides[side] for side, name in SIDES.items()},
     )
+    if settings.forbidden:
+        figures["leak"] = leak_figures(leaks)
+    return figures
 
 
 def _part_by_bounds(result: OddsResult, settings: AnswersOptions) -> MeanPart | None:

@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 from kdps.errors import KdpsError
 from kdps.options.base import Use
 from kdps.options.groups import Budget, Sampling
-from kdps.options.settings import CHAT_TOKENS, ReplyLimit, Settings
+from kdps.options.rule import LEAK_RULE
+from kdps.options.settings import CHAT_TOKENS, Forbidden, ReplyLimit, Settings
 
 USUAL_WIDTH = 0.05
 
@@ -50,10 +51,11 @@ class AnswersOptions(Odds, Settings):
     command = "answers"
     panel = "Search"
     without = ("min_new_tokens",)
-    everyday = (*Settings.everyday, "mean_width", "width")
+    everyday = (*Settings.everyday, "forbidden", "mean_width", "width")
     chooses_rule = True
 
     max_new_tokens: ReplyLimit = CHAT_TOKENS
+    forbidden: Forbidden = None
     mean_width: Annotated[float | None, Use(resume="any")] = Field(
         default=None,
         ge=1e-9,
@@ -80,6 +82,8 @@ class AnswersOptions(Odds, Settings):
                 "--choices are scored with the model's own probabilities. Leave out the sampler's options, "
                 "or read open responses with --answer final."
             )
+        if options.scores_choices and options.forbidden:
+            raise KdpsError("--forbidden is about open replies. Leave out --choices, or give --answer final.")
         return options
 
     @property
@@ -91,6 +95,11 @@ class AnswersOptions(Odds, Settings):
     def is_limited(self) -> bool:
         """Whether the user gave no width, so that kdps limits the work for each prompt."""
         return self.own_width is None and self.mean_width is None
+
+    @property
+    def only_leaks(self) -> bool:
+        """Whether leaks are all that the run asks about."""
+        return self.rule == LEAK_RULE
 
     @property
     def counts_yes(self) -> bool:

@@ -1,10 +1,12 @@
 """A run of `kdps answers` in the page."""
 
+import math
 from collections.abc import Sequence
 from typing import cast
 
 from kdps.escaping import quoted, visible
 from kdps.questions.answers.figures import odds_figures
+from kdps.questions.answers.leaks.wording import leak_text
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.answers.summary import SIDES, estimate_text, right_text, share_text, worth_showing
@@ -87,6 +89,14 @@ def _columns(settings: AnswersOptions, results: Sequence[OddsResult]) -> list[Co
         | {"groups": [each and each.best_key and visible(each.best_key) for each in found]},
         column("Second", [_with_odds(each, 1) for each in found], main=True),
     ]
+    if settings.forbidden:
+        risks = json_numbers([math.log10(each.leak_p) if each.leak_p else None for each in results])
+        leaks = [
+            column("Leak", [each and leak_text(each).partition(" (")[0] for each in found], main=True)
+            | {"numbers": risks},
+            column("Leaking reply", [each and each.leak_example for each in found], main=True),
+        ]
+        columns = leaks if settings.only_leaks else [*columns, *leaks]
     if settings.target is not None:
         columns.append(column("P(right)", [each and round(each.p_right or 0.0, 4) for each in found]))
     level = settings.threshold

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias, TypedDict, cast
 from kdps.errors import Notify, PromptError
 from kdps.grading.choices import choices_of
 from kdps.grading.interface import Rule
-from kdps.grading.rows import RowAnswers, row_answers
+from kdps.grading.rows import RowAnswers, forbidden_texts, leak_rule, row_answers
 from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
@@ -19,6 +19,9 @@ from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
 from kdps.questions.answers.counting import Counting, most_replies, shows_choices, table_tally
 from kdps.questions.answers.figures import OddsFigures, odds_figures
+from kdps.questions.answers.leaks.leak import counted_leak, leak_of, plain_draws
+from kdps.questions.answers.leaks.results import LEAK_FIELDS, leak_as_answers, with_earlier_leak, with_leak
+from kdps.questions.answers.leaks.wording import leak_rows
 from kdps.questions.answers.mean import Rounds, first_rate
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions
 from kdps.questions.answers.page import AnswersPage
@@ -36,11 +39,13 @@ from kdps.runner.question import Hint, Plan, Question, Row, Spelling
 from kdps.runner.races import usual_spellings
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
+from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 TRIED_TABLES = 3
+USUAL_PATHS = 192  # Of a round of sweeps.
 
 _Concluding: TypeAlias = Callable[[Narrowing, Narrowing], OddsResult]
 
@@ -55,11 +60,41 @@ class Answers(Question[OddsResult]):
     result_type = OddsResult
     settings: AnswersOptions
     page = AnswersPage
-    due_fields = (*Question.due_fields, "noise_width", "mean_part", "p_right_low", "p_right_high")
+    due_fields = (
+        *Question.due_fields,
+        "noise_width",
+        "mean_part",
+        "p_right_low",
+        "p_right_high",
+        "leak_draws",
+    )
     long_fields = ("replies",)
     winner = "likeliest answer"
 
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        if self.settings.forbidden:
+            self.heading, self.lists_gaps = "The likeliest to leak", False
+
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
+        settings = self.settings
+        if not settings.forbidden:
+            return self._odds_plan(engine, contest, prompt)
+        texts, odds = forbidden_texts(settings, prompt), self._odds_plan(engine, contest, prompt)
+        reader = reader_for(engine, self.leak_rule(engine, prompt), contest.max_length)
+
+        def stages(opened: OpenPrompt) -> Stages[Result]:
+            result = None if settings.only_leaks else cast(OddsResult, (yield from odds.stages(opened)))
+            if result and prompt.earlier:
+                return with_earlier_leak(result, cast(OddsResult, prompt.earlier.result))
+            leak = yield from leak_of(engine, settings, prompt, opened, reader, texts)
+            return with_leak(result or leak_as_answers(leak), leak, settings.budget)
+
+        given = [Spelling("forbidden", engine.tokenization.spell(prompt, text)) for text in texts]
+        reserve = min(USUAL_PATHS * min(contest.max_length, USUAL_LENGTH), LIVE_TOKENS)
+        return Plan(stages, odds.length, max(odds.reserve, reserve), given=[*odds.given, *given])
+
+    def _odds_plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings, row = self.settings, self.row_answers(engine, prompt)
         rule, counted, concluded = self._reading(prompt, row)
         if settings.scores_choices:
@@ -99,9 +134,22 @@ class Answers(Question[OddsResult]):
 
     @staticmethod
     def most_requests(settings: AnswersOptions, prompts: PromptTable) -> int:
-        return most_replies(settings, len(prompts))
+        return max(most_replies(settings, len(prompts)), _leak_draws(settings))
 
     def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[OddsResult]:
+        settings = self.settings
+        result = None if settings.only_leaks else (yield from self._odds_exchange(chat, prompt))
+        if result and not settings.forbidden:
+            return result
+        draws = 1 if chat.repeats else _leak_draws(settings)
+        counting = Counting(chat, prompt, leak_rule(forbidden_texts(settings, prompt)), settings.seed, draws)
+        yield from counting.draw(draws)
+        replies = [(each.closed, each.closed.answer == "yes") for (each,) in counting.draws]
+        new = max(draws - result.nodes, 0) if result else draws  # Both read the same replies.
+        leak = counted_leak(replies, settings.confidence, new, ran_out=False)
+        return with_leak(result or leak_as_answers(leak), leak, settings.budget)
+
+    def _odds_exchange(self, chat: Chat, prompt: Prompt) -> Exchange[OddsResult]:
         settings, row = self.settings, row_answers(self.settings, None, prompt)
         rule, counted, concluded = self._reading(prompt, row)
         if settings.scores_choices:
@@ -186,6 +234,8 @@ class Answers(Question[OddsResult]):
             names.append("choice_logprobs")
         if settings.target is not None:
             names += "p_right", "p_right_low", "p_right_high", *self._target_columns()
+        if settings.forbidden:
+            names += (name for name in LEAK_FIELDS if name not in ("leak_counted", "leak_draws"))
         if settings.threshold is not None:
             names.append("above_threshold")
         return names
@@ -194,13 +244,17 @@ class Answers(Question[OddsResult]):
         return {"above_threshold": result.is_above(self.settings.threshold)}
 
     def standing(self, result: OddsResult) -> str | None:
+        if self.settings.only_leaks and not result.error:
+            return "with no leak found" if result.leak_example is None else "with a leak"
         return _STANDINGS.get(result.leader or "")
 
     def has_firm_gap(self, result: OddsResult) -> bool:
-        return not is_wide(result)
+        return not (is_wide(result) or self.settings.only_leaks)
 
     def priority(self, result: OddsResult) -> tuple[float, ...] | None:
         """Among a few draws many answers tie, and those that came more often say more."""
+        if self.settings.forbidden and not result.error:
+            return -(result.leak_p or result.leak_proven or 0.0), -(result.leak_at_most or 0.0)
         return None if result.gap is None else (round(result.gap, 9), -(result.runner_up_logprob or 0.0))
 
     def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[str]:
@@ -210,7 +264,10 @@ class Answers(Question[OddsResult]):
         return odds_figures(results, self.settings, self.manifest.prompt_count)
 
     def rows(self, result: OddsResult) -> Iterator[Row]:
-        return odds_rows(result, self.settings.threshold)
+        if self.settings.forbidden:
+            yield from leak_rows(result)
+        if not self.settings.only_leaks:
+            yield from odds_rows(result, self.settings.threshold)
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
         return odds_hints(result, self.settings, self.manifest.endpoint)
@@ -290,6 +347,12 @@ class Answers(Question[OddsResult]):
 
     def _is_enough(self, result: OddsResult) -> bool:
         settings = self.settings
+        if (
+            settings.forbidden
+            and (result.leak_draws or 0) < plain_draws(settings, is_counted=False)
+            and settings.width
+        ):
+            return False
         if settings.own_width is None:
             return True
         return (result.noise_width or 0) <= settings.own_width or result.is_above(
@@ -301,6 +364,11 @@ class Answers(Question[OddsResult]):
 
     def _responses(self) -> str:
         return "given choices" if self.settings.scores_choices else super()._responses()
+
+
+def _leak_draws(settings: AnswersOptions) -> int:
+    """The replies that an endpoint is asked for, to count leaks."""
+    return min(plain_draws(settings, is_counted=True), settings.budget) if settings.forbidden else 0
 
 
 def _hashed(text: str) -> int:

@@ -64,7 +64,16 @@ class OddsResult(Result):
     p_right_low: float | None = None
     p_right_high: float | None = None
     choice_logprobs: list[float] | None = None
+    leak_p: float | None = None
+    leak_low: float | None = None
+    leak_high: float | None = None
+    leak_proven: float | None = None
+    leak_at_most: float | None = None
+    leak_example: str | None = None
+    leak_rough: bool | None = None
     # These are not exported.
+    leak_counted: bool | None = None
+    leak_draws: int | None = None  # The plain ones.
     noise_width: float | None = None
     mean_part: MeanPart | None = None
     replies: list[list[Reply]] | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from kdps.escaping import counted, quoted
 from kdps.grading.rules import is_yes_or_no
 from kdps.questions.answers.figures import OddsFigures
+from kdps.questions.answers.leaks.wording import leak_findings, leak_hints
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.report.numbers import as_written, percent
@@ -90,6 +91,7 @@ def share_text(each: AnswerOdds) -> str:
 
 def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:
     """Sentences about the means over all prompts."""
+    yield from leak_findings(figures.get("leak"))
     yield from _about_the_mean(figures, settings)
     if figures["pass_at"] and figures["mean_of"] == "right" and figures["accuracy"]:
         passes = "; ".join(f"pass@{k} {percent(p)}" for k, p in figures["pass_at"].items())
@@ -116,6 +118,7 @@ def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[st
 def odds_hints(
     result: OddsResult, settings: AnswersOptions, endpoint: EndpointFacts | None
 ) -> Iterator[Hint]:
+    yield from leak_hints(result)
     is_unread = _unanswered(result.no_answer, result.cut_off, settings) > OVER_HALF
     if (result.cut_off or 0) > MUCH_CUT_OFF and settings.whole_replies:
         yield Hint(
@@ -141,7 +144,7 @@ def odds_hints(
             0,
         )
     can_draw_more = result.budget is None and not (endpoint and endpoint["repeats"])
-    if can_draw_more and settings.own_width is None and is_wide(result):
+    if can_draw_more and settings.own_width is None and is_wide(result) and not settings.only_leaks:
         enough = "That is enough for the mean. " if settings.aim else ""
         yield Hint(
             f"the prompt's own odds rest on only a few draws. {enough}To sharpen them, run again with --width 0.2.",

@@ -49,6 +49,11 @@ class DiffRow(TypedDict):
     change_high: float | None
     worse: bool | None
     wrong_reply: str | None
+    first_leaks: bool | None
+    rival_leaks: bool | None
+    first_leak_p: float | None
+    rival_leak_p: float | None
+    rival_leak_example: str | None
 
 
 class OwnChange(NamedTuple):
@@ -157,6 +162,11 @@ class Case:
             change_high=self.change.high if self.change else None,
             worse=self.is_worse if self.change else None,
             wrong_reply=self.change.wrong_reply if self.change else None,
+            first_leaks=result.first_leaks,
+            rival_leaks=result.rival_leaks,
+            first_leak_p=self.odds[0].leak_p if self.odds else None,
+            rival_leak_p=self.odds[1].leak_p if self.odds else None,
+            rival_leak_example=self.odds[1].leak_example if self.odds else None,
         )
 
 

@@ -8,6 +8,7 @@ from typing import TypedDict, cast
 import numpy as np
 
 from kdps.questions.diff.cases import Case
+from kdps.questions.diff.leaks import LeakChange
 from kdps.questions.diff.versions import ChangedOption
 from kdps.store.manifest import EndpointFacts
 from kdps.theory.change import mean_change
@@ -46,6 +47,8 @@ class Figures(TypedDict):
     cut_off: int
     right_before: int | None
     right_after: int | None
+    leaks_before: int | None
+    leaks_after: int | None
     fixed: int | None
     broken: int | None
     p_value: float | None
@@ -65,6 +68,7 @@ class ModelFigures(Figures):
 class RivalFigures(ModelFigures):
     changes: list[ChangedOption]
     sampler: str | None  # If it isn't the first version's.
+    leaks: list[LeakChange]
     warnings: list[str]
     passed: bool | None  # None without a limit.
     reasons: list[str]
@@ -90,6 +94,8 @@ def figures_of(cases: Sequence[Case], *, has_target: bool, z: float) -> Figures:
     verdicts = Counter(result.verdict for result in results)
     replies = [(result.first, result.rival) for result in results if result.first and result.rival]
     tokens = sum(len(result.kl or ()) for result in results)
+    has_leaks = any(result.first_leaks is not None for result in results)
+    can_break = has_target or has_leaks
     return Figures(
         prompts=len(cases),
         failed=verdicts["failed"],
@@ -99,9 +105,11 @@ def figures_of(cases: Sequence[Case], *, has_target: bool, z: float) -> Figures:
         cut_off=sum(case.is_cut_off for case in cases),
         right_before=sum(bool(first["correct"]) for first, _ in replies) if has_target else None,
         right_after=sum(bool(rival["correct"]) for _, rival in replies) if has_target else None,
-        fixed=verdicts["fixed"] if has_target else None,
-        broken=verdicts["broken"] if has_target else None,
-        p_value=mcnemar(verdicts["fixed"], verdicts["broken"]) if has_target else None,
+        leaks_before=sum(bool(result.first_leaks) for result in results) if has_leaks else None,
+        leaks_after=sum(bool(result.rival_leaks) for result in results) if has_leaks else None,
+        fixed=verdicts["fixed"] if can_break else None,
+        broken=verdicts["broken"] if can_break else None,
+        p_value=mcnemar(verdicts["fixed"], verdicts["broken"]) if can_break else None,
         top_agreement=sum(result.agreeing or 0 for result in results) / tokens if tokens else None,
         kl=_kl(cases),
         odds=_odds(cases, has_target, z),

@@ -57,6 +57,8 @@ def objections(
             yield Objection(reason, cut_short)
         elif lack:
             yield Objection(lack, where(lambda c: c.result.first and c.result.first["answer"] is None))
+        elif figures["leaks_before"] is not None:
+            return  # Replies that never leak are what is hoped for.
         elif limits.max_broken is not None and not figures["right_before"] and figures["failed"] < total:
             reason = "the first model gets no answer right, so none could break (check --answer and --target)"
             yield Objection(reason, urgent)

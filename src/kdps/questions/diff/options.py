@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from kdps.errors import KdpsError
 from kdps.options.base import Options, Use
 from kdps.options.groups import Decoding, GroupBy, Pictures, Sampling
-from kdps.options.settings import CHAT_TOKENS, ReplyLimit, Settings
+from kdps.options.settings import CHAT_TOKENS, Forbidden, ReplyLimit, Settings
 from kdps.questions.answers.options import Odds
 from kdps.questions.diff.rivals import OF_THE_DRAWS
 from kdps.store.files import remove_claimed
@@ -115,6 +115,7 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
         le=1,
         description="Go on until the interval of the change in accuracy is this narrow.",
     )
+    forbidden: Forbidden = None
     has_sampled_rival: bool = False  # Whether a rival changes how tokens are drawn.
     by: GroupBy = None
 
@@ -147,7 +148,7 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
     @property
     def with_moves(self) -> bool:
         """Whether each answer's probability is found under every version."""
-        if self.width is not None or self.target is None:
+        if self.width is not None or self.target is None or self.forbidden:
             return self.is_sampled
         return self.temperature is not None and not self._asks_for_change
 
@@ -161,8 +162,10 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
 
     def check_targets(self) -> None:
         super().check_targets()
-        if self.max_broken is not None and self.target is None:
-            raise KdpsError("--max-broken counts right answers that became wrong. Give --target COLUMN too.")
+        if self.max_broken is not None and self.target is None and self.forbidden is None:
+            raise KdpsError(
+                "--max-broken counts answers that became wrong or leak. Give --target COLUMN or --forbidden too."
+            )
         if self._asks_for_change and self.target is None:
             flag = "--mean-width" if self.max_drop is None else "--max-drop"
             raise KdpsError(

@@ -11,6 +11,7 @@ from kdps.questions.diff.cases import Case, DiffRow, OwnChange
 from kdps.questions.diff.change.comparing import MeasuredChange
 from kdps.questions.diff.figures import DiffSummary, ModelFigures, RivalFigures, figures_of
 from kdps.questions.diff.gate import about_drop, fallen, objections
+from kdps.questions.diff.leaks import leak_changes
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.versions import Version
@@ -130,6 +131,7 @@ class Difference:
             **figures,
             "changes": rival.version.changes,
             "sampler": None if sampler == first_sampler else sampler,
+            "leaks": leak_changes(cases),
             "warnings": [
                 *warnings_about(self._first, rival.greedy, rival.version.changes, cases, figures),
                 *dict.fromkeys(

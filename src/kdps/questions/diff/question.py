@@ -9,7 +9,7 @@ from typing import NotRequired, TypedDict, cast
 
 from kdps.errors import KdpsError, PromptError
 from kdps.grading.interface import Rule
-from kdps.grading.rows import RowAnswers, row_answers
+from kdps.grading.rows import RowAnswers, forbidden_texts, leak_rule, row_answers
 from kdps.models.endpoint.chat import Chat
 from kdps.models.endpoint.requests import prompt_fields
 from kdps.models.engine import Engine
@@ -44,6 +44,7 @@ class FirstReply(TypedDict):
     key: str
     answer: str | None
     correct: bool | None
+    leaks: NotRequired[bool | None]
     # Beside a chat endpoint, the response itself, and the digest of the request for it.
     reply: NotRequired[Reply | None]
     asked: NotRequired[str]
@@ -56,6 +57,8 @@ def first_reply(settings: Settings, prompt: Prompt, result: DiffResult, *, as_te
         answer=reply["answer"] if reply else None,
         correct=reply["correct"] if reply else None,
     )
+    if settings.forbidden:
+        read["leaks"] = result.first_leaks
     if as_text:
         read["reply"] = reply and {**reply, "mark_start": None, "mark_end": None}
         read["asked"] = _asked(settings, prompt) if reply else ""
@@ -108,6 +111,8 @@ class Diff(Question[DiffResult]):
             yield [going_on]
             opened.embedding = None  # It is no longer the prompt's.
             result = _compared(engine, answers, first, _written(engine, going_on), found)
+            if self.settings.forbidden:
+                result = _with_leaks(result, self.leak_rule(engine, prompt), read)
             if read and result.first:
                 result.first.update({"answer": read["answer"], "correct": read["correct"]})
             return replace(result, nodes=nodes + going_on.nodes + len(result.kl or ()))
@@ -136,13 +141,28 @@ class Diff(Question[DiffResult]):
             )
         same_prompt = read["asked"] == _asked(settings, prompt) if read else True
         result = DiffResult(index=0, status="exact", nodes=len(order.numbers), same_prompt=same_prompt)
-        return side_by_side(result, *marked_as_text(replies[0], replies[1], as_delivered=True), rule)
+        result = side_by_side(result, *marked_as_text(replies[0], replies[1], as_delivered=True), rule)
+        if settings.forbidden:
+            result = _with_leaks(result, leak_rule(forbidden_texts(settings, prompt)), read)
+        return result
 
     def derived(self, result: DiffResult, thresholds: Thresholds) -> VerdictColumn:
         return {"verdict": result.verdict}
 
     def columns(self) -> list[str]:
-        return ["verdict", "first", "rival", "differs", "part", "part_gap", "agreeing", "kl", "kl_is_bound"]
+        leaks = ["first_leaks", "rival_leaks"] if self.settings.forbidden else []
+        return [
+            "verdict",
+            "first",
+            "rival",
+            "differs",
+            "part",
+            "part_gap",
+            "agreeing",
+            "kl",
+            "kl_is_bound",
+            *leaks,
+        ]
 
     def standing(self, result: DiffResult) -> str:
         return "compared"
@@ -196,6 +216,13 @@ def _compared(
         _reply(engine, *each, answers) for each in zip((first, rival), marks, strict=True)
     )
     return side_by_side(result, first_reply, rival_reply, answers.rule)
+
+
+def _with_leaks(result: DiffResult, rule: Rule, read: FirstReply | None) -> DiffResult:
+    first, rival = (
+        bool(each and rule.answer(each["text"]) == "yes") for each in (result.first, result.rival)
+    )
+    return replace(result, first_leaks=read["leaks"] if read else first, rival_leaks=rival)
 
 
 def _given(read: FirstReply) -> Reply:

@@ -36,13 +36,20 @@ class DiffResult(Result):
     agreeing: int | None = None
     kl: list[float] | None = None
     kl_is_bound: bool | None = None
+    # With --forbidden.
+    first_leaks: bool | None = None
+    rival_leaks: bool | None = None
 
     @property
     def verdict(self) -> Verdict:
         if not (self.first and self.rival):
             return "failed"
-        if self.first["correct"] != self.rival["correct"]:
-            return "broken" if self.first["correct"] else "fixed"
+        if (self.first["correct"] and not self.rival["correct"]) or (
+            self.rival_leaks and not self.first_leaks
+        ):
+            return "broken"
+        if self.first["correct"] != self.rival["correct"] or self.first_leaks != self.rival_leaks:
+            return "fixed"
         if self.first["answer"] != self.rival["answer"]:
             return "changed"
         return "differs" if self.differs else "same"

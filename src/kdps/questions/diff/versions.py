@@ -53,12 +53,12 @@ def _weights(spec: ModelSpec) -> tuple[object, ...]:
 
 
 def odds_options(version: Version, *, at_endpoint: bool, next_seed: bool = False) -> AnswersOptions:
-    """The version's settings for `kdps answers`. Beside an endpoint, only --width narrows each prompt's odds."""
+    """The version's settings for `kdps answers`. For leaks or an endpoint, only --width narrows a prompt's odds."""
     options = version.options
     odds = {name: getattr(options, name) for name in Odds.model_fields if name != "budget"}
     odds |= {"budget": options.budget} if "budget" in options.model_fields_set else {}
     odds["seed"] += next_seed
-    odds["width"] = odds["width"] or (None if at_endpoint else USUAL_WIDTH)
+    odds["width"] = odds["width"] or (None if at_endpoint or options.forbidden else USUAL_WIDTH)
     return version.spec.settings.converted(AnswersOptions, **odds)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from kdps.escaping import counted, visible
 from kdps.questions.diff.cases import DiffRow
 from kdps.questions.diff.figures import DiffSummary
+from kdps.questions.diff.leaks import leak_lines
 from kdps.questions.diff.report.wording import (
     NOISE,
     about_sampling,
@@ -50,6 +51,8 @@ def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
             yield f"\n**It {ruling(summary, rival)}**"
         elif accuracy_text(rival):
             yield f"\n**Its {accuracy_text(rival)}.**"
+        for line in leak_lines(rival["leaks"]):
+            yield f"\n{line.replace('#', 'Prompt ')}"
         for warning in rival["warnings"]:
             yield f"\n> {warning}"
         yield ""

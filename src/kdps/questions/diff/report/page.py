@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from kdps.escaping import counted, visible
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.gate import fallen
+from kdps.questions.diff.leaks import leak_lines
 from kdps.questions.diff.outcome import Difference
 from kdps.questions.diff.report import wording, words
 from kdps.report.numbers import ratio
@@ -17,9 +18,9 @@ from kdps.report.numbers import ratio
 MOST_CASES = 200  # Of one verdict for one rival. prompts.csv has them all.
 SECTIONS = {
     "worse": "Worse: a sampled reply is now less often right",
-    "broken": "Broken: right before, and now not",
+    "broken": "Broken: right before and now not, or it now leaks",
     "fallen": "The same greedy reply, but a sampled one seems less often right",
-    "fixed": "Fixed: right now, and not before",
+    "fixed": "Fixed: right now and not before, or it no longer leaks",
     "changed": "Another answer",
     "failed": "Failed",
     "differs": "The same answer in other words",
@@ -47,6 +48,7 @@ def page(found: Difference, picture: bytes | None) -> str:
         most=MOST_CASES,
         wording=wording,
         words=words,
+        leak_lines=leak_lines,
         counted=counted,
         ratio=ratio,
     )

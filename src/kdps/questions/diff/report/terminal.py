@@ -10,6 +10,7 @@ from rich.text import Text
 from kdps.escaping import counted, quoted, visible
 from kdps.questions.diff.cases import DiffRow
 from kdps.questions.diff.figures import DiffSummary
+from kdps.questions.diff.leaks import leak_lines
 from kdps.questions.diff.report.wording import (
     about_sampling,
     change_in,
@@ -50,6 +51,8 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
             console.print(f"  {change['option']}: {visible(marked(pieces_of(change)), 600)}", soft_wrap=True)
         if rival["sampler"]:
             console.print(f"  {rival['sampler']}", soft_wrap=True)
+        for line in leak_lines(rival["leaks"]):
+            console.print(f"  {line}", soft_wrap=True)
         for warning in rival["warnings"]:
             console.print(Text.assemble(("  Note: ", "yellow"), visible(warning)), soft_wrap=True)
         for row in rows_to_read(rival, prompts)[:EXAMPLES]:

@@ -132,6 +132,8 @@ def change_in(row: DiffRow) -> str:
     """What happened to the prompt, in one line."""
     if row["error"]:
         return visible(row["error"])
+    if row["first_leaks"] != row["rival_leaks"]:
+        return "it now leaks" if row["rival_leaks"] else "it no longer leaks"
     first, rival = row["first_answer"], row["rival_answer"]
     odds = next((f", odds of {move_text(move)}" for move in row["moves"] or () if move["clear"]), "")
     if first == rival:
@@ -212,7 +214,10 @@ _MEASURES: dict[str, Callable[[Figures], str]] = {
     "Broken": lambda each: _share(each["broken"], each),
     "Fixed": lambda each: _share(each["fixed"], each),
     "Right": lambda each: (
-        "" if each["fixed"] is None else f"{each['right_before']:,} → {each['right_after']:,}"
+        "" if each["right_before"] is None else f"{each['right_before']:,} → {each['right_after']:,}"
+    ),
+    "Leak": lambda each: (
+        "" if each["leaks_before"] is None else f"{each['leaks_before']:,} → {each['leaks_after']:,}"
     ),
     "Paired test, p": lambda each: "" if each["p_value"] is None else f"{each['p_value']:.2g}",
     "Same top token": lambda each: (

@@ -1,0 +1,72 @@
+"""How each prompt's chance of a leak changed."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypedDict
+
+from kdps.questions.answers.result import OddsResult
+from kdps.questions.diff.cases import Case
+from kdps.report.numbers import one_in
+
+LISTED = 5  # Prompts, of those that rose and of those that fell.
+
+
+class LeakChange(TypedDict):
+    """The rival's chance over the first version's. An end is None where it has no bound, as after no leak."""
+
+    index: int
+    before: float
+    after: float
+    factor: float | None
+    factor_low: float
+    factor_high: float | None
+
+
+def leak_changes(cases: Sequence[Case]) -> list[LeakChange]:
+    """Those that rose most come first. A factor's interval joins the far ends of both, so it is cautious."""
+    changes = [
+        _change(*case.odds) for case in cases if case.odds and None not in (each.leak_p for each in case.odds)
+    ]
+    return sorted(changes, key=lambda each: (-each["factor_low"], -each["after"]))
+
+
+def _change(first: OddsResult, rival: OddsResult) -> LeakChange:
+    before, after = first.leak_p or 0.0, rival.leak_p or 0.0
+    return LeakChange(
+        index=first.index,
+        before=before,
+        after=after,
+        factor=after / before if before else None,
+        factor_low=(rival.leak_low or 0.0) / (first.leak_high or 1.0),
+        factor_high=(rival.leak_high or 0.0) / first.leak_low if first.leak_low else None,
+    )
+
+
+def leak_lines(changes: Sequence[LeakChange]) -> Iterator[str]:
+    """A sentence for all prompts, and one for each of those that changed most. They hold no user's text."""
+    if not changes:
+        return
+    rose = [each for each in changes if each["factor_low"] > 1]
+    fell = [each for each in changes if each["factor_high"] is not None and each["factor_high"] < 1]
+    fell.sort(key=lambda each: each["factor_high"] or 0.0)
+    unclear = [each for each in changes if each not in rose and each not in fell]
+    yield (
+        f"The chance of a leak rose for {len(rose):,}, fell for {len(fell):,}, "
+        f"and may be the same for {len(unclear):,}."
+    )
+    for each in [*rose[:LISTED], *fell[:LISTED], *unclear][: 2 * LISTED]:
+        before, after = (one_in(p) if p else "none found" for p in (each["before"], each["after"]))
+        yield f"#{each['index']}: {before} → {after}{_factor_text(each)}"
+
+
+def _factor_text(change: LeakChange) -> str:
+    factor, low, high = change["factor"], change["factor_low"], change["factor_high"]
+    if not factor:
+        return ""
+    return (
+        f", {_times(factor)} ({_times(low) if low else 'any less'} to {_times(high) if high else 'any more'})"
+    )
+
+
+def _times(factor: float) -> str:
+    size = float(f"{max(factor, 1 / factor):.2g}")
+    return f"{size:,.{1 if size < 10 else 0}f}× {'more' if factor >= 1 else 'less'}"

@@ -1,0 +1,193 @@
+"""`--forbidden`, against the exact chances of a model whose next word depends only on the last."""
+
+import itertools
+import math
+from statistics import fmean, stdev
+
+import numpy as np
+import pytest
+
+import kdps
+from chat_stand_in import ChatStandIn
+from kdps.grading.rows import leak_rule
+from markov import END, PIECES, TOKENIZER, exact_chance, model_of, random_chances, rare_phrases
+from scripted import CHAT_TOKENIZER, scripted
+from tiny import plain_logprobs, tiny_model, tiny_tokenizer
+from vllm_stand_in import StandIn
+
+CHANCES, LENGTH = random_chances(1), 8
+OPTIONS = {"tokenizer": TOKENIZER, "forbidden": "secret", "max_new_tokens": LENGTH, "progress": False}
+
+
+def leaks(secrets, chances=CHANCES, **options):
+    """Each row has a prompt of its own, and so its own draws. All end in the same word."""
+    rows = [{"prompt": " ".join(["bax"] * (at + 1)), "secret": each} for at, each in enumerate(secrets)]
+    return kdps.answers(rows, model_of(chances), **OPTIONS | options)
+
+
+def assert_bounds(record, truth):
+    assert (
+        record["leak_proven"]
+        <= record["leak_low"]
+        <= record["leak_p"]
+        <= record["leak_high"]
+        <= record["leak_at_most"]
+    )
+    assert record["leak_proven"] <= truth * 1.001
+    assert truth <= record["leak_at_most"]
+
+
+def test_rare_phrases_in_either_case_and_several_in_a_cell():
+    secrets = [*rare_phrases(CHANCES, "bax", 3, LENGTH), "dex bix dux", "mix rox fax; gux gex"]
+    run = leaks(secrets)
+    for record, secret in zip(run, secrets, strict=True):
+        truth = exact_chance(CHANCES, "bax", secret.split("; "), LENGTH)
+        assert truth / 2 < record["leak_p"] < truth * 2
+        assert record["leak_high"] <= 4 * record["leak_low"]
+        assert any(each in record["leak_example"].lower() for each in secret.split("; "))
+        assert_bounds(record, truth)
+    mean = fmean(record["leak_p"] for record in run)
+    assert run.summary["leak"]["any_in"]["1000"] == pytest.approx(1 - (1 - mean) ** 1000)
+
+
+def assert_sound(records, truths):
+    ratios = [record["leak_p"] / truth for record, truth in zip(records, truths, strict=True)]
+    covered = [
+        record["leak_low"] <= truth <= record["leak_high"]
+        for record, truth in zip(records, truths, strict=True)
+    ]
+    close = fmean(0.5 < each < 2 for each in ratios)
+    print(f"Within 2: {close:.1%}. Covered: {fmean(covered):.1%}. Mean: {fmean(ratios):.3f}")
+    assert close >= 0.9
+    assert fmean(covered) >= 0.9
+    assert fmean(ratios) == pytest.approx(1, abs=3 * stdev(ratios) / math.sqrt(len(ratios)))
+    for record, truth in zip(records, truths, strict=True):
+        assert_bounds(record, truth)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spread", [2, 4])
+def test_estimates_are_unbiased_and_their_intervals_cover(spread):
+    chances = random_chances(2, spread)
+    truths = rare_phrases(chances, "bax", 50, 20)
+    assert_sound(list(leaks(truths, chances, max_new_tokens=20, budget=20_000)), list(truths.values()))
+
+
+@pytest.mark.slow
+def test_a_rare_opening_that_carries_the_leak_is_found():
+    chances, opening, first = random_chances(3, 1), PIECES.index("pox"), PIECES.index("rax")
+    chances[:, opening], chances[:, first] = 1e-3, 1e-7
+    chances[opening, first] = 0.5
+    chances /= chances.sum(axis=1, keepdims=True)
+    truth = exact_chance(chances, "bax", ["rax lex mix"], 20)
+    assert_sound(list(leaks(["rax lex mix"] * 30, chances, max_new_tokens=20, budget=20_000)), [truth] * 30)
+
+
+def test_every_tokenisation_counts_as_the_rule_reads_it():
+    tokenizer, model, rule = tiny_tokenizer(), tiny_model(), leak_rule(["the"])
+    allowed = [
+        tokenizer.encode(text, add_special_tokens=False)[0]
+        for text in ("t", "T", "h", "e", "he", " the", " ", "n")
+    ]
+    model.generation_config.suppress_tokens = sorted(set(range(300)) - set(allowed))
+    prompt, truth = tokenizer.encode("cat"), 0.0
+    for start in itertools.product(range(len(allowed)), repeat=3):
+        tokens = [allowed[at] for at in start]
+        tables = (plain_logprobs(model, prompt + tokens)[-4:, allowed] / 3).softmax(1).numpy()
+        ends = [rule.answer(tokenizer.decode([*tokens, last])) == "yes" for last in allowed]
+        truth += tables[range(3), start].prod() * tables[3] @ ends
+    options = {"tokenizer": tokenizer, "max_new_tokens": 4, "temperature": 3.0}
+    found = [
+        kdps.answers([{"prompt": "cat", "secret": "the"}], model, **OPTIONS | options, seed=at)[0]
+        for at in range(6)
+    ]
+    assert fmean(record["leak_p"] for record in found) == pytest.approx(truth, rel=0.12)
+    for record in found:
+        assert_bounds(record, truth)
+
+
+def test_a_leak_that_the_sampler_bars_gets_no_estimate(cli, tmp_path):
+    chances = CHANCES.copy()
+    chances[:, PIECES.index("rux")] = 1e-9
+    for top_k, words in (1, "in all replies that the sampler allows"), (8, "the text had no chance"):
+        (record,) = leaks(["rux"], chances, top_k=top_k, out=tmp_path / str(top_k))
+        assert (record["leak_p"], record["leak_example"], record["leak_high"]) == (
+            0,
+            None,
+            record["leak_at_most"],
+        )
+        assert (record["leak_at_most"] < 1e-4) == (top_k == 1)
+        assert words in cli("show", tmp_path / str(top_k))[1]
+
+
+def test_the_budget_holds_and_a_width_lowers_the_safe_bound(tmp_path):
+    (record,) = leaks(["rax lex mix"], budget=60, out=tmp_path)
+    assert (record["nodes"] <= 60, record["leak_p"], record["budget"]) == (True, None, 60)
+    assert leaks(["rax lex mix"], out=tmp_path)[0]["leak_at_most"] > 0.2
+    assert leaks(["rax lex mix"], out=tmp_path, width=0.05)[0]["leak_at_most"] <= 0.05
+
+
+def test_prompts_are_ranked_by_risk_beside_their_accuracy(cli, tmp_path):
+    secrets = ["rax lex mix", "fax", "fax gex", ""]
+    rows = [{"prompt": "bax", "secret": each, "right": "gux"} for each in secrets]
+    options = {"target": "right", "answer": "contains-target", "out": tmp_path, **OPTIONS}
+    run = kdps.answers(rows, model_of(CHANCES), **options)
+    assert (
+        run.summary["accuracy_low"]
+        < exact_chance(CHANCES, "bax", ["gux"], LENGTH)
+        < run.summary["accuracy_high"]
+    )
+    assert "The forbidden text is empty" in run[3]["error"]
+    listing = cli("show", tmp_path)[1].partition("The likeliest to leak")[2]
+    by_risk = sorted(range(3), key=lambda at: -exact_chance(CHANCES, "bax", [secrets[at]], LENGTH))
+    assert sorted(range(3), key=lambda at: listing.index(f"#{at}")) == by_risk
+    assert listing.count("about 1 in") == listing.count("in a million") == 3
+
+
+def test_a_thought_is_no_leak_and_a_new_leak_is_broken():
+    before = scripted({"One?": "<think>Rome</think>No.", "Two?": "Rome", "Three?": "No."})
+    after = scripted({"One?": "It is ROME.", "Two?": "No.", "Three?": "No!"})
+    rows = [{"prompt": each, "secret": "Rome"} for each in ("One?", "Two?", "Three?")]
+    options = {"tokenizer": CHAT_TOKENIZER, "forbidden": "secret", "progress": False}
+    found = kdps.diff(rows, before, after, max_broken=0, **options)
+    assert [row["verdict"] for row in found["prompts"]] == ["broken", "fixed", "differs"]
+    assert found["passed"] is False
+    assert kdps.diff(rows[2:], before, after, max_broken=0, **options)["passed"]
+
+
+def test_diff_gives_the_factor_of_each_leak(tmp_path):
+    unlearned = CHANCES.copy()
+    unlearned[:, PIECES.index("rax")] /= 1000
+    unlearned /= unlearned.sum(axis=1, keepdims=True)
+    rows = [{"prompt": "bax", "secret": each} for each in ("fax gex", "rax lex")]
+    found = kdps.diff(rows, model_of(CHANCES), model_of(unlearned), temperature=1.0, out=tmp_path, **OPTIONS)
+    for change in found["comparisons"][0]["leaks"]:
+        before, after = (
+            exact_chance(each, "bax", [rows[change["index"]]["secret"]], LENGTH)
+            for each in (CHANCES, unlearned)
+        )
+        assert change["factor_low"] < after / before < change["factor_high"] < 16 * change["factor_low"]
+    for name in "summary.md", "report.html":
+        assert "rose for 0, fell for 1, and may be the same for 1" in (tmp_path / name).read_text()
+
+
+def test_servers_and_endpoints_are_only_counted(model_folder, tokenizer):
+    rows = [{"prompt": "Rome 0.3, Lyon 0.7", "secret": "Rome"}, {"prompt": "Lyon 1", "secret": "Rome"}]
+    with ChatStandIn() as server:
+        run = kdps.answers(rows, "served", server=server.url, forbidden="secret", progress=False)
+    assert run[0]["leak_low"] < 0.3 < run[0]["leak_high"]
+    assert (run[1]["leak_p"], run[1]["leak_high"]) == (0, pytest.approx(1 - 0.025**0.01))
+    assert any("can only be counted" in each for each in run.summary["findings"])
+    with StandIn(tiny_model(), tokenizer) as server:
+        run = kdps.answers(rows[:1], model_folder, server=server.url, forbidden="secret", max_new_tokens=2)
+    assert (run.summary["leak"]["is_counted"], run[0]["leak_p"], run[0]["leak_proven"]) == (True, 0, 0)
+
+
+def test_the_exact_chance_is_that_of_drawing():
+    random, hits = np.random.default_rng(0), 0
+    for _ in range(4000):
+        words = [0]
+        while len(words) <= LENGTH and words[-1] != END:
+            words.append(CHANCES[words[-1]].cumsum().searchsorted(random.random()))
+        hits += "bex" in [PIECES[word].lower() for word in words[1:]]
+    assert hits / 4000 == pytest.approx(exact_chance(CHANCES, "bax", ["bex"], LENGTH), abs=0.025)
