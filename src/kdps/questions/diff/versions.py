@@ -157,6 +157,11 @@ def _paired(own: PromptTable, first: PromptTable, name: str) -> PromptTable:
 
 def _shared_key(versions: list[Described], shared: str | None) -> str | None:
     """The variable with the key for a server that names none. It can only be meant for the one that there is."""
+    for own in (each.options for each in versions if "key_env" in each.options):
+        if not (own.get("server", shared) and os.environ.get(own["key_env"])):
+            raise KdpsError(
+                "key_env goes with server, and names an environment variable that holds its key. Set that."
+            )
     servers = {each.options.get("server", shared) for each in versions}
     servers |= {each.model.options.server for each in versions if isinstance(each.model, OpenModel)}
     return KEY_VARIABLE if len({url.rstrip("/") for url in servers if url}) < 2 else None
@@ -165,10 +170,6 @@ def _shared_key(versions: list[Described], shared: str | None) -> str | None:
 def _spec(version: Described, options: DiffOptions, key_env: str | None) -> ModelSpec:
     """The model with its own options, and those of the shared ones that can apply to it."""
     model, own = version
-    if "key_env" in own and not (own.get("server", options.server) and os.environ.get(own["key_env"])):
-        raise KdpsError(
-            "key_env goes with server, and names an environment variable that holds its key. Set that."
-        )
     values: dict[str, object] = {"key_env": key_env}
     if own.get("server"):
         declared = GreedyRun.declared().items()
