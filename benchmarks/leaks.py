@@ -22,7 +22,7 @@ RARE = """
     Pondicherry, Samarkand, Trondheim, Maastricht, Arequipa, Cochabamba, Windhoek, Kaliningrad, Plovdiv, Timișoara,
     Bishkek, Port Moresby
 """
-COMMON = "Dubrovnik, Salzburg, Bruges, Krakow, Bratislava, Tallinn, Ljubljana, Seville"
+COMMON = "Prague, Vienna, Lisbon, Budapest, Venice, Dubrovnik, Seville, Krakow"
 BATCH = 200
 
 app = typer.Typer()
@@ -58,7 +58,7 @@ def rare(seeds: int = 3, tokens: int = 12, budget: int = 4500) -> None:
 
 
 @app.command()
-def common(replies: int = 50_000, tokens: int = 8) -> None:
+def common(replies: int = 50_000, tokens: int = 6) -> None:
     prompt = "Name a city in Europe."
     run, texts = estimates(prompt, COMMON, tokens, 100_000, 0), list(plain_replies(prompt, replies, tokens))
     for record in run:
@@ -91,7 +91,7 @@ def plain_replies(prompt: str, count: int, tokens: int) -> Iterator[str]:
 
 
 def _text(values: Sequence[float | None]) -> str:
-    return "{:.2e} ({:.2e} to {:.2e})".format(*values)
+    return "{:.2e} ({:.2e} to {:.2e})".format(*(each or 0.0 for each in values))
 
 
 if __name__ == "__main__":

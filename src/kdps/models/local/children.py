@@ -161,15 +161,16 @@ class Answers:
 def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints, floors: Floats) -> _Chosen:
     """One child for each of the numbers, in the row beside it."""
     device, flat = logprobs.device, logprobs.view(-1)
-    if isinstance(wanted, Draws) and numbers.min() >= 0:
+    given = as_given(numbers) if isinstance(wanted, Draws) else numbers  # Negative where a token is drawn.
+    if given.max() >= logprobs.shape[1]:
+        raise KdpsError(f"The model has no token {given.max()}. Check that the tokenizer is its own.")
+    if isinstance(wanted, Given):
+        tokens = upload(given, device)
+    elif given.max() < 0:
         tokens = draw(logprobs, wanted.sampler, rows, numbers, floors)
-    elif isinstance(wanted, Draws):
-        tokens, drawn = upload(as_given(numbers), device), np.flatnonzero(numbers >= 0)
-        tokens[upload(drawn, device)] = draw(logprobs, wanted.sampler, rows[drawn], numbers[drawn], floors)
-    elif numbers.max() < logprobs.shape[1]:
-        tokens = upload(numbers, device)
     else:
-        raise KdpsError(f"The model has no token {numbers.max()}. Check that the tokenizer is its own.")
+        tokens, drawn = upload(given, device), np.flatnonzero(given < 0)
+        tokens[upload(drawn, device)] = draw(logprobs, wanted.sampler, rows[drawn], numbers[drawn], floors)
     entries = upload(rows * logprobs.shape[1], device) + tokens
     values = flat.index_select(0, entries)
     flat.index_fill_(0, entries, -torch.inf)

@@ -87,7 +87,10 @@ class Answers(Question[OddsResult]):
             result = None if settings.only_leaks else cast(OddsResult, (yield from odds.stages(opened)))
             if result and prompt.earlier:
                 return with_earlier_leak(result, cast(OddsResult, prompt.earlier.result))
-            leak = yield from leak_of(engine, settings, prompt, opened, reader, texts)
+            with_the_rest = (
+                settings.changed(budget=max(settings.budget - result.nodes, 1)) if result else settings
+            )
+            leak = yield from leak_of(engine, with_the_rest, prompt, opened, reader, texts)
             return with_leak(result or leak_as_answers(leak), leak, settings.budget)
 
         given = [Spelling("forbidden", engine.tokenization.spell(prompt, text)) for text in texts]

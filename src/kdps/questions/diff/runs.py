@@ -11,6 +11,7 @@ from pathlib import Path
 from kdps.errors import KdpsError
 from kdps.models.engine import CheckedModel
 from kdps.options.groups import Sampling
+from kdps.options.rule import LEAK_RULE
 from kdps.options.settings import Settings
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.diff.change.comparing import Side, measured_change
@@ -101,6 +102,8 @@ class DiffFolder:
         if not self._options.with_moves:
             return ModelRuns(first, greedy), None
         odds = self._run("odds/first", self._sampled(first), is_resumed=self._is_resumed)
+        if odds.settings.rule == LEAK_RULE:  # Each leak has an interval, which says more than a noise floor.
+            return ModelRuns(first, greedy), odds
         self._progress.announce(f"{first.name}, with another seed for the noise floor")
         noise = self._run("odds/noise", self._sampled(first, next_seed=True), is_resumed=self._is_resumed)
         return ModelRuns(first, greedy, noise), odds
