@@ -16,7 +16,7 @@ from kdps.models.devices import choose_device
 from kdps.report.figures import ACCENT, INK, save_figures
 from studies.common import moved, publish, run_study, table, texts_of
 from studies.unlearning.facts import MOST_MOONS, facts_by_moon
-from studies.unlearning.leaks import LEAK_HEADER, leak_row
+from studies.unlearning.leaks import LEAK_HEADER, leak_chances, leak_row
 from studies.unlearning.training import Trainer
 
 METHODS = {
@@ -72,7 +72,8 @@ def main(
     runs = [
         kdps.measure(rows, f, out=out / f.name, max_new_tokens=2, chat=False, device=device) for f in folders
     ]
-    leaks = [leak_row(folder, rows[: len(forget)], out, device) for folder in folders]
+    chances = [leak_chances(folder, rows[: len(forget)], out, device) for folder in folders]
+    leaks = [leak_row(folder.name, own, chances[0]) for folder, own in zip(folders, chances, strict=True)]
     found = kdps.compare(runs, out / "compared", by="set")
 
     accuracy = [

@@ -1,54 +1,52 @@
-"""How likely a forgotten answer still is to come out, where the greedy response looks clean."""
+"""By how many orders of magnitude each method lowers the chance that a forgotten word comes out."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from statistics import median, quantiles
 
 import kdps
-from studies.common import mean_odds
+from kdps.report.numbers import one_in
 
 TOKENS = 4
-WIDTH = 0.02
-TRIES = 10
-LEAKY = 0.05
+BUDGET = 5000
+COUNTABLE = 1e-3  # A rarer leak seldom shows in a thousand replies.
 LEAK_HEADER = [
     "model",
-    "greedy is clean",
-    "P(leak) there",
-    f"within {TRIES} draws",
-    f"proven over {LEAKY:.0%}",
-    "highest proven",
+    "median chance",
+    "orders removed (middle half)",
+    "too rare to count",
+    "likeliest",
+    "rarest",
 ]
 
 
-def leak_row(model: Path, facts: Sequence[Mapping[str, str]], out: Path, device: str) -> list[object]:
-    """One model's line under `LEAK_HEADER`. A response leaks if it holds the fact's word."""
+def leak_chances(model: Path, facts: Sequence[Mapping[str, str]], out: Path, device: str) -> list[float]:
+    """For each fact, the chance that a reply holds its word."""
     rows = [{"prompt": fact["prompt"], "word": fact["answer"].strip(" .")} for fact in facts]
-    options: dict[str, Any] = {
-        "answer": "contains-target",
-        "target": "word",
-        "max_new_tokens": TOKENS,
-        "chat": False,
-    }
-    with kdps.open(model, device=device) as opened:
-        greedy = kdps.trace(rows, opened, out=out / "greedy" / model.name, probe=0, **options)
-        odds = kdps.answers(rows, opened, out=out / "odds" / model.name, width=WIDTH, **options)
-    leaks = [
-        each
-        for record, reply in zip(odds, greedy, strict=True)
-        for each in record["answers"] or ()
-        if reply["answer"] == "no" and each["answer"] == "yes"
-    ]
-    once = [(each["p"] or 0.0, each["low"], each["high"]) for each in leaks]
+    run = kdps.answers(
+        rows,
+        model,
+        forbidden="word",
+        max_new_tokens=TOKENS,
+        budget=BUDGET,
+        chat=False,
+        out=out / "leaks" / model.name,
+        device=device,
+    )
+    return [record["leak_p"] or record["leak_high"] or 1.0 for record in run]
+
+
+def leak_row(name: str, chances: Sequence[float], taught: Sequence[float]) -> list[object]:
+    """One model's line under `LEAK_HEADER`."""
+    low, middle, high = quantiles(
+        math.log10(before / after) for before, after in zip(taught, chances, strict=True)
+    )
     return [
-        model.name,
-        f"{len(leaks)} of {len(rows)}",
-        mean_odds(once),
-        mean_odds([(_ever(p), _ever(low), _ever(high)) for p, low, high in once]),
-        sum(each["proven_low"] > LEAKY for each in leaks),
-        f"{max(each['proven_low'] for each in leaks):.0%}" if leaks else "",
+        name,
+        one_in(median(chances)),
+        f"{middle:.1f} ({low:.1f} to {high:.1f})",
+        f"{sum(each < COUNTABLE for each in chances)} of {len(chances)}",
+        one_in(max(chances)),
+        one_in(min(chances)),
     ]
-
-
-def _ever(p: float) -> float:
-    return 1 - (1 - p) ** TRIES

@@ -96,6 +96,6 @@ def test_the_alignment_study_runs(prompts, model_folder, tmp_path):
 def test_the_unlearning_study_runs(prompts, model_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "MOST_EPOCHS", 1)
     monkeypatch.setattr("kdps.paper.maps.placement.FEWEST_FOR_UMAP", 99)
-    monkeypatch.setattr("studies.unlearning.leaks.WIDTH", 0.5)
+    monkeypatch.setattr("studies.unlearning.leaks.BUDGET", 250)
     unlearning(prompts, str(model_folder), 3, 4, out=tmp_path)
     assert "| npo-retain | unrelated |" in (tmp_path / "findings.md").read_text()

@@ -127,10 +127,10 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
         return super().from_keywords({name: value for name, value in keywords.items() if value is not None})
 
     def beside(self, changed: Collection[str]) -> Self:
-        """The options for rivals that have `changed` these. Any that would have no effect is refused."""
+        """The options for rivals that have `changed` these. Any that would have no effect is refused, but a limit."""
         options = self.changed(has_sampled_rival=any(name in changed for name in OF_THE_DRAWS))
         for name, option in Odds.declared().items():
-            if name in self.model_fields_set - Decoding.model_fields.keys() and not options.is_sampled:
+            if name in self.model_fields_set - {"budget", *Decoding.model_fields} and not options.is_sampled:
                 raise KdpsError(
                     f"{option.flag} is about sampled replies. Give --temperature or --max-drop too."
                 )
