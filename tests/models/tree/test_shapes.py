@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-import torch
 
 from kdps.models.interface import Sampler
 from kdps.models.local.model import LocalModel
-from kdps.models.tree import attention, dense, passes
+from kdps.models.tree import attention, dense, kernel, passes
 from kdps.models.tree.network import Network
 from kdps.search.contest import Contest
 from kdps.search.sampled import SampledSearch
@@ -19,11 +18,11 @@ def search(monkeypatch, *, padded):
     model, rows, calls = tiny_model("mistral", num_hidden_layers=1, sliding_window=50), [], []
     model.get_input_embeddings().register_forward_hook(lambda _, ids, __: rows.append(ids[0].shape))
 
-    def attend(q, k, *others, **options):
+    def attend(q, k, *others):
         calls.append((q.shape, k.shape))
-        return torch.nn.functional.scaled_dot_product_attention(q, k, *others, **options)
+        return kernel.attend(q, k, *others)
 
-    monkeypatch.setattr(dense, "scaled_dot_product_attention", attend)
+    monkeypatch.setattr(dense, "attend", attend)
     monkeypatch.setattr(attention, "share_little", lambda *_: False)
     for module in attention, passes:
         monkeypatch.setattr(module, "wants_few_shapes", lambda device: padded)

@@ -15,9 +15,11 @@ from kdps.models.prefixes import Tokens
 from kdps.models.tree.forking import Forking, ForkingTree
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import Asked, Tree
+from kdps.models.tree.trunks import Worth
 
 BATCH_DEPENDENT = "its scores depend on the other prompts in a batch, so each sequence runs alone"
 SHORTEST_SAMPLE = 6
+SMALL_TRUNKS = Worth(rows=4, slots=4, pairs=32)  # So that a short sample tries those too.
 LIKELY = 5  # Errors are measured on each position's likeliest tokens: responses are made of those.
 
 # The most that rounding may move a log-probability. Fixed, so that a fault can't raise its own limit.
@@ -95,7 +97,7 @@ class _Trial:
         self._expected = [_plain(network, text) for text, _ in self._texts]
 
     def flat(self) -> Findings:
-        return self._findings(Tree(self._network, self._slots), None)
+        return self._findings(Tree(self._network, self._slots, SMALL_TRUNKS), None)
 
     def forked(self, *, own_attention: bool) -> Findings:
         """Single steps are how every model generates. Some forget their state when they get more at once."""

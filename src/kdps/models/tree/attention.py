@@ -2,7 +2,12 @@
 
 A pass is a list of rows with explicit positions. Every layer first writes the rows' keys and values
 to their slots and then attends, so a row's ancestors may be in the same pass.
+
+A row's path is some trunks (`trunks.py`), which it shares with many rows, and then its *branch*. It attends to each
+of those apart, and the results are joined by their total weights.
 """
+
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,30 +16,58 @@ from torch import Tensor
 
 from kdps.arrays import Ints
 from kdps.models.tree.blocks import Group, lay_out
-from kdps.models.tree.dense import DensePlan
+from kdps.models.tree.dense import DensePlan, Places, TrunkPlan
+from kdps.models.tree.kernel import Attended
 from kdps.models.tree.keyvalues import KeyValues, as_rows
+from kdps.models.tree.pool import Pool
 from kdps.models.tree.shapes import wants_few_shapes
 from kdps.models.tree.sparse import SparsePlan, share_little
+from kdps.models.tree.trunks import Worth, find_trunks
+
+OUTLIER, LEAST_USUAL = (
+    8,
+    32,
+)  # Branches that many times as long as usual would pad all others, so they go apart.
+
+
+class _Branches:
+    """The branches of some `rows`, in one table."""
+
+    def __init__(self, rows: Ints, paths: NDArray[np.int32], lengths: Ints, device: torch.device) -> None:
+        self.rows, self.paths, self.lengths, self._device = rows, paths, lengths, device
+
+    @cached_property
+    def layout(self) -> tuple[list[Group], Ints]:
+        return lay_out(self.paths, self.lengths, padded=wants_few_shapes(self._device))
+
+
+_Plans = tuple[list[tuple[Places, SparsePlan | DensePlan]], list[TrunkPlan]]
 
 
 class TreeAttention:
-    """Attends to the keys and values of `capacity` slots. Call `begin` before each forward pass."""
+    """Attends to the keys and values of a pool's slots. Call `begin` before each forward pass."""
 
-    def __init__(self, capacity: int) -> None:
-        self.cache = KeyValues(capacity)
+    def __init__(self, pool: Pool, worth: Worth, device: torch.device) -> None:
+        self.cache = KeyValues(pool.capacity)
         self.saw_window = False
+        self._pool, self._worth, self._device = pool, worth, device
 
-    def begin(
-        self, paths: NDArray[np.int32], lengths: Ints, presence: NDArray[np.float32] | None = None
-    ) -> None:
-        """Prepare a pass. Each row is the last slot of its path. `presence` weighs each slot for later rows."""
-        self._paths, self._lengths, self._presence = paths, lengths, presence
-        self.cache.begin(paths[np.arange(len(paths)), lengths - 1].astype(np.int64))
-        self._suits_sparse = presence is None and share_little(paths, lengths)
-        # These are made by the first layer that needs them.
-        self._layout: tuple[list[Group], Ints] | None = None
-        self._sparse: dict[object, SparsePlan] = {}
-        self._dense: dict[object, DensePlan] = {}
+    def begin(self, slots: Ints, presence: NDArray[np.float32] | None = None) -> None:
+        """Prepare a pass whose rows go to these slots. `presence` weighs each slot for later rows."""
+        pool = self._pool
+        self.cache.begin(slots)
+        self._positions, self._presence = pool.position[slots], presence
+        self._trunks = find_trunks(pool, slots, self._worth) if presence is None else []
+        lengths = self._positions + 1
+        for trunk in self._trunks:
+            lengths[trunk.rows] -= len(trunk.slots)
+        is_usual = lengths <= OUTLIER * max(lengths.mean(), LEAST_USUAL)
+        self._branches = [
+            _Branches(rows, pool.paths(slots[rows], lengths[rows]), lengths[rows], self._device)
+            for rows in (np.flatnonzero(is_usual), np.flatnonzero(~is_usual))
+            if len(rows)
+        ]
+        self._plans: dict[object, _Plans] = {}  # Made by the first layer that needs them.
 
     def __call__(
         self,
@@ -50,9 +83,7 @@ class TreeAttention:
         s_aux: Tensor | None = None,
         **_unused: object,
     ) -> tuple[Tensor, None]:
-        if (
-            attention_mask is not None
-        ):  # transformers makes none for us, so the model has a use of its own for it.
+        if attention_mask is not None:  # transformers makes none for us, so it is the model's own.
             raise TypeError("it brings its own attention mask")
         batch, query = (len(query), -1), as_rows(query)
         keys, values = self.cache.write(key, value, query.dtype)
@@ -60,17 +91,49 @@ class TreeAttention:
 
         _, heads, size = query.shape
         scale = size**-0.5 if scaling is None else scaling
-        kind = (keys.device, query.dtype, heads, keys.shape[1], sliding_window)
-        is_ordinary = softcap is None and s_aux is None
-        if self._suits_sparse and is_ordinary and query.is_cpu and query.dtype == torch.float32:
-            if kind not in self._sparse:
-                self._sparse[kind] = SparsePlan(self._paths, self._lengths, heads, keys, sliding_window)
-            return self._sparse[kind].attend(query, keys, values, scale).unflatten(0, batch), None
-        if kind not in self._dense:
-            self._layout = self._layout or lay_out(
-                self._paths, self._lengths, padded=wants_few_shapes(keys.device)
-            )
-            self._dense[kind] = DensePlan(
-                self._layout, query, heads // keys.shape[1], sliding_window, self._presence
-            )
-        return self._dense[kind].attend(query, keys, values, scale, softcap, s_aux).unflatten(0, batch), None
+        kind = (keys.device, query.dtype, heads, keys.shape[1], sliding_window, softcap, s_aux is None)
+        if kind not in self._plans:
+            is_joined = s_aux is not None or bool(self._trunks) or len(self._branches) > 1
+            self._plans[kind] = self._planned(query, keys, sliding_window, softcap, is_joined=is_joined)
+        branches, trunks = self._plans[kind]
+
+        parts = [plan.attend(rows.of(query), keys, values, scale, softcap) for rows, plan in branches]
+        found = parts[0] if len(parts) == 1 else _in_order([rows for rows, _ in branches], parts)
+        if trunks:
+            found = Attended(found.outputs.to(found.totals.dtype), found.totals)
+        for trunk in trunks:
+            trunk.add_to(found, query, keys, values, scale, softcap)
+        outputs = found.outputs
+        if s_aux is not None:  # A sink takes its share of the weight, and has no value.
+            outputs = outputs * (found.totals - s_aux).sigmoid_()[..., None]
+        return outputs.to(query.dtype).contiguous().unflatten(0, batch), None
+
+    def _planned(
+        self, query: Tensor, keys: Tensor, window: int | None, softcap: float | None, *, is_joined: bool
+    ) -> _Plans:
+        heads, presence = query.shape[1], self._presence
+        share = heads // keys.shape[1]
+        may_be_sparse = presence is None and softcap is None and query.is_cpu and query.dtype == torch.float32
+
+        def plan(each: _Branches) -> SparsePlan | DensePlan:
+            if may_be_sparse and share_little(each.paths, each.lengths):
+                return SparsePlan(each.paths, each.lengths, heads, keys, window, with_totals=is_joined)
+            return DensePlan(each.layout, query, share, window, presence)
+
+        seen = (
+            trunk
+            for trunk in self._trunks
+            if not window or self._positions[trunk.rows].min() + 1 - window < trunk.start + len(trunk.slots)
+        )
+        return (
+            [(Places(each.rows, keys.device), plan(each)) for each in self._branches],
+            [TrunkPlan(trunk, self._positions, query, share, window) for trunk in seen],
+        )
+
+
+def _in_order(rows: list[Places], parts: list[Attended]) -> Attended:
+    count = sum(len(part.outputs) for part in parts)
+    whole = Attended(*(each.new_empty(count, *each.shape[1:]) for each in parts[0]))
+    for own, part in zip(rows, parts, strict=True):
+        whole.outputs[own.index], whole.totals[own.index] = part
+    return whole

@@ -1,21 +1,71 @@
-"""Tree attention as dense blocks (`blocks.py`), which works on any device and for every kind of attention."""
+"""Tree attention as dense products, which work on any device and for every kind of attention.
+
+A plan holds the layout of a pass as tensors. It serves all layers that are alike.
+"""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from kdps.arrays import Ints
 from kdps.models.devices import upload
 from kdps.models.tree.blocks import Group
+from kdps.models.tree.kernel import Attended, attend
+from kdps.models.tree.pool import PAGE
+from kdps.models.tree.shapes import padded_rows, wants_few_shapes
+from kdps.models.tree.trunks import Trunk
+
+UNSEEN = -3e4  # A score that gets no weight. Unlike −∞, it leaves a row that sees nothing free of NaN.
+
+
+class Places:
+    """Some places along a tensor's first dimension. Consecutive ones are read without a copy."""
+
+    def __init__(self, places: Ints, device: torch.device) -> None:
+        is_run = (np.diff(places) == 1).all()
+        self.index = slice(places.item(0), places.item(-1) + 1) if is_run else upload(places, device)
+
+    def of(self, tensor: Tensor) -> Tensor:
+        return tensor[self.index] if isinstance(self.index, slice) else tensor.index_select(0, self.index)
+
+
+class TrunkPlan:
+    """One product for all rows of a trunk. Only a sliding window needs a mask. `positions` are the pass's."""
+
+    def __init__(self, trunk: Trunk, positions: Ints, like: Tensor, share: int, window: int | None) -> None:
+        device, slots, self._mask = like.device, trunk.slots, None
+        rows = padded_rows(trunk.rows) if wants_few_shapes(device) else trunk.rows
+        firsts = positions[rows] + 1 - window - trunk.start if window else np.zeros(1, dtype=np.int64)
+        skipped = min(max(firsts.min(), 0), len(slots) - 1) // PAGE * PAGE
+        if firsts.max() > skipped:
+            hidden = torch.arange(skipped, len(slots), device=device) < upload(firsts, device)[:, None]
+            mask = like.new_zeros(hidden.shape).masked_fill_(hidden, UNSEEN)
+            self._mask = mask[:, None].expand(-1, share, -1).flatten(0, 1)[None, None]
+        self._rows, self._slots = Places(rows, device), Places(slots[skipped:], device)
+
+    def add_to(
+        self,
+        so_far: Attended,
+        query: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        scale: float,
+        softcap: float | None,
+    ) -> None:
+        """Join the attention to the trunk with what its rows have `so_far`."""
+        rows, slots = self._rows, self._slots
+        outputs, totals = attend(
+            rows.of(query)[None], slots.of(keys)[None], slots.of(values)[None], self._mask, scale, softcap
+        )
+        before = rows.of(so_far.totals)
+        shares = (totals[0] - before).sigmoid_()[..., None]
+        so_far.outputs[rows.index] = rows.of(so_far.outputs).lerp_(outputs[0].to(shares.dtype), shares)
+        so_far.totals[rows.index] = before.logaddexp(totals[0])
 
 
 class DensePlan:
-    """The layout of a pass as tensors. It serves all layers that are alike.
-
-    `presence` weighs each slot for later rows.
-    """
+    """Products for blocks of rows (`blocks.py`), with masks. `presence` weighs each slot for later rows."""
 
     def __init__(
         self,
@@ -26,7 +76,7 @@ class DensePlan:
         presence: NDArray[np.float32] | None,
     ) -> None:
         (groups, restore), device = layout, like.device
-        self._restore, self._groups = upload(restore, device), []
+        self._restore, self._groups = Places(restore, device), []
         for group in groups:
             hidden = group.distance < 0
             if window is not None:
@@ -36,47 +86,20 @@ class DensePlan:
                 mask += upload(np.log(presence[group.slots])[:, None] * (group.distance > 0), device)
             mask = mask[:, None, :, None].expand(-1, -1, -1, share, -1).flatten(2, 3)
             self._groups.append(
-                (upload(group.rows.ravel(), device), upload(group.slots.ravel(), device), mask)
+                (Places(group.rows.ravel(), device), Places(group.slots.ravel(), device), mask)
             )
 
     def attend(
-        self,
-        query: Tensor,
-        keys: Tensor,
-        values: Tensor,
-        scale: float,
-        softcap: float | None,
-        sinks: Tensor | None,
-    ) -> Tensor:
-        """Outputs [rows, heads, size] for a query of that shape, from keys and values [slots, key heads, size]."""
-        (_, heads, size), key_heads = query.shape, keys.shape[1]
-        share = heads // key_heads  # Query heads that share a key head become rows of one product.
-        outputs = []
+        self, query: Tensor, keys: Tensor, values: Tensor, scale: float, softcap: float | None
+    ) -> Attended:
+        """For a query [rows, heads, size], from keys and values [slots, key heads, size]."""
+        found = []
         for rows, slots, mask in self._groups:
-            blocks = len(mask)
-            q = query.index_select(0, rows).view(blocks, -1, key_heads, share, size)
-            q = q.transpose(1, 2).reshape(blocks, key_heads, -1, size)
-            k = keys.index_select(0, slots).unflatten(0, (blocks, -1)).transpose(1, 2)
-            v = values.index_select(0, slots).unflatten(0, (blocks, -1)).transpose(1, 2)
-            if softcap is None and sinks is None:
-                out = scaled_dot_product_attention(q, k, v, mask, scale=scale)
-            else:
-                out = _attend(q, k, v, mask, scale, softcap, sinks)
-            outputs.append(out.unflatten(2, (-1, share)).transpose(1, 2).reshape(len(rows), heads, -1))
-        joined = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
-        return joined.index_select(0, self._restore)
-
-
-def _attend(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float, softcap: float | None, sinks: Tensor | None
-) -> Tensor:
-    """Attention with capped scores or sinks, which the fused kernel doesn't offer."""
-    scores = (q @ k.mT).float() * scale  # [blocks, key heads, height × share, width]
-    if softcap is not None:
-        scores = torch.tanh(scores / softcap) * softcap
-    scores = scores + mask
-    if sinks is not None:
-        per_head = sinks.float().view(q.shape[1], -1)
-        column = per_head.repeat(1, q.shape[2] // per_head.shape[1]).expand(len(q), -1, -1)
-        scores = torch.cat([scores, column[..., None]], dim=-1)
-    return scores.softmax(dim=-1)[..., : k.shape[2]].to(v.dtype) @ v
+            in_blocks = (
+                each.unflatten(0, (len(mask), -1))
+                for each in (rows.of(query), slots.of(keys), slots.of(values))
+            )
+            q, k, v = in_blocks
+            found.append([each.flatten(0, 1) for each in attend(q, k, v, mask, scale, softcap)])
+        joined = (torch.cat(each) if len(each) > 1 else each[0] for each in zip(*found, strict=True))
+        return Attended(*map(self._restore.of, joined))

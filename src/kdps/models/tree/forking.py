@@ -119,7 +119,7 @@ class ForkingTree(Tree):
             attention, exchange = self._gathering(slots)
         else:
             attention, exchange = self.attention, _unchanged
-            attention.begin(pool.paths(slots.ravel()), positions.ravel() + 1)
+            attention.begin(slots.ravel())
         cache = PassCache(self._network.config, past, exchange)
         if past:
             self.states.load(pool.parent[slots[:, 0]], cache)

@@ -15,8 +15,9 @@ from kdps.models.interface import Nodes, OpenPrompt
 from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.blends import Blends
 from kdps.models.tree.network import Network, PlainNetwork
-from kdps.models.tree.pool import NONE, Placed, Pool
+from kdps.models.tree.pool import NONE, PAGE, Placed, Pool
 from kdps.models.tree.shapes import padded_rows, wants_few_shapes
+from kdps.models.tree.trunks import ON_A_CPU, ON_A_GPU, Worth
 
 SLACK = 2**26  # Bytes that may fill with dead branches between sweeps,
 LEAST_SLACK = 2048  # and at least this many slots.
@@ -61,14 +62,16 @@ class Tree:
     """Computes each token once, for as long as the pool can hold it.
 
     A node's missing ancestors, be they prompt tokens or dropped branches, are extra rows in the same pass.
+    `worth` says which shared stretches become trunks, where that isn't left to the device.
     """
 
     is_flat = True  # Whether a pass is one sequence, whose positions and attention are all ours.
 
-    def __init__(self, network: Network, capacity: int) -> None:
+    def __init__(self, network: Network, capacity: int, worth: Worth | None = None) -> None:
+        worth = worth or (ON_A_CPU if network.device.type == "cpu" else ON_A_GPU)
         self.most_prompts = capacity  # That may be open at a time.
-        self.pool = Pool(capacity)
-        self.attention = TreeAttention(capacity)
+        self.pool = Pool(capacity, min(PAGE, worth.slots))
+        self.attention = TreeAttention(self.pool, worth, network.device)
         self.rows_computed = 0
         self.blends = Blends(network.model)
         self._presence = np.ones(capacity, dtype=np.float32)  # By slot.
@@ -120,12 +123,13 @@ class Tree:
 
     def _begin(self, slots: Ints) -> NDArray[np.int64 | np.float32]:
         """Prepare the attention, and give each row's position."""
-        paths, positions = self.pool.paths(slots), self.pool.position[slots]
+        positions = self.pool.position[slots]
         if not self.blends.fading:
-            self.attention.begin(paths, positions + 1)
+            self.attention.begin(slots)
             return positions
         self._presence[slots] = list(map(self.blends.presence, self.pool.token[slots].tolist()))
-        self.attention.begin(paths, positions + 1, self._presence)
+        self.attention.begin(slots, self._presence)
+        paths = self.pool.paths(slots)
         earlier = np.arange(paths.shape[1]) < positions[:, None]
         faded: NDArray[np.float32] = self._presence[paths].sum(axis=1, where=earlier)
         return faded

@@ -15,6 +15,7 @@ from kdps.models.interface import Nodes, OpenPrompt
 from kdps.models.prefixes import ROOT, Tokens
 
 NONE = -1  # No slot. As an index it reads an array's last entry, which is kept spare for that.
+PAGE = 32  # Slots.
 
 
 class Placed(NamedTuple):
@@ -25,13 +26,16 @@ class Placed(NamedTuple):
 
 
 class Pool:
-    """`token`, `position` and `parent` go by slot."""
+    """`token`, `position`, `parent` and `page_back`, which is the ancestor a `page` earlier, go by slot."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, capacity: int, page: int = PAGE) -> None:
+        self.capacity, self.page = capacity, page
         self.token = np.empty(capacity, dtype=np.int64)
         self.position = np.empty(capacity, dtype=np.int64)
-        self.parent = np.empty(capacity, dtype=np.int64)
+        self.parent = np.empty(capacity + 1, dtype=np.int64)
+        self.page_back = np.empty(capacity + 1, dtype=np.int64)
+        self.parent[NONE] = self.page_back[NONE] = NONE
+        self._unlinked: list[Ints] = []  # Slots that `paths` has yet to give their `page_back`.
         self._touched = 0  # No slot from this one on has been used, so its memory is not yet taken.
         self._freed = np.empty(0, dtype=np.int64)
         self._prompt_slots: dict[tuple[int, int], int] = {}  # By the parent's slot and the token.
@@ -66,18 +70,23 @@ class Pool:
         self.position[slots] = prefixes.length[fresh] + (len(prompt.tokens) - 1)
         return Placed(np.concatenate([context, held[rows]]), rows.searchsorted(nodes) + len(context))
 
-    def paths(self, slots: Ints) -> NDArray[np.int32]:
-        """For each slot, the slots from its prompt's first token to itself, padded with NONE."""
-        positions = self.position[slots]
-        longest = int(positions.max()) + 1
-        backwards = np.empty((longest, len(slots)), dtype=np.int32)  # By distance, then row.
+    def paths(self, slots: Ints, lengths: Ints | None = None) -> NDArray[np.int32]:
+        """For each slot, that many slots up to itself, or all from its prompt's first token. NONE pads them."""
+        self._link()
+        lengths = self.position[slots] + 1 if lengths is None else lengths
+        longest, page = int(lengths.max()), self.page
+        backwards = np.empty((longest, len(slots)), dtype=np.int64)  # By distance, then row.
         backwards[0] = slots
-        for distance, ancestor in self._ancestors(longest):
-            count = min(distance, longest - distance)
-            backwards[distance : distance + count] = ancestor.take(backwards[:count])
-        # Past a path's end the distance is negative, and so reads the padding.
-        firsts = positions * len(slots) + np.arange(len(slots))
-        return backwards.take(firsts[:, None] - np.arange(longest) * len(slots))
+        for distance in range(1, min(page, longest)):
+            backwards[distance] = self.parent.take(backwards[distance - 1])
+        for distance in range(page, longest, page):
+            later = backwards[distance : distance + page]
+            later[:] = self.page_back.take(backwards[distance - page :][: len(later)])
+        firsts = (lengths - 1) * len(slots) + np.arange(len(slots))
+        places = firsts[:, None] - np.arange(longest) * len(slots)
+        paths = backwards.astype(np.int32).take(places)
+        paths[places < 0] = NONE
+        return paths
 
     def roots(self) -> Ints:
         """The slots of the open prompts' last tokens, for those that have one."""
@@ -142,7 +151,17 @@ class Pool:
         if untouched:
             self._touched += untouched
             slots = np.concatenate([slots, np.arange(self._touched - untouched, self._touched)])
+        self._unlinked.append(slots)
         return slots
+
+    def _link(self) -> None:
+        """Find the new slots' `page_back`, for a whole batch at once."""
+        if self._unlinked:
+            slots = np.concatenate(self._unlinked)
+            ancestors = slots
+            for _ in range(self.page):
+                ancestors = self.parent.take(ancestors)
+            self.page_back[slots], self._unlinked = ancestors, []
 
     def _nearest(self, prompt: OpenPrompt, nodes: Ints) -> Ints:
         """The slot that the prompt is held up to, and each node's own or else its parent's."""

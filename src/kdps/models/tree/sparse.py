@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from kdps.arrays import Ints
+from kdps.models.tree.kernel import Attended, log_total
 
 SHORT = 72  # Slots in a path.
 FEW = 8  # Rows.
@@ -41,8 +42,16 @@ class SparsePlan:
     """Which entries of the pool each query head of each row attends to. It serves all layers that are alike."""
 
     def __init__(
-        self, paths: NDArray[np.int32], lengths: Ints, heads: int, keys: Tensor, window: int | None
+        self,
+        paths: NDArray[np.int32],
+        lengths: Ints,
+        heads: int,
+        keys: Tensor,
+        window: int | None,
+        *,
+        with_totals: bool,
     ) -> None:
+        self._with_totals = with_totals
         capacity, key_heads, _ = keys.shape
         key_head = np.arange(heads) // (heads // key_heads)
         groups, entries, masks = _by_length(lengths), [], []
@@ -73,12 +82,17 @@ class SparsePlan:
         parts = self._weights.split_with_sizes(self._sizes)
         self._group_weights = [part.view(each.shape) for part, each in zip(parts, entries, strict=True)]
 
-    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-        """Outputs [rows, heads, size] for a query of that shape, from keys and values [slots, key heads, size]."""
+    def attend(
+        self, query: Tensor, keys: Tensor, values: Tensor, scale: float, _softcap: float | None
+    ) -> Attended:
+        """For a query [rows, heads, size], from keys and values [slots, key heads, size]. It can't cap scores."""
         queries = query.index_select(0, self._order).flatten(0, 1)
         scores = torch.sparse.sampled_addmm(self._mask, queries, keys.flatten(0, 1).T, alpha=scale).values()
+        totals = []
         for part, weights in zip(scores.split_with_sizes(self._sizes), self._group_weights, strict=True):
             torch.softmax(part.view_as(weights), dim=1, out=weights)
+            if self._with_totals:
+                totals.append(log_total(part.view_as(weights), weights))
         outputs = embedding_bag(
             self._entries,
             values.flatten(0, 1),
@@ -87,4 +101,7 @@ class SparsePlan:
             per_sample_weights=self._weights,
             include_last_offset=True,
         )
-        return outputs.view(*query.shape[:2], -1).index_select(0, self._restore)
+        outputs = outputs.view(*query.shape[:2], -1).index_select(0, self._restore)
+        if not totals:
+            return Attended(outputs, outputs.new_empty(0))
+        return Attended(outputs, torch.cat(totals).view(query.shape[:2]).index_select(0, self._restore))
