@@ -1,6 +1,6 @@
 """The prefixes of one prompt's responses, as a tree of numbered nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ class Prefixes:
     def __init__(self) -> None:
         self._count = 1
         self._spelled: dict[tuple[int, int], int] = {}  # The nodes of `path`, by parent and token.
+        self._recalled: dict[int, Ints] = {}
         self.parent: Ints = np.zeros(16, dtype=np.int64)
         self.token: Ints = self.parent.copy()
         self.length: Ints = self.parent.copy()
@@ -54,6 +55,18 @@ class Prefixes:
             backwards.append(self.token.item(node))
             node = self.parent.item(node)
         return tuple(reversed(backwards))
+
+    def recall(self, nodes: Iterable[int]) -> dict[int, Ints]:
+        """The nodes' prefixes. That is quick for the children of the last call's nodes."""
+        earlier, self._recalled = self._recalled, {}
+        for node in nodes:
+            parent = self.parent.item(node)
+            before = earlier.get(parent, self._recalled.get(parent)) if node != ROOT else None
+            if before is None:
+                self._recalled[node] = np.array(self.tokens(node), dtype=np.int64)
+            else:
+                self._recalled[node] = np.append(before, self.token[node])
+        return self._recalled
 
     def _record(self, nodes: Ints, parents: Ints, tokens: Ints, lengths: Ints) -> None:
         if self._count > len(self.parent):

@@ -4,6 +4,7 @@ Off the CPU every shape is known on the host beforehand, so the device is never 
 results are fetched in one copy.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from kdps.models.interface import (
     Children,
     Draws,
     Given,
+    OpenPrompt,
     Penalties,
     Query,
     Sampler,
@@ -77,6 +79,7 @@ class Answers:
         numbered = np.where(is_top, 0, self._counts)
         self._first_number = numbered.cumsum() - numbered
         self._rounded = np.where(is_top, _COUNTS.searchsorted(self._counts), 0)  # As a place in `_COUNTS`.
+        self._before = _tokens_before(queries) if penalties else []
         self._fetches: list[_Fetch] = []
 
     def add(self, places: Ints, logits: Tensor, hidden: Tensor) -> None:
@@ -89,7 +92,7 @@ class Answers:
             )
             logprobs = logprobs.float().contiguous()
             if self._penalties and wanted != Given(raw=True):
-                penalise(logprobs, self._penalties, list(map(self._before, places[rows].tolist())))
+                penalise(logprobs, self._penalties, [self._before[place] for place in places[rows]])
             torch.log_softmax(logprobs, dim=1, out=logprobs)
             broken = logprobs[:, 0].isnan()
             logprobs = draw_chances(logprobs, under).log_() if under else logprobs
@@ -131,12 +134,6 @@ class Answers:
             for (start, end), (a, b) in bounds
         ]
 
-    def _before(self, place: int) -> tuple[Tokens, Tokens]:
-        """The prompt and the prefix of the node at that place."""
-        at = int(self.starts.searchsorted(place, side="right")) - 1
-        query = self._queries[at]
-        return query.prompt.tokens, query.prompt.prefixes.tokens(query.nodes.item(place - self.starts[at]))
-
     def _chunks(
         self, places: Ints, logits: Tensor
     ) -> Iterator[tuple[Ints, tuple[Wanted, Sampler | None], int]]:
@@ -156,6 +153,19 @@ class Answers:
             return _top(logprobs, wanted, count, floors)
         numbers = self._numbers[spans(self._first_number[places], counts)]
         return _numbered(logprobs, wanted, owners(counts), numbers, floors)
+
+
+def _tokens_before(queries: Sequence[Query]) -> list[tuple[Tokens, Ints]]:
+    """The prompt and the prefix of the node at each place."""
+    asked: dict[OpenPrompt, list[int]] = defaultdict(list)
+    for query in queries:
+        asked[query.prompt] += query.nodes.tolist()
+    prefixes = {prompt: prompt.prefixes.recall(nodes) for prompt, nodes in asked.items()}
+    return [
+        (query.prompt.tokens, prefixes[query.prompt][node])
+        for query in queries
+        for node in query.nodes.tolist()
+    ]
 
 
 def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints, floors: Floats) -> _Chosen:

@@ -75,7 +75,9 @@ def draw_chances(logprobs: Tensor, sampler: Sampler) -> Tensor:
     logprobs = _tempered(logprobs, sampler)
     if sampler.top_p < 1:
         places, _, probs = _nucleus(logprobs, sampler.top_p)
-        table = logprobs.new_zeros(logprobs.numel()).index_copy_(0, places, probs).view_as(logprobs)
+        if len(places) < logprobs.numel():  # Only a CPU leaves tokens out.
+            probs = logprobs.new_zeros(logprobs.numel()).index_copy_(0, places, probs)
+        table = probs.view_as(logprobs)
     else:
         table = logprobs.exp()
     if sampler.min_p:

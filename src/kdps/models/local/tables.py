@@ -13,7 +13,7 @@ from transformers import Cache, DynamicCache
 from kdps.models.devices import keep_freed_memory
 from kdps.models.interface import NO_PENALTIES, Penalties
 from kdps.models.local.checks import LIKELY, ceiling_for
-from kdps.models.penalising import penalise
+from kdps.models.penalising import along, penalise
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.layer import OutputLayer
 from kdps.models.scoring.tables import LISTED, Tables, TopTables, WholeTables
@@ -61,7 +61,7 @@ class LocalTables:
             states = self._network.alone(tokens, len(response), self._probe, cache)[1]
             return WholeTables(states, self.layer, self._penalties, prompt, response)
         logits = self._network.alone(tokens, len(response), cache=cache)[0].clone()
-        penalise(logits, self._penalties, [(prompt, response[:at]) for at in range(len(response))])
+        penalise(logits, self._penalties, along(prompt, response))
         top = logits.log_softmax(dim=1).topk(min(LISTED, self.size))
         return TopTables(top.indices.cpu(), top.values.cpu(), self.size)
 

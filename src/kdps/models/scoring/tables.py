@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kdps.models.interface import NO_PENALTIES, Penalties
-from kdps.models.penalising import penalise
+from kdps.models.penalising import along, penalise
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Divergence
 from kdps.models.scoring.layer import OutputLayer
@@ -45,9 +45,7 @@ class WholeTables:
     def logprobs(self, rows: slice) -> Tensor:
         logits = self.layer.logits(self.states[rows])
         if self.penalties:
-            penalise(
-                logits, self.penalties, [(self.prompt, self.response[:at]) for at in range(len(self))[rows]]
-            )
+            penalise(logits, self.penalties, along(self.prompt, self.response)[rows])
         return torch.log_softmax(logits, dim=1, out=logits)
 
 
