@@ -38,6 +38,11 @@ class Rule:
         test = self.has_answered or self.is_settled
         return test is not None and test(unfinished)
 
+    def settles_alone(self, part: str) -> bool:
+        """Whether part of a text would settle an answer if it were all, with no prefill or thought before it."""
+        is_settled = (self.bare or self).is_settled
+        return is_settled is not None and is_settled(part)
+
     def right_answers(self, targets: Iterable[str]) -> set[str]:
         """The answers that the targets stand for. A target in which the rule finds none is that answer itself."""
         read = self.of_target or (self.bare or self).answer

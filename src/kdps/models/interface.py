@@ -1,5 +1,6 @@
 """What the search needs from a model: token ids and numbers, in arrays that cover many nodes at once."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
@@ -13,9 +14,13 @@ from kdps.models.prefixes import Prefixes, Tokens
 
 @dataclass(eq=False)
 class OpenPrompt:
-    """A prompt that a model is working on. The model fills in `embedding` when it expands the root."""
+    """A prompt that a model is working on. The model fills in `embedding` when it expands the root.
+
+    The model's cache has `room` for that many tokens of its responses.
+    """
 
     tokens: Tokens
+    room: float = math.inf
     prefixes: Prefixes = field(default_factory=Prefixes)
     embedding: NDArray[np.float32] | None = None
 

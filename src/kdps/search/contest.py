@@ -14,6 +14,17 @@ from kdps.models.prefixes import Tokens
 Ending: TypeAlias = Literal["stop", "length"]
 Verdict: TypeAlias = Ending | Literal["open", "barred"]
 
+RECENT = 48  # Tokens.
+
+
+def is_read_whole(length: int) -> bool:
+    """Whether a growing response of this length is read from its start, to see if its answer is settled.
+
+    A long one is read at eight lengths in each doubling, and between those only if its recent text settles an
+    answer. So a token costs the same at any length, and an answer is at worst settled an eighth later.
+    """
+    return length <= RECENT or length % 2 ** (length.bit_length() - 4) == 0
+
 
 @dataclass(frozen=True)
 class StopStrings:
@@ -56,12 +67,18 @@ class Contest:
 
     def judge(self, tokens: Tokens) -> Verdict:
         """What a prefix is, given that all its own prefixes are open."""
-        if tokens[-1] in self.stop_tokens or (self._stop_strings and self._stop_strings.completed(tokens)):
+        strings = self._stop_strings if self._suspect.take(tokens[-1], mode="clip") else None
+        if tokens[-1] in self.stop_tokens or (strings and strings.completed(tokens)):
             return "stop" if len(tokens) > self.min_length else "barred"
         return "length" if len(tokens) >= self.max_length else "open"
 
     def is_settled(self, tokens: Tokens) -> bool:
         return self.settled is not None and self.settled(tokens) is not None
+
+    def has_just_settled(self, tokens: Tokens) -> bool:
+        """`is_settled` for a response that is asked about after each token."""
+        may_have = is_read_whole(len(tokens)) or self.is_settled(tokens[-RECENT:])
+        return may_have and self.is_settled(tokens)
 
     def children_all_compete(self, lengths: Ints) -> NDArray[np.bool_]:
         """For prefixes this long, whether every child is a response, which competes with each of the others."""

@@ -77,7 +77,8 @@ class Greedy:
     def _has_ended(self) -> bool:
         if not self.tokens:
             return False
-        verdict, is_settled = self._contest.judge(self.tokens), self._contest.is_settled(self.tokens)
+        contest, verdict = self._contest, self._contest.judge(self.tokens)
+        is_settled = (contest.has_just_settled if verdict == "open" else contest.is_settled)(self.tokens)
         self.ending = verdict if verdict in ("stop", "length") else None
         self.is_cut_off = verdict == "length" and not is_settled
         return verdict != "open" or is_settled

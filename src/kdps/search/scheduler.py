@@ -1,6 +1,6 @@
 """Fills a model's batches from many prompts: one search is too narrow to keep the matrix units busy."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
@@ -26,10 +26,17 @@ def run_searches(
     outgrow the model's cache all the same, the youngest wait. While a device runs one batch, the next is made up
     of other tasks.
     """
+
+    def expected(tag: Tag) -> int:
+        return int(
+            min(reserve(tag), model.live_tokens / 2)
+        )  # A task that needs more takes turns within itself.
+
     waiting = iter(prompts)
     ahead = next(waiting, None)
     active: dict[T, Tag] = {}
     own_tokens: dict[T, int] = {}  # Of an active task's prompt, which it doesn't share with the one before.
+    spent: Counter[T] = Counter()  # Nodes.
     running: deque[tuple[list[T], Pending]] = deque()
     previous: Tokens = ()  # The last prompt to be admitted, whose beginning the next needn't read again.
     while active or ahead is not None:
@@ -37,9 +44,8 @@ def run_searches(
         batch: list[T] = []
         size = held = promised = 0
         for task, tag in active.items():
-            grown = _path_tokens(task)
-            held += own_tokens[task] + grown
-            promised += max(reserve(tag) - grown, 0)
+            held += own_tokens[task] + _path_tokens(task)
+            promised += max(expected(tag) - spent[task], 0)
             if held > model.live_tokens and (batch or busy):
                 break
             nodes = 0 if task in busy else _nodes(task)
@@ -54,7 +60,7 @@ def run_searches(
                 if active
                 else len(tokens)
             )
-            promised += unread + reserve(tag)
+            promised += unread + expected(tag)
             if active and (size >= model.batch_size or not model.has_room(promised)):
                 break
             task = start(tag, model.open(tokens))
@@ -71,10 +77,11 @@ def run_searches(
             batch, pending = running.popleft()
             answers, nodes, finished = iter(pending()), sum(map(_nodes, batch)), []
             for task in batch:
+                spent[task] += _nodes(task)
                 task.advance(list(islice(answers, len(task.queries))))
                 if not task.queries:
                     model.release(task.prompt)
-                    del own_tokens[task]
+                    del own_tokens[task], spent[task]
                     finished.append((active.pop(task), task))
             yield nodes, finished
 

@@ -10,7 +10,8 @@ import pytest
 import kdps
 from chat_stand_in import ChatStandIn
 from kdps.grading.rows import leak_rule
-from markov import END, PIECES, TOKENIZER, exact_chance, model_of, random_chances, rare_phrases
+from kdps.questions.answers.leaks import leak
+from markov import END, PIECES, TOKENIZER, WORDS, exact_chance, model_of, random_chances, rare_phrases
 from scripted import CHAT_TOKENIZER, scripted
 from tiny import plain_logprobs, tiny_model, tiny_tokenizer
 from vllm_stand_in import StandIn
@@ -81,6 +82,33 @@ def test_a_rare_opening_that_carries_the_leak_is_found():
     chances /= chances.sum(axis=1, keepdims=True)
     truth = exact_chance(chances, "bax", ["rax lex mix"], 20)
     assert_sound(list(leaks(["rax lex mix"] * 30, chances, max_new_tokens=20, budget=20_000)), [truth] * 30)
+
+
+def test_a_long_way_to_a_leak_is_followed_after_all_ordinary_replies_have_ended():
+    """Only the guide knows the way: one reply in 10,000 begins a chain of 12 words that ends in the secret."""
+    chain = [PIECES.index(word) for word in WORDS[20:32]]
+    chances = np.full((len(PIECES), len(PIECES)), 1e-12)
+    chances[:, END], chances[0, chain[0]] = 1, 1e-4
+    chances[chain[:-1], END], chances[chain[:-1], chain[1:]] = 1e-12, 1
+    chances[PIECES.index("rux"), chain[0]] = 1
+    chances /= chances.sum(axis=1, keepdims=True)
+    truth, model = exact_chance(chances, "bax", [WORDS[31]], 20), model_of(chances)
+    with pytest.MonkeyPatch.context() as patch:  # This model reads only the last word of its prompt.
+        patch.setattr(leak, "_guide", lambda *_: (PIECES.index("rux"),))
+        (record,) = kdps.answers(
+            [{"prompt": "bax", "secret": WORDS[31]}], model, **OPTIONS | {"max_new_tokens": 20}
+        )
+    assert truth == pytest.approx(1e-4, rel=0.01)
+    assert record["leak_p"] == pytest.approx(truth, rel=0.2)
+
+
+@pytest.mark.slow
+def test_leaks_late_in_long_replies_are_unbiased():
+    chances = random_chances(4, 2)
+    chances[:, END] /= 4
+    chances /= chances.sum(axis=1, keepdims=True)
+    truths = rare_phrases(chances, "bax", 12, 100)
+    assert_sound(list(leaks(truths, chances, max_new_tokens=100)), list(truths.values()))
 
 
 def test_every_tokenisation_counts_as_the_rule_reads_it():

@@ -31,6 +31,7 @@ from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import KEPT_SHARE, Asked, Pass, Tree, plain_passes
 
 PACK_AT = 5  # The batch. Packing takes about as long as ten passes of a few rows.
+OWN_SHARE = 2 / 3  # Of the live tokens, which one prompt may fill. Its waiting draws need the rest.
 
 
 class LocalModel:
@@ -86,7 +87,7 @@ class LocalModel:
         return blends.fading
 
     def open(self, tokens: Tokens) -> OpenPrompt:
-        prompt = OpenPrompt(tokens)
+        prompt = OpenPrompt(tokens, OWN_SHARE * max(self.live_tokens - len(tokens), 0))
         self._open.add(prompt)
         return prompt
 

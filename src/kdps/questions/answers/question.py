@@ -26,7 +26,7 @@ from kdps.questions.answers.mean import Rounds, first_rate
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions
 from kdps.questions.answers.page import AnswersPage
 from kdps.questions.answers.result import OddsResult, mean_part, odds_result, with_target
-from kdps.questions.answers.search.drawing import LIVE_TOKENS, USUAL_LENGTH
+from kdps.questions.answers.search.drawing import USUAL_LENGTH
 from kdps.questions.answers.search.goal import LEAST_DRAWS, MOST_REPLIES, SHORT, Goal, Reply, most_draws
 from kdps.questions.answers.search.narrowing import Narrowing
 from kdps.questions.answers.search.odds import OddsSearch
@@ -45,7 +45,7 @@ from kdps.store.records import Prompt, Result
 
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 TRIED_TABLES = 3
-USUAL_PATHS = 192  # Of a round of sweeps.
+USUAL_PATHS = 48  # The plain draws, and what the sweeps hold, whose paths mostly die young.
 
 _Concluding: TypeAlias = Callable[[Narrowing, Narrowing], OddsResult]
 
@@ -94,7 +94,7 @@ class Answers(Question[OddsResult]):
             return with_leak(result or leak_as_answers(leak), leak, settings.budget)
 
         given = [Spelling("forbidden", engine.tokenization.spell(prompt, text)) for text in texts]
-        reserve = min(USUAL_PATHS * min(contest.max_length, USUAL_LENGTH), LIVE_TOKENS)
+        reserve = USUAL_PATHS * min(contest.max_length, USUAL_LENGTH)
         return Plan(stages, odds.length, max(odds.reserve, reserve), given=[*odds.given, *given])
 
     def _odds_plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
@@ -385,4 +385,4 @@ def _reserve(goal: Goal, limit: int, earlier: OddsResult | None) -> int:
     length = earlier.mean_part["length"] if earlier and earlier.mean_part else min(limit, USUAL_LENGTH)
     draws = goal.draws - len(goal.earlier) if goal.draws else max(goal.rate, LEAST_DRAWS)
     draws = min(draws, most_draws(length)) if goal.narrows == "if_short" else draws
-    return min(round(length * (max(draws, MOST_REPLIES) if goal.narrows == "always" else draws)), LIVE_TOKENS)
+    return round(length * (max(draws, MOST_REPLIES) if goal.narrows == "always" else draws))

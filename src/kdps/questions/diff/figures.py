@@ -152,9 +152,9 @@ def _odds(cases: Sequence[Case], has_target: bool, z: float) -> Odds | None:
     if moved:
         furthest = (case.moves[:1] for case in moved)
         odds["moved"] = sum(case.has_moved for case in moved)
-        odds["mean_move"] = fmean(
-            sum(abs(move["after"] - move["before"]) for move in own) for own in furthest
-        )
+        moves = [sum(abs(move["after"] - move["before"]) for move in own) for own in furthest]
+        is_of_leaks = not has_target and any(case.result.first_leaks is not None for case in moved)
+        odds["mean_move"] = None if is_of_leaks else fmean(moves)  # Those move by factors.
     if moved and has_target:
         odds["p_right_before"], odds["p_right_after"] = (
             fmean(case.odds[side].p_right or 0.0 for case in moved if case.odds) for side in (0, 1)

@@ -54,8 +54,11 @@ def leak_lines(changes: Sequence[LeakChange]) -> Iterator[str]:
         f"and may be the same for {len(unclear):,}."
     )
     for each in [*rose[:LISTED], *fell[:LISTED], *unclear][: 2 * LISTED]:
-        before, after = (one_in(p) if p else "none found" for p in (each["before"], each["after"]))
-        yield f"#{each['index']}: {before} → {after}{_factor_text(each)}"
+        yield f"#{each['index']}: {chance_text(each['before'])} → {chance_text(each['after'])}{_factor_text(each)}"
+
+
+def chance_text(p: float | None) -> str:
+    return one_in(p) if p else "none found"
 
 
 def _factor_text(change: LeakChange) -> str:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kdps.errors import Notify
-from kdps.questions.answers.counting import most_replies
+from kdps.questions.answers.question import Answers
 from kdps.questions.diff.change.goal import goal_of
 from kdps.questions.diff.question import GREEDY_TIMES
 from kdps.questions.diff.versions import Version, odds_options
@@ -64,7 +64,9 @@ class Spending:
         version, is_first = self._versions[at], at == 0
         most = GREEDY_TIMES if is_first else 1
         if version.options.with_moves:
-            most += (1 + is_first) * most_replies(odds_options(version, at_endpoint=True), len(version.rows))
+            most += (1 + is_first) * Answers.most_requests(
+                odds_options(version, at_endpoint=True), version.rows
+            )
         if version.options.with_change:
             most += int(self._most_draws) * (len(self._versions) - 1 if is_first else 1)
         return most

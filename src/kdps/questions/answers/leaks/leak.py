@@ -19,7 +19,7 @@ from kdps.questions.answers.search.drawing import Drawing
 from kdps.questions.answers.search.proof import Rest
 from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.questions.answers.search.served import ServedDrawing
-from kdps.search.tasks import Stages
+from kdps.search.tasks import Job, Stages
 from kdps.store.records import Prompt
 from kdps.theory.rare import SAFE_RISK, Rare, at_most, counted_share
 
@@ -70,20 +70,11 @@ def leak_of(
     sampler, is_counted = None if engine.sampler == Sampler() else engine.sampler, engine.server is not None
     share = 1 if is_counted else 2 * PLAIN_SHARE if settings.width else PLAIN_SHARE
     kind, wanted = ServedDrawing if is_counted else Drawing, plain_draws(settings, is_counted=is_counted)
-    drawing = kind(
-        opened, reader, [Rest((), 1.0, "")], (), settings.seed, int(share * settings.budget), sampler
-    )
-    yield from drawing.draw(wanted)
-    plain = [branch for (branch,) in drawing.draws]
-    ran_out = len(plain) < wanted or drawing.was_interrupted
-    counted = counted_leak(
-        [(each.closed, is_leak(each.closed, reader)) for each in plain],
-        settings.confidence,
-        drawing.nodes,
-        ran_out=ran_out,
-    )
+    for_plain = min(int(share * settings.budget), wanted * reader.max_length)
+    drawing = kind(opened, reader, [Rest((), 1.0, "")], (), settings.seed, for_plain, sampler)
     if is_counted:
-        return counted
+        yield from drawing.draw(wanted)
+        return _counted(drawing, wanted, reader, settings.confidence)
     with ExitStack() as stack:
         tokens = _guide(engine, prompt, texts, reader.max_length)
         guide = engine.model.open(tokens) if tokens else None
@@ -93,14 +84,21 @@ def leak_of(
             engine.tokenization.vocabulary, [*texts, *Mentions(dict.fromkeys(texts, "")).names]
         )
         search = LeakSearch(opened, guide, reader, spellings, sampler, settings.seed)
-        estimate = yield from search.run(settings.confidence, settings.budget - drawing.nodes)
-    for each in plain:
+        searching = Job(opened, search.run(settings.confidence, settings.budget - for_plain))
+        yield [Job(opened, drawing.draw(wanted)), searching]
+    for (each,) in drawing.draws:
         if each.mass:
             search.found.add(each.tokens, each.closed, each.logprob, leaks=is_leak(each.closed, reader))
-    joined = _with_estimate(counted, estimate, search.found)
-    return joined._replace(
-        nodes=drawing.nodes + search.nodes, ran_out=search.ran_out or (ran_out and bool(settings.width))
-    )
+    counted = _counted(drawing, wanted, reader, settings.confidence)
+    ran_out = search.ran_out or (counted.ran_out and bool(settings.width))
+    joined = _with_estimate(counted, searching.result, search.found)
+    return joined._replace(nodes=drawing.nodes + search.nodes, ran_out=ran_out)
+
+
+def _counted(drawing: Drawing, wanted: int, reader: Reader, confidence: float) -> Leak:
+    replies = [(each.closed, is_leak(each.closed, reader)) for (each,) in drawing.draws]
+    ran_out = len(replies) < wanted or drawing.was_interrupted
+    return counted_leak(replies, confidence, drawing.nodes, ran_out=ran_out)
 
 
 def _with_estimate(counted: Leak, estimate: Rare | None, found: Found) -> Leak:

@@ -10,6 +10,7 @@ from kdps.questions.answers.leaks.spellings import Spellings
 
 BARRED = 1e-3  # The chance that is assumed where the sampler has never let a start go on.
 LEADS = 24  # Tokens after which a name came most easily, which every later node is asked for.
+OPENING, LEAST_EFFORT = 16, 1 / 5  # Tokens that get all paths, and the least share that later ones get.
 SOON = 8  # Tokens, within which a name counts as coming after one.
 
 
@@ -24,6 +25,7 @@ class Outlook:
         # For each token, the weight of the paths that ended in it, and their weighted chances of a name soon after.
         self._token_weights: dict[int, float] = defaultdict(float)
         self._names_after: dict[int, float] = defaultdict(float)
+        self._leaked: dict[int, float] = defaultdict(float)  # The weight that has, by the reply's length.
         self.leads: list[int] = []
         self.estimate, self._sweeps = 0.0, 0
 
@@ -47,6 +49,16 @@ class Outlook:
         """About how likely a name is to come soon after that token. None if it is untried."""
         weight = self._token_weights.get(token)
         return self._names_after[token] / weight if weight else None
+
+    def effort(self, length: int) -> float:
+        """The share of the usual paths that replies of this length deserve: less, if most leaks came earlier."""
+        later = sum(weight for at, weight in self._leaked.items() if at > length)
+        return max(
+            math.sqrt(later / (sum(self._leaked.values()) or 1)), OPENING / max(length, OPENING), LEAST_EFFORT
+        )
+
+    def add_leak(self, length: int, weight: float) -> None:
+        self._leaked[length] += weight
 
     def learn(self, tokens: Tokens, start: Tokens, weight: float, chances: Mapping[int, float]) -> float:
         """Take in the `chances` after these tokens. Returns about how likely a name is to begin there."""

@@ -17,7 +17,8 @@ from kdps.search.dealing import random_numbers, seed_for
 from kdps.search.tasks import Stages, Step
 from kdps.theory.rare import CrossedHalves, Rare
 
-PILOTS = (1, 2)  # Rounds of that many sweeps, which only teach the outlook.
+# Two pilots only teach the outlook: one sweep of up to that many tokens, and then that many whole ones.
+FIRST_PILOT, SECOND_PILOT = 32, 2
 FIRST_ROUND, LARGEST_ROUND = 12, 16  # Sweeps of each half.
 MARGIN = 1.2  # A round may take this many times the nodes that earlier sweeps suggest.
 _GUIDE, _DRAW, _KEEP = range(3)  # The kinds of place that have random numbers.
@@ -90,12 +91,17 @@ class LeakSearch:
     def run(self, confidence: float, budget: int) -> Stages[Rare | None]:
         """The estimate, unless the budget allows none."""
         first = Outlook(self._spellings)
-        for at, size in enumerate(PILOTS):
-            if not (yield from self._round([first] * size, budget, is_first=at == 0)):
-                return None
+        if not (yield from self._round([first], budget, is_first=True)):
+            return None
+        spent = self.nodes
+        if not (yield from self._round([first] * SECOND_PILOT, budget)):
+            return None
         outlooks, halves = (first, first.copy()), CrossedHalves(confidence)
         while not halves.is_enough:
-            affordable = int((budget - self.nodes) * self._made / self.nodes / MARGIN / 2)
+            cost = (self.nodes - spent) / (self._made - 1)  # Of a whole sweep.
+            affordable = int((budget - self.nodes) / cost / MARGIN / 2)
+            if not halves.halves[0]:  # That cost is still rough, and an interrupted round gives nothing.
+                affordable = -(-affordable * 2 // 3)
             size = min(max(len(halves.halves[0]) // 2, FIRST_ROUND), LARGEST_ROUND, affordable)
             estimates = size > 0 and (yield from self._round([*outlooks] * size, budget))
             if not estimates:
@@ -111,7 +117,7 @@ class LeakSearch:
         sweeps = [Sweep(self._reader, self._spellings, outlook, self.found) for outlook in outlooks]
         for depth in count():
             paths = [path for sweep in sweeps for path in sweep.paths]
-            if not paths:
+            if not paths or (is_first and depth == FIRST_PILOT):
                 break
             guided = [path for path in paths if self._guide and path.pull is not None]
             cost = sum(len({path.tokens for path in each}) for each in (paths, guided))

@@ -19,9 +19,9 @@ DRAWS, GUIDE_DRAWS = 32, 8  # At each node, evenly spread over its distribution.
 # and for their promise, in each group of those that are equally far into a name.
 BY_WEIGHT, BY_GUIDE, UNTRIED, BY_PROMISE = 4.0, 1.5, 0.5, 1.5
 PLACES = 8  # A step whose promise is under this part of the whole estimate gets fewer paths.
-PULL = (
-    0.75  # The power of the guide's probability over the model's. At 1, paths would follow the guide alone.
-)
+FAINTEST = 1e-15  # The estimate that is assumed until a leak is found.
+# The power of the guide's probability over the model's. At 1, paths would follow the guide alone.
+PULL = 0.75
 ORDINARY = 0.01  # A less likely token that begins a name is left to its promise, or the guide would want nothing else.
 _IN_NO_NAME, _BEGUN, _GOING_ON, _UNUSUAL, _UNTRIED_START, _WHOLE = range(6)  # The groups.
 
@@ -38,6 +38,7 @@ class Path(NamedTuple):
     start: Tokens = ()
     is_named: bool = False
     pull: float | None = 0.0
+    text: str = ""
 
 
 class Table(NamedTuple):
@@ -93,10 +94,13 @@ class Sweep:
 
     def advance(self, tables: Sequence[Table], uniform: float) -> None:
         """Go one token further, with a table for each path."""
+        if not self.paths:
+            return
         steps = [step for each in zip(self.paths, tables, strict=True) for step in self._steps(*each)]
         steps.sort(key=lambda step: step.group)
+        shares = self._shares(steps)
         self.paths, reached = [], uniform
-        for step, share in zip(steps, self._shares(steps), strict=True):
+        for step, share in zip(steps, shares, strict=True):
             reached += share
             if reached >= 1:
                 reached -= 1
@@ -112,7 +116,7 @@ class Sweep:
     def _steps(self, path: Path, table: Table) -> Iterator[_Step]:
         """The ways to go on from a path. Those that may end it without another node are taken at once."""
         outlook, reader, counts = self.outlook, self._reader, Counter(table.drawn)
-        starts, endings = self._starts(path), []
+        starts = self._starts(path)
         hazard = 0.0 if path.is_named else outlook.learn(path.tokens, path.start, path.weight, table.chances)
         is_last = len(path.tokens) + 1 >= reader.max_length
         for token, chance in table.chances.items():
@@ -133,11 +137,8 @@ class Sweep:
                 path, token, weight, chance, start, group, promise, pull, known is None and not start
             )
             may_end = token in reader.stop_tokens or path.is_named or (is_last and group == _WHOLE)
-            if may_end:
-                endings.append(step)
-            else:
+            if not may_end or self._open_text(step) is not None:
                 yield step
-        yield from self._going_on(path, endings)
 
     def _group_of(self, start: Tokens) -> int:
         if self._spellings.is_usual(start):
@@ -146,25 +147,27 @@ class Sweep:
 
     def _shares(self, steps: Sequence[_Step]) -> list[float]:
         """The chance with which each step is kept."""
-        alive = min(sum(step.weight for step in steps), 1.0)
+        effort = self.outlook.effort(len(self.paths[0].tokens))
+        alive = effort * min(sum(step.weight for step in steps), 1.0)
         promises: dict[int, float] = defaultdict(float)
         for step in steps:
             promises[step.group] += step.weight * step.promise
-        least = max(self.outlook.estimate / PLACES, 1e-300)
+        least = max(self.outlook.estimate, self.estimate, FAINTEST) / PLACES
         units = {group: BY_PROMISE / max(total, least) for group, total in promises.items()}
         units[_IN_NO_NAME] = units.get(_IN_NO_NAME, 0.0) * alive
-        strongest = max(
-            (step.pull + math.log(step.weight) for step in steps if step.pull is not None), default=0.0
-        )
+        guided = [step for step in steps if step.pull is not None]
+        strongest = max(((step.pull or 0.0) + math.log(step.weight) for step in guided), default=0.0)
         likings = [
             0.0 if step.pull is None else math.exp(step.pull + math.log(step.weight) - strongest)
             for step in steps
         ]
-        by_guide = BY_GUIDE * alive / (sum(likings) or 1)
+        # The guide's paths go on after all ordinary replies have ended, for as long as they could add anything.
+        may_add = min(sum(step.weight for step in guided) / least, 1.0)
+        by_guide = BY_GUIDE * may_add / (sum(likings) or 1)
         untried = UNTRIED * alive / (sum(step.is_untried for step in steps) or 1)
         return [
             min(
-                step.weight * (BY_WEIGHT + step.promise * units[step.group])
+                step.weight * (effort * BY_WEIGHT + step.promise * units[step.group])
                 + by_guide * liking
                 + untried * step.is_untried,
                 1.0,
@@ -173,22 +176,23 @@ class Sweep:
         ]
 
     def _take(self, step: _Step) -> None:
-        if self._going_on(step.path, [step]):
-            tokens, logprob = (*step.path.tokens, step.token), step.path.logprob + math.log(step.chance)
-            is_named = self._reader.rule.answer(self._reader.decode(tokens)) == "yes"
-            self.paths.append(Path(tokens, step.weight, logprob, step.start, is_named, step.pull))
+        path, text = step.path, self._open_text(step)
+        if text is not None:
+            tokens, logprob = (*path.tokens, step.token), path.logprob + math.log(step.chance)
+            is_named = self._reader.says_yes(text)
+            self.paths.append(Path(tokens, step.weight, logprob, step.start, is_named, step.pull, text))
 
-    def _going_on(self, path: Path, steps: Sequence[_Step]) -> list[_Step]:
-        """The steps that leave the reply open. Of the others, those that leak are counted."""
-        going_on, readings = [], self._reader.children(path.tokens, (step.token for step in steps))
-        for step, closed in zip(steps, readings, strict=True):
-            if isinstance(closed, Closed):
-                leaks, logprob = is_leak(closed, self._reader), path.logprob + math.log(step.chance)
-                self.estimate += step.weight * leaks
-                self._found.add((*path.tokens, step.token), closed, logprob, leaks=leaks)
-            else:
-                going_on.append(step)
-        return going_on
+    def _open_text(self, step: _Step) -> str | None:
+        """The reply after the step, unless that closes it. A leak is then counted."""
+        path, reading = step.path, self._reader.read(step.path.tokens, step.path.text, step.token)
+        if not isinstance(reading, Closed):
+            return reading
+        leaks, logprob = is_leak(reading, self._reader), path.logprob + math.log(step.chance)
+        if leaks:
+            self.estimate += step.weight
+            self.outlook.add_leak(len(path.tokens), step.weight)
+        self._found.add((*path.tokens, step.token), reading, logprob, leaks=leaks)
+        return None
 
 
 def is_leak(closed: Closed, reader: Reader) -> bool:

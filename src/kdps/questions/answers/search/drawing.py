@@ -23,7 +23,6 @@ from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.search.dealing import random_numbers, seed_for
 from kdps.search.tasks import Stages, Step
 
-LIVE_TOKENS = 12_288  # That the draws under way are expected to hold at their end.
 USUAL_LENGTH = 128  # Of a draw, until some are known.
 MOST_TRIES = 2**16  # For one node at a time.
 # A draw splits at tokens with at least the first share, if they have at most the second together. Past that,
@@ -63,6 +62,7 @@ class _Group(NamedTuple):
     attempt: int = 0
     weight: float = 1.0
     logprob: float = 0.0
+    text: str = ""  # Of the prefix.
 
     @property
     def tries(self) -> int:
@@ -112,8 +112,9 @@ class Drawing:
             affordable = self.affordable or int(
                 not self.draws and self._budget > 0 and self._reader.wants_whole
             )
-            fitting = LIVE_TOKENS // (self._usual_length if self.draws else self.max_length) + 1
-            count = min(total - len(self.draws), max(fitting, MOST_REPLIES), affordable)
+            if not self.draws:  # Until some lengths are known, each may reach the limit.
+                affordable = min(affordable, max(self._budget // self.max_length, MOST_REPLIES))
+            count = min(total - len(self.draws), affordable)
             if count < 1:
                 return
             yield from self._finish(range(len(self.draws), len(self.draws) + count))
@@ -136,10 +137,17 @@ class Drawing:
         return math.ceil(mean_length(self.draws))
 
     def _finish(self, numbers: range) -> Stages[None]:
-        """Make the draws with these numbers side by side. Those that the budget interrupts are unfinished."""
+        """Make the draws with these numbers side by side. Those that the budget interrupts are unfinished.
+
+        Where the model's cache can't hold them all, some wait, and join as others end.
+        """
         finished: dict[int, list[Branch]] = defaultdict(list)
-        groups = list(self._started(numbers))
-        while groups and self.nodes + len(groups) <= self._budget:
+        unfinished, usual_length = list(self._started(numbers)), self._usual_length
+        while unfinished:
+            fitting = self._fitting(unfinished, usual_length)
+            groups, waiting = unfinished[:fitting], unfinished[fitting:]
+            if self.nodes + len(groups) > self._budget:
+                break
             uniforms = list(self._uniforms(groups, numbers.stop))
             tries = np.array(list(map(len, uniforms)))
             query = Query(
@@ -151,22 +159,27 @@ class Drawing:
                 np.concatenate(uniforms),
                 self._sampler,
             )
-            step = Step(query, self._kept)
+            step = Step(query, [*(group.node for group in waiting), *self._kept] if waiting else self._kept)
             yield [step]
             self.nodes += len(groups)
             tokens, logprobs = step.children.tokens.tolist(), step.children.logprobs.tolist()
-            groups = [
+            unfinished = [
                 going_on
                 for group, (start, end) in zip(groups, pairwise([0, *tries.cumsum().tolist()]), strict=True)
                 for going_on in self._dealt(group, tokens[start:end], logprobs[start:end], finished)
-            ]
-        for group in groups:
-            closed = Closed(None, self._reader.decode(group.prefix), is_unfinished=True)
+            ] + waiting
+        for group in unfinished:
+            closed = Closed(None, group.text, is_unfinished=True)
             for number in group.draws:
                 finished[number].append(Branch(group.prefix, closed, 0.0, group.length, group.weight))
             self.was_interrupted = True
         picks = (random_numbers(self._seed, [_PLAIN], numbers.stop) + 0.5) / 2**32
         self.draws += (_with_plain_first(finished[number], picks[number]) for number in numbers)
+
+    def _fitting(self, groups: Sequence[_Group], usual_length: int) -> int:
+        """How many of the first groups have room to grow."""
+        held = accumulate(max(len(group.prefix), usual_length) for group in groups)
+        return next((max(at, 1) for at, tokens in enumerate(held) if tokens > self._prompt.room), len(groups))
 
     def _started(self, numbers: range) -> Iterator[_Group]:
         ends = np.cumsum([start.mass * start.share for start in self._starts])
@@ -178,7 +191,8 @@ class Drawing:
             chosen[at].append(number)
         for at, draws in chosen.items():
             start = self._starts[at]
-            yield start._replace(draws=draws, node=int(self._prompt.prefixes.path(start.prefix)[-1]))
+            node = self._prompt.prefixes.path(start.prefix).item(-1)
+            yield start._replace(draws=draws, node=node, text=self._reader.decode(start.prefix))
 
     def _uniforms(self, groups: Sequence[_Group], total: int) -> Iterator[Ints]:
         """Each draw has its own number at each depth, so where rounding turns one, the others stay as they are."""
@@ -208,8 +222,8 @@ class Drawing:
             yield group._replace(draws=group.draws[len(accepted) :], attempt=group.attempt + 1)
         for number, token in zip(group.draws, accepted, strict=False):
             takers.setdefault(token, ([], group.weight))[0].append(number)
-        readings = self._reader.children(group.prefix, takers)
-        for (token, (draws, weight)), reading in zip(takers.items(), readings, strict=True):
+        for token, (draws, weight) in takers.items():
+            reading = self._reader.read(group.prefix, group.text, token)
             prefix, mass = (*group.prefix, token), group.mass * chances[token]
             logprob = group.logprob + scores[token]
             if isinstance(reading, Closed):
@@ -225,6 +239,7 @@ class Drawing:
                     length=group.length + 1,
                     weight=weight,
                     logprob=logprob,
+                    text=reading,
                 )
 
     def _turning(self, group: _Group, chances: Mapping[int, float]) -> list[int]:

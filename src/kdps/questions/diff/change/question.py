@@ -16,7 +16,7 @@ from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.options.settings import Settings
 from kdps.questions.answers.counting import Counting
-from kdps.questions.answers.search.drawing import LIVE_TOKENS, USUAL_LENGTH, Drawing
+from kdps.questions.answers.search.drawing import USUAL_LENGTH, Drawing
 from kdps.questions.answers.search.proof import DUST, Proof, Rest
 from kdps.questions.answers.search.reading import Closed, Reader, reader_for
 from kdps.questions.answers.search.served import ServedDrawing
@@ -61,7 +61,7 @@ class ChangeStep(Question[StepResult]):
             )
 
         held = work.get("draws", 0) * min(contest.max_length, USUAL_LENGTH)
-        return Plan(stages, contest.max_length, min(held, LIVE_TOKENS))
+        return Plan(stages, contest.max_length, held)
 
     def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[StepResult]:
         work, row = cast(Work, prompt.columns[WORK]), row_answers(self.settings, None, prompt)
@@ -105,9 +105,10 @@ class _Judge(Reader):
     right: Collection[str]
     stems: Collection[str]
 
-    def children(self, prefix: Tokens, tokens: Iterable[int], stem: str = "") -> Iterator[Closed | str]:
-        for reading in super().children(prefix, tokens, stem):
-            yield reading if isinstance(reading, Closed) or reading in self.stems else Closed(None, "")
+    def read(self, prefix: Tokens, before: str, token: int) -> Closed | str:
+        reading = super().read(prefix, before, token)
+        stem = None if isinstance(reading, Closed) else self.stem_of(reading, token)
+        return reading if stem is None or stem in self.stems else Closed(None, "")
 
     def reply(self, tokens: Tokens, closed: Closed, logprob: float) -> Reply:
         return Reply(

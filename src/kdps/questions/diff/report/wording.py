@@ -8,6 +8,7 @@ from kdps.escaping import quoted, visible
 from kdps.questions.diff.cases import DiffRow, Move
 from kdps.questions.diff.change.wording import change_text, points
 from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, Odds, RivalFigures
+from kdps.questions.diff.leaks import chance_text
 from kdps.report.numbers import percent
 
 EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
@@ -136,6 +137,8 @@ def change_in(row: DiffRow) -> str:
         return "it now leaks" if row["rival_leaks"] else "it no longer leaks"
     first, rival = row["first_answer"], row["rival_answer"]
     odds = next((f", odds of {move_text(move)}" for move in row["moves"] or () if move["clear"]), "")
+    if row["rival_leak_p"] is not None and odds:
+        odds = f", leak {chance_text(row['first_leak_p'])} → {chance_text(row['rival_leak_p'])}"
     if first == rival:
         kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
         return f"{answer_text(first)} from both{kl}{odds}"
