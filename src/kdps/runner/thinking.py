@@ -10,7 +10,7 @@ from kdps.grading.thoughts import FAMILIES, Marks, may_yet_open, opened_by
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
-from kdps.search.contest import Contest, StopStrings
+from kdps.search.contest import Contest
 from kdps.search.greedy import Greedy
 from kdps.search.scheduler import run_searches
 from kdps.search.tasks import Stages
@@ -92,19 +92,19 @@ def after_thinking(
 
 def _think(engine: Engine, prompt: Prompt, opened: OpenPrompt, limit: int) -> Stages[Thought]:
     """The greedy thought, with the white space that the model puts after it."""
-    inside = engine.tokenization.thought_left_open(prompt)
+    marks = engine.tokenization.thought_left_open(prompt)
 
     def has_answer(text: str) -> bool:
-        marks = inside or opened_by(text)
+        nonlocal marks  # Kept once the thought opens, since only the end of a long one is shown.
+        marks = marks or opened_by(text)
         return bool(text.partition(marks.closer_in(text))[2].strip()) if marks else not may_yet_open(text)
 
     greedy = Greedy(opened, _until(engine, limit, has_answer))
     yield [greedy]
     written = engine.decode(greedy.tokens)
-    marks = inside or opened_by(written)
+    is_past_thought = has_answer(written) or not greedy.is_cut_off
     if marks is None:
         return Thought(())
-    is_past_thought = has_answer(written) or not greedy.is_cut_off
     return _closed(engine, greedy.tokens[:-1] if is_past_thought else greedy.tokens, written, marks)
 
 
@@ -119,9 +119,10 @@ def _closed(engine: Engine, tokens: Tokens, written: str, marks: Marks) -> Thoug
 
 def _until(engine: Engine, limit: int, is_enough: Callable[[str], bool]) -> Contest:
     """The contest for a response that ends once its text is enough. The run's stop strings are for answers."""
-    strings = StopStrings((), lambda tokens: is_enough(engine.decode(tokens)))
     closings = "".join(
         marks.closing for marks in FAMILIES
     )  # The end of gpt-oss's thought is that of a message.
     stop_tokens = [token for token in engine.stop_tokens if engine.decode([token]) not in closings]
-    return Contest(limit, stop_tokens=stop_tokens, stop_strings=strings)
+    return Contest(limit, stop_tokens=stop_tokens).with_answers(
+        engine.decode, lambda tokens: "" if is_enough(engine.decode(tokens)) else None
+    )
