@@ -6,7 +6,7 @@ INSTALL := $(if $(UV),$(UV) pip install --python .venv,$(BIN)/pip install) --con
 CHECKING := OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
 PYTEST := $(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test pytest slow-test lint wheel bench paper
+.PHONY: demo test pytest slow-test lint wheel bench gpu-check paper
 
 demo: .venv/installed
 	$(BIN)/kdps demo
@@ -33,6 +33,13 @@ wheel: .venv/installed-dev
 bench: .venv/installed-bench
 	$(if $(PROMPTS),,$(error Give a prompt file: make bench PROMPTS=prompts.txt))
 	$(BIN)/python -m benchmarks.compare "$(PROMPTS)" $(ARGS)
+
+# It installs nothing, since a machine with a GPU has its own torch, and often no network.
+gpu-check: RUN = PYTHONPATH=src $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+gpu-check:
+	$(RUN) -c "import sys, torch; torch.accelerator.is_available() or sys.exit('This torch sees no GPU.')"
+	$(RUN) -m pytest tests/models/local/test_accelerators.py tests/models/local/test_every_device.py -k "not pretended"
+	$(RUN) -m benchmarks.throughput $(ARGS)
 
 paper: .venv/installed-paper
 	$(BIN)/python -m studies.paper $(ARGS)

@@ -1,31 +1,30 @@
-"""Nodes a second on a random model of a Llama's shape. Needs no download."""
+"""Nodes a second on a random model of a Llama's shape, with short and long prompts. Needs no download."""
 
 import statistics
-from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
 import typer
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from benchmarks.machine import clock, describe, matrix_rate, useful_flops
-from benchmarks.peers import TOP_P, generate_with, tune
+from benchmarks.drawing import Engine, Work, drawing
+from benchmarks.machine import describe, matrix_rate, timed
+from benchmarks.peers import TOP_P, generate_with
 from kdps.models.checkpoints.loading import quiet
-from kdps.models.devices import choose_device
-from kdps.models.interface import OpenPrompt, Sampler
-from kdps.models.local.checks import examine
-from kdps.models.local.model import LocalModel
-from kdps.models.local.sizing import choose_sizes
+from kdps.models.devices import choose_device, chosen_kernels
+from kdps.models.interface import Sampler
 from kdps.models.prefixes import Tokens
-from kdps.models.tree.network import Network
-from kdps.options.groups import Runtime
-from kdps.search.best_first import Search
 from kdps.search.contest import Contest
 from kdps.search.exact import ExactSearch
 from kdps.search.sampled import SampledSearch
-from kdps.search.scheduler import run_searches
 
-LLAMA = {"vocab_size": 128_256, "num_attention_heads": 32, "num_key_value_heads": 8, "eos_token_id": None}
+LLAMA = {
+    "vocab_size": 128_256,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 8192,
+    "eos_token_id": None,
+}
 SHAPES = {
     "1B": {
         "hidden_size": 2048,
@@ -35,59 +34,50 @@ SHAPES = {
     },
     "8B": {"hidden_size": 4096, "intermediate_size": 14_336, "num_hidden_layers": 32},
 }
+PROMPTS, OWN_TOKENS = 64, 16
+PEER_TOKENS = 8
 
 
 def main(
-    shape: Literal["1B", "8B"] = "1B",
-    prompts: int = 32,
-    prompt_tokens: int = 16,
-    draws: int = 2500,
-    tokens: int = 8,
-    dtype: str = "float32",
-    device: str = "auto",
+    shape: Literal["1B", "8B"] = "1B", seconds: float = 25, dtype: str = "float32", device: str = "auto"
 ) -> None:
-    """Time the engine alone: every draw is finished, and a random model's draws share next to nothing.
-
-    The exact method gets as many nodes for each prompt as the draws have tokens.
-    """
+    """Time the engine alone, for about that many seconds in each case. A random model's draws share next to nothing."""
     where, precision = choose_device(device), getattr(torch, dtype)
     torch.manual_seed(0)
     with where:
         model = AutoModelForCausalLM.from_config(LlamaConfig(**LLAMA | SHAPES[shape]), dtype=precision).eval()
-    inputs = torch.randint(model.config.vocab_size, (prompts, prompt_tokens)).tolist()
-    rate = statistics.median(matrix_rate(where, precision) for _ in range(9))
-    print(f"{describe(where)}, {shape}, {dtype}: {rate / 1e9:,.0f} GFLOP/s")
+    with chosen_kernels(where):
+        rate = statistics.median(matrix_rate(where, precision) for _ in range(9))
+    print(f"{describe(where)}, {shape}, {dtype}: {rate / 1e9:,.0f} GFLOP/s", flush=True)
 
-    contest, sampler = Contest(tokens), Sampler(top_p=TOP_P)
-    methods: dict[str, Callable[[int, OpenPrompt], Search]] = {
-        "sampled": lambda _, prompt: SampledSearch(prompt, contest, sampler, k=draws, seed=0, prune=False),
-        "exact": lambda _, prompt: ExactSearch(prompt, contest, draws * tokens),
+    size, contest, sampler = model.config.vocab_size, Contest(8), Sampler(top_p=TOP_P)
+    pieces = [f" w{token}" for token in range(size)]
+    sampled = Work(lambda _, prompt: SampledSearch(prompt, contest, sampler, k=2500, seed=0, prune=False))
+    exact = Work(lambda _, prompt: ExactSearch(prompt, contest, 20_000))
+    cases = {  # With the tokens that all prompts share.
+        "2,500 draws of 8 tokens": (0, sampled),
+        "The exact gap at 8 tokens": (0, exact),
+        "The exact gap, after 4,000 tokens": (4000, exact),
+        "64 draws of 256 tokens": (0, drawing(pieces, 64, 256)),
+        "32 draws of 64 tokens, after 2,000 tokens": (2000, drawing(pieces, 32, 64)),
     }
-    network = Network(model)
-    for name, start in methods.items():
-        _time(network, [tuple(inputs[0])], start)  # Which compiles the kernels.
-        seconds, nodes, rows = _time(network, list(map(tuple, inputs)), start)
-        share = useful_flops(model, rows, nodes) / seconds / rate
-        print(f"{name}: {nodes / seconds:,.0f} nodes/s, {share:.0%} of the matrix rate")
+    engine = Engine(model)
+    engine.time(_prompts(size, 0), sampled, seconds / 10)  # Which loads the kernels.
+    for name, (shared, work) in cases.items():
+        done = engine.time(_prompts(size, shared), work, seconds)
+        share = done.flops / done.seconds / rate
+        print(f"{name}: {done.nodes / done.seconds:,.0f} nodes/s, {share:.0%} of the matrix rate", flush=True)
 
-    with quiet():
-        peer = tune(generate_with(model), inputs, tokens, draws)
-    print(f"generate: {tokens / peer.seconds_per_draw:,.0f} tokens/s at batch {peer.batch}")
+    with quiet(), chosen_kernels(where):
+        batch, peer, prompt = 16 if where.type == "cpu" else 256, generate_with(model), _prompts(size, 0)[0]
+        peer(list(prompt), 2, 2)
+        taken = timed(lambda: peer(list(prompt), batch, PEER_TOKENS))[0]
+    print(f"generate, {batch} draws of {PEER_TOKENS} tokens: {batch * PEER_TOKENS / taken:,.0f} tokens/s")
 
 
-def _time(
-    network: Network, prompts: Sequence[Tokens], start: Callable[[int, OpenPrompt], Search]
-) -> tuple[float, int, int]:
-    """The seconds that the searches take, their nodes, and those with the prompts' tokens."""
-    findings = examine(network, prompts[0][:16])
-    sizes = choose_sizes(network, Runtime(), findings.slot_bytes, packed_bytes=network.packed_bytes)
-    pack = network.pack if sizes.packs else None
-    local = LocalModel(
-        network, reach=findings.reach, slots=sizes.slots, batch_size=sizes.batch_size, pack=pack
-    )
-    began = clock(network.device)
-    nodes = sum(count for count, _ in run_searches(local, enumerate(prompts), start))
-    return clock(network.device) - began, nodes, nodes + sum(len(prompt) - 1 for prompt in prompts)
+def _prompts(size: int, shared: int) -> list[Tokens]:
+    opening = torch.randint(size, (shared,)).tolist()
+    return [(*opening, *own) for own in torch.randint(size, (PROMPTS, OWN_TOKENS)).tolist()]
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import torch
 
 from kdps.models import memory
 from kdps.models.checkpoints import loading
-from kdps.models.devices import free_bytes, without_cudnn_attention
+from kdps.models.devices import chosen_kernels, free_bytes
 
 CUDA = torch.device("cuda")
 VERSION_2 = {"memory.max": "5000", "memory.current": "4000", "memory.stat": "anon 3500\ninactive_file 500"}
@@ -50,6 +50,6 @@ def test_emulated_bfloat16_is_not_chosen(is_native, expected, monkeypatch):
 
 
 def test_cudnn_attention_is_off_during_a_pass_on_cuda_and_only_then():
-    with without_cudnn_attention(CUDA):
+    with chosen_kernels(CUDA):
         assert not torch.backends.cuda.cudnn_sdp_enabled()
     assert torch.backends.cuda.cudnn_sdp_enabled()

@@ -1,7 +1,8 @@
 """Choosing a device, and what it can hold."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,12 +44,22 @@ def emulates_bfloat16(device: torch.device) -> bool:
         return not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def without_cudnn_attention(device: torch.device) -> AbstractContextManager[object]:
-    """Keep out the attention back end that plans anew for every shape, since few passes have the same."""
-    if device.type != "cuda":
-        return nullcontext()
-    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    return sdpa_kernel(others)
+@contextmanager
+def chosen_kernels(device: torch.device) -> Iterator[None]:
+    """While this lasts, float32 products are exact, and attention is not cuDNN's, which plans anew for each shape.
+
+    NVIDIA's containers and many training scripts let torch round such products to TF32, or on a CPU to bfloat16.
+    """
+    backends: Any = torch.backends
+    with ExitStack() as undo:
+        for kind in backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul:
+            if kind.fp32_precision in ("tf32", "bf16"):
+                undo.callback(setattr, kind, "fp32_precision", kind.fp32_precision)
+                kind.fp32_precision = "ieee"
+        if device.type == "cuda":
+            others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+            undo.enter_context(sdpa_kernel(others))
+        yield
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -17,7 +17,7 @@ from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.deployment import deployment
-from kdps.models.devices import without_cudnn_attention
+from kdps.models.devices import chosen_kernels
 from kdps.models.engine import Engine
 from kdps.models.local.architecture import context_length
 from kdps.models.local.checks import depends_on_batch, rounding_error
@@ -50,7 +50,7 @@ class ClassifierNetwork:
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [sequences, 1, size]. Without a padding token, a model takes one at a time."""
         parts = tokens.split(1 if getattr(self.config, "pad_token_id", None) is None else len(tokens))
-        with torch.inference_mode(), without_cudnn_attention(self.device), ExitStack() as undo:
+        with torch.inference_mode(), chosen_kernels(self.device), ExitStack() as undo:
             evaluating(self.model.modules(), undo)
             outputs = [
                 self.model(input_ids=part, attention_mask=torch.ones_like(part), output_hidden_states=True)

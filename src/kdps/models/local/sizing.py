@@ -11,6 +11,7 @@ from kdps.options.groups import Runtime
 CPU_BATCH = 1024  # Larger ones are no faster, unless the model is so narrow that Python's time counts.
 NARROW = 1024  # Logits and hidden values of a token, together.
 CPU_SLOTS = 43_000  # Enough for the tree of 2,500 draws of 32 tokens. Unused slots take no memory.
+GPU_SLOTS = 256  # For each row of a batch, so that long replies can fill it.
 IN_FLIGHT = 1.5  # For each state that is kept, a pass may hold a quarter of a copy and of its successor.
 
 
@@ -41,7 +42,7 @@ def choose_sizes(
         raise KdpsError(f"Only {free / 1e9:.1f} GB are free on {network.device}. Lower --memory.")
     packs = packed_bytes <= room // 2
     room -= packed_bytes if packs else 0
-    slots = states = max(CPU_SLOTS, 32 * batch_size)
+    slots = states = max(CPU_SLOTS, (GPU_SLOTS if network.device.type == "cuda" else 32) * batch_size)
     if slot_bytes:
         fitting = (room // 2 if state_bytes else room) // slot_bytes
         slots = min(slots, fitting) if runtime.memory is None else fitting

@@ -6,11 +6,11 @@ No other prompt and no packed weight takes part, so a model gives the same bits 
 import copy
 from functools import cached_property
 
-import torch
+import numpy as np
 from torch import Tensor
 from transformers import Cache, DynamicCache
 
-from kdps.models.devices import keep_freed_memory
+from kdps.models.devices import keep_freed_memory, upload
 from kdps.models.interface import NO_PENALTIES, Penalties
 from kdps.models.local.checks import LIKELY, ceiling_for
 from kdps.models.penalising import along, penalise
@@ -72,4 +72,4 @@ class LocalTables:
         return cache
 
     def _tensor(self, tokens: Tokens) -> Tensor:
-        return torch.tensor(tokens, device=self.device)
+        return upload(np.array(tokens, dtype=np.int64), self.device)

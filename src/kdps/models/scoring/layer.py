@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from kdps.models.devices import chosen_kernels, upload
 from kdps.models.tiling import tiled_product
 
 _FAINT, _HUGE = 2.0**-12, 2.0**30  # Logits that a cap leaves alone, and that it meets.
@@ -39,12 +40,15 @@ class OutputLayer:
         return torch.log_softmax(logits, dim=1, out=logits)
 
     def logits(self, states: Tensor) -> Tensor:
-        states = _aligned(states.to(self.weight))
         if states.is_cpu:
-            logits = states.new_empty(len(states), len(self.weight))
-            tiled_product(states, self.weight, logits)
-        else:
-            logits = states @ self.weight.T
+            states = upload(states.float().numpy(), self.weight.device)
+        states = _aligned(states.to(self.weight))
+        with chosen_kernels(states.device):
+            if states.is_cpu:
+                logits = states.new_empty(len(states), len(self.weight))
+                tiled_product(states, self.weight, logits)
+            else:
+                logits = states @ self.weight.T
         if self.bias is not None:
             logits += self.bias
         if self.scale != 1:

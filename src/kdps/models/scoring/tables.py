@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from kdps.models.devices import download
 from kdps.models.interface import NO_PENALTIES, Penalties
 from kdps.models.penalising import along, penalise
 from kdps.models.prefixes import Tokens
@@ -85,23 +87,26 @@ def divergence(first: Tables, rival: Tables, device: torch.device) -> Divergence
     """How the rival's tables differ from the first's. None if either is not a distribution."""
     is_whole = isinstance(first, WholeTables) and isinstance(rival, WholeTables)
     step = max(1, (CHUNK if device.type == "cpu" else GPU_CHUNK) // max(first.size, rival.size))
-    chunks, is_bound = [], not is_whole
+    chunks = []
     for start in range(0, len(first), step):
         p, q = (tables.logprobs(slice(start, start + step)).to(device) for tables in (first, rival))
         (p_top, p_best), (q_top, q_best) = p.max(dim=1), q.max(dim=1)
-        if not (p_top + q_top).isfinite().all():
-            return None
         gaps = p_top - p.gather(1, q_best.clamp(max=first.size - 1)[:, None])[:, 0]
-        gaps[q_best >= first.size] = torch.inf
+        gaps.masked_fill_(q_best >= first.size, torch.inf)
         shared = min(first.size, rival.size)  # The rest is padding, or tokens that one model gained.
         lacking = p[:, shared:].exp().sum(dim=1)
         kl = (_kl if is_whole else _least_kl)(p[:, :shared], q[:, :shared])
         if is_whole:
             kl += torch.xlogy(lacking, lacking / LACKING)
-            is_bound |= bool(lacking.max() > LEAST_REST)
-        chunks.append((kl.clamp(0, MOST_KL), p_best, q_best, gaps))
-    kls, first_best, rival_best, first_gaps = (torch.cat(each).tolist() for each in zip(*chunks, strict=True))
-    return Divergence(kls, is_bound, first_best, rival_best, first_gaps)
+        parts = [kl.clamp(0, MOST_KL), gaps, lacking, p_top + q_top, p_best.float(), q_best.float()]
+        chunks.append(torch.stack(parts))  # Ids are exact to 2²⁴.
+    found = download(torch.cat(chunks, dim=1))()
+    kls, first_gaps, lacked, tops = found[:4]
+    if not np.isfinite(tops).all():
+        return None
+    first_best, rival_best = found[4:].astype(np.int64).tolist()
+    is_bound = not is_whole or bool(lacked.max() > LEAST_REST)
+    return Divergence(kls.tolist(), is_bound, first_best, rival_best, first_gaps.tolist())
 
 
 def _kl(p: Tensor, q: Tensor) -> Tensor:

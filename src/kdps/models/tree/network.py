@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import AttentionInterface, Cache, PreTrainedConfig, PreTrainedModel
 
 from kdps.errors import KdpsError
-from kdps.models.devices import without_cudnn_attention
+from kdps.models.devices import chosen_kernels
 from kdps.models.tree.attention import TreeAttention
 from kdps.models.tree.fusing import fused
 from kdps.models.tree.head import Head
@@ -107,7 +107,7 @@ class Network:
 
     def output_weights(self, like: Tensor) -> tuple[Tensor, Tensor | None]:
         """The float32 weight and bias of the output layer, which takes rows `like` these."""
-        with torch.inference_mode(), ExitStack() as undo:
+        with torch.inference_mode(), chosen_kernels(self.device), ExitStack() as undo:
             evaluating(self._modules, undo)
             return self._project.weights(like)
 
@@ -171,7 +171,7 @@ class Network:
 
         with (
             torch.inference_mode(),
-            without_cudnn_attention(self.device),
+            chosen_kernels(self.device),
             self._borrowed({**products, self._head: head}, implementation),
         ):
             logits = self.model(**{"use_cache": False, **inputs}, return_dict=True).logits
