@@ -103,3 +103,15 @@ def test_cudas_kernel_is_called_with_the_shapes_that_torch_declares(width, monke
     )
     outputs, totals = kernel.attend(query, keys, keys, mask, 1.0, None)
     assert (outputs.shape, totals.shape) == ((2, 5, 6, 8), (2, 5, 6))
+
+
+@pytest.mark.parametrize("slots", [150, 2000])
+def test_long_replies_lie_in_runs_of_slots_and_get_the_logits_of_a_plain_pass(slots):
+    tree, prompt = Tree(Network(MODELS["plain"]), slots), OpenPrompt(TEXT[:5])
+    for length in range(1, 60):
+        forks = [(*TEXT[: length - 2], 7, 8)[:length]] * (length % 5 == 0)
+        replies = [TEXT[start : start + length] for start in (0, 100, 200)]
+        assert_plain_logits(tree, MODELS["plain"], [prompt], [(0, replies + forks)], 64)
+    last = tree.pool.place(prompt, prompt.prefixes.path(TEXT[100:159])[-1:]).slots[-1:]
+    steps = np.diff(tree.pool.paths(last)[0, -24:])
+    assert slots < 2000 or (steps == 1).mean() > 0.7

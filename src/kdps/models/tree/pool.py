@@ -16,6 +16,7 @@ from kdps.models.prefixes import ROOT, Tokens
 
 NONE = -1  # No slot. As an index it reads an array's last entry, which is kept spare for that.
 PAGE = 32  # Slots.
+RUN, RUNS_FROM = 8, 32  # Slots, and tokens of a response.
 
 
 class Placed(NamedTuple):
@@ -35,6 +36,7 @@ class Pool:
         self.parent = np.empty(capacity + 1, dtype=np.int64)
         self.page_back = np.empty(capacity + 1, dtype=np.int64)
         self.parent[NONE] = self.page_back[NONE] = NONE
+        self._set_aside = np.full(capacity + 1, NONE, dtype=np.int32)  # For each slot's first child.
         self._unlinked: list[Ints] = []  # Slots that `paths` has yet to give their `page_back`.
         self._touched = 0  # No slot from this one on has been used, so its memory is not yet taken.
         self._freed = np.empty(0, dtype=np.int64)
@@ -64,10 +66,12 @@ class Pool:
         context = self._read(last, unread, len(prompt.tokens)) if unread else rows[:0]
         if unread:
             context, held[ROOT] = context[:-1], context[-1]
-        held[fresh] = slots = self._take(len(fresh))
-        self.parent[slots] = held[prefixes.parent[fresh]]
-        self.token[slots] = prefixes.token[fresh]
-        self.position[slots] = prefixes.length[fresh] + (len(prompt.tokens) - 1)
+        parents, lengths = prefixes.parent[fresh], prefixes.length[fresh]
+        is_deep = lengths.min(initial=RUNS_FROM + 1) > RUNS_FROM
+        held[fresh] = slots = self._take_in_runs(held[parents]) if is_deep else self._take(len(fresh))
+        self.parent[slots], self.token[slots] = held[parents], prefixes.token[fresh]
+        self.position[slots] = lengths + (len(prompt.tokens) - 1)
+        self._unlinked.append(slots)
         return Placed(np.concatenate([context, held[rows]]), rows.searchsorted(nodes) + len(context))
 
     def paths(self, slots: Ints, lengths: Ints | None = None) -> NDArray[np.int32]:
@@ -107,7 +111,7 @@ class Pool:
 
         kept = np.zeros(self._touched + 1, dtype=bool)
         kept[needed] = True
-        self._freed = np.flatnonzero(~kept[:-1])
+        self._freed, self._set_aside[: self._touched] = np.flatnonzero(~kept[:-1]), NONE
         self._prompt_slots = {key: slot for key, slot in self._prompt_slots.items() if kept[slot]}
         for held in self._node_slots.values():
             held[~kept[held]] = NONE
@@ -142,6 +146,7 @@ class Pool:
         self.parent[slots] = parents = [parent, *slots[:-1].tolist()]
         self.token[slots], self.position[slots] = tokens, np.arange(length - len(tokens), length)
         self._prompt_slots.update(zip(zip(parents, tokens, strict=True), slots.tolist(), strict=True))
+        self._unlinked.append(slots)
         return slots
 
     def _take(self, count: int) -> Ints:
@@ -151,7 +156,18 @@ class Pool:
         if untouched:
             self._touched += untouched
             slots = np.concatenate([slots, np.arange(self._touched - untouched, self._touched)])
-        self._unlinked.append(slots)
+        return slots
+
+    def _take_in_runs(self, parents: Ints) -> Ints:
+        """Slots for children of those slots. A path takes several at once, since a CPU reads neighbours faster."""
+        slots, firsts = np.full(len(parents), NONE), np.unique(parents, return_index=True)[1]
+        slots[firsts], self._set_aside[parents] = self._set_aside[parents[firsts]], NONE
+        starting = np.flatnonzero((slots == NONE) & (parents != NONE))
+        if self.used + RUN * len(starting) + len(parents) <= self.capacity * 3 // 4:
+            runs = self._take(RUN * len(starting)).reshape(-1, RUN)
+            slots[starting], self._set_aside[runs[:, :-1]] = runs[:, 0], runs[:, 1:]
+            self.parent[runs], self.position[runs] = NONE, 0
+        slots[slots == NONE] = self._take(int((slots == NONE).sum()))
         return slots
 
     def _link(self) -> None:
