@@ -76,6 +76,7 @@ def greedy(
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     count: int = 24,
     tokens: int = 256,
+    bits: int = 8,
     device: str = "auto",
 ) -> None:
     """Against `generate` and scoring passes. kdps's times include its checks, hashing and report, but no loading."""
@@ -84,38 +85,22 @@ def greedy(
     texts = [each.text for each in read_prompts(prompts, Selection(limit=count, max_chars=300), print)]
     with quiet(), tempfile.TemporaryDirectory() as folder:
         first = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).to(where)
-        plain = Plain(AutoTokenizer.from_pretrained(model), texts, tokens)
-
-        def diff(name: str, rivals: list[Any]) -> tuple[float, list[int]]:
-            options: dict[str, Any] = {"out": Path(folder, name), "max_new_tokens": tokens, "progress": False}
-            seconds, found = timed(lambda: kdps.diff(texts, first, rivals, **options))
-            return seconds, [each["differ"] for each in found["comparisons"]]
+        tokenizer = AutoTokenizer.from_pretrained(model)
+        plain = Plain(tokenizer, texts, tokens)
 
         tried = {batch: timed(partial(plain.generate, first, batch)) for batch in (count, -(-count // 2))}
         batch = min(tried, key=lambda size: tried[size][0])
         writing, responses = tried[batch]
         scoring = timed(lambda: plain.score(first, responses))[0]
         print(f"\n{sum(map(len, responses)):,} tokens. generate takes {writing:.1f} s at batch {batch}.\n")
-        print(
-            "| Rivals | Responses that differ | kdps, seconds | Plain, seconds | Ratio |\n" + "|---" * 5 + "|"
-        )
-        for bits in 8, 4:
-            rivals = [copy.deepcopy(first) for _ in GROUPS]
-            for rival, group in zip(rivals, GROUPS, strict=True):
-                round_weights(rival, bits, group)
-            ours, differ = diff(str(bits), rivals)
-            theirs = (
-                writing + scoring + sum(_plain_seconds(plain, rival, batch, responses) for rival in rivals)
-            )
-            print(
-                f"| Three at {bits} bits | {differ} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f}× faster |",
-                flush=True,
-            )
-        ours, differ = diff("8", [copy.deepcopy(first)])
-        scoring = timed(lambda: plain.score(first, responses))[0]
-        print(
-            f"| A further one that never parts | {differ} | {ours:.1f} | {scoring:.1f} | {ours / scoring:.2f} passes |"
-        )
+        rivals = [copy.deepcopy(first) for _ in GROUPS]
+        for rival, group in zip(rivals, GROUPS, strict=True):
+            round_weights(rival, bits, group)
+        options: dict[str, Any] = {"out": folder, "max_new_tokens": tokens, "progress": False}
+        ours, found = timed(lambda: kdps.diff(texts, first, rivals, tokenizer=tokenizer, **options))
+        theirs = writing + scoring + sum(_plain_seconds(plain, rival, batch, responses) for rival in rivals)
+        print(f"Responses that differ at {bits} bits: {[each['differ'] for each in found['comparisons']]}")
+        print(f"kdps takes {ours:.1f} s, and the plain way {theirs:.1f} s ({theirs / ours:.2f}×).")
 
 
 def _plain_seconds(plain: Plain, rival: Any, batch: int, responses: Sequence[list[int]]) -> float:
