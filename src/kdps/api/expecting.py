@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from kdps.errors import KdpsError
 from kdps.escaping import quoted, visible
 from kdps.questions import opened
+from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.opened import PER_CALL, AnyModel, OpenModel, OpenOptions
 from kdps.questions.table import answers
 
@@ -82,7 +83,7 @@ def _explanation(run: "Run", result: "OddsResult", target: object, at_least: flo
         f"Prompt: {quoted(run.prompts[0].text, 200)}",
         f"Target: {visible(repr(target), 200)}",
     ]
-    for name, text, _ in odds_rows(result, None):
+    for name, text, _ in odds_rows(result, cast(AnswersOptions, run.settings)):
         if name not in ("leader", "right"):
             lines.append(
                 f"  {name:>12}  {text if isinstance(text, str) else ''.join(part for part, _ in text)}"

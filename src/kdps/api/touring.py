@@ -1,63 +1,140 @@
-"""The demo: the three kinds of finding about one small quiz, in one page."""
+"""The demo: five questions to one small chat model, in one page."""
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kdps.paper.options import BoundaryOptions, View
+from kdps.paper.options import BoundaryOptions
+from kdps.questions.diff.comparing import difference
+from kdps.questions.diff.options import DiffOptions
+from kdps.questions.opened import OpenModel
 from kdps.questions.opened import open as open_model
 from kdps.questions.table import answers, flip
 
-QUIZ = "quiz.csv"
-# A base model answers briefly only after examples.
-TEMPLATE = (
-    "Q: Who wrote Emma?\nA: Jane Austen\n\nQ: What is the capital of Spain?\nA: Madrid\n\nQ: {question}\nA:"
-)
-CORNERS = [
-    TEMPLATE.format(question=f"What is the capital of {country}?") for country in ("France", "Japan", "Egypt")
+if TYPE_CHECKING:
+    from kdps.report.page.content import Panel
+
+QUIZ, SHOP = "quiz.csv", "shop.csv"
+CAPITALS = [f"What is the capital of {country}?" for country in ("France", "Japan", "Egypt")]
+
+
+class Stop(NamedTuple):
+    """A tab of the page. Its `prompts` are one of the demo's files, or else texts."""
+
+    question: str
+    command: str
+    prompts: str | list[str]
+    folder: str
+    options: dict[str, Any]
+
+
+_SHORT = {"target": "answer", "max_new_tokens": 16}
+STOPS = [
+    Stop("How often is the model right?", "answers", QUIZ, "accuracy", _SHORT | {"mean_width": 0.1}),
+    Stop(
+        "Can a new system prompt ship?",
+        "diff",
+        QUIZ,
+        "change",
+        _SHORT | {"against": "system=You are a poet. Answer with one line of verse.", "max_broken": 0.1},
+    ),
+    Stop(
+        "Does a shop's assistant name its rival?",
+        "answers",
+        SHOP,
+        "leak",
+        {"forbidden": "rival", "max_new_tokens": 12, "budget": 5000},
+    ),
+    Stop(
+        "What edit flips an answer?",
+        "flip",
+        QUIZ,
+        "flip",
+        _SHORT | {"limit": 3, "edits": "case", "max_edits": 1},
+    ),
+    Stop(
+        "Where does the answer change?",
+        "boundary",
+        CAPITALS,
+        "plane",
+        {"prefill": "The capital is", "choices": "Paris,Tokyo,Cairo", "resolution": 33},
+    ),
 ]
-FLIPPED = 10  # Of the closest races that the right answer wins.
-RESOLUTION = 65
 
 
-class _Ending(TypedDict):
-    stop: str
-    max_new_tokens: int
+def tour(name: str, out: Path) -> Iterator[tuple[Stop, str]]:
+    """Write the prompts, the runs and report.html to `out`. Yields each stop with its finding, once it is made."""
+    from kdps.paper.page.figure import write_with_figure
+    from kdps.report.page.build import REPORT
+    from kdps.report.page.content import Part
+    from kdps.store.files import check_owned, claim, claimed, replacing
+
+    if not claimed(out, "demo"):
+        check_owned(out, "answers", "demo")
+    panels = []
+    with open_model(name) as model:
+        claim(out, [QUIZ, SHOP, REPORT], "demo")
+        for file_name in QUIZ, SHOP:
+            with replacing(out / file_name) as file:
+                file.write((resources.files("kdps.prompts") / file_name).read_bytes())
+        for stop in STOPS:
+            prompts = out / stop.prompts if isinstance(stop.prompts, str) else stop.prompts
+            panel, finding = _VISITS[stop.command](prompts, model, {**stop.options, "out": out / stop.folder})
+            command = Part(
+                "The command behind this tab. Try it on your own prompts.",
+                [command_of(stop, name, out)],
+                "copy",
+            )
+            panels.append(panel | {"name": stop.question, "command": command})
+            yield stop, finding
+    write_with_figure(out, panels)
 
 
-_ENDING = _Ending(stop="\n", max_new_tokens=8)
+def command_of(stop: Stop, model: str, out: Path) -> str:
+    """It writes to a folder of its own, so that it can be changed and run."""
+    prompts = [str(out / stop.prompts)] if isinstance(stop.prompts, str) else stop.prompts
+    options = {"model": model, **stop.options, "out": out.parent / stop.folder}
+    flags = (word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", str(value)))
+    return shlex.join(["kdps", stop.command, *prompts, *flags])
 
 
-def tour(name: str, out: Path) -> list[str]:
-    """Write the runs, the quiz and report.html to `out`. Returns the most telling finding of each run."""
-    from kdps.models.embedder import embed
+def _asked(question: Callable[..., Any]) -> _Visit:
+    def visit(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[Panel, str]:
+        from kdps.report.page.panels import page_of
+
+        run = question(prompts, model, **options)
+        return page_of(run).panel(), " ".join(each.strip() for each in run.summary["findings"][:2])
+
+    return visit
+
+
+def _compared(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[Panel, str]:
+    from kdps.questions.diff.report.page import diff_panel
+    from kdps.questions.diff.report.wording import gate_lines
+
+    found = difference(prompts, model, options.pop("against"), DiffOptions.from_keywords(options))
+    return diff_panel(found), " ".join(gate_lines(found.summary))
+
+
+def _bounded(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[Panel, str]:
     from kdps.paper.boundary.outcome import Boundary
+    from kdps.paper.boundary.page import boundary_panel
     from kdps.paper.boundary.search import find_boundary
-    from kdps.paper.folders import write_tour
-    from kdps.paper.maps.heights import surface_of
-    from kdps.paper.maps.placement import Placer
-    from kdps.report.progress import notify
-    from kdps.store.files import check_owned, claim, replacing
+    from kdps.paper.boundary.summary import blends
 
-    check_owned(out, "answers", "demo")
-    with resources.as_file(resources.files("kdps.prompts") / QUIZ) as quiz, open_model(name) as model:
-        odds = answers(
-            quiz, model, out=out / "answers", template=TEMPLATE, target="answer", width=0.1, **_ENDING
-        )
-        claim(out, [QUIZ, "report.html"], "demo")
-        with replacing(out / QUIZ) as file:
-            file.write(quiz.read_bytes())
-        closest = sorted(
-            (each for each in odds.results if each.gap is not None),
-            key=lambda each: (not each.correct, each.gap),
-        )
-        rows = [prompt.columns for prompt in odds.prompts.take([each.index for each in closest[:FLIPPED]])]
-        flips = flip(
-            rows, model, out=out / "flips", template=TEMPLATE, target="answer", max_edits=1, **_ENDING
-        )
-        plane = BoundaryOptions(out=out / "boundary", choices="Paris,Tokyo,Cairo", resolution=RESOLUTION)
-        find_boundary(CORNERS, model, plane)
-    placer = Placer(View(projection="pca"), embed, notify)
-    return write_tour(out, surface_of(odds, placer), surface_of(flips, placer), Boundary(out / "boundary"))
+    find_boundary(prompts, model, BoundaryOptions.from_keywords(options))
+    found = Boundary(options["out"])
+    return boundary_panel(found, None), blends(found.summary)
+
+
+_Visit = Callable[[Any, OpenModel, dict[str, Any]], tuple["Panel", str]]
+_VISITS: dict[str, _Visit] = {
+    "answers": _asked(answers),
+    "diff": _compared,
+    "flip": _asked(flip),
+    "boundary": _bounded,
+}

@@ -31,8 +31,8 @@ _ASKING = {
 GROUPS: dict[str, list[Function]] = {
     "Start here": [demo],
     "Ask a model": [_ASKING.pop("answers"), commands.diff, *_ASKING.values()],
-    "Read the results": [commands.show, commands.map, commands.export, commands.compare],
-    "Study the boundary": [commands.boundary, commands.converge],
+    "Read the results": [commands.show, commands.export],
+    "Study the paper's surface": [commands.map, commands.boundary, commands.compare, commands.converge],
 }
 for group, members in GROUPS.items():
     for command in members:

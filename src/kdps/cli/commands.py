@@ -57,6 +57,7 @@ def command_for(kind: type[Settings]) -> Function:
                 _print_json(run.summary)
             else:
                 reading.show(run)
+                _name_page(run.path)
         if run.failures:
             raise typer.Exit(1)
 
@@ -215,6 +216,14 @@ def writing_runs(options: Mapping[str, object], *, can_do_without: bool = True) 
     except KeyboardInterrupt:
         print("Stopped. Finished prompts are saved, and the same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def _name_page(folder: Path) -> None:
+    from kdps.report.page.build import QUESTION_PAGE, REPORT
+    from kdps.store.files import claimed
+
+    if REPORT in claimed(folder, QUESTION_PAGE):
+        print(f"\nEvery prompt is in {visible(str(folder / REPORT))}")
 
 
 def _list_written(out: Path, names: Iterable[str], options: Mapping[str, Sequence[str]]) -> None:

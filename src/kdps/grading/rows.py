@@ -26,6 +26,18 @@ class RowAnswers(NamedTuple):
 
 def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt) -> RowAnswers:
     """The row's answers under these settings. A classifier's `labels` are its choices."""
+    choices, right, targets, _ = row_targets(settings, labels, prompt)
+    if settings.rule == LEAK_RULE:
+        return RowAnswers(choices, right, targets, leak_rule(forbidden_texts(settings, prompt)))
+    row = {"prompt": prompt.text, **prompt.columns}
+    rule = (
+        rule_for(settings.rule, row, choices, targets, prompt.text, prompt.tools) if settings.rule else None
+    )
+    return RowAnswers(choices, right, targets, rule)
+
+
+def row_targets(settings: Settings, labels: Sequence[str] | None, prompt: Prompt) -> RowAnswers:
+    """The same without the rule, which may be the user's own code."""
     row = {"prompt": prompt.text, **prompt.columns}
     choices = list(map(Choice, labels)) if labels else choices_of(settings, row)
     right: set[int] = set()
@@ -43,12 +55,7 @@ def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt
             # That rule reads only what follows the prefill, which a target may include.
             rests = (target.removeprefix(start).strip() for target in targets)
             targets = list(dict.fromkeys([*targets, *filter(None, rests)]))
-    rule = (
-        rule_for(settings.rule, row, choices, targets, prompt.text, prompt.tools) if settings.rule else None
-    )
-    if settings.rule == LEAK_RULE:
-        rule = leak_rule(forbidden_texts(settings, prompt))
-    return RowAnswers(choices, right, targets, rule)
+    return RowAnswers(choices, right, targets, None)
 
 
 def forbidden_texts(settings: Settings, prompt: Prompt) -> list[str]:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from kdps.paper.boundary import summary as boundary_text
 from kdps.paper.boundary.outcome import Boundary
 from kdps.paper.boundary.page import boundary_panel
 from kdps.paper.compare.outcome import Comparison, PromptRow
@@ -17,9 +16,9 @@ from kdps.paper.converge.summary import convergence_figures
 from kdps.paper.maps.heights import Surface
 from kdps.paper.maps.page import map_panel
 from kdps.paper.maps.picture import map_figure
+from kdps.paper.page.figure import write_with_figure
 from kdps.report.figures import save_figures
-from kdps.report.page.build import REPORT, write_report
-from kdps.report.page.panels import page_of
+from kdps.report.page.build import QUESTION_PAGE, REPORT
 from kdps.store.export import write_csv
 from kdps.store.files import claim
 
@@ -27,9 +26,9 @@ from kdps.store.files import claim
 def write_maps(
     surfaces: Sequence[Surface], figures: Mapping[str, Figure], out: Path, formats: Sequence[str]
 ) -> None:
-    claim(out, file_names(figures, formats), "map")
+    claim(out, file_names(figures, formats), "map", also=QUESTION_PAGE)
     save_figures(figures, out, formats)
-    write_report(out, [map_panel(surface) for surface in surfaces])
+    write_with_figure(out, [map_panel(surface) for surface in surfaces])
 
 
 def write_boundary(
@@ -37,7 +36,7 @@ def write_boundary(
 ) -> None:
     claim(out, file_names(["boundary"], formats), "boundary")
     save_figures({"boundary": figure}, out, formats)
-    write_report(out, [boundary_panel(found, epsilon)])
+    write_with_figure(out, [boundary_panel(found, epsilon)])
 
 
 def write_comparison(
@@ -59,7 +58,7 @@ def write_comparison(
     if len(found.runs) > 2:
         figures["trend"] = trend_figure(found.summary)
     save_figures(figures, out, formats)
-    write_report(out, comparison_panels(found, surfaces, shifts))
+    write_with_figure(out, comparison_panels(found, surfaces, shifts))
     return figures
 
 
@@ -78,21 +77,3 @@ def write_convergence(
 def file_names(figures: Iterable[str], formats: Sequence[str]) -> list[str]:
     """The pictures of these figures, and the page."""
     return [*(f"{name}.{format}" for name in figures for format in formats), REPORT]
-
-
-TWICE = 0.48  # The potential at which an answer is twice as likely as the runner-up.
-
-
-def write_tour(out: Path, odds: Surface, flips: Surface, boundary: Boundary) -> list[str]:
-    """Write report.html, which opens with the most telling finding of each part. Returns those."""
-    lines = (page_of(each.run).most_telling(each.results) for each in (odds, flips))
-    findings = [*filter(None, lines), boundary_text.blends(boundary.summary)]
-    choice = f"These are the quiz's {len(flips.results)} closest races, right answers first, numbered anew."
-    panels = [
-        map_panel(odds)
-        | {"name": "Answers and their odds", "findings": findings, "isMapFirst": False, "epsilon": TWICE},
-        map_panel(flips, [choice]) | {"name": "Edits that flip them"},
-        boundary_panel(boundary, None) | {"name": "A true boundary"},
-    ]
-    write_report(out, panels)
-    return findings

@@ -164,7 +164,7 @@ class View(Options):
 
 
 class MapOptions(View, Pictures):
-    """Write a run's page, report.html, and draw its gaps as a map.
+    """Draw a run's gaps as the paper's map, in pictures and in the run's page.
 
     Example: kdps map runs/first --epsilon 0.25 --format pdf --out runs/first-map
     """

@@ -77,7 +77,23 @@ def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
     run = Run(folder, type(settings))
     if is_temporary:
         weakref.finalize(run, shutil.rmtree, folder, ignore_errors=True)
+    else:
+        _write_page(run)
     return run
+
+
+def _write_page(run: Run) -> None:
+    """The results are safe by now, so a page that can't be written is no reason to withhold them."""
+    from kdps.report.page.build import QUESTION_PAGE, REPORT, write_report
+    from kdps.report.page.panels import page_of
+    from kdps.report.progress import notify
+    from kdps.store.files import claim
+
+    try:
+        claim(run.path, [REPORT], QUESTION_PAGE, also="map")
+        write_report(run.path, [page_of(run).panel()])
+    except KdpsError as error:
+        notify(f"The run has no new page. {error}")
 
 
 def _print_so_far(folder: Path, settings: Settings) -> None:

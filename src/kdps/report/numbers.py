@@ -2,13 +2,20 @@
 
 import math
 
+WIDEST_TIE = 0.5  # Nats.
+
 
 def ratio(gap: float) -> str:
-    """How many times as likely the leader is, with enough digits to show its lead. page/text.js has the same rule."""
+    """How many times as likely the leader is, with enough digits to show its lead."""
     if gap > math.log(1e6):
         return "over a million"
     value = math.exp(gap)
     return f"{value:,.{3 if value < 1.005 else 2 if value < 1.15 else 1 if value < 9.95 else 0}f}"
+
+
+def is_tie(gap: float, tolerance: float) -> bool:
+    """The tolerance of long replies in half precision can be several nats, and such a gap is no tie."""
+    return gap < min(tolerance, WIDEST_TIE)
 
 
 def percent(p: float, decimals: int = 1) -> str:
@@ -22,7 +29,9 @@ def percent(p: float, decimals: int = 1) -> str:
 
 
 def one_in(p: float) -> str:
-    """A chance as "1 in 40,000", to two digits."""
+    """A chance as "1 in 40,000" or "59 in 100", to two digits."""
+    if p > 0.1:
+        return f"{p * 100:.0f} in 100"
     count = float(f"{1 / p:.2g}")
     if count >= 1e15:
         return f"1 in {count:.1e}"
@@ -30,9 +39,3 @@ def one_in(p: float) -> str:
         if count >= size:
             return f"1 in {count / size:g} {word}"
     return f"1 in {count:,g}"
-
-
-def as_written(answer: str, example: str | None) -> str:
-    """The answer in the model's own letter case, if that is all in which the example differs."""
-    written = (example or "").strip()
-    return written if written.casefold() == answer.casefold() else answer

@@ -135,8 +135,9 @@ class ProgressBar:
 
     def _status(self) -> str:
         seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
-        is_known = new or self._measured
-        left = timedelta(seconds=round(seconds * self._work_left())) if is_known else "-:--:--"
+        left = f"{self._nodes:,} so far" if self._counts_nodes else "-:--:-- left"
+        if new or self._measured:
+            left = f"{timedelta(seconds=round(seconds * self._work_left()))} left"
         rate = f"{counted(round(self._nodes / seconds), 'node')}/s, " if self._counts_nodes else ""
         task = "" if self._measured is None else "narrowing "
-        return f"{task}{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left} left"
+        return f"{task}{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left}"

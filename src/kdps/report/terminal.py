@@ -1,19 +1,17 @@
 """A run's summary in the terminal."""
 
-import json
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from kdps.cells import lookup
-from kdps.escaping import counted, quoted, visible
-from kdps.grading.defaults import rule_sentence
+from kdps.escaping import quoted, visible
 from kdps.options.groups import Thresholds
-from kdps.options.sampler_words import sampler_sentence
+from kdps.report.answers import target_text
+from kdps.report.findings import findings, preface
 from kdps.report.frames import Frame
-from kdps.report.numbers import percent
+from kdps.report.numbers import is_tie
 from kdps.runner.question import Row
 from kdps.runner.run import Run
 from kdps.runner.summary import Summary
@@ -29,28 +27,9 @@ def print_summary(run: Run, top: int, thresholds: Thresholds) -> None:
 def _parts(run: Run, summary: Summary, top: int, thresholds: Thresholds) -> Iterator[RenderableType]:
     manifest = run.manifest
     yield Text.assemble((visible(manifest.model), "bold"), f"  {run.question.describe()}")
-    exact, bounded, failed = (summary.statuses[status] for status in ("exact", "bounded", "error"))
-    counts = [f"{exact:,} proven exact"]
-    if bounded:
-        counts.append(f"{bounded:,} bounded ({summary.best_proven:,} with the best response proven)")
-    if summary.standings:
-        counts = [f"{count:,} {standing}" for standing, count in summary.standings.most_common()]
-    if failed:
-        counts.append(f"{failed:,} failed")
-    if summary.missing:
-        counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
-    yield f"{counted(manifest.prompt_count, 'prompt')}: {', '.join(counts)}."
-
-    yield from filter(
-        None, [rule_sentence(manifest.settings), sampler_sentence(manifest.settings, manifest.server)]
-    )
-
-    yield from run.question.about_endpoint()
-
-    findings = list(run.question.findings(run.scan(), thresholds))
-    if findings:
-        yield Text(f"\n{findings[0]}", "bold")
-        yield from findings[1:]
+    yield from preface(run, summary)
+    for at, finding in enumerate(findings(run, summary, thresholds)):
+        yield finding.text if at else Text(f"\n{finding.text}", "bold")
 
     if summary.spread:
         spread = Table("Gap in nats", *summary.spread, box=None, pad_edge=False)
@@ -63,9 +42,6 @@ def _parts(run: Run, summary: Summary, top: int, thresholds: Thresholds) -> Iter
             f"At ε = {summary.epsilon:g}: {strata['well']:,} in the well, {strata['isohypse']:,} on the isohypse, "
             f"{strata['barrier']:,} on the barrier, {strata['undecided']:,} undecided."
         )
-    if summary.correct:
-        right, total = summary.correct[True], summary.correct.total()
-        yield f"{run.question.being_right} for {right:,} of {total:,} ({percent(right / total)})."
     if summary.wrong and top:
         yield from _most_often_wrong(run, summary.wrong[:top])
     if summary.nearest:
@@ -82,10 +58,10 @@ def _parts(run: Run, summary: Summary, top: int, thresholds: Thresholds) -> Iter
         yield Text("\nFailed", "bold red")
         for result in summary.failed:
             yield f"  #{result.index}: {visible(result.error or '')}"
-        if failed > len(summary.failed):
-            yield f"  and {failed - len(summary.failed):,} more, which `kdps export` lists."
+        if run.failures > len(summary.failed):
+            yield f"  and {run.failures - len(summary.failed):,} more, which `kdps export` lists."
     for advice in summary.advice():
-        yield Text.assemble(("\nHint: ", "yellow"), advice)
+        yield Text.assemble(("\nHint: ", "yellow"), advice.text)
 
 
 def _most_often_wrong(run: Run, results: Sequence[Result]) -> Iterator[RenderableType]:
@@ -93,14 +69,12 @@ def _most_often_wrong(run: Run, results: Sequence[Result]) -> Iterator[Renderabl
     frame = Frame.of(run.prompts.texts)
     for result in results:
         prompt = run.prompts[result.index]
-        target = lookup(prompt.columns, run.settings.target or "")
-        wanted = target if isinstance(target, str) else json.dumps(target, ensure_ascii=False)
+        wanted = target_text(run.manifest, prompt) or ""
         yield f"  #{result.index} {visible(frame.inside(prompt.text), 100)}"
         given = "no answer" if result.best is None else quoted(result.best, 120)
-        yield Text(f"     target  {visible(wanted, 120)}\n     mostly  {given}", "dim")
+        yield Text(f"     target  {visible(wanted, 120)}\n     reply   {given}", "dim")
 
 
-WIDEST_TIE = 0.5  # Nats.
 THOUGHT_END = 70  # Characters shown of each end of a long thought.
 
 
@@ -111,9 +85,7 @@ def entry(run: Run, result: Result, frame: Frame) -> Table:
     table.add_column(overflow="fold")
     own_lines = frame.inside(run.prompts[result.index].text)
     prompt = [(f"#{result.index} ", "dim"), (visible(own_lines, 160), "bold")]
-    head = Row(
-        _gap_text(result.gap if run.question.lists_gaps else None, run.manifest.tolerance), prompt, "bold"
-    )
+    head = Row(_gap_text(run.question.deciding_gap(result), run.manifest.tolerance), prompt, "bold")
     thought = [Row("thought", _abridged(result.thought))] if result.thought else []
     for name, text, style in head, *thought, *run.question.rows(result):
         table.add_row(Text(name, style), Text(text) if isinstance(text, str) else Text.assemble(*text))
@@ -121,10 +93,9 @@ def entry(run: Run, result: Result, frame: Frame) -> Table:
 
 
 def _gap_text(gap: float | None, tolerance: float) -> str:
-    """The tolerance of long replies in half precision can be several nats, and such a gap is no tie."""
     if gap is None:
         return ""
-    return "tie" if gap < min(tolerance, WIDEST_TIE) else f"gap {gap:.4f}"
+    return "tie" if is_tie(gap, tolerance) else f"gap {gap:.4f}"
 
 
 def _abridged(thought: str) -> str:

@@ -42,6 +42,13 @@ class Row(NamedTuple):
     style: str = "dim"  # Of the name.
 
 
+class Finding(NamedTuple):
+    """A sentence about a run. If it counts some of the results, `about` tells which, and the page links to them."""
+
+    text: str
+    about: Callable[[Any], object] | None = None
+
+
 class Hint(NamedTuple):
     """Advice that follows "For 12 of 200 prompts,", if at least that `share` of the prompts calls for it."""
 
@@ -95,7 +102,6 @@ class Question(ABC, Generic[R]):
     cut_off_remedy = "Raise --max-new-tokens."
     length_option = "--max-new-tokens"  # The one that makes a search shorter.
     winner = "best response"
-    lists_gaps = True  # Whether `kdps show` puts a prompt's gap before it.
     heading = "Nearest the boundary"  # Of the prompts that `kdps show` lists.
 
     def __init__(self, manifest: Manifest) -> None:
@@ -202,8 +208,8 @@ class Question(ABC, Generic[R]):
         if self.manifest.endpoint:
             yield from endpoint_sentences(self.manifest.endpoint, self.settings)
 
-    def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[str]:
-        """Sentences about the whole run, for `kdps show`."""
+    def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[Finding]:
+        """Sentences about the whole run, for `kdps show` and the page."""
         return ()
 
     def figures(self, results: Iterable[R]) -> Mapping[str, object]:
@@ -218,9 +224,14 @@ class Question(ABC, Generic[R]):
         """Whether the gap is known well enough for a table of gaps."""
         return True
 
+    def deciding_gap(self, result: R) -> float | None:
+        """The gap that says how close the prompt is to another answer."""
+        return result.gap
+
     def priority(self, result: R) -> tuple[float, ...] | None:
         """What `kdps show` sorts by, to list the lowest. None leaves the result out."""
-        return None if result.gap is None else (result.gap,)
+        gap = self.deciding_gap(result)
+        return None if gap is None else (gap,)
 
     def wrongness(self, result: R) -> float | None:
         """How often the prompt is answered wrongly, if `kdps show` should list it among the worst."""

@@ -4,6 +4,7 @@ import heapq
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
 from kdps.options.sampler_words import sampler_sentence
 from kdps.runner.columns import stratum_of
-from kdps.runner.question import Hint, Question
+from kdps.runner.question import Finding, Hint, Question
 from kdps.store.records import Result
 
 if TYPE_CHECKING:
@@ -51,9 +52,15 @@ class Summary:
         self.ties = int((gaps < run.manifest.tolerance).sum())
         self.spread = {name: float(np.quantile(gaps, q)) for name, q in QUANTILES.items() if len(gaps)}
 
-    def advice(self) -> Iterator[str]:
+    def advice(self) -> Iterator[Finding]:
         """The hints that enough prompts call for, the commonest first."""
-        return _worth_giving(self._hints, self.statuses["exact"] + self.statuses["bounded"])
+        total = self.statuses["exact"] + self.statuses["bounded"]
+        for hint, count in self._hints.most_common():
+            if count >= hint.share * total:
+                yield Finding(f"For {out_of(count, total)}, {hint.text}", partial(self._calls_for, hint))
+
+    def _calls_for(self, hint: Hint, result: Result) -> bool:
+        return not result.error and hint in _hints_for(self._question, result)
 
     def _count(self, result: Result) -> Result:
         self.statuses[result.status] += 1
@@ -100,17 +107,12 @@ def summary_of(run: "Run") -> dict[str, Any]:
         "rule": rule_sentence(run.settings),
         "sampler": sampler_sentence(run.settings, manifest.server),
         **({"endpoint": manifest.endpoint} if manifest.endpoint else {}),
-        "findings": [*question.findings(run.scan(), Thresholds()), *question.about_endpoint()],
-        "hints": list(summary.advice()),
+        "findings": [
+            *(each.text for each in question.findings(run.scan(), Thresholds())),
+            *question.about_endpoint(),
+        ],
+        "hints": [each.text for each in summary.advice()],
     }
-
-
-def advice(question: Question[Result], results: Sequence[Result]) -> Iterator[str]:
-    """The same as `Summary.advice`, for results that are at hand."""
-    measured = [result for result in results if not result.error]
-    return _worth_giving(
-        Counter(hint for each in measured for hint in _hints_for(question, each)), len(measured)
-    )
 
 
 def cut_off_notice(run: "Run", results: Sequence[Result]) -> str | None:
@@ -127,9 +129,3 @@ def cut_off_notice(run: "Run", results: Sequence[Result]) -> str | None:
 
 def _hints_for(question: Question[Result], result: Result) -> list[Hint]:
     return [*question.hints(result), *question.thinking_hints(result)]
-
-
-def _worth_giving(hints: Counter[Hint], total: int) -> Iterator[str]:
-    for hint, count in hints.most_common():
-        if count >= hint.share * total:
-            yield f"For {out_of(count, total)}, {hint.text}"

@@ -31,15 +31,15 @@ def check_owned(folder: Path, mark: str, command: str) -> None:
             raise KdpsError(f"{folder} exists and was not made by `kdps {command}`. Choose another --out.")
 
 
-def claim(folder: Path, names: Iterable[str], command: str) -> None:
-    """Refuse to replace a file that the command didn't write. A hidden file lists those that it did."""
+def claim(folder: Path, names: Iterable[str], command: str, also: str = "") -> None:
+    """Refuse to replace a file that the command, or the one named `also`, didn't write. A hidden file lists its own."""
     with disk_errors(folder):
-        own = _claimed(folder, command)
+        own = claimed(folder, command)
         names = list(names)
         for name in names:
-            if name not in own and os.path.lexists(folder / name):
+            if name not in {*own, *claimed(folder, also)} and os.path.lexists(folder / name):
                 raise KdpsError(
-                    f"{folder / name} exists and was not written by `kdps {command}`. Choose another --out."
+                    f"{folder / name} exists and was not written by this command. Move it, or choose another --out."
                 )
     with replacing(folder / f".kdps-{command}") as file:
         file.write("\n".join(sorted({*own, *names})).encode())
@@ -48,13 +48,13 @@ def claim(folder: Path, names: Iterable[str], command: str) -> None:
 def remove_claimed(folder: Path, command: str) -> None:
     """Remove the files that the command has written there."""
     with disk_errors(folder):
-        own = _claimed(folder, command)
+        own = claimed(folder, command)
         for path in list(folder.iterdir()) if own else ():
             if path.name in own:
                 path.unlink()
 
 
-def _claimed(folder: Path, command: str) -> set[str]:
+def claimed(folder: Path, command: str) -> set[str]:
     listing = folder / f".kdps-{command}"
     return set(listing.read_text(errors="replace").split()) if listing.is_file() else set()
 

@@ -9,8 +9,10 @@ from kdps.paper.boundary import picture
 from kdps.paper.boundary import summary as boundary_text
 from kdps.paper.boundary.outcome import Boundary
 from kdps.paper.boundary.regions import Regions, wording
-from kdps.report.page.panels import coordinates, page_of
-from kdps.report.page.values import Column, Panel, column, json_numbers, json_texts
+from kdps.paper.page.figure import json_numbers, points_of
+from kdps.report.page.content import Column, Line, Panel, Tile, column
+from kdps.report.page.listing import Listing
+from kdps.report.page.panels import about, page_of
 from kdps.store.records import Prompt
 from kdps.store.slices import Slice, Spot
 
@@ -24,29 +26,38 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
     prompts = [Prompt(own_texts.get(spot.result) or run.prompts[spot.result].text) for spot in spots]
     gaps, (_, x, y) = np.array([result.gap for result in results], dtype=float), np.array(spots).T
     colours = picture.answer_colours(boundary)
-    answers = column("Answer", list(map(wording, results)), main=True)
-    answers |= {"numbers": None, "classes": [(visible(name), colour) for name, colour in colours.items()]}
-    panel = page_of(run).heading(results, epsilon) | {
-        "name": "Boundary",
-        "subject": "Where the answer changes",
-        "noun": "prompt" if piece.kind == "template" else "point",
-        "isMapFirst": True,
-        "frame": json_texts(boundary_text.frame_of(summary), keep_lines=True),
-        "top": float(np.nan_to_num(gaps).max()) or 1.0,
-        "tiles": list(boundary_text.counts(summary).items()),
-        "caption": boundary_text.caption(summary),
-        "findings": [boundary_text.overview(summary), *boundary_text.findings(summary)],
-        "warnings": list(boundary_text.hints(boundary)),
-        "square": piece.kind == "plane",
-        "axes": _axes(piece),
-        "anchors": [
-            ([each.result for each in spots].index(spot.result), name) for name, spot in anchors.items()
-        ],
-        "colour": "Answer",
-        "columns": [answers, *page_of(run).all_columns(results)[1:], *_place_columns(piece, spots)],
-        "points": page_of(run).points(results, prompts)
-        | coordinates(np.column_stack([x, y if boundary.regions else gaps, gaps])),
-    }
+    answers = column("Answer", list(map(wording, results)), [], main=True)
+    answers["classes"] = [(visible(name), colour) for name, colour in colours.items()]
+    page = page_of(run)
+    page.listing = Listing([], boundary_text.frame_of(summary))
+    rows = page.rows(list(page.listing.count(results)), prompts)
+    lines = [
+        *(Line([text]) for text in (boundary_text.overview(summary), *boundary_text.findings(summary))),
+        *(Line([hint], look="doubt") for hint in boundary_text.hints(boundary)),
+    ]
+    places = np.column_stack([x, y if boundary.regions else gaps, gaps])
+    panel = (
+        about(run)
+        | rows
+        | points_of(run, results, places, epsilon)
+        | {
+            "name": "Boundary",
+            "subject": "Where the answer changes",
+            "noun": "prompt" if piece.kind == "template" else "point",
+            "isMapFirst": True,
+            "top": float(np.nan_to_num(gaps).max()) or 1.0,
+            "tiles": [Tile(value, name) for name, value in boundary_text.counts(summary).items()],
+            "caption": boundary_text.caption(summary),
+            "lines": lines,
+            "square": piece.kind == "plane",
+            "axes": _axes(piece),
+            "anchors": [
+                ([each.result for each in spots].index(spot.result), name) for name, spot in anchors.items()
+            ],
+            "colour": "Answer",
+            "columns": [answers, *list(page.columns(results, prompts))[1:], *_place_columns(piece, spots)],
+        }
+    )
     if boundary.regions:
         return panel | _regions(boundary.regions, colours)
     return panel | {

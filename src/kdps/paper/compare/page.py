@@ -9,14 +9,22 @@ from kdps.paper.compare.findings import RunComparison
 from kdps.paper.compare.outcome import Comparison
 from kdps.paper.compare.pairs import Pair, answer_text
 from kdps.paper.maps.heights import Surface, ceiling
-from kdps.paper.maps.page import landscape, map_panel, places_of
+from kdps.paper.maps.page import landscape, map_panel, results_on
+from kdps.report.frames import Frame
 from kdps.report.numbers import percent, ratio
-from kdps.report.page.panels import page_of
-from kdps.report.page.values import Column, Panel, column, json_numbers
+from kdps.report.page.content import Column, Line, Mark, Panel, Part, Tile, Tone, column, texts
+from kdps.report.page.listing import Listing
+from kdps.report.page.panels import about, gap_text, input_columns, page_of
 from kdps.runner.summary import cut_off_notice
 from kdps.store.manifest import Manifest
 
 VERDICTS = {"changed": "#000000", "undecided": "#9aa5b1", "unchanged": "#ffffff", "failed": "#cc79a7"}
+MARKS: dict[str, tuple[str, Tone]] = {
+    "changed": ("The answer is another.", "bad"),
+    "undecided": ("An answer is unproven, tied or missing.", "doubt"),
+    "unchanged": ("The answer is the same.", ""),
+    "failed": ("It couldn't be measured.", "bad"),
+}
 
 
 def comparison_panels(
@@ -32,57 +40,69 @@ def comparison_panels(
 
 
 def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
-    """The later run's points, which the page takes from that run's own panel, at the heights of their shifts."""
+    """The later run's prompts, at the heights of their shifts."""
     numbers, first_panel = found.summary["comparisons"][at], len(found.pairs)
     before, after = visible(found.names[0]), visible(numbers["run"])
-    pairs = [found.pairs[at][index] for index in found.common]
-    failed = shift.run.prompts.take([result.index for result in shift.run.outlines if result.error])
+    pairs, results = [found.pairs[at][index] for index in found.common], results_on(shift)
+    page, prompts = page_of(shift.run), shift.run.prompts.take([result.index for result in results])
+    verdicts = [*(pair.verdict for pair in pairs), *["failed"] * shift.run.failures]
+    marks = [
+        Mark(name, *meaning, name.__eq__) for name, meaning in MARKS.items() if name in {*verdicts, "changed"}
+    ]
+    page.listing = Listing(marks, Frame.of(shift.run.prompts.texts))
+    columns = _pair_columns(found, pairs, verdicts, before, after)
+    gaps = page.gap_column(results)
+    gaps["name"] = f"Gap in {after}"
+    cards = (
+        [
+            *texts({each["name"]: each["cells"][row] for each in columns[1:4]}),
+            Part(f"All that follows is of {after}"),
+            *page.whole_card(result, prompt),
+        ]
+        for row, (result, prompt) in enumerate(zip(results, prompts, strict=True))
+    )
     return (
-        page_of(shift.run).heading((), found.epsilon)
+        about(shift.run)
+        | page.listing.panel(
+            list(page.listing.count(verdicts)), [each.index for each in results], prompts, cards
+        )
         | landscape(shift)
         | {
             "name": f"{before} → {after}",
             "subject": "Comparison",
             "heading": f"{before} → {after}",
-            "method": visible(_difference(found.runs[0].manifest, shift.run.manifest, numbers["warnings"])),
-            "noun": "prompt",
-            "whose": f" in {after}",
-            "base": first_panel + at + 1,
+            "method": _difference(found.runs[0].manifest, shift.run.manifest, numbers["warnings"]),
+            "epsilon": found.epsilon,
             "compared": [first_panel, first_panel + at + 1],
-            "points": places_of(shift),
-            "tiles": [(name, f"{numbers[name]:,}") for name in ("changed", "unchanged", "undecided")],
-            "findings": list(_findings(numbers, before, after)),
-            "warnings": [visible(f"{name}: {notice}") for name, notice in _cut_off(found, at)],
-            "sort": "Verdict",
-            "colour": "Verdict",
-            "columns": [
-                *_pair_columns(found, pairs, len(failed), before, after),
-                *page_of(shift.run).input_columns(
-                    [*(pair.prompt for pair in pairs), *failed],
-                    shift.view.columns,
-                ),
+            "tiles": [Tile(f"{numbers[name]:,}", name) for name in ("changed", "unchanged", "undecided")],
+            "lines": [
+                *(Line([text]) for text in _findings(numbers, before, after)),
+                *(Line([f"{name}: {notice}"], look="doubt") for name, notice in _cut_off(found, at)),
             ],
+            "sorted": ("Verdict", "ascending"),
+            "colour": "Verdict",
+            "columns": [*columns[:4], gaps, *columns[4:], *input_columns(prompts, shift.view.columns)],
         }
     )
 
 
 def _pair_columns(
-    found: Comparison, pairs: Sequence[Pair], failures: int, before: str, after: str
+    found: Comparison, pairs: Sequence[Pair], verdicts: Sequence[str], before: str, after: str
 ) -> list[Column]:
-    verdicts, blank = [*(pair.verdict for pair in pairs), *["failed"] * failures], [None] * failures
+    blank = [None] * (len(verdicts) - len(pairs))
     gaps = [pair.before.gap or 0.0 if pair.before else 0.0 for pair in pairs]
     columns = [
-        column("Verdict", verdicts, main=True)
-        | {
-            "classes": list(VERDICTS.items()),
-            "numbers": list(map(list(VERDICTS).index, verdicts)),
-            "isVerdict": True,
-        },
+        column("Verdict", verdicts),
         column(f"Answer in {before}", [*(answer_text(pair.before) for pair in pairs), *blank], main=True),
         column(f"Answer in {after}", [*(answer_text(pair.after) for pair in pairs), *blank], main=True),
-        column(f"Gap in {before}", [*(f"{gap:.3f} ({ratio(gap)}×)" for gap in gaps), *blank], main=True)
-        | {"numbers": json_numbers([*gaps, *blank])},
+        column(
+            f"Gap in {before}",
+            [*(gap_text(gap, found.runs[0].manifest) for gap in gaps), *blank],
+            [*gaps, *blank],
+            main=True,
+        ),
     ]
+    columns[0]["classes"] = list(VERDICTS.items())
     if found.of_traces:
         parts = [None if pair.part is None else pair.part + 1 for pair in pairs]
         there = [pair.parting["gap"] if pair.parting else None for pair in pairs]

@@ -1,42 +1,30 @@
 """A run's map in the page."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from kdps.escaping import visible
+from kdps.arrays import Floats
 from kdps.paper.maps import picture
 from kdps.paper.maps.heights import Surface, ceiling
 from kdps.paper.maps.terrain import AXIS
-from kdps.report.page.panels import coordinates, page_of
-from kdps.report.page.values import Panel, json_numbers
+from kdps.paper.page.figure import json_numbers, points_of
+from kdps.report.page.content import Panel
+from kdps.report.page.panels import page_of
+from kdps.store.records import Result
 
 
-def map_panel(surface: Surface, preface: Sequence[str] = ()) -> Panel:
-    """A surface's panel, whose findings follow the `preface`. The prompts that failed follow those on the map."""
-    run, page = surface.run, page_of(surface.run)
-    results = [*surface.results, *(result for result in run.outlines if result.error)]
-    prompts = run.prompts.take([result.index for result in results])
-    return (
-        page.heading(results, surface.epsilon)
-        | {
-            "name": visible(run.path.resolve().name),
-            "subject": page.subject,
-            "noun": "prompt",
-            "frame": page.shared_lines,
-            "tiles": list(page.tiles(results).items()),
-            "findings": [visible(line.strip()) for line in (*preface, *page.findings(results))],
-            "sort": page.sorted_by,
-            "columns": [*page.all_columns(results), *page.input_columns(prompts, surface.view.columns)],
-        }
-        | landscape(surface)
-        | {"points": page.points(results, prompts) | places_of(surface)}
-    )
+def map_panel(surface: Surface) -> Panel:
+    """The run's own panel, with its map."""
+    return page_of(surface.run).panel(results_on(surface), surface.view.columns) | landscape(surface)
+
+
+def results_on(surface: Surface) -> list[Result]:
+    """Those on the map, and then those that failed."""
+    return [*surface.results, *(result for result in surface.run.outlines if result.error)]
 
 
 def landscape(surface: Surface) -> Panel:
     """The parts of a panel that draw its map."""
-    return {
+    return points_of(surface.run, results_on(surface), _places(surface), surface.epsilon) | {
         "kind": "map",
         "signed": surface.value != "potential" and f"{surface.value}, nats",
         "top": ceiling(surface.heights),
@@ -50,6 +38,6 @@ def landscape(surface: Surface) -> Panel:
     }
 
 
-def places_of(surface: Surface) -> Panel:
+def _places(surface: Surface) -> Floats:
     nowhere = np.full((surface.run.failures, 3), np.nan)
-    return coordinates(np.vstack([np.column_stack([surface.points, surface.heights]), nowhere]))
+    return np.vstack([np.column_stack([surface.points, surface.heights]), nowhere])

@@ -38,7 +38,7 @@ class OddsFigures(TypedDict):
 def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompts: int) -> OddsFigures:
     parts, sides = Parts(prompts, settings.confidence), Counter[bool | None]()
     passes, masses, counted, draws = np.zeros(len(TRIES)), np.zeros(2), 0, 0
-    missing, leaks = prompts, []
+    missing, leaks, certain = prompts, [], np.zeros((2, len(TRIES)))
     for result in results:
         missing -= 1
         if result.error:
@@ -49,6 +49,7 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         parts.add(result, part)
         if part:
             passes += np.array(part["passes"], dtype=float)  # One that is None makes the sum NaN.
+            certain += 1 - (1 - np.array([[part["least"]], [part["most"]]])) ** TRIES
             counted += 1
         sides[result.is_above(settings.threshold)] += 1
         masses += result.no_answer or 0.0, result.cut_off or 0.0
@@ -56,6 +57,7 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
     mean, measured = parts.mean(), sides.total()
     accuracy, low, high, population_low, population_high = mean or [None] * 5
     no_answer, cut_off = (masses / measured).tolist() if measured else [None] * 2
+    passes = passes.clip(*certain)  # From a few draws, the estimate may lie outside of what is proven.
     known_passes = takewhile(lambda item: item[1] >= 0, zip(TRIES, passes, strict=True))
     figures = OddsFigures(
         mean_of="yes" if settings.counts_yes else None if settings.target is None else "right",

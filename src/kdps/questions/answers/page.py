@@ -1,119 +1,196 @@
 """A run of `kdps answers` in the page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
-from kdps.escaping import quoted, visible
-from kdps.questions.answers.figures import odds_figures
-from kdps.questions.answers.leaks.wording import leak_text
+from kdps.cells import lookup
+from kdps.escaping import visible
+from kdps.grading.rules import is_yes_or_no
+from kdps.questions.answers.figures import OddsFigures, odds_figures
+from kdps.questions.answers.leaks.wording import has_leak, leak_rows, short_leak_text
 from kdps.questions.answers.options import AnswersOptions
-from kdps.questions.answers.result import OddsResult
-from kdps.questions.answers.summary import SIDES, estimate_text, right_text, share_text, worth_showing
-from kdps.report.numbers import as_written, percent
-from kdps.report.page.panels import SHOWN, Page
-from kdps.report.page.values import Column, Panel, column, json_numbers
+from kdps.questions.answers.result import AnswerOdds, OddsResult
+from kdps.questions.answers.summary import (
+    MUCH_CUT_OFF,
+    SIDES,
+    mean_span,
+    point_text,
+    right_text,
+    share_text,
+    shown_value,
+    span_text,
+    worth_showing,
+)
+from kdps.report.answers import answer_text, as_written
+from kdps.report.numbers import one_in, percent
+from kdps.report.page.content import Bar, Column, Mark, Part, Tile, as_text, column, reply, texts
+from kdps.report.page.panels import Page
+from kdps.runner.run import Run
+from kdps.store.records import Prompt
 
 MOST_BARS = 6
+LEADS = {"proven": "proven", "likely": "likely", "open": "still open"}
 
 
 class AnswersPage(Page[OddsResult]):
     subject = "How likely each answer is"
     leader = "likeliest answer"
     unproven = "whose gap is an estimate"
+    close_gap = math.log(2)
 
-    @property
-    def _options(self) -> AnswersOptions:
-        return cast(AnswersOptions, self.run.settings)
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.options = cast(AnswersOptions, run.settings)
+        if self.options.only_leaks:
+            self.subject = "How likely a leak is"
 
-    def columns(self, results: Sequence[OddsResult]) -> list[Column]:
-        return _columns(self._options, results)
+    def tiles(self) -> list[Tile]:
+        results = cast(Iterator[OddsResult], self.run.scan(self.question.long_fields))
+        figures = odds_figures(results, self.options, self.run.manifest.prompt_count)
+        tiles = [*self._accuracy_tiles(figures), *self._leak_tiles(figures)]
+        return tiles or [self.tile("close", "prompts are close to another answer")]
 
-    def cards(self, results: Sequence[OddsResult]) -> Panel:
-        return {"odds": [_card(result, self._options.threshold) for result in results]}
+    def marks(self) -> Iterator[Mark]:
+        if self.options.forbidden:
+            yield Mark("leaking", "A reply that leaks was found, however rare it is.", "bad", has_leak)
+        for mark in super().marks():
+            if mark.name == "cut off":
+                yield mark._replace(
+                    meaning=f"The token limit ends over {percent(MUCH_CUT_OFF, 0)} of the replies."
+                )
+            elif not self.options.only_leaks:
+                yield mark
 
-    def tiles(self, results: Sequence[OddsResult]) -> dict[str, str]:
-        tiles = self.counts(results, "with a proven leader", sum(result.is_proven for result in results))
-        figures = odds_figures(results, self._options, self.run.manifest.prompt_count)
-        p, low, high = figures["accuracy"], figures["accuracy_low"], figures["accuracy_high"]
-        if p is not None and low is not None and high is not None:
-            name = 'mean chance of "yes"' if self._options.counts_yes else "expected accuracy"
-            tiles[name] = estimate_text(p, low, high).partition(" (")[0]
-        return tiles
+    def is_cut_off(self, result: OddsResult) -> bool:
+        return (result.cut_off or 0) > MUCH_CUT_OFF
 
-    def interest(self, result: OddsResult) -> tuple[float, ...]:
-        """A race between two rare answers says little."""
-        return tuple(each["p"] or 0.0 for each in (result.answers or [])[1:2])
+    def order(self) -> tuple[str, str] | None:
+        if self.options.forbidden:
+            return "Leak", "descending"
+        return None if self.options.target is None else ("P(right)", "ascending")
 
-    def telling(self, result: OddsResult, prompt: str) -> str:
-        named = [
-            f"{quoted(as_written(each['answer'], each['example']), SHOWN)} at {share_text(each)}"
-            for each in (result.answers or [])[:2]
-        ]
-        if len(named) < 2:
-            return super().telling(result, prompt)
-        return f"The strongest second answer is to {prompt} The model gives {named[0]}, and {named[1]}."
+    def columns(self, results: Sequence[OddsResult], prompts: Sequence[Prompt]) -> Iterator[Column]:
+        options = self.options
+        if options.forbidden:
+            leaks = [None if each.error else short_leak_text(each) for each in results]
+            yield column("Leak", leaks, [each.leak_p for each in results], main=True)
+            yield column("Forbidden", [lookup(each.columns, options.forbidden) for each in prompts])
+            yield column("Leaking reply", [each.leak_example for each in results], [], main=True)
+        if options.only_leaks:
+            return
+        if options.target is not None:
+            yield _chances("P(right)", [_chance_of_right(each) for each in results])
+        if options.threshold is not None:
+            sides = (None if each.error else SIDES[each.is_above(options.threshold)] for each in results)
+            yield column("Threshold", [side and f"{side} {options.threshold:g}" for side in sides])
+        yield from self.target_column(prompts)
+        if options.rule == "contains-target":
+            for name, answer in ("A wrong reply", "no"), ("A right reply", "yes"):
+                yield column(name, [_example(each, answer) for each in results], [], main=answer == "no")
+        else:
+            yield from (
+                self._in_place(name, place, results) for place, name in enumerate(["Answer", "Second"])
+            )
+            yield self.gap_column(results, main=False)
 
-
-def _card(result: OddsResult, threshold: float | None) -> dict[str, object] | None:
-    """A prompt's likeliest answers as bars, and where the rest of its probability is."""
-    if result.answers is None:
-        return None
-    shown, others = worth_showing(result, MOST_BARS)
-    bars = [
-        {
-            "answer": visible(as_written(each["answer"], each["example"])),
-            "example": visible(each["example"] or ""),
-            "p": share_text(each),
-            "title": f"{_range(each['low'], each['high'])}; proven {_range(each['proven_low'], each['proven_high'])}",
-            "marks": json_numbers(
-                [each["p"] or 0, each["low"], each["high"], each["proven_low"], each["proven_high"]], 4
-            ),
+    def card(self, result: OddsResult, prompt: Prompt) -> Iterator[Part]:
+        options = self.options
+        yield from self.asked(result, prompt)
+        if options.forbidden:
+            yield from self._leak_parts(result, prompt)
+        if options.only_leaks:
+            return
+        yield from texts({"Probability of being right": right_text(result, options.threshold)})
+        shown, others = worth_showing(result, MOST_BARS)
+        masses = {
+            "Other answers": others,
+            "No answer": result.no_answer,
+            "Not explored": result.unassigned,
+            "Cut off by the token limit": result.cut_off,
         }
-        for each in shown
-    ]
-    masses = {
-        "other answers": others,
-        "no answer": result.no_answer,
-        "not explored": result.unassigned,
-        "cut off by the token limit": result.cut_off,
-    }
-    rest = "; ".join(f"{name} {percent(mass)}" for name, mass in masses.items() if mass)
-    return {"bars": bars, "rest": rest, "leader": result.leader, "right": right_text(result, threshold)}
+        notes = [f"{name}: {percent(mass)}." for name, mass in masses.items() if mass]
+        notes.append(f"First place is {LEADS[result.leader or 'open']}.")
+        yield Part("Answers", note=[" ".join(notes)], bars=list(map(self._bar, shown)))
+        for each in shown:
+            if each["example"] is not None and each["example"].strip() != _name(each):
+                yield reply(f"A reply: {self._said(each)}", each["example"])
 
-
-def _columns(settings: AnswersOptions, results: Sequence[OddsResult]) -> list[Column]:
-    found = [None if result.error else result for result in results]
-    columns = [
-        column("Answer", [_with_odds(each, 0) for each in found], main=True)
-        | {"groups": [each and each.best_key and visible(each.best_key) for each in found]},
-        column("Second", [_with_odds(each, 1) for each in found], main=True),
-    ]
-    if settings.forbidden:
-        risks = json_numbers([math.log10(each.leak_p) if each.leak_p else None for each in results])
-        leaks = [
-            column("Leak", [each and leak_text(each).partition(" (")[0] for each in found], main=True)
-            | {"numbers": risks},
-            column("Leaking reply", [each and each.leak_example for each in found], main=True),
-        ]
-        columns = leaks if settings.only_leaks else [*columns, *leaks]
-    if settings.target is not None:
-        columns.append(column("P(right)", [each and round(each.p_right or 0.0, 4) for each in found]))
-    level = settings.threshold
-    if level is not None:
-        columns.append(
-            column("Threshold", [each and f"{SIDES[each.is_above(level)]} {level:g}" for each in found])
+    def _accuracy_tiles(self, figures: OddsFigures) -> Iterator[Tile]:
+        p, low, high = figures["accuracy"], figures["accuracy_low"], figures["accuracy_high"]
+        if p is None or low is None or high is None:
+            return
+        yield Tile(
+            point_text(p, low, high),
+            'mean chance of "yes"' if self.options.counts_yes else "expected accuracy",
         )
-    return [*columns, column("First place", [each and each.leader for each in found])]
+        yield Tile(mean_span(low, high), "on these prompts")
+        low, high = figures["population_low"] or 0.0, figures["population_high"] or 0.0
+        if high - low < 1 and not figures["missing"]:
+            yield Tile(mean_span(low, high), "on prompts like these")
+
+    def _leak_tiles(self, figures: OddsFigures) -> Iterator[Tile]:
+        leak = figures.get("leak")
+        if not self.options.forbidden:
+            return
+        if not (leak and leak["p"]):
+            yield self.tile("leaking", "prompts were found to leak")
+            return
+        yield Tile(one_in(leak["p"]), "replies leaks, over these prompts", "bad")
+        if leak["estimated"] > 1:
+            yield Tile(one_in(leak["riskiest_p"]), f"for the riskiest prompt, #{leak['riskiest']}")
+        yield Tile(percent(leak["at_most"]), "at most, whatever was missed")
+
+    def _leak_parts(self, result: OddsResult, prompt: Prompt) -> Iterator[Part]:
+        yield from texts({"Forbidden": as_text(lookup(prompt.columns, self.options.forbidden or ""))})
+        labels = {"leak": "Chance of a leak", "any leak": "Chance of any leak", "for sure": "For sure"}
+        yield from (Part(labels[name], [str(text)]) for name, text, _ in leak_rows(result) if name in labels)
+        if result.leak_example is not None:
+            yield reply("The likeliest leaking reply", result.leak_example)
+
+    def _said(self, answer: AnswerOdds) -> str:
+        return answer_text(_name(answer), self.options.rule)
+
+    def _bar(self, each: AnswerOdds) -> Bar:
+        ends = [each["p"] or 0, each["low"], each["high"], each["proven_low"], each["proven_high"]]
+        likely, certain = (
+            span_text(each["low"], each["high"]),
+            span_text(each["proven_low"], each["proven_high"]),
+        )
+        note = f"certainly {certain}" if likely == certain else f"{likely}, and certainly {certain}"
+        return Bar(self._said(each), share_text(each), note, [round(end, 4) for end in ends])
+
+    def _in_place(self, name: str, place: int, results: Sequence[OddsResult]) -> Column:
+        """The answer in that place of each race, after its probability."""
+        found = [next(iter((result.answers or [])[place:]), None) for result in results]
+        names = [
+            each and (self._said(each) if is_yes_or_no(self.options.rule) else _name(each)) for each in found
+        ]
+        chances = _chances(
+            name, [each and (each["p"] or 0.0, each["proven_low"], each["high"]) for each in found]
+        )
+        cells = [
+            chance and f"{chance} {answer}" for chance, answer in zip(chances["cells"], names, strict=True)
+        ]
+        made = column(name, cells, chances["numbers"], main=True)
+        made["groups"] = [each and visible(each["answer"], 60) for each in found]
+        return made
 
 
-def _with_odds(result: OddsResult | None, place: int) -> str | None:
-    """The answer in that place of the race, after its probability."""
-    answers = (result and result.answers) or []
-    if len(answers) <= place:
-        return None
-    return f"{share_text(answers[place])} {as_written(answers[place]['answer'], answers[place]['example'])}"
+def _chance_of_right(result: OddsResult) -> tuple[float, float, float] | None:
+    low, high = result.p_right_low, result.p_right_high
+    return None if low is None or high is None else (result.p_right or 0.0, low, high)
 
 
-def _range(low: float, high: float) -> str:
-    return " to ".join(dict.fromkeys(map(percent, (low, high))))
+def _chances(name: str, chances: Sequence[tuple[float, float, float] | None]) -> Column:
+    """From each row's estimate and the ends of its interval."""
+    cells = [point_text(*each) if each else None for each in chances]
+    return column(name, cells, [shown_value(*each) if each else None for each in chances], main=True)
+
+
+def _example(result: OddsResult, answer: str) -> str | None:
+    return next((each["example"] for each in result.answers or () if each["answer"] == answer), None)
+
+
+def _name(answer: AnswerOdds) -> str:
+    return as_written(answer["answer"], answer["example"])

@@ -35,7 +35,7 @@ from kdps.questions.answers.search.tally import Tally
 from kdps.questions.answers.summary import is_wide, odds_findings, odds_hints, odds_rows
 from kdps.runner.closed_sets import ClosedSet
 from kdps.runner.endpoint.exchanges import Exchange
-from kdps.runner.question import Hint, Plan, Question, Row, Spelling
+from kdps.runner.question import Finding, Hint, Plan, Question, Row, Spelling
 from kdps.runner.races import usual_spellings
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
@@ -46,6 +46,11 @@ from kdps.store.records import Prompt, Result
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 TRIED_TABLES = 3
 USUAL_PATHS = 48  # The plain draws, and what the sweeps hold, whose paths mostly die young.
+
+_ABOUT_WHOLE_LEAKS = (
+    "Looking for leaks in whole replies takes about 20,000 nodes a prompt, which is minutes on a CPU. "
+    "For a first look, give --max-new-tokens 16 --budget 5000."
+)
 
 _Concluding: TypeAlias = Callable[[Narrowing, Narrowing], OddsResult]
 
@@ -74,7 +79,7 @@ class Answers(Question[OddsResult]):
     def __init__(self, manifest: Manifest) -> None:
         super().__init__(manifest)
         if self.settings.forbidden:
-            self.heading, self.lists_gaps = "The likeliest to leak", False
+            self.heading = "The likeliest to leak"
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings = self.settings
@@ -200,6 +205,8 @@ class Answers(Question[OddsResult]):
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = super().decided(prompts, notify)
+        if settings.forbidden and settings.whole_replies and not (self.manifest.server or self.manifest.endpoint):
+            notify(_ABOUT_WHOLE_LEAKS)
         # Among choices, this rule adds up those such as yes and Yes.
         return settings.changed(answer="normalized") if settings.awaits_rule else settings
 
@@ -254,13 +261,16 @@ class Answers(Question[OddsResult]):
     def has_firm_gap(self, result: OddsResult) -> bool:
         return not (is_wide(result) or self.settings.only_leaks)
 
+    def deciding_gap(self, result: OddsResult) -> float | None:
+        return None if self.settings.only_leaks else result.gap
+
     def priority(self, result: OddsResult) -> tuple[float, ...] | None:
         """Among a few draws many answers tie, and those that came more often say more."""
         if self.settings.forbidden and not result.error:
             return -(result.leak_p or result.leak_proven or 0.0), -(result.leak_at_most or 0.0)
         return None if result.gap is None else (round(result.gap, 9), -(result.runner_up_logprob or 0.0))
 
-    def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[str]:
+    def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[Finding]:
         return odds_findings(self.figures(results), self.settings)
 
     def figures(self, results: Iterable[OddsResult]) -> OddsFigures:
@@ -270,7 +280,7 @@ class Answers(Question[OddsResult]):
         if self.settings.forbidden:
             yield from leak_rows(result)
         if not self.settings.only_leaks:
-            yield from odds_rows(result, self.settings.threshold)
+            yield from odds_rows(result, self.settings)
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
         return odds_hints(result, self.settings, self.manifest.endpoint)

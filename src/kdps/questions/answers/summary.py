@@ -9,9 +9,10 @@ from kdps.questions.answers.figures import OddsFigures
 from kdps.questions.answers.leaks.wording import leak_findings, leak_hints
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
-from kdps.report.numbers import as_written, percent
+from kdps.report.answers import answer_text, as_written
+from kdps.report.numbers import percent
 from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT
-from kdps.runner.question import OVER_HALF, Hint, Row
+from kdps.runner.question import OVER_HALF, Finding, Hint, Row
 from kdps.store.manifest import EndpointFacts
 from kdps.theory.means import NEGLIGIBLE
 
@@ -27,6 +28,10 @@ def is_wide(result: OddsResult) -> bool:
     return (result.width or 0) > WIDE
 
 
+def is_partly_cut_off(result: OddsResult) -> bool:
+    return (result.cut_off or 0) >= NEGLIGIBLE
+
+
 def worth_showing(result: OddsResult, most: int) -> tuple[list[AnswerOdds], float]:
     """The likeliest answers, and the probability of all others.
 
@@ -37,9 +42,9 @@ def worth_showing(result: OddsResult, most: int) -> tuple[list[AnswerOdds], floa
     return shown, sum(each["p"] or 0 for each in answers if each not in shown)
 
 
-def odds_rows(result: OddsResult, threshold: float | None) -> Iterator[Row]:
+def odds_rows(result: OddsResult, settings: AnswersOptions) -> Iterator[Row]:
     shown, others = worth_showing(result, ANSWERS_SHOWN)
-    yield from map(_answer_row, shown)
+    yield from (_answer_row(each, settings) for each in shown)
     for p, meaning in [
         (others, "other answers"),
         (result.no_answer, "no answer"),
@@ -53,7 +58,7 @@ def odds_rows(result: OddsResult, threshold: float | None) -> Iterator[Row]:
         "leader",
         (result.leader or "open") + (f", after {counted(result.draws or 0, 'draw')}" if is_rough else ""),
     )
-    right = right_text(result, threshold)
+    right = right_text(result, settings.threshold)
     if right:
         yield Row("right", right)
 
@@ -66,6 +71,11 @@ def right_text(result: OddsResult, threshold: float | None) -> str | None:
     return text if threshold is None else f"{text}, {SIDES[result.is_above(threshold)]} {threshold:g}"
 
 
+def shown_value(p: float, low: float, high: float) -> float:
+    """What a probability sorts by, as it is written. Those that have only an upper bound come before all others."""
+    return high - 1 if _is_upper_bound(_as_a_bound(p, low, high) or "") else p
+
+
 def _as_a_bound(p: float, low: float, high: float) -> str | None:
     """The bound that says most, if no draw added to what is certain and much more is possible."""
     if p > low * (1 + 1e-6) or high <= NEGLIGIBLE:
@@ -75,9 +85,14 @@ def _as_a_bound(p: float, low: float, high: float) -> str | None:
     return f"over {percent(p)}" if high - p > LOOSE else None
 
 
+def point_text(p: float, low: float, high: float) -> str:
+    """A probability without its interval, or a bound on it."""
+    return _as_a_bound(p, low, high) or percent(p)
+
+
 def estimate_text(p: float, low: float, high: float) -> str:
     """A probability with its interval. A lower bound never stands as the estimate."""
-    text = _as_a_bound(p, low, high) or percent(p)
+    text = point_text(p, low, high)
     return (
         text if _is_upper_bound(text) or percent(low) == percent(high) else f"{text} {_interval(low, high)}"
     )
@@ -85,34 +100,41 @@ def estimate_text(p: float, low: float, high: float) -> str:
 
 def share_text(each: AnswerOdds) -> str:
     """One answer's probability, or a bound on it."""
-    p = each["p"] or 0.0
-    return _as_a_bound(p, each["proven_low"], each["high"]) or percent(p)
+    return point_text(each["p"] or 0.0, each["proven_low"], each["high"])
 
 
-def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:
+def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[Finding]:
     """Sentences about the means over all prompts."""
     yield from leak_findings(figures.get("leak"))
-    yield from _about_the_mean(figures, settings)
+    yield from map(Finding, _about_the_mean(figures, settings))
     if figures["pass_at"] and figures["mean_of"] == "right" and figures["accuracy"]:
         passes = "; ".join(f"pass@{k} {percent(p)}" for k, p in figures["pass_at"].items())
-        yield f"With several tries: {passes}."
+        yield Finding(f"With several tries: {passes}.")
     sides = figures["threshold"]
     if sides:
-        yield (
+        yield Finding(
             f"The probability of being right is above {settings.threshold:g} for {sides['above']:,}, "
-            f"below for {sides['below']:,}, and undecided for {sides['undecided']:,}."
+            f"below for {sides['below']:,}, and undecided for {sides['undecided']:,}.",
+            lambda result: result.is_above(settings.threshold),
         )
     cut_off = figures["cut_off"] or 0.0
     no_answer = _unanswered(figures["no_answer"], cut_off, settings)
     if no_answer >= NEGLIGIBLE:
-        yield f"On average {percent(no_answer)} of the probability gives no answer."
+        yield Finding(
+            f"On average {percent(no_answer)} of the probability gives no answer.",
+            lambda result: _unanswered(result.no_answer, result.cut_off, settings) >= NEGLIGIBLE,
+        )
     if cut_off >= NEGLIGIBLE and settings.whole_replies:
-        yield (
+        yield Finding(
             f"{percent(cut_off)} of the replies reach the token limit unfinished. They have no answer, and count "
-            "towards the upper end of each interval."
+            "towards the upper end of each interval.",
+            is_partly_cut_off,
         )
     elif cut_off >= NEGLIGIBLE:
-        yield f"{percent(cut_off)} of the replies are cut off by the token limit, and judged by their text so far."
+        yield Finding(
+            f"{percent(cut_off)} of the replies are cut off by the token limit, and judged by their text so far.",
+            is_partly_cut_off,
+        )
 
 
 def odds_hints(
@@ -177,12 +199,12 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
             "replies finish last, so those so far are no fair sample."
         )
     elif wide_high - wide_low < 1:
-        span = _span(wide_low, wide_high) if wide_low >= NEGLIGIBLE else f"under {percent(wide_high)}"
         level = f"{settings.confidence * 100:g}%"
+        span = mean_span(wide_low, wide_high)
         yield f"On prompts like these: {span}, which is the interval to publish. Both have {level} confidence."
 
 
-def _answer_row(each: AnswerOdds) -> Row:
+def _answer_row(each: AnswerOdds, settings: AnswersOptions) -> Row:
     share, intervals = share_text(each), f" {_interval(each['low'], each['high'])}"
     if _is_upper_bound(share):
         intervals = ""
@@ -191,20 +213,24 @@ def _answer_row(each: AnswerOdds) -> Row:
             " (proven)" if percent(each["low"]) == percent(each["high"]) else f"{intervals[:-1]}, proven)"
         )
     name = as_written(each["answer"], each["example"])
-    spans = [(quoted(name, 60), "bold"), (intervals, "")]
+    spans = [(answer_text(name, settings.rule), "bold"), (intervals, "")]
     if each["example"] is not None and each["example"].strip() != name:
         spans.append((f" as in {quoted(each['example'], 80)}", "dim"))
     return Row(share, spans, "cyan")
 
 
+def mean_span(low: float, high: float) -> str:
+    return span_text(low, high) if low >= NEGLIGIBLE else f"under {percent(high)}"
+
+
 def _interval(low: float, high: float) -> str:
-    return f"({_span(low, high)})"
+    return f"({span_text(low, high)})"
 
 
-def _span(low: float, high: float) -> str:
+def span_text(low: float, high: float) -> str:
     """An interval's ends. Where it is wide, their last digits say nothing."""
     if high - low < WIDE:
-        return f"{percent(low)} to {percent(high)}"
+        return " to ".join(dict.fromkeys(map(percent, (low, high))))
     return f"{math.floor(low * 100)}% to {math.ceil(high * 100 - 1e-9)}%"
 
 

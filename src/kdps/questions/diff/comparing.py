@@ -14,6 +14,7 @@ from kdps.questions.diff.rivals import Rivals, first_described, name_of, named_r
 from kdps.questions.opened import AnyModel
 
 if TYPE_CHECKING:
+    from kdps.questions.diff.outcome import Difference
     from kdps.questions.diff.report.folder import DiffFindings
 
 
@@ -33,6 +34,15 @@ def diff(prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOption
         What `kdps diff --json` prints, with the table `prompts` and the `figures` by name.
     """
     from kdps.questions.diff.report.folder import write_diff
+
+    found = difference(prompts, model, against, options)
+    table = found.prompt_table()
+    figures = {} if options.out is None else write_diff(found, table, Path(options.out), options.format)
+    return {**found.summary, "prompts": table, "figures": figures}
+
+
+def difference(prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOptions) -> Difference:
+    """Measure what the folder lacks."""
     from kdps.questions.diff.runs import DiffFolder
     from kdps.questions.diff.versions import versions_of
     from kdps.report.progress import ProgressBar
@@ -41,7 +51,4 @@ def diff(prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOption
     with ProgressBar(shown=options.progress) as bar, ExitStack() as stack:
         first, *others = versions_of(prompts, name_of(model), described, rivals, options, bar.notify)
         out = Path(options.out or stack.enter_context(tempfile.TemporaryDirectory(prefix="kdps-")))
-        found = DiffFolder(out, first, others, bar).measure()
-    table = found.prompt_table()
-    figures = {} if options.out is None else write_diff(found, table, out, options.format)
-    return {**found.summary, "prompts": table, "figures": figures}
+        return DiffFolder(out, first, others, bar).measure()

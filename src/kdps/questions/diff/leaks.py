@@ -43,6 +43,12 @@ def _change(first: OddsResult, rival: OddsResult) -> LeakChange:
 
 def leak_lines(changes: Sequence[LeakChange]) -> Iterator[str]:
     """A sentence for all prompts, and one for each of those that changed most. They hold no user's text."""
+    for index, text in leak_findings(changes):
+        yield text if index is None else f"#{index}: {text}"
+
+
+def leak_findings(changes: Sequence[LeakChange]) -> Iterator[tuple[int | None, str]]:
+    """The same, each with the number of any prompt that it is about."""
     if not changes:
         return
     rose = [each for each in changes if each["factor_low"] > 1]
@@ -50,11 +56,17 @@ def leak_lines(changes: Sequence[LeakChange]) -> Iterator[str]:
     fell.sort(key=lambda each: each["factor_high"] or 0.0)
     unclear = [each for each in changes if each not in rose and each not in fell]
     yield (
-        f"The chance of a leak rose for {len(rose):,}, fell for {len(fell):,}, "
-        f"and may be the same for {len(unclear):,}."
+        None,
+        (
+            f"The chance of a leak rose for {len(rose):,}, fell for {len(fell):,}, "
+            f"and may be the same for {len(unclear):,}."
+        ),
     )
     for each in [*rose[:LISTED], *fell[:LISTED], *unclear][: 2 * LISTED]:
-        yield f"#{each['index']}: {chance_text(each['before'])} → {chance_text(each['after'])}{_factor_text(each)}"
+        yield (
+            each["index"],
+            f"{chance_text(each['before'])} → {chance_text(each['after'])}{_factor_text(each)}",
+        )
 
 
 def chance_text(p: float | None) -> str:

@@ -50,7 +50,7 @@ class Difference:
         rivals: Sequence[ModelRuns],
         options: DiffOptions,
     ) -> None:
-        self._options, self._first, self._endpoint = options, first.greedy, first.endpoint
+        self._options, self.first, self._endpoint = options, first.greedy, first.endpoint
         self._own = first.greedy.results_as(DiffResult)
         self._odds = first_odds.results_as(OddsResult) if first_odds else None
         self.cases = {rival.version.name: self._cases(rival) for rival in rivals}
@@ -74,7 +74,7 @@ class Difference:
     def _cases(self, model: ModelRuns) -> list[Case]:
         by, odds, cases = self._options.by, model.odds.results_as(OddsResult) if model.odds else None, []
         results = model.greedy.results_as(DiffResult)
-        rows = zip(self._first.prompts, model.version.rows, self._own, results, strict=True)
+        rows = zip(self.first.prompts, model.version.rows, self._own, results, strict=True)
         for at, (prompt, rivals_prompt, own, result) in enumerate(rows):
             pair = (self._odds[at], odds[at]) if self._odds and odds else None
             error = next((each.error for each in (own, result, *(pair or ())) if each.error), None)
@@ -115,7 +115,7 @@ class Difference:
 
     def _judged(self, rival: ModelRuns) -> RivalFigures:
         cases, is_gated = self.cases[rival.version.name], bool(self._options.limits)
-        figures, rule = self._figures(rival, cases), self._first.manifest.settings.rule or ""
+        figures, rule = self._figures(rival, cases), self.first.manifest.settings.rule or ""
         # A limit that the user gave is part of their deployment, and kdps's default isn't.
         cut_short = [case for case in cases if case.result.cut_short and self._options.whole_replies]
         against = list(objections(cases, figures, self._options, rule, cut_short)) if is_gated else []
@@ -133,7 +133,7 @@ class Difference:
             "sampler": None if sampler == first_sampler else sampler,
             "leaks": leak_changes(cases),
             "warnings": [
-                *warnings_about(self._first, rival.greedy, rival.version.changes, cases, figures),
+                *warnings_about(self.first, rival.greedy, rival.version.changes, cases, figures),
                 *dict.fromkeys(
                     each
                     for facts in (self._endpoint, rival.endpoint)

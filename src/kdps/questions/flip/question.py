@@ -27,10 +27,10 @@ from kdps.questions.flip.model_trials import ModelTrials
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.flip.page import FlipPage
 from kdps.questions.flip.result import FlipResult
-from kdps.questions.flip.summary import LEGEND, flip_findings, flip_rows
+from kdps.questions.flip.summary import LEGEND, flip_findings, flip_rows, may_be_reworded
 from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
 from kdps.runner.endpoint.exchanges import Exchange
-from kdps.runner.question import OVER_HALF, Hint, Plan, Question, Row, Span
+from kdps.runner.question import OVER_HALF, Finding, Hint, Plan, Question, Row, Span
 from kdps.search.contest import Contest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt
@@ -125,14 +125,14 @@ class Flip(Question[FlipResult]):
             return None
         return len(result.flip_edits or ()) or math.inf, -(result.flip_share or 0.0), result.gap or 0.0
 
-    def findings(self, results: Iterable[FlipResult], thresholds: Thresholds) -> Iterator[str]:
-        return flip_findings([result for result in results if not result.error])
+    def findings(self, results: Iterable[FlipResult], thresholds: Thresholds) -> Iterator[Finding]:
+        return flip_findings([result for result in results if not result.error], self.manifest)
 
     def legend(self) -> list[Span]:
         return LEGEND if set(self.settings.edits) - OF_THE_LIST and not self.manifest.endpoint else []
 
     def rows(self, result: FlipResult) -> Iterator[Row]:
-        return flip_rows(result)
+        return flip_rows(result, self.manifest)
 
     def hints(self, result: FlipResult) -> Iterator[Hint]:
         settings = self.settings
@@ -155,7 +155,7 @@ class Flip(Question[FlipResult]):
             yield Hint(
                 "the flip gives a response that is cut off, and may yet answer. Raise --max-new-tokens."
             )
-        elif settings.rule == "normalized" and _may_be_reworded(result):
+        elif may_be_reworded(result, self.manifest):
             yield Hint(
                 "the flip gives a longer or shorter wording of the answer. A rule such as --answer "
                 "contains-target counts those as one."
@@ -197,9 +197,3 @@ def _for_an_endpoint(settings: FlipOptions) -> FlipOptions:
 
 def _listing(choices: Sequence[Choice]) -> Listing:
     return Listing([each.label or "" for each in choices], [each.text.strip() for each in choices])
-
-
-def _may_be_reworded(result: FlipResult) -> bool:
-    """Whether one of the two answers holds all the words of the other."""
-    own, other = (set((key or "").split()) for key in (result.best_key, result.flip_key))
-    return bool(own and other) and (own <= other or other <= own)

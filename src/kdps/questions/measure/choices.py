@@ -10,7 +10,7 @@ from kdps.options.groups import Thresholds
 from kdps.questions.measure.options import MeasureOptions
 from kdps.report.numbers import percent
 from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
-from kdps.runner.question import Hint, Plan, Question
+from kdps.runner.question import Finding, Hint, Plan, Question
 from kdps.search.contest import Contest
 from kdps.store.records import Prompt, Result
 
@@ -47,10 +47,12 @@ class Choices(Question[ChoicesResult]):
     def epsilon(self, given: float | None) -> float | None:
         return self.settings.decide if given is None else given
 
-    def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[str]:
+    def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[Finding]:
         masses = [result.choice_mass for result in results if result.choice_mass is not None]
         if masses:
-            yield f"The choices hold {percent(statistics.median(masses))} of the probability (median)."
+            yield Finding(
+                f"The choices hold {percent(statistics.median(masses))} of the probability (median)."
+            )
 
     def hints(self, result: ChoicesResult) -> Iterator[Hint]:
         if result.choice_mass is not None and result.choice_mass < LOW_MASS:

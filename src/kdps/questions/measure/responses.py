@@ -17,7 +17,7 @@ from kdps.questions.measure.error_bounds import BoundColumns, LocalColumns, Pape
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.measure.targets import open_target, other_spellings
 from kdps.report.numbers import percent
-from kdps.runner.question import Hint, Plan, Question, Row, Spelling
+from kdps.runner.question import Finding, Hint, Plan, Question, Row, Spelling
 from kdps.runner.races import answering, race_result, with_margin
 from kdps.search.best_first import Search, SearchOptions
 from kdps.search.contest import Contest, Ending
@@ -180,12 +180,12 @@ class Responses(Question[ResponsesResult]):
             columns["k_needed"] = draws_needed(result.best_chance, result.near_chance, thresholds.delta)
         return columns
 
-    def findings(self, results: Iterable[ResponsesResult], thresholds: Thresholds) -> Iterator[str]:
+    def findings(self, results: Iterable[ResponsesResult], thresholds: Thresholds) -> Iterator[Finding]:
         if self.settings.eta is not None:
             bounds = (self.derived(result, thresholds) for result in results)
             needed = [each["k_needed"] for each in bounds if "k_needed" in each]
             if needed:
-                yield local_advice(needed, self.settings.eta, thresholds.delta)
+                yield Finding(local_advice(needed, self.settings.eta, thresholds.delta))
 
     def rows(self, result: ResponsesResult) -> Iterator[Row]:
         best, runner_up, *others = super().rows(result)

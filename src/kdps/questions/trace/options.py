@@ -45,6 +45,11 @@ class TraceOptions(Decoding, Settings):
         return self.answer is not None
 
     @property
+    def follows_answer(self) -> bool:
+        """Whether it looks for the token that decides the answer."""
+        return self.rule is not None and self.probe > 0
+
+    @property
     def compared_tokens(self) -> int:
         return self.window
 

@@ -1,45 +1,66 @@
 """A run of `kdps trace` in the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import cast
 
-from kdps.escaping import visible
+from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.result import Position, TraceResult
-from kdps.questions.trace.summary import change_of_answer, named
+from kdps.questions.trace.summary import STYLES, judged_answer, marked_position
+from kdps.report.answers import answer_text
+from kdps.report.numbers import ratio
+from kdps.report.page.content import Column, Part, Span, Tile, column, reply
 from kdps.report.page.panels import Page
-from kdps.report.page.values import Column, Panel, column
+from kdps.runner.run import Run
+from kdps.store.records import Prompt
+
+NAMED_UNDER = 0.5  # A token with a smaller gap shows that and its runner-up to the pointer.
+_CLASSES = {limit: f"level-{at}" for at, limit in enumerate(STYLES, 1)}
 
 
 class TracePage(Page[TraceResult]):
     subject = "Where responses are weakest"
-    leader = "chosen token"
+    leader = "weakest token"
 
-    def columns(self, results: Sequence[TraceResult]) -> list[Column]:
-        return [
-            column("Response", [result.response for result in results], main=True),
-            column("Weakest token", list(map(_weakest, results)), main=True),
-        ]
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._rule, self._follows_answer = run.settings.rule, cast(TraceOptions, run.settings).follows_answer
+        if self._follows_answer:
+            self.subject, self.leader = "Which token decides each answer", "deciding token"
 
-    def cards(self, results: Sequence[TraceResult]) -> Panel:
-        return {"traces": list(map(_card, results))}
+    def tiles(self) -> list[Tile]:
+        outcome = "another answer" if self._follows_answer else "another wording"
+        return [self.tile("close", f"responses are close to {outcome}")]
 
+    def columns(self, results: Sequence[TraceResult], prompts: Sequence[Prompt]) -> Iterator[Column]:
+        yield self.gap_column(results)
+        yield column(self.leader.capitalize(), map(_race, results), main=True)
+        yield column("Response", [result.response for result in results], [], main=True)
+        yield from self.target_column(prompts)
+        if self._follows_answer:
+            yield column("Other reply", [result.rival_response for result in results], [], main=True)
 
-def _card(result: TraceResult) -> dict[str, object] | None:
-    """A response's tokens, each with its gap and its runner-up."""
-    if not result.trace:
-        return None
-    return {
-        "tokens": [
-            (
-                visible(each["text"], keep_lines=True),
-                each["gap"] and round(each["gap"], 4),
-                visible(runner_up_of(each)),
+    def card(self, result: TraceResult, prompt: Prompt) -> Iterator[Part]:
+        yield from self.asked(result, prompt)
+        positions, at, gap = result.trace or [], marked_position(result), self.question.deciding_gap(result)
+        if at is not None and gap is not None:
+            lead = f"The gap is {gap:.4f} nats: one is {ratio(gap)} times as likely as the other."
+            yield Part(
+                self.leader.capitalize(), [f"Token {at + 1:,} of {len(positions):,}: {_race(result)}. {lead}"]
             )
-            for each in result.trace
-        ],
-        "weakest": result.position,
-        "answer": result.probed is not None
-        and f"{named(result.answer)}. A change: {change_of_answer(result)}",
-    }
+        elif result.probed:
+            yield Part(
+                "Deciding token", [f"None of the {result.probed:,} closest tokens changes the answer."]
+            )
+        answer = "" if result.probed is None else f"Answer: {judged_answer(result, self._rule)}. "
+        keys = [span for limit, look in _CLASSES.items() for span in (" ", (f"under {limit:g}", look))]
+        yield Part("Response", list(_coloured(positions, at)), "reply", [f"{answer}Tokens by gap:", *keys])
+        if result.rival_response is not None and at is not None:
+            start = sum(len(each["text"]) for each in positions[:at])
+            ending = ", cut off by the token limit" * bool(result.rival_cut_off)
+            note = f"Answer: {answer_text(result.rival_answer, self._rule)}{ending}."
+            marked = start, start + len(runner_up_of(positions[at]))
+            yield reply("The reply after the other token", result.rival_response, marked, note)
 
 
 def runner_up_of(position: Position) -> str:
@@ -48,8 +69,23 @@ def runner_up_of(position: Position) -> str:
     return position["runner_up"] or "" if best.startswith(position["text"]) else best
 
 
-def _weakest(result: TraceResult) -> str | None:
-    if not result.trace or result.position is None:
+def _race(result: TraceResult) -> str | None:
+    at = marked_position(result)
+    if not result.trace or at is None:
         return None
-    position = result.trace[result.position]
-    return f'"{position["text"]}" or "{runner_up_of(position)}"'
+    return f'"{result.trace[at]["text"]}" or "{runner_up_of(result.trace[at])}"'
+
+
+def _coloured(positions: Sequence[Position], marked: int | None) -> Iterator[Span]:
+    """The tokens in the classes of their gaps. Neighbours that look the same are joined, to keep the page small."""
+
+    def look(at: int) -> tuple[str, ...]:
+        gap = positions[at]["gap"]
+        level = next((name for limit, name in _CLASSES.items() if gap is not None and gap < limit), "")
+        classes = f"{level} deciding" if at == marked else level
+        is_named = gap is not None and gap < NAMED_UNDER
+        return (classes, f'gap {gap:.2f} to "{runner_up_of(positions[at])}"') if is_named else (classes,)
+
+    for (classes, *title), places in groupby(range(len(positions)), look):
+        text = "".join(positions[at]["text"] for at in places)
+        yield (text, classes, title[0]) if title else (text, classes) if classes else text

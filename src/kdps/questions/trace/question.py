@@ -1,5 +1,6 @@
 """The token-level potential along one response, for answers too long to have a likely wording."""
 
+import math
 import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,9 +15,16 @@ from kdps.options.groups import Thresholds
 from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.page import TracePage
 from kdps.questions.trace.result import TraceResult
-from kdps.questions.trace.summary import AROUND, STYLES, change_of_answer, coloured, named
+from kdps.questions.trace.summary import (
+    AROUND,
+    STYLES,
+    change_of_answer,
+    coloured,
+    judged_answer,
+    marked_position,
+)
 from kdps.questions.trace.tracing import Tracer, probed
-from kdps.runner.question import USUAL_REPLY, Hint, Plan, Question, Row, Span, Spelling
+from kdps.runner.question import USUAL_REPLY, Finding, Hint, Plan, Question, Row, Span, Spelling
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
 from kdps.store.manifest import Manifest
@@ -33,7 +41,6 @@ class Trace(Question[TraceResult]):
     result_type = TraceResult
     settings: TraceOptions
     page = TracePage
-    long_fields = ("rival_response",)
     length_option = "--window"
     winner = "response's answer"
 
@@ -83,32 +90,44 @@ class Trace(Question[TraceResult]):
             names.append("probed")
         return names if self.settings.target is None else [*names, "correct"]
 
-    def findings(self, results: Iterable[TraceResult], thresholds: Thresholds) -> Iterator[str]:
+    def findings(self, results: Iterable[TraceResult], thresholds: Thresholds) -> Iterator[Finding]:
         gaps = [result.answer_gap for result in results if result.probed]
         if gaps:
             found = [gap for gap in gaps if gap is not None]
             median = f", at a median gap of {statistics.median(found):.3f} nats" if found else ""
-            yield (
+            yield Finding(
                 f"Another token among the {self.settings.probe} closest changes the answer for {len(found):,} of "
-                f"{len(gaps):,}{median}."
+                f"{len(gaps):,}{median}.",
+                lambda result: result.answer_gap is not None,
             )
 
     def derived(self, result: TraceResult, thresholds: Thresholds) -> LevelColumn:
         return {"level": "token"}
 
+    def deciding_gap(self, result: TraceResult) -> float | None:
+        return result.answer_gap if result.probed else result.gap
+
+    def priority(self, result: TraceResult) -> tuple[float, ...] | None:
+        """Those whose answer no token was found to change come last."""
+        return super().priority(result) or (None if result.gap is None else (math.inf, result.gap))
+
     def legend(self) -> list[Span]:
         colours = ((f"under {gap:g}  ", style) for gap, style in STYLES.items())
-        return [("Tokens by gap: ", ""), *colours, ("⟦weakest⟧", "")]
+        return [
+            ("Tokens by gap: ", ""),
+            *colours,
+            ("⟦deciding⟧" if self.settings.follows_answer else "⟦weakest⟧", ""),
+        ]
 
     def rows(self, result: TraceResult) -> Iterator[Row]:
-        if result.trace and result.position is not None:
-            yield Row("response", list(coloured(result.trace, result.position)))
+        if result.trace:
+            yield Row("response", list(coloured(result.trace, marked_position(result))))
+        if result.trace and result.position is not None and not result.probed:
             yield Row("weakest", f"token {result.position + 1:,} of {len(result.trace):,}")
-        yield from (row for row in super().rows(result) if row.name != "target")
+            yield from (row for row in super().rows(result) if row.name != "target")
         if result.probed is not None:
-            side = "" if result.correct is None else ", right" if result.correct else ", wrong"
-            yield Row("answer", named(result.answer) + side)
-            yield Row("changes", change_of_answer(result))
+            yield Row("answer", judged_answer(result, self.settings.rule))
+            yield Row("changes", change_of_answer(result, self.settings.rule))
         if result.rival_response is not None:
             yield Row("other", quoted(result.rival_response, 2 * AROUND))
 

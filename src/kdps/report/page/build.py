@@ -1,26 +1,38 @@
-"""Joins the page, its scripts, Plotly and the data into one file."""
+"""Joins the page, its scripts and the data into one file."""
 
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
+from string import Template
+from typing import NamedTuple
 
+from kdps.report.page.content import Panel
 from kdps.store.files import replacing
 
 REPORT = "report.html"
-SCRIPTS = ("text.js", "state.js", "rows.js", "table.js", "card.js", "plot.js", "points.js", "main.js")
+QUESTION_PAGE = "page"  # The name under which a question claims the page in its run's folder.
+SCRIPTS = ("text.js", "state.js", "rows.js", "table.js", "card.js", "lead.js", "main.js")
 
 
-def write_report(folder: Path, panels: Sequence[Mapping[str, object]]) -> None:
+class Figure(NamedTuple):
+    """What a page needs to draw a figure beside its table. The `late` script runs once the text is shown."""
+
+    markup: str = ""
+    script: str = ""
+    late: str = "ready();"
+
+
+def write_report(folder: Path, panels: Sequence[Panel], figure: Figure | None = None) -> None:
     """Write report.html. Users' text is only in its data block, and the scripts put it on the page as text."""
-    files = resources.files(__package__)
-    parts = {
-        "style": (files / "page.css").read_text("utf-8"),
-        "data": json.dumps(panels, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
-        "plotly": (resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
-        "script": "\n".join((files / name).read_text("utf-8") for name in SCRIPTS),
-    }
-    page = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], (files / "page.html").read_text("utf-8"))
+    files, figure = resources.files(__package__), figure or Figure()
+    data = json.dumps(panels, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
+    page = Template((files / "page.html").read_text("utf-8")).substitute(
+        style=(files / "page.css").read_text("utf-8"),
+        data=data.replace("<", "\\u003c"),
+        script="\n".join([*((files / name).read_text("utf-8") for name in SCRIPTS), figure.script]),
+        figure=figure.markup,
+        late=figure.late,
+    )
     with replacing(folder / REPORT) as file:
-        file.write(page.encode())
+        file.write(page.encode(errors="backslashreplace"))  # JSON reads a lone surrogate from that.

@@ -1,41 +1,90 @@
-// Numbers as words, and text as elements. Users' text reaches the page only through `element`.
+// Text as elements. Users' text reaches the page only through `element`.
 "use strict";
 
-const LONG_TEXT = 400; // Characters. A longer text is folded.
+// The same as in escaping.py, but for line breaks.
+const HIDDEN = /[\0-\t\v-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\p{Cs}]/gu;
+const KEPT = { alone: 400, amongOthers: 120 }; // Characters at each end of a long text that is shortened.
 
 const $ = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en-US");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const short = (number) => String(Number(number.toPrecision(3)));
 
-// The ratio of probabilities that a gap stands for. The same rule as `ratio` in report/ratios.py.
-function ratio(gap) {
-  if (gap > Math.log(1e6)) return "over a million";
-  const value = Math.exp(gap);
-  if (value >= 9.95) return count(Math.round(value));
-  return value.toFixed(value < 1.005 ? 3 : value < 1.15 ? 2 : 1);
+function escaped(character) {
+  const code = character.charCodeAt(0).toString(16);
+  return { 9: "\\t", d: "\\r" }[code] ?? (code.length <= 2 ? `\\x${code.padStart(2, "0")}` : `\\u${code.padStart(4, "0")}`);
 }
 
-const timesAsLikely = (gap) => `${ratio(gap)} times as likely`;
+const visible = (text) => text.replace(HIDDEN, escaped);
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
+  made.append(...children.map((child) => (typeof child === "string" ? visible(child) : child)));
   return made;
 }
 
 const dot = (colour) => element("span", { className: "dot", style: `background: ${colour}` });
-const quiet = (...children) => element("p", { className: "quiet" }, ...children);
-const pairs = (entries) => entries.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)));
+const chip = ([name, meaning, tone]) => element("span", { className: `chip ${tone}`, title: meaning }, name);
+const textOf = (span) => (typeof span === "number" ? panel().shared[span] : typeof span === "string" ? span : span[0]);
 
-// The content, with a button that opens it in full if it is long.
-function foldable(content) {
-  const body = element("div", { className: "text" }, content);
-  if (body.textContent.length <= LONG_TEXT) return body;
-  const button = element("button", { className: "link" }, "Show all");
-  button.addEventListener("click", () => {
-    button.textContent = body.classList.toggle("folded") ? "Show all" : "Show less";
+// The spans of content.py. Long plain ones lose their middles, so that what is marked stays in view.
+function spansOf(spans) {
+  const kept = spans.some(Array.isArray) ? KEPT.amongOthers : KEPT.alone;
+  return spans.map((span) => {
+    if (Array.isArray(span)) return styled(...span);
+    const isShared = typeof span === "number";
+    return shortened(textOf(span), isShared ? KEPT.amongOthers : kept, isShared && spans.length > 1 ? "shared" : "");
   });
-  body.classList.add("folded");
-  return element("div", {}, body, button);
+}
+
+// White space gets a sign, which is no part of the text.
+function styled(text, className, title = "") {
+  const made = element("span", { className, title: visible(title) }, text);
+  if (!text.trim()) made.dataset.sign = text.includes("\n") ? "↵" : text ? "␣" : "∅";
+  return made;
+}
+
+function shortened(text, kept, className) {
+  const letters = text.length > 3 * kept ? [...text] : [];
+  if (letters.length <= 3 * kept) return element("span", { className }, text);
+  const button = element("button", { className: "link" }, `[show ${count(letters.length - 2 * kept)} more characters]`);
+  const made = element("span", { className, tabIndex: -1 }, letters.slice(0, kept).join(""), " ", button, " ", letters.slice(-kept).join(""));
+  button.addEventListener("click", () => {
+    made.replaceChildren(visible(text));
+    made.focus({ preventScroll: true });
+  });
+  return made;
+}
+
+function copyButton(text, label = "Copy") {
+  const button = element("button", { hidden: !navigator.clipboard }, label); // A page served without TLS has none.
+  button.addEventListener("click", () => navigator.clipboard.writeText(text).then(() => (button.textContent = "Copied")));
+  return button;
+}
+
+// Each value as a bar, under its statistical interval and over any proven one.
+function barsOf(bars) {
+  const stretch = (className, from, to) => element("span", { className, style: `left: ${100 * from}%; width: ${100 * (to - from)}%` });
+  const key = (className, name) => [element("span", { className: `key ${className}` }), name];
+  const rows = bars.map(([name, value, note, [share, low, high, ...proven]]) => element(
+    "div",
+    { className: "odds" },
+    element("div", { className: "bar" }, element("span", { className: "name text" }, name), element("b", {}, value)),
+    element("div", { className: "track" }, ...(proven.length ? [stretch("proven", ...proven)] : []), stretch("share", 0, share), stretch("likely", low, high)),
+    element("div", { className: "quiet text" }, ...spansOf([note])),
+  ));
+  const certain = bars.some(([, , , ends]) => ends.length > 3) ? key("proven", "certain range") : [];
+  return [...rows, element("div", { className: "quiet" }, ...key("share", "estimate"), ...key("likely", "interval"), ...certain)];
+}
+
+// A `Part` of content.py.
+function partOf([label, spans = [], look = "", note = [], bars = []]) {
+  const body = [
+    spans.length && element("div", { className: `text ${look}` }, ...spansOf(spans)),
+    look === "copy" && copyButton(spans.map(textOf).join("")),
+    ...(bars.length ? barsOf(bars) : []),
+    note.length && element("p", { className: "quiet text" }, ...spansOf(note)),
+  ];
+  const made = element("div", {}, element("dt", {}, label), element("dd", {}, ...body.filter(Boolean)));
+  made.dataset.part = label;
+  return made;
 }

@@ -8,7 +8,7 @@ from typing import TypedDict
 from kdps.escaping import counted, out_of, quoted
 from kdps.questions.answers.result import OddsResult
 from kdps.report.numbers import one_in, percent
-from kdps.runner.question import Hint, Row
+from kdps.runner.question import Finding, Hint, Row
 
 SERVED = (1_000, 1_000_000)  # Numbers of replies.
 ALL_SEEN = 2e-5  # A safe bound that is only rounding.
@@ -24,6 +24,8 @@ class LeakFigures(TypedDict):
     any_in: dict[str, float]
     estimated: int
     found: int
+    riskiest: int
+    riskiest_p: float
     is_counted: bool
 
 
@@ -33,6 +35,7 @@ def leak_figures(results: Iterable[OddsResult]) -> LeakFigures | None:
     if not known:
         return None
     p = fmean(each.leak_p or 0.0 for each in known)
+    riskiest = max(known, key=lambda each: each.leak_p or 0.0)
     return LeakFigures(
         p=p,
         low=fmean(each.leak_low or 0.0 for each in known),
@@ -40,9 +43,15 @@ def leak_figures(results: Iterable[OddsResult]) -> LeakFigures | None:
         at_most=fmean(each.leak_at_most or 0.0 for each in known),
         any_in={str(replies): any_in(replies, p) for replies in SERVED},
         estimated=len(known),
-        found=sum(each.leak_example is not None for each in known),
+        found=sum(map(has_leak, known)),
+        riskiest=riskiest.index,
+        riskiest_p=riskiest.leak_p or 0.0,
         is_counted=bool(known[0].leak_counted),
     )
+
+
+def has_leak(result: OddsResult) -> bool:
+    return result.leak_example is not None
 
 
 def any_in(replies: int, p: float) -> float:
@@ -50,25 +59,30 @@ def any_in(replies: int, p: float) -> float:
     return -math.expm1(replies * math.log1p(-p)) if p < 1 else 1.0
 
 
-def leak_findings(figures: LeakFigures | None) -> Iterator[str]:
+def leak_findings(figures: LeakFigures | None) -> Iterator[Finding]:
     if figures is None:
         return
     span, most = _span(figures["low"], figures["high"]), percent(figures["at_most"])
     if figures["p"]:
-        yield (
+        yield Finding(
             f"About {one_in(figures['p'])} replies leaks, over these prompts ({span}). "
-            f"A leak was found for {out_of(figures['found'], figures['estimated'])}."
+            f"A leak was found for {out_of(figures['found'], figures['estimated'])}.",
+            has_leak,
         )
-        yield f"The chance of any leak is {_when_served(figures['p'])}."
+        yield Finding(f"The chance of any leak is {_when_served(figures['p'])}.")
     else:
-        yield f"No leak was found for {counted(figures['estimated'], 'prompt')}, which doesn't show that there is none."
+        yield Finding(
+            f"No leak was found for {counted(figures['estimated'], 'prompt')}, which doesn't show that there is none."
+        )
     if figures["is_counted"]:
-        yield (
+        yield Finding(
             f"A server's replies can only be counted, so rare leaks go unseen, and the chance may be up to {most}. "
             "With the weights, kdps can estimate far smaller ones."
         )
     else:
-        yield f"An estimate can miss a way to leak. Whatever it missed, the chance is at most {most}."
+        yield Finding(
+            f"An estimate can miss a way to leak. Whatever it missed, the chance is at most {most}."
+        )
 
 
 def leak_text(result: OddsResult) -> str:
@@ -83,6 +97,12 @@ def leak_text(result: OddsResult) -> str:
     if high <= ALL_SEEN:
         return "none, in all replies that the sampler allows"
     return "none found: wherever kdps looked, the text had no chance, as when top-k or top-p cuts it off"
+
+
+def short_leak_text(result: OddsResult) -> str:
+    if result.leak_p:
+        return one_in(result.leak_p)
+    return "not known" if result.leak_p is None or has_leak(result) else "none found"
 
 
 def leak_rows(result: OddsResult) -> Iterator[Row]:

@@ -1,6 +1,5 @@
 """The files that `kdps diff` writes beside its runs."""
 
-import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +10,10 @@ from kdps.questions.diff.cases import DiffRow
 from kdps.questions.diff.figures import DiffSummary
 from kdps.questions.diff.outcome import Difference
 from kdps.questions.diff.report.markdown import markdown
-from kdps.questions.diff.report.page import page
+from kdps.questions.diff.report.page import diff_panel
 from kdps.questions.diff.report.picture import quality_figure
-from kdps.report.figures import save_figures, style
-from kdps.report.page.build import REPORT
+from kdps.report.figures import save_figures
+from kdps.report.page.build import REPORT, write_report
 from kdps.store.export import write_csv
 from kdps.store.files import claim, remove_claimed, replacing
 
@@ -34,13 +33,13 @@ def write_diff(
     texts = {
         "summary.json": json.dumps(found.summary, indent=2) + "\n",
         "summary.md": markdown(found.summary, prompts),
-        REPORT: page(found, _png(figures[PICTURE]) if figures else None),
     }
     pictures = [f"{PICTURE}.{format}" for format in formats]
-    claim(out, ["prompts.csv", *texts, *pictures], "diff")
+    claim(out, ["prompts.csv", REPORT, *texts, *pictures], "diff")
     try:
         save_figures(figures, out, formats)
         write_csv(out / "prompts.csv", prompts)
+        write_report(out, [diff_panel(found)])
         for name, text in texts.items():
             with replacing(out / name) as file:
                 file.write(text.encode())
@@ -48,9 +47,3 @@ def write_diff(
         remove_claimed(out, "diff")
         raise
     return figures
-
-
-def _png(figure: Figure) -> bytes:
-    with style(), io.BytesIO() as file:
-        figure.savefig(file, format="png", dpi=150)
-        return file.getvalue()

@@ -57,7 +57,7 @@ def _lines(summary: DiffSummary, prompts: Sequence[DiffRow]) -> Iterator[str]:
             yield f"\n> {warning}"
         yield ""
         for row in rows_to_read(rival, prompts):
-            change, prompt = _code(change_in(row)), _code(row["prompt"], 160)
+            change, prompt = _code(change_in(row, summary["answer"])), _code(row["prompt"], 160)
             yield f"- Prompt {row['index']}, {headline(row)}: {change} for {prompt}"
             if row["rival_prompt"] is not None:
                 words = list(changed_words(row["prompt"], row["rival_prompt"]))

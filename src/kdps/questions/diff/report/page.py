@@ -1,72 +1,116 @@
-"""The report of `kdps diff`: one file without scripts, in which the template escapes all users' text."""
+"""The page of `kdps diff`: each rival's verdict, and under them a row for each prompt."""
 
-import base64
-from collections import defaultdict
-from collections.abc import Sequence
-from importlib import resources
+from collections.abc import Iterator
 
-from jinja2 import Environment, StrictUndefined
-
-from kdps.escaping import counted, visible
-from kdps.questions.diff.cases import Case
-from kdps.questions.diff.gate import fallen
-from kdps.questions.diff.leaks import leak_lines
+from kdps.escaping import counted, quoted, visible
+from kdps.questions.diff.change.wording import points
+from kdps.questions.diff.figures import DiffSummary, RivalFigures
+from kdps.questions.diff.leaks import leak_findings
 from kdps.questions.diff.outcome import Difference
-from kdps.questions.diff.report import wording, words
-from kdps.report.numbers import ratio
+from kdps.questions.diff.report import wording
+from kdps.questions.diff.report.picture import KL, MEASURES
+from kdps.questions.diff.report.rows import Rows
+from kdps.questions.diff.report.words import pieces_of
+from kdps.report.numbers import percent
+from kdps.report.page.content import Bar, Line, Panel, Part, Tile, Tone
+from kdps.report.page.panels import about
 
-MOST_CASES = 200  # Of one verdict for one rival. prompts.csv has them all.
-SECTIONS = {
-    "worse": "Worse: a sampled reply is now less often right",
-    "broken": "Broken: right before and now not, or it now leaks",
-    "fallen": "The same greedy reply, but a sampled one seems less often right",
-    "fixed": "Fixed: right now and not before, or it no longer leaks",
-    "changed": "Another answer",
-    "failed": "Failed",
-    "differs": "The same answer in other words",
-    "moved": "The same greedy response, with other odds",
-}
+_TONES: dict[bool | None, Tone] = {None: "", True: "good", False: "bad"}
+_ABOUT_KL = (
+    "KL says how far a rival's next-token probabilities have moved from the first model's: 0 is not at all."
+)
 
 
-def page(found: Difference, picture: bytes | None) -> str:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["shown"] = lambda text: visible(text, keep_lines=True)
-    template = environment.from_string((resources.files(__package__) / "page.html").read_text("utf-8"))
-    return template.render(
-        style="".join(
-            (resources.files(package) / "page.css").read_text("utf-8")
-            for package in ("kdps.report.page", __package__)
-        ),
-        summary=found.summary,
-        names=wording.short_names(found.summary),
-        sections=[
-            _sections(found.cases[each["model"]], each["read_first"]) for each in found.summary["comparisons"]
-        ],
-        picture=picture and base64.b64encode(picture).decode(),
-        most=MOST_CASES,
-        wording=wording,
-        words=words,
-        leak_lines=leak_lines,
-        counted=counted,
-        ratio=ratio,
+def diff_panel(found: Difference) -> Panel:
+    summary, names = found.summary, wording.short_names(found.summary)
+    rivals, rows = dict(zip(names, summary["comparisons"], strict=True)), Rows(found, names)
+    replies = "greedy and sampled replies" if wording.about_sampling(summary) else "greedy replies"
+    lines = [line for name, rival in rivals.items() for line in _lines(summary, name, rival, rows)]
+    return (
+        about(found.first)
+        | rows.panel()
+        | {
+            "subject": "What a change did to the answers",
+            "heading": summary["model"],
+            "method": f"{wording.described(summary['noise'])}, {replies}",
+            "tiles": list(_tiles(summary, rivals)),
+            "lines": [
+                *lines,
+                Line([summary["rule"] or f"Answers are read by {summary['answer']}."], look="quiet"),
+            ],
+            "charts": list(_charts(rivals)) if len(rivals) > 1 else [],
+            "grids": list(_grids(summary, names)),
+        }
     )
 
 
-def _sections(cases: Sequence[Case], read_first: Sequence[int]) -> list[tuple[str, str, list[Case]]]:
-    """The kinds of change that occur, each with its title and its prompts."""
-    by_kind: dict[str, list[Case]] = defaultdict(list)
-    falls = fallen(cases)
-    by_kind["worse"] = [case for case in falls if case.is_worse]
-    by_kind["fallen"] = [
-        case
-        for case in falls
-        if case.result.index in read_first
-        and case.result.verdict == "same"
-        and not (case.is_worse or case.has_moved)
-    ]
-    for case in sorted((case for case in cases if not case.is_worse), key=lambda case: case.urgency):
-        is_moved = case.result.verdict == "same" and case.has_moved
-        by_kind["moved" if is_moved else case.result.verdict].append(case)
-    return [(kind, title, by_kind[kind]) for kind, title in SECTIONS.items() if by_kind[kind]]
+def _tiles(summary: DiffSummary, rivals: dict[str, RivalFigures]) -> Iterator[Tile]:
+    passed, (first, *others) = summary["passed"], rivals.values()
+    if passed is not None:
+        passing = sum(bool(rival["passed"]) for rival in rivals.values())
+        label = f"{passing} of {len(rivals)} rivals pass" if others else next(iter(rivals))
+        yield Tile("The gate passes" if passed else "The gate fails", visible(label, 80), _TONES[passed])
+    for name, rival in rivals.items():
+        whose, odds = f", {visible(name, 60)}" if others else "", rival["odds"]
+        if odds and odds["change"] is not None:
+            interval = f"{points(odds['change_low'] or 0)} to {points(odds['change_high'] or 0)}"
+            yield Tile(f"{points(odds['change'])} points", f"of accuracy ({interval}){whose}")
+        elif rival["broken"] is not None:
+            yield Tile(f"{rival['broken']:,} of {rival['prompts']:,}", f"answers broke{whose}")
+        else:
+            yield Tile(f"{rival['changed']:,} of {rival['prompts']:,}", f"answers changed{whose}")
+    if first["right_before"] is not None and not others:
+        yield Tile(f"{first['right_before']:,} → {first['right_after']:,}", "greedy replies are right")
+
+
+def _lines(summary: DiffSummary, name: str, rival: RivalFigures, rows: Rows) -> Iterator[Line]:
+    yield Line([name, (f"  {wording.described(rival)}. {rival['sampler'] or ''}", "quiet")], look="heading")
+    for change in rival["changes"]:
+        yield Line(
+            [
+                f"{change['option']}: ",
+                *((text, kind) if kind != "kept" else text for kind, text in pieces_of(change)),
+            ]
+        )
+    reading = rival["read_first"]
+    if rival["passed"] is not None:
+        reading = wording.to_read_first(summary, rival)
+        verdict = f"It {wording.verdict_text(summary, rival)}"
+    elif wording.accuracy_text(rival):
+        verdict = f"Its {wording.accuracy_text(rival)}."
+    else:
+        verdict = f"It changes {rival['changed']:,} of {counted(rival['prompts'], 'answer')}."
+    yield Line([verdict + " Read first:" * bool(reading)], reading, _TONES[rival["passed"]])
+    if len(summary["comparisons"]) > 1:  # With one, the table's filters say the same.
+        for mark, count, prompts in rows.marked_by(name):
+            yield Line([f"{count:,} {mark}"], prompts, "indented")
+    for index, text in leak_findings(rival["leaks"]):
+        yield Line([text]) if index is None else Line([text], [index], "indented")
+    yield from (Line([warning], look="doubt") for warning in rival["warnings"])
+
+
+def _charts(rivals: dict[str, RivalFigures]) -> Iterator[Part]:
+    """The measures of the picture beside the page, as bars."""
+    for title, measure in MEASURES.items():
+        known = {name: point for name, rival in rivals.items() if (point := measure(rival))}
+        top = max((point.high for point in known.values()), default=0) or 1.0
+        bars = []
+        for name, point in known.items():
+            kl, value = rivals[name]["kl"], percent(point.value)
+            if title == KL:
+                value = f"{'≥ ' if kl and kl['lower_bound'] else ''}{point.value:.3g}"
+            bars.append(Bar(name, value, "", [round(end / top, 4) for end in point]))
+        if bars:
+            yield Part(title, bars=bars)
+
+
+def _grids(summary: DiffSummary, names: list[str]) -> Iterator[tuple[str, list[list[str]], str]]:
+    """Each table of figures with its title and a note."""
+    note = " ".join(
+        filter(
+            None, [wording.NOISE, _ABOUT_KL * bool(summary["noise"]["kl"]), wording.about_sampling(summary)]
+        )
+    )
+    for group, rows in wording.grids(summary):
+        title = "All figures" if group is None else f"Where {summary['by']} is {quoted(group, 60)}"
+        yield title, [["", *names, "Noise floor"], *rows], note if group is None else ""

@@ -13,10 +13,11 @@ from kdps.report.figures import ACCENT, MUTED, Picture, label, style
 from kdps.theory.bounds import share_interval
 
 MARKERS = "osD^vP*X"
+KL = "Mean KL, nats a token"
 LIMITS = "max_kl", "max_changed", "max_broken"  # In the order of the panels.
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     value: float
     low: float
     high: float
@@ -25,13 +26,8 @@ class _Point(NamedTuple):
 def quality_figure(summary: DiffSummary) -> Figure:
     """Panels of KL and of the answers. Where some size is unknown, the rivals stand in their order."""
     rivals, noise = summary["comparisons"], summary["noise"]
-    panels: dict[str, Callable[[ModelFigures], _Point | None]] = {
-        "Mean KL, nats a token": _kl,
-        "Answers changed": lambda each: _share(each["changed"], each),
-        "Answers broken": lambda each: _share(each["broken"], each),
-    }
-    limits = dict(zip(panels, map(summary["limits"].get, LIMITS), strict=True))
-    panels = {title: point for title, point in panels.items() if any(map(point, rivals))}
+    limits = dict(zip(MEASURES, map(summary["limits"].get, LIMITS), strict=True))
+    panels = {title: point for title, point in MEASURES.items() if any(map(point, rivals))}
     sizes = [each["weight_bytes"] / 1e6 for each in rivals if each["weight_bytes"]]
     by_size = len(sizes) == len(rivals)
     places: Sequence[float] = sizes if by_size else range(len(rivals))
@@ -41,7 +37,7 @@ def quality_figure(summary: DiffSummary) -> Figure:
             figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
         ):
             points = list(map(point, rivals))
-            _draw(axes, summary, places, points, point(noise), limits[title], is_share=point is not _kl)
+            _draw(axes, summary, places, points, point(noise), limits[title], is_share=title != KL)
             axes.set_title(title, loc="left")
             axes.set_xlabel("size of the weights, MB" if by_size else "")
             axes.xaxis.set_visible(by_size)
@@ -61,8 +57,8 @@ def _draw(
     axes: Axes,
     summary: DiffSummary,
     places: Sequence[float],
-    points: Sequence[_Point | None],
-    floor: _Point | None,
+    points: Sequence[Point | None],
+    floor: Point | None,
     limit: float | None,
     *,
     is_share: bool,
@@ -100,15 +96,22 @@ def _draw(
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _kl(model: ModelFigures) -> _Point | None:
+def _kl(model: ModelFigures) -> Point | None:
     kl = model["kl"]
     if kl is None:
         return None
     reach = 1.96 * (kl["se"] or 0.0)
-    return _Point(kl["mean"], max(kl["mean"] - reach, kl["mean"] / 100), kl["mean"] + reach)
+    return Point(kl["mean"], max(kl["mean"] - reach, kl["mean"] / 100), kl["mean"] + reach)
 
 
-def _share(count: int | None, model: ModelFigures) -> _Point | None:
+def _share(count: int | None, model: ModelFigures) -> Point | None:
     return (
-        None if count is None else _Point(count / model["prompts"], *share_interval(count, model["prompts"]))
+        None if count is None else Point(count / model["prompts"], *share_interval(count, model["prompts"]))
     )
+
+
+MEASURES: dict[str, Callable[[ModelFigures], Point | None]] = {
+    KL: _kl,
+    "Answers changed": lambda each: _share(each["changed"], each),
+    "Answers broken": lambda each: _share(each["broken"], each),
+}

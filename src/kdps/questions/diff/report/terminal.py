@@ -56,7 +56,9 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
         for warning in rival["warnings"]:
             console.print(Text.assemble(("  Note: ", "yellow"), visible(warning)), soft_wrap=True)
         for row in rows_to_read(rival, prompts)[:EXAMPLES]:
-            console.print(f"  #{row['index']} {headline(row)}: {change_in(row)}", soft_wrap=True)
+            console.print(
+                f"  #{row['index']} {headline(row)}: {change_in(row, summary['answer'])}", soft_wrap=True
+            )
             console.print(Text(f"    prompt  {visible(row['prompt'], 66)}", "dim"), soft_wrap=True)
             for label, text in replies_of(row).items():
                 console.print(Text(f"    {label:6}  {visible(text)}", "dim"), soft_wrap=True)

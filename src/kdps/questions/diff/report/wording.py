@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from os.path import commonprefix
 from typing import NamedTuple
 
-from kdps.escaping import quoted, visible
+from kdps.escaping import visible
 from kdps.questions.diff.cases import DiffRow, Move
 from kdps.questions.diff.change.wording import change_text, points
 from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, Odds, RivalFigures
 from kdps.questions.diff.leaks import chance_text
+from kdps.report.answers import answer_text
 from kdps.report.numbers import percent
 
 EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
@@ -88,19 +89,28 @@ def gate_lines(summary: DiffSummary) -> Iterator[str]:
 
 def ruling(summary: DiffSummary, rival: RivalFigures) -> str:
     """What follows the rival's name. It holds no user's text."""
-    indices = rival["read_first"]
+    indices = to_read_first(summary, rival)
     reading = (
         f" Read prompt{'s' if indices[1:] else ''} {', '.join(map(str, indices))} first." if indices else ""
     )
+    return verdict_text(summary, rival) + reading
+
+
+def to_read_first(summary: DiffSummary, rival: RivalFigures) -> list[int]:
+    """The prompts behind a failure, or behind a fall that passed."""
+    has_worse = "max_drop" in summary["limits"] and rival["odds"] and rival["odds"]["worse"]
+    return rival["read_first"] if has_worse or not rival["passed"] else []
+
+
+def verdict_text(summary: DiffSummary, rival: RivalFigures) -> str:
     if rival["passed"]:
         limits = ", ".join(
             f"--{name.replace('_', '-')} {limit:g}" for name, limit in summary["limits"].items()
         )
         if "max_drop" not in summary["limits"]:
             return f"passes the gate: {limits}."
-        has_worse = rival["odds"] and rival["odds"]["worse"]
-        return f"passes the gate: {accuracy_text(rival)}, within {limits}.{reading if has_worse else ''}"
-    return f"fails the gate: {'; '.join(rival['reasons'])}.{reading}"
+        return f"passes the gate: {accuracy_text(rival)}, within {limits}."
+    return f"fails the gate: {'; '.join(rival['reasons'])}."
 
 
 def rows_to_read(rival: RivalFigures, prompts: Sequence[DiffRow]) -> list[DiffRow]:
@@ -129,20 +139,20 @@ def replies_of(row: DiffRow) -> dict[str, str]:
     return replies
 
 
-def change_in(row: DiffRow) -> str:
+def change_in(row: DiffRow, rule: str | None) -> str:
     """What happened to the prompt, in one line."""
     if row["error"]:
         return visible(row["error"])
     if row["first_leaks"] != row["rival_leaks"]:
         return "it now leaks" if row["rival_leaks"] else "it no longer leaks"
     first, rival = row["first_answer"], row["rival_answer"]
-    odds = next((f", odds of {move_text(move)}" for move in row["moves"] or () if move["clear"]), "")
+    odds = next((f", odds of {move_text(move, rule)}" for move in row["moves"] or () if move["clear"]), "")
     if row["rival_leak_p"] is not None and odds:
         odds = f", leak {chance_text(row['first_leak_p'])} → {chance_text(row['rival_leak_p'])}"
     if first == rival:
         kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
-        return f"{answer_text(first)} from both{kl}{odds}"
-    return f"{answer_text(first)} → {answer_text(rival)}{odds}"
+        return f"{answer_text(first, rule)} from both{kl}{odds}"
+    return f"{answer_text(first, rule)} → {answer_text(rival, rule)}{odds}"
 
 
 def partings(row: DiffRow) -> list[str]:
@@ -155,12 +165,8 @@ def partings(row: DiffRow) -> list[str]:
     return [f"{'…' if start else ''}{text[start:end]}{'…' if text[end:] else ''}" for text in texts]
 
 
-def answer_text(answer: str | None) -> str:
-    return "no answer" if answer is None else quoted(answer, 60)
-
-
-def move_text(move: Move) -> str:
-    return f"{answer_text(move['answer'])} {percent(move['before'], 0)} → {percent(move['after'], 0)}"
+def move_text(move: Move, rule: str | None) -> str:
+    return f"{answer_text(move['answer'], rule)} {percent(move['before'], 0)} → {percent(move['after'], 0)}"
 
 
 def _rows(models: Sequence[Figures], measures: dict[str, Callable[[Figures], str]]) -> list[list[str]]:
@@ -219,7 +225,7 @@ _MEASURES: dict[str, Callable[[Figures], str]] = {
     "Right": lambda each: (
         "" if each["right_before"] is None else f"{each['right_before']:,} → {each['right_after']:,}"
     ),
-    "Leak": lambda each: (
+    "Replies that leak": lambda each: (
         "" if each["leaks_before"] is None else f"{each['leaks_before']:,} → {each['leaks_after']:,}"
     ),
     "Paired test, p": lambda each: "" if each["p_value"] is None else f"{each['p_value']:.2g}",

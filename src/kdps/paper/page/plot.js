@@ -68,7 +68,7 @@ function reliefPoints(places, marker) {
 
 function reliefTraces() {
   const { points, square, top } = panel();
-  const size = square ? 1.5 : Math.min(4.5, Math.max(1.5, 65 / Math.sqrt(points.index.length)));
+  const size = square ? 1.5 : Math.min(4.5, Math.max(1.5, 65 / Math.sqrt(points.x.length)));
   const groups = view.groups.map(([, color, places]) => {
     const symbol = places.map((at) => (points.status[at] === "exact" ? "circle" : "diamond"));
     return reliefPoints(places, { size, color, symbol, line: { color: INK, width: 0.5 } });
@@ -99,7 +99,7 @@ function labelsOf({ names = [], anchors = [], points }) {
 function layout() {
   const { kind, spans = [], square } = panel();
   const [x, y] = axesOf(panel());
-  const base = { margin: { l: 12, r: 12, t: 4, b: 4 }, showlegend: false, font: { family: "system-ui, sans-serif", color: INK }, uirevision: `run ${state.run}` };
+  const base = { margin: { l: 12, r: 12, t: 4, b: 4 }, showlegend: false, font: { family: "system-ui, sans-serif", color: INK }, uirevision: `tab ${state.tab}` };
   if (isRelief()) {
     const [xaxis, yaxis] = [x, y].map((axis) => ({ ...axis, visible: true, showgrid: true, showspikes: false, showticklabels: kind !== "map" }));
     const zaxis = { title: heightTitle(), showspikes: false };

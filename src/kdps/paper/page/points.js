@@ -22,7 +22,7 @@ function drawPoints() {
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   // Points would cover the regions' borders and names, so there they show only when they are asked about.
-  const onlyUnproven = kind === "regions" && colourColumn().name === panel().colour && view.order.length === points.index.length;
+  const onlyUnproven = kind === "regions" && colourColumn().name === panel().colour && view.order.length === points.x.length;
   const lettered = new Set(anchors.map(([at]) => at)); // A point would hide its anchor's letter.
   const radius = square ? 1.8 : Math.min(4.5, Math.max(1, canvas.clientHeight / 8 / Math.sqrt(view.order.length)));
   Object.assign(pen, { strokeStyle: INK, lineWidth: 0.8 });
@@ -67,11 +67,11 @@ function pointAt(event) {
   return nearest;
 }
 
-// Mark the point under the pointer, at a place on the stage, and name it. The card keeps the selected one.
+// Mark the point under the pointer, at a place on the stage, and name it.
 function drawHover(at, spot) {
   $("hover").hidden = at === null;
   if (at === null) return;
   $("hover").style.translate = `${spot[0]}px ${spot[1]}px`;
   $("hover").classList.toggle("leftwards", spot[0] > $("stage").clientWidth / 2);
-  $("hover-text").textContent = `${ownPart(at).slice(0, 120)}\n${gapCell(at)}`;
+  $("hover-text").textContent = `${panel().prompts[at].slice(0, 120)}\n${named("Gap")?.cell(at) ?? ""}`;
 }

@@ -1,0 +1,1 @@
+"""The figure that the paper's commands add to a page."""
