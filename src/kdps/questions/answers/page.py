@@ -30,6 +30,7 @@ from kdps.runner.run import Run
 from kdps.store.records import Prompt
 
 MOST_BARS = 6
+_REPLIES = {"no": "A wrong reply", "yes": "A right reply"}  # Under contains-target.
 LEADS = {"proven": "proven", "likely": "likely", "open": "still open"}
 
 
@@ -86,7 +87,7 @@ class AnswersPage(Page[OddsResult]):
             yield column("Threshold", [side and f"{side} {options.threshold:g}" for side in sides])
         yield from self.target_column(prompts)
         if options.rule == "contains-target":
-            for name, answer in ("A wrong reply", "no"), ("A right reply", "yes"):
+            for answer, name in _REPLIES.items():
                 yield column(name, [_example(each, answer) for each in results], [], main=answer == "no")
         else:
             yield from (
@@ -114,7 +115,12 @@ class AnswersPage(Page[OddsResult]):
         yield Part("Answers", note=[" ".join(notes)], bars=list(map(self._bar, shown)))
         for each in shown:
             if each["example"] is not None and each["example"].strip() != _name(each):
-                yield reply(f"A reply: {self._said(each)}", each["example"])
+                label = (
+                    _REPLIES[each["answer"]]
+                    if options.rule == "contains-target"
+                    else f"A reply: {self._said(each)}"
+                )
+                yield reply(label, each["example"])
 
     def _accuracy_tiles(self, figures: OddsFigures) -> Iterator[Tile]:
         p, low, high = figures["accuracy"], figures["accuracy_low"], figures["accuracy_high"]

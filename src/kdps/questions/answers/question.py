@@ -205,7 +205,11 @@ class Answers(Question[OddsResult]):
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = super().decided(prompts, notify)
-        if settings.forbidden and settings.whole_replies and not (self.manifest.server or self.manifest.endpoint):
+        if (
+            settings.forbidden
+            and settings.whole_replies
+            and not (self.manifest.server or self.manifest.endpoint)
+        ):
             notify(_ABOUT_WHOLE_LEAKS)
         # Among choices, this rule adds up those such as yes and Yes.
         return settings.changed(answer="normalized") if settings.awaits_rule else settings

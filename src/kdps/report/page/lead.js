@@ -6,11 +6,14 @@ const pair = (name, value, className = "") => element("div", {}, element("dt", {
 
 function linksOf(prompts, place) {
   if (prompts.length <= MOST_LINKS) return prompts.flatMap((card) => [" ", link(`#${card}`, { card })]);
-  const toTable = () => {
+  return [" ", filterLink(`Show these ${count(prompts.length)}`, String(place))];
+}
+
+function filterLink(text, filter) {
+  return link(text, { filter, search: "", page: 0, card: DEFAULTS.card }, () => {
     $("listing").scrollIntoView();
-    focusRow(0, { preventScroll: true });
-  };
-  return [" ", link(`Show these ${count(prompts.length)}`, { filter: String(place), search: "", page: 0 }, toTable)];
+    if (view.order.length) focusRow(0, { preventScroll: true });
+  });
 }
 
 // A table of figures. On a phone each cell has its column's name.
@@ -26,10 +29,11 @@ function gridOf([head, ...rows]) {
 }
 
 function drawLead() {
-  const { subject, heading, method, tiles, lines, settings, charts = [], grids = [], command } = panel();
+  const { subject, heading, method, tiles, marks, lines, settings, charts = [], grids = [], command } = panel();
   document.title = visible(`${subject}: ${heading}`);
   for (const [id, text] of Object.entries({ eyebrow: `kdps · ${subject}`, heading, method })) $(id).textContent = visible(text);
   $("tiles").replaceChildren(...tiles.map(([value, label, tone]) => pair(label, value, tone)));
+  $("counts").replaceChildren(...marks.filter(([, , , total]) => total).map(([name, , , total]) => filterLink(`${count(total)} ${name}`, name)));
   $("findings").replaceChildren(...lines.map(([spans, prompts, className], place) => element("li", { className }, ...spansOf(spans), ...linksOf(prompts, place))));
   $("more").replaceChildren(
     element("dl", { className: "charts" }, ...charts.map(partOf)),

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from kdps.cells import lookup
-from kdps.escaping import counted
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.leaks import chance_text
 from kdps.questions.diff.outcome import Difference
@@ -81,7 +80,7 @@ class Rows:
                 "moved", "The odds of an answer have clearly moved.", "doubt", lambda case: case.has_moved
             )
         if settings.target is not None:
-            yield Mark("wrong", "A rival's greedy reply is wrong, whatever it was before.", "", _is_wrong)
+            yield Mark("still wrong", "The greedy reply is wrong before and after.", "", _is_wrong)
         yield Mark("cut off", "The token limit ended a reply.", "", lambda case: case.is_cut_off)
         if any(case.result.error for case in cases):
             yield Mark("failed", "It couldn't be compared, and its card says why.", "bad", verdict("failed"))
@@ -123,13 +122,15 @@ class Rows:
 
     def _rival_parts(self, name: str, case: Case) -> Iterator[Part]:
         result, rule = case.result, self._manifest.settings.rule
-        label = f"{name}: {_VERDICTS.get(result.verdict, result.verdict)}"
+        label = (
+            f"{name if len(self._names) > 1 else 'After'} ({_VERDICTS.get(result.verdict, result.verdict)})"
+        )
         if result.rival is None:
             yield Part(label, [result.error or ""])
             return
         notes = []
         if result.part is not None:
-            notes.append(f"They part after {counted(result.part, 'token')}.")
+            notes.append(f"They part at token {result.part + 1:,}.")
         if result.part_gap is not None:
             notes.append(f"There the first model's own token was {ratio(result.part_gap)} times as likely.")
         if case.kl is not None:
@@ -189,7 +190,7 @@ def _leaks(case: Case) -> bool:
 
 
 def _is_wrong(case: Case) -> bool:
-    return case.result.rival is not None and case.result.rival["correct"] is False
+    return all(each and each["correct"] is False for each in (case.result.first, case.result.rival))
 
 
 def _cell(case: Case, *, is_named: bool) -> str:
