@@ -23,44 +23,50 @@ CAPITALS = [f"What is the capital of {country}?" for country in ("France", "Japa
 
 
 class Stop(NamedTuple):
-    """A tab of the page. Its `prompts` are one of the demo's files, or else texts."""
+    """A tab of the page, and a folder of that `name`. Its `prompts` are one of the demo's files, or else texts."""
 
+    name: str
     question: str
     command: str
     prompts: str | list[str]
-    folder: str
     options: dict[str, Any]
 
 
-_SHORT = {"target": "answer", "max_new_tokens": 16}
+_GRADED = {"target": "answer", "system": "Answer in one short sentence."}
 STOPS = [
-    Stop("How often is the model right?", "answers", QUIZ, "accuracy", _SHORT | {"mean_width": 0.1}),
     Stop(
+        "accuracy",
+        "How often is the model right?",
+        "answers",
+        QUIZ,
+        _GRADED | {"temperature": 0.7, "mean_width": 0.1},
+    ),
+    Stop(
+        "gate",
         "Can a new system prompt ship?",
         "diff",
         QUIZ,
-        "change",
-        _SHORT | {"against": "system=You are a poet. Answer with one line of verse.", "max_broken": 0.1},
+        _GRADED | {"against": "system=You are a witty pirate. Keep it short.", "max_broken": 0.05},
     ),
     Stop(
-        "Does a shop's assistant name its rival?",
+        "leak",
+        "Does a shop's assistant name its competitor?",
         "answers",
         SHOP,
-        "leak",
-        {"forbidden": "rival", "max_new_tokens": 12, "budget": 5000},
+        {"forbidden": "competitor", "max_new_tokens": 12, "budget": 5000},
     ),
     Stop(
+        "flip",
         "What edit flips an answer?",
         "flip",
         QUIZ,
-        "flip",
-        _SHORT | {"limit": 3, "edits": "case", "max_edits": 1},
+        _GRADED | {"limit": 3, "edits": "case", "max_edits": 1},
     ),
     Stop(
+        "boundary",
         "Where does the answer change?",
         "boundary",
         CAPITALS,
-        "plane",
         {"prefill": "The capital is", "choices": "Paris,Tokyo,Cairo", "resolution": 33},
     ),
 ]
@@ -83,13 +89,15 @@ def tour(name: str, out: Path) -> Iterator[tuple[Stop, str]]:
                 file.write((resources.files("kdps.prompts") / file_name).read_bytes())
         for stop in STOPS:
             prompts = out / stop.prompts if isinstance(stop.prompts, str) else stop.prompts
-            panel, finding = _VISITS[stop.command](prompts, model, {**stop.options, "out": out / stop.folder})
+            panel, finding = _VISITS[stop.command](prompts, model, {**stop.options, "out": out / stop.name})
             command = Part(
                 "The command behind this tab. Try it on your own prompts.",
                 [command_of(stop, name, out)],
                 "copy",
             )
-            panels.append(panel | {"name": stop.question, "command": command})
+            panels.append(
+                panel | {"name": stop.name.capitalize(), "subject": stop.question, "command": command}
+            )
             yield stop, finding
     write_with_figure(out, panels)
 
@@ -97,7 +105,7 @@ def tour(name: str, out: Path) -> Iterator[tuple[Stop, str]]:
 def command_of(stop: Stop, model: str, out: Path) -> str:
     """It writes to a folder of its own, so that it can be changed and run."""
     prompts = [str(out / stop.prompts)] if isinstance(stop.prompts, str) else stop.prompts
-    options = {"model": model, **stop.options, "out": out.parent / stop.folder}
+    options = {"model": model, **stop.options, "out": out.parent / stop.name}
     flags = (word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", str(value)))
     return shlex.join(["kdps", stop.command, *prompts, *flags])
 

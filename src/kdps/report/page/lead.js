@@ -6,6 +6,7 @@ const pair = (name, value, className = "") => element("div", {}, element("dt", {
 
 function linksOf(prompts, place) {
   if (prompts.length <= MOST_LINKS) return prompts.flatMap((card) => [" ", link(`#${card}`, { card })]);
+  if (prompts.length === panel().total) return [];
   return [" ", filterLink(`Show these ${count(prompts.length)}`, String(place))];
 }
 
