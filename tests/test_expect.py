@@ -24,7 +24,7 @@ def test_it_passes_only_what_is_shown_and_opens_a_model_once(folder, monkeypatch
         kdps.models.checkpoints.loaded, "load_model", lambda *given: loads.append(1) or load_model(*given)
     )
     kdps.expect("cat", folder, "yes", at_least=TRUTH - 0.1, **OPTIONS)
-    with pytest.raises(AssertionError, match=r'(?s)P\(right\) is under.*Prompt: "cat".*% +.*no'):
+    with pytest.raises(AssertionError, match=r'(?s)P\(right\) is under.*Prompt: "cat".*% +doesn.t match'):
         kdps.expect("cat", str(folder), "yes", TRUTH + 0.1, **OPTIONS)
     with pytest.raises(AssertionError, match=r"(?s)not shown to reach.*larger budget"):
         kdps.expect({"prompt": "cat"}, folder, "yes", TRUTH - 0.02, budget=200, **OPTIONS)

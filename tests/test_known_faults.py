@@ -62,7 +62,7 @@ def test_every_command_counts_failed_prompts_and_exits_with_1(command, cli, mode
 def test_opening_a_run_unpickles_nothing(measure, tmp_path, monkeypatch):
     run = measure(["a", "b", "c"], out=tmp_path / "run")
     kdps.map(run, projection="pca")
-    assert {path.suffix for path in run.path.rglob("*.*")} == {".json", ".parquet", ".lock"}
+    assert {path.suffix for path in run.path.rglob("[!.]*.*")} == {".json", ".parquet", ".html"}
     for name in "pickle.load", "pickle.loads", "pickle.Unpickler", "torch.load", "numpy.load":
         monkeypatch.setattr(name, pytest.fail)
     kdps.export(run.path, tmp_path / "run.csv")

@@ -210,5 +210,5 @@ def test_no_command_replaces_a_file_that_it_did_not_write(
         ("compare", run, run, "--projection", "pca"),
     ]:
         code, _, errors = cli(*arguments, "--out", tmp_path)
-        assert (code, "Choose another --out" in errors) == (2, True), arguments
+        assert (code, "choose another --out" in errors.lower()) == (2, True), arguments
         assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("report.html", "mine")]

@@ -154,7 +154,7 @@ def _stored(folder: Path) -> Iterator[dict[str, Any]]:
                 raise KdpsError(
                     f"{folder} is not itself a run. Give one inside it, such as {folder / inner}."
                 )
-        raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of `kdps measure`.")
+        raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of an earlier command.")
     try:
         stored = json.loads(path.read_bytes())
         check_format(folder, stored.pop("kdps_format"))

@@ -87,6 +87,15 @@ def test_splitting_draws_leaves_less_noise_than_counting(answers):
     assert run.summary["accuracy_low"] < chance_of("ab", "0.")[0] < run.summary["accuracy_high"]
 
 
+def test_pass_at_k_is_never_under_what_is_proven(answers):
+    for seed in range(20):
+        run = answers(PROMPTS[:1], EVEN, mean_width=0.5, seed=seed)
+        least = run.results[0].mean_part["least"]
+        assert least > 0
+        assert run.summary["pass_at"]
+        assert all(value >= 1 - (1 - least) ** int(k) - 1e-9 for k, value in run.summary["pass_at"].items())
+
+
 def test_pass_at_k_is_left_out_where_the_draws_are_too_few(answers):
     assert list(answers([f"{n}." for n in range(300)], RARE).summary["pass_at"]) == ["2"]
 
@@ -153,7 +162,10 @@ def test_ctrl_c_prints_the_interval_so_far_and_the_same_command_narrows_it(
 
 def test_the_mean_of_a_part_of_the_prompts_is_not_one_to_publish(answers):
     run = answers([f"{n}." for n in range(30)], EVEN, mean_width=0.2)
-    whole, part = (" ".join(run.question.findings(run.results[:count], Thresholds())) for count in (30, 20))
+    whole, part = (
+        " ".join(each.text for each in run.question.findings(run.results[:count], Thresholds()))
+        for count in (30, 20)
+    )
     assert "publish" in whole
     assert "publish" not in part
     assert "on the prompts so far. With the other 10 prompts" in part

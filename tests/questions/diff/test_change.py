@@ -19,6 +19,7 @@ from kdps.runner.jobs import LocalRunner
 from kdps.runner.spec import RunSpec
 from kdps.store.records import Prompt
 from kdps.theory.change import mean_change
+from pages import first_panel
 from tiny import EOS, plain_logprobs, sentencepiece_tokenizer, tiny_model
 from vllm_stand_in import StandIn
 
@@ -317,13 +318,15 @@ def test_the_command_resumes_and_its_steps_can_be_read(cli, tmp_path):
 
 def test_the_prompts_to_read_are_in_the_reports_with_a_wrong_reply(diff, tmp_path):
     found = diff("temperature=0.3", answer="contains:[b-f]", max_new_tokens=2, max_drop=0, out=tmp_path)
-    page, summary = ((tmp_path / name).read_text("utf-8") for name in ("report.html", "summary.md"))
+    panel, summary = first_panel(tmp_path), (tmp_path / "summary.md").read_text("utf-8")
     read_first = found["comparisons"][0]["read_first"]
     assert read_first
     for row in (found["prompts"][at] for at in read_first):
         assert row["verdict"] == "same"
         assert not re.search("[b-f]", row["wrong_reply"])
-        assert f"<h3>Prompt {row['index']}</h3>" in page
+        card = panel["cards"][panel["numbers"].index(row["index"])]
+        (span,) = next(part[1] for part in card if part[0] == "A wrong reply that it may sample")
+        assert span in (row["wrong_reply"], [row["wrong_reply"], "blank"])
         assert f"Wrong at times: `{row['wrong_reply']}`" in summary
 
 

@@ -16,6 +16,7 @@ import kdps
 import kdps.models.checkpoints.loaded
 from gguf_file import write_gguf
 from kdps import KdpsError
+from pages import first_panel
 from tiny import (
     ARCHITECTURES,
     EOS,
@@ -416,8 +417,8 @@ def test_the_command_ends_with_the_gate_and_keeps_text_as_text(cli, model_folder
     assert f"fails the gate: {figures['differ']} of 6 responses differed" in printed.splitlines()[-1]
     assert f"Read prompts {', '.join(map(str, figures['read_first']))} first." in printed.splitlines()[-1]
     page, summary = ((out / name).read_text("utf-8") for name in ("report.html", "summary.md"))
-    assert "<script" not in page
-    assert "&lt;script&gt;" in page
+    assert "<script>alert" not in page
+    assert "<script>alert(1)</script>" in first_panel(out)["prompts"][0]
     assert "\x1b" not in printed + page + summary
     assert all("`` =1+1" in line for line in summary.splitlines() if "@team" in line)
     with (out / "prompts.csv").open(encoding="utf-8", newline="") as table:

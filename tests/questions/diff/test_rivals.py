@@ -9,6 +9,7 @@ import kdps.models.checkpoints.loaded
 from kdps import KdpsError
 from kdps.questions.diff.report import words
 from kdps.questions.diff.rivals import named_rivals
+from pages import first_panel
 from scripted import CHAT_TOKENIZER
 from tiny import ARCHITECTURES, plain_logprobs, tiny_model
 
@@ -133,7 +134,8 @@ def test_an_edited_file_is_measured_again_and_its_words_are_shown_as_text(cli, c
     assert code == 1
     for text in printed, (out / "summary.md").read_text("utf-8"):
         assert "Sort the[- other-]{+ <b>\\x1b[31m+} cats" in text
-    assert "<del> other</del><ins> &lt;b&gt;\\x1b[31m</ins>" in (out / "report.html").read_text("utf-8")
+    changed = [span for span in first_panel(out)["lines"][1][0] if isinstance(span, list)]
+    assert [text for text, _ in changed] == [" other", " <b>\x1b[31m"]
 
 
 def test_a_change_that_the_rows_override_or_misalign_is_named(chat_folder):

@@ -227,12 +227,13 @@ def test_the_summary_counts_flips_and_never_says_robust(cli, model_folder, tmp_p
     assert '"the cat"' in cli("flip", tmp_path / "p.csv", *options, "--dry-run")[1].replace("<s>", "")
 
 
-def test_the_summary_sets_doubtful_flips_and_untried_prompts_apart():
+def test_the_summary_sets_doubtful_flips_and_untried_prompts_apart(measure):
     def result(kind, tried):
         edits = kind and [{"kind": kind, "before": "a", "after": "b"}]
         return FlipResult(index=0, status="exact", flip_edits=edits, tried=tried)
 
-    lines = "\n".join(flip_findings([result("case", 3), result("drop", 3), result(None, 0), result(None, 8)]))
+    results = [result("case", 3), result("drop", 3), result(None, 0), result(None, 8)]
+    lines = "\n".join(each.text for each in flip_findings(results, measure(["a"]).manifest))
     assert "For 1 of those the edits may change the meaning" in lines
     assert "Nothing could be tried for 1 of 4" in lines
     assert "a median of 8 variants" in lines

@@ -32,7 +32,7 @@ class TraceOptions(Decoding, Settings):
     probe: int = Field(
         default=8,
         ge=0,
-        description="With --answer, follow the runner-up to its own answer at this many of the closest positions.",
+        description="With a rule, follow the runner-up to its own answer at this many of the closest positions.",
     )
 
     def question_type(self) -> type[Any]:
@@ -41,8 +41,12 @@ class TraceOptions(Decoding, Settings):
         return Trace
 
     @property
+    def awaits_rule(self) -> bool:
+        return self.answer is None and self.target is not None
+
+    @property
     def judges_replies(self) -> bool:
-        return self.answer is not None
+        return self.answer is not None or self.target is not None
 
     @property
     def follows_answer(self) -> bool:
@@ -63,10 +67,7 @@ class TraceOptions(Decoding, Settings):
 
     @model_validator(mode="after")
     def _check_rule(self) -> Self:
-        for option in self.given() if self.answer is None else ():
-            if option.name in ("target", "probe"):
-                raise KdpsError(
-                    f"{option.flag} is about the traced response's answer. Give --answer RULE too."
-                )
-        refuse_together(self, "window", "answer")
+        if not self.judges_replies and any(option.name == "probe" for option in self.given()):
+            raise KdpsError("--probe is about the traced response's answer. Give --answer or --target too.")
+        refuse_together(self, "window", "answer", "target")
         return self
