@@ -6,7 +6,7 @@ INSTALL := $(if $(UV),$(UV) pip install --python .venv,$(BIN)/pip install) --con
 CHECKING := OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
 PYTEST := $(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test pytest slow-test lint wheel bench gpu-check paper
+.PHONY: demo test pytest slow-test lint wheel reference bench gpu-check paper
 
 demo: .venv/installed
 	$(BIN)/kdps demo
@@ -29,6 +29,9 @@ wheel: .venv/installed-dev
 	rm -rf dist
 	$(if $(UV),$(UV) build --quiet,$(BIN)/python -m build)
 	$(CHECKING) PYTHON=$(PYTHON) .ci/try-install $(CURDIR)/dist/*.whl
+
+reference: .venv/installed-dev
+	$(BIN)/python tests/reference.py
 
 bench: .venv/installed-bench
 	$(if $(PROMPTS),,$(error Give a prompt file: make bench PROMPTS=prompts.txt))

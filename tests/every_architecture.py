@@ -1,11 +1,10 @@
 """Tiny random models of every architecture in transformers, and the path that kdps takes on each.
 
-A model is made by shrinking its default configuration. Run as a script, this prints the table of docs/models.md.
+A model is made by shrinking its default configuration. Run as a script, this prints architectures.csv.
 """
 
 import dataclasses
 import tempfile
-from collections import defaultdict
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
@@ -22,7 +21,7 @@ MOST_PARAMETERS = 20_000_000
 LAYERS = 4
 WINDOW = 40  # Longer than the text that kdps checks a model on, so that only a long prompt shows it.
 PROMPTS = ["abcdefghijk" * 5, "abcdefghijk" * 4 + "zzq", "the cat", "x"]
-PATHS = TREE, FORKED, PLAIN, REFUSED, UNBUILT = "Tree", "Forked", "Plain", "Refused", "Untested"
+TREE, FORKED, PLAIN, REFUSED, UNBUILT = "Tree", "Forked", "Plain", "Refused", "Untested"
 
 _SIZES = {
     VOCABULARY: "vocab_size vocab_size_per_layer_input unpadded_vocab_size",
@@ -151,9 +150,5 @@ def _shrunk(config, changes):
 
 
 if __name__ == "__main__":
-    found, shared = defaultdict(list), tiny_tokenizer()
-    for each in KINDS:
-        found[path_of(each, shared)].append(each)
-    print("| Path | Count | Model types |\n|---|---|---|")
-    for path in PATHS:
-        print(f"| {path} | {len(found[path])} | {', '.join(found[path])} |")
+    shared = tiny_tokenizer()
+    print("model_type,path", *(f"{each},{path_of(each, shared)}" for each in sorted(KINDS)), sep="\n")

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
 import ollama_server
+import reference
 from gguf_file import write_gguf
 from llama_server import ABSENT, PROGRAM, started
 
@@ -39,6 +40,10 @@ def test_links_lead_to_a_file_and_its_heading(page):
         assert not heading or heading in headings(target), link
 
 
+def test_the_reference_is_that_of_the_code():
+    assert reference.PAGE.read_text("utf-8") == reference.reference(), "Run `make reference`."
+
+
 def commands(page):
     """The commands in a page's `sh` blocks, on the smallest model of each kind."""
     script = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
@@ -65,7 +70,9 @@ def check_command(cli, arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [README, *GUIDES], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [README, *GUIDES, ROOT / "docs/paper/reproducing.md"], ids=lambda page: page.stem
+)
 def test_a_pages_commands_run_on_a_few_prompts(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("docs").symlink_to(ROOT / "docs")

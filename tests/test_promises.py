@@ -151,7 +151,7 @@ def test_a_boundary_in_format_1_opens_whole_and_resumes(name, cli, tmp_path):
 
 
 def test_every_exported_column_is_documented():
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    manual = (Path(__file__).parents[1] / "docs" / "reference.md").read_text("utf-8")
     exported = {
         key for path in PROMISES.glob("*/*.jsonl") for key in json.loads(path.read_text().splitlines()[0])
     }

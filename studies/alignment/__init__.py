@@ -1,1 +1,1 @@
-"""How likely is an instruction-tuned model to refuse? docs/studies/alignment.md has the results."""
+"""How likely is an instruction-tuned model to refuse? docs/paper/studies.md has the results."""

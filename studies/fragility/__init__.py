@@ -1,1 +1,1 @@
-"""Does the gap predict what rounding changes? docs/studies/fragility.md has the results."""
+"""Does the gap predict what rounding changes? docs/paper/studies.md has the results."""

@@ -1,1 +1,1 @@
-"""The eight figures of the paper. docs/guides/paper.md has the results."""
+"""The eight figures of the paper. docs/paper/reproducing.md has the results."""

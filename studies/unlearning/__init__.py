@@ -1,1 +1,1 @@
-"""What does unlearning do far from the forget set? docs/studies/unlearning.md has the results."""
+"""What does unlearning do far from the forget set? docs/paper/studies.md has the results."""

@@ -104,6 +104,7 @@ def test_a_trace_with_a_rule_follows_the_deciding_token(ask, visit):
     assert close != {record["index"] for record in run if record["gap"] < 0.2}
     expect(page.locator("#tiles dd")).to_have_text(f"{len(close)} of 12")
     assert filtered(page, "close") == close
+    assert run.summary["gaps"]["min"] == min(record["answer_gap"] for record in deciding)
     deciding.sort(key=lambda record: record["answer_gap"])
     assert numbers(page)[: len(deciding)] == [record["index"] for record in deciding]
 

@@ -102,7 +102,7 @@ class Question(ABC, Generic[R]):
     cut_off_remedy = "Raise --max-new-tokens."
     length_option = "--max-new-tokens"  # The one that makes a search shorter.
     winner = "best response"
-    heading = "Nearest the boundary"  # Of the prompts that `kdps show` lists.
+    heading = "The closest calls"  # Of the prompts that `kdps show` lists.
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.settings = manifest, manifest.settings

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from kdps.escaping import out_of, visible
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
-from kdps.runner.columns import Columns, Record
+from kdps.runner.columns import Columns
 from kdps.runner.question import Question, question_of
+from kdps.runner.record import Record
 from kdps.runner.summary import summary_of
 from kdps.store.export import Records
 from kdps.store.manifest import Manifest
@@ -93,7 +94,7 @@ def summary_html(question: Question[Result], prompts: Sequence[Prompt], results:
     facts = f"{out_of(len(results), manifest.prompt_count)}: {', '.join(counts) or 'none measured'}."
     if nearest:
         facts += (
-            f" Median gap {statistics.median(r.gap or 0.0 for r in nearest):.3f} nats. Nearest the boundary:"
+            f" Median gap {statistics.median(r.gap or 0.0 for r in nearest):.3f} nats. The closest calls:"
         )
     rows = [_row("th", ["index", "gap", "status", "prompt", "best", "runner_up"])]
     rows += (

@@ -26,7 +26,7 @@ MOST_ROUGH = 0.1  # With a larger share of rough gaps, their quantiles would mos
 
 
 class Summary:
-    """A run's counts, from one pass that keeps only the `top` results nearest the boundary and the first failures."""
+    """A run's counts, from one pass that keeps only the `top` closest results and the first failures."""
 
     def __init__(self, run: "Run", top: int, epsilon: float | None) -> None:
         self._manifest, self._question = run.manifest, run.question
@@ -82,14 +82,15 @@ class Summary:
             self.wrong = heapq.nlargest(
                 WRONG_KEPT, worst, key=lambda each: self._question.wrongness(each) or 0.0
             )
-        if result.gap is not None:
-            self._gaps.append(result.gap)
+        gap = self._question.deciding_gap(result)
+        if gap is not None:
+            self._gaps.append(gap)
             self._rough += not self._question.has_firm_gap(result)
         return result
 
 
 def summary_of(run: "Run") -> dict[str, Any]:
-    """The figures that `kdps show` prints. docs/run-format.md lists the keys."""
+    """The figures that `kdps show` prints. docs/runs.md lists the keys."""
     summary, manifest, question = Summary(run, 0, None), run.manifest, run.question
     return {
         "question": run.settings.command,

@@ -38,14 +38,21 @@ class EndpointFacts(Usage):
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """What a run is: its model, settings and prompts. docs/run-format.md describes the fields."""
+    """What a run is: its model, settings and prompts. `run.json` has these fields, the format and the question.
+
+    The `fingerprint` covers all weights, active adapters, the vocabulary, the chat template, the stop tokens and
+    the configuration. A server hides its weights, so there it has the `scores` of a fixed text, and at a chat
+    endpoint only the host, the name and what the list of models tells.
+
+    `model`, `device` and `versions` may differ when a run is resumed, but the version of kdps may not go down.
+    """
 
     model: str
     settings: Settings
     prompt_count: int
-    prompt_digest: str
+    prompt_digest: str  # Of the prompts in order, with the columns that the results depend on.
     fingerprint: Fingerprint
-    stop_texts: list[str] = field(default_factory=list)
+    stop_texts: list[str] = field(default_factory=list)  # As text, to compare runs across tokenizers.
     labels: list[str] | None = None  # A classifier's.
     server: str | None = None  # The kind of server that gave the scores, if one did.
     endpoint: EndpointFacts | None = None
@@ -59,9 +66,11 @@ class Manifest:
     sources: str | None = (
         None  # In `kdps diff`, the digest of the files that decide the results, if files do.
     )
-    tolerance: float
+    tolerance: float  # In nats. The largest of all devices that took part.
     device: str
-    created: str
+    created: (
+        str  # A chat template that prints today's date gets this one, so a resumed run has the same prompts.
+    )
     versions: Mapping[str, str]
 
     @staticmethod

@@ -100,7 +100,7 @@ def digest(prompts: Iterable[Prompt], columns: Sequence[str]) -> str:
 class Result:
     """One prompt's outcome, with the fields that every kind of question has. A question adds its own.
 
-    docs/run-format.md describes the fields. A new one needs a default, which older runs read as.
+    runner/record.py describes the fields. A new one needs a default, which older runs read as.
     """
 
     index: int

@@ -1,25 +1,21 @@
-"""Every architecture gives the scores of a plain forward pass, by the path that the manual names."""
+"""Every architecture gives the scores of a plain forward pass, by the path that is listed for it."""
 
-import re
 from pathlib import Path
 
 import pytest
 
-from every_architecture import KINDS, PATHS, UNBUILT, path_of
+from every_architecture import KINDS, UNBUILT, path_of
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "models.md").read_text()
-LISTED = {
-    kind: path
-    for path, kinds in re.findall(rf"(?m)^\| ({'|'.join(PATHS)}) \| \d+ \| (.*) \|$", MANUAL)
-    for kind in kinds.split(", ")
-}
+LISTED = dict(
+    line.split(",") for line in (Path(__file__).parents[2] / "architectures.csv").read_text().split()
+)
 QUICK = {"jamba", "qwen3_5", "mpt", "llama4", "mistral3", "qwen2_vl"}
 
 
 @pytest.mark.parametrize(
     "kind", [k if k in QUICK else pytest.param(k, marks=pytest.mark.slow) for k in KINDS]
 )
-def test_it_takes_the_path_in_the_manual(kind, tokenizer):
+def test_it_takes_the_listed_path(kind, tokenizer):
     if LISTED.get(kind) == UNBUILT:
         pytest.skip("it can't be built tiny, or needs an image")
-    assert path_of(kind, tokenizer) == LISTED.get(kind), "Make the table anew: see docs/models.md."
+    assert path_of(kind, tokenizer) == LISTED.get(kind), "Run every_architecture.py to list it anew."

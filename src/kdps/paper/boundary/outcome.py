@@ -19,7 +19,7 @@ class Anchor(TypedDict):
     y: float
     best: str
     gap: float | None
-    distance: float | None
+    distance: float | None  # To the nearest border that was found.
 
 
 class AnswerShare(TypedDict):
@@ -28,23 +28,23 @@ class AnswerShare(TypedDict):
 
 
 class BoundarySummary(TypedDict):
-    """What `kdps boundary --json` prints. docs/boundary.md defines each entry."""
+    """What `kdps boundary --json` prints."""
 
     kind: Literal["line", "plane", "template"]
     model: str
     odds: bool
     prompts: list[str]
-    alignment: str | None
-    resolution: list[int]
-    grid: int
+    alignment: str | None  # How the prompts' lengths were matched: equal, faded or padded.
+    resolution: list[int]  # Points along each axis.
+    grid: int  # All the grid's points, of which `evaluations` were searched.
     evaluations: int
-    unproven: int
+    unproven: int  # Points that ran out of budget, or have no proven leader.
     failed: int
     tolerance: float
-    regions: int
+    regions: int  # Connected patches of one answer. Cells that touch at a corner are connected.
     answers: list[AnswerShare]
-    length: float | None
-    curvature: float | None
+    length: float | None  # Of all borders, in the picture's units.
+    curvature: float | None  # Their turning per length, so 1 / radius for a circle. None if a slot is a list.
     anchors: list[Anchor]
     crossings: list[Crossing]
     edits: list[WordEdit]

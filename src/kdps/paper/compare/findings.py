@@ -1,4 +1,4 @@
-"""The numbers of a comparison, as `kdps compare --json` prints them. docs/compare.md defines each entry."""
+"""The numbers of a comparison, as `kdps compare --json` prints them. docs/paper/compare.md defines them."""
 
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
@@ -33,12 +33,12 @@ class Counts(TypedDict):
     failed: int
     unpaired: int
     unanswered: int  # Of the undecided.
-    gate_share: float
+    gate_share: float  # Of the prompts, those that count against the run at the gate.
 
 
 class Measures(TypedDict):
-    with_gaps: int
-    unproven_gaps: int
+    with_gaps: int  # The prompts that have a gap in every run, which the measures cover.
+    unproven_gaps: int  # They enter with their estimates.
     measures: dict[str, Change | None]
 
 

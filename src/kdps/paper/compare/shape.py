@@ -30,7 +30,11 @@ def mean_of(values: Sequence[float] | Floats) -> Statistic:
 
 
 def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
-    """The `SHAPES`, which docs/compare.md defines. A pair of prompts weighs the product of their weights."""
+    """The `SHAPES`, which docs/paper/compare.md defines.
+
+    A pair of prompts weighs the product of their weights, and neighbours stay fixed across bootstrap samples.
+    That makes the intervals somewhat too wide, most of all for fragmentation.
+    """
     around, order = gaps[neighbours], np.argsort(gaps)
     steps, links = (
         _per_link(np.abs(gaps[:, None] - around), neighbours),

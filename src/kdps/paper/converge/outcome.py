@@ -51,7 +51,7 @@ def measure_ladders(
 
 
 TableRow: TypeAlias = dict[str, float | str | None]
-"""docs/commands.md names the keys. Some hold a λ, so they are not fixed."""
+"""Some of the keys hold a λ, so they are not fixed."""
 
 
 class Tables(TypedDict):

@@ -29,22 +29,22 @@ class AnswerOdds(TypedDict):
 
 
 class MeanPart(TypedDict):
-    """A prompt's part in the mean over all. docs/run-format.md describes the entries."""
+    """A prompt's part in the mean over all."""
 
-    identity: int
+    identity: int  # Equal prompts share it, and their draws.
     estimate: float
-    least: float
+    least: float  # With `most`, the certain bounds.
     most: float
-    below: float
+    below: float  # With `above`, how far the undrawn probability reaches from the estimate.
     above: float
-    open: float
-    share: float
-    unfinished: float
-    spread: float
+    open: float  # The mass that was drawn from.
+    share: float  # Of hits among the draws.
+    unfinished: float  # Their share that the default token limit ended.
+    spread: float  # Of one draw, against that of a count.
     draws: float
-    asked: int
-    length: float
-    passes: list[float | None]
+    asked: int  # The draws that were asked for.
+    length: float  # Of a draw, on average.
+    passes: list[float | None]  # Pass@k for each of TRIES.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,9 +74,9 @@ class OddsResult(Result):
     # These are not exported.
     leak_counted: bool | None = None
     leak_draws: int | None = None  # The plain ones.
-    noise_width: float | None = None
+    noise_width: float | None = None  # `width` without the unfinished replies.
     mean_part: MeanPart | None = None
-    replies: list[list[Reply]] | None = None
+    replies: list[list[Reply]] | None = None  # Each draw's branches, if a later round may add to them.
 
     @property
     def is_proven(self) -> bool:
