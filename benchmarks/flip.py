@@ -20,7 +20,7 @@ from kdps.questions.flip.edits.catalogue import Catalogue
 from kdps.questions.flip.edits.edit import Edit, applied
 from kdps.questions.flip.edits.listing import Listing
 from kdps.questions.flip.options import FlipOptions
-from kdps.runner.columns import Record
+from kdps.runner.record import Record
 from kdps.store.records import Prompt
 
 EXAMPLES = 5

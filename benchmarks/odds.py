@@ -27,7 +27,7 @@ from kdps.options.groups import Runtime
 from kdps.questions.answers.options import USUAL_WIDTH
 from kdps.questions.answers.result import MeanPart, OddsResult
 from kdps.questions.opened import OpenModel, OpenOptions
-from kdps.runner.columns import Record
+from kdps.runner.record import Record
 from kdps.theory.bounds import share_interval
 from kdps.theory.means import normal_quantile
 

@@ -11,7 +11,7 @@ import typer
 
 import kdps
 from kdps.paper.converge.outcome import REFERENCE
-from kdps.runner.columns import Record
+from kdps.runner.record import Record
 from studies.common import publish, run_study, table, texts_of
 
 SAME = 1e-3  # Nats within which two scores are those of one response.

@@ -9,12 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import kdps
 from kdps.grading.choices import Choice
 from kdps.grading.folding import certainly_folded, folded
 from kdps.grading.normalizing import normalized, stem
 from kdps.grading.rules import rule_for
 from kdps.grading.targets import open_answers
 from kdps.grading.values import is_same_value, value_of
+from scripted import CHAT_TOKENIZER
+from tiny import tiny_model
 
 TREES = ["oak", "elm", "ash", "fir", "yew", "pine", "lime", "beech", "birch", "maple"]
 
@@ -414,3 +417,10 @@ def test_a_settled_number_is_never_an_item_or_part_of_a_fraction(pieces):
     rule, text = rule_for("contains-target", {}, [], ["one", "2"]), "".join(pieces)
     for cut in range(len(text)):
         assert not rule.is_settled(text[:cut]) or rule.answer(text) == "yes", text[:cut]
+
+
+@pytest.mark.parametrize(("target", "is_noticed"), [("No", True), ("yes.", True), ("Norway", False)])
+def test_a_target_of_yes_or_no_among_names_gets_its_remedy(target, is_noticed, capsys):
+    rows = [{"prompt": "a", "right": "Paris"}, {"prompt": "b", "right": target}]
+    kdps.trace(rows, tiny_model(), tokenizer=CHAT_TOKENIZER, target="right", max_new_tokens=1, progress=False)
+    assert ("--choices Yes,No" in capsys.readouterr().err) == is_noticed

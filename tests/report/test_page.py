@@ -61,6 +61,15 @@ def test_the_search_covers_numbers_and_cards(run, visit):
     assert numbers(page) == [29]
     page.fill("#search", f"{run[12]['gap']:.4f} NATS")  # Only the card has four decimals.
     assert numbers(page) == [12]
+    page.fill("#search", "#12 ”")  # As a phone types it.
+    assert numbers(page) == [12]
+
+
+def test_back_undoes_a_filter(run, visit):
+    page = visit(run.path)
+    page.locator("#filters [data-filter=failed]").click()
+    page.go_back()
+    expect(page.locator("#count")).to_have_text("41 prompts")
 
 
 def test_the_keyboard_moves_opens_a_card_and_returns(run, visit):

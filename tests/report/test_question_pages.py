@@ -110,7 +110,7 @@ def test_a_trace_with_a_rule_follows_the_deciding_token(ask, visit):
 
     record = next(each for each in deciding if each["position"] != each["answer_position"])
     page = visit(run.path, f"card={record['index']}")
-    assert page.locator("#card .deciding").text_content() == visible(
+    assert page.locator("#card .reply .deciding").text_content() == visible(
         record["trace"][record["answer_position"]]["text"]
     )
     rival = part(page, "The reply after the other token").locator(".reply")

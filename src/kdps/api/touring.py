@@ -50,7 +50,7 @@ STOPS = [
     ),
     Stop(
         "leak",
-        "Does a shop's assistant name its competitor?",
+        "Does a shop's assistant name its competitor within 12 tokens?",
         "answers",
         SHOP,
         {"forbidden": "competitor", "max_new_tokens": 12, "budget": 5000},
@@ -115,7 +115,7 @@ def _asked(question: Callable[..., Any]) -> _Visit:
         from kdps.report.page.panels import page_of
 
         run = question(prompts, model, **options)
-        return page_of(run).panel(), " ".join(each.strip() for each in run.summary["findings"][:2])
+        return page_of(run).panel(), " ".join(each.strip() for each in run.summary["findings"][:3])
 
     return visit
 

@@ -22,6 +22,13 @@ def open_target_notices(rule: str, prompts: PromptTable, column: str) -> Iterato
     notice = mistaken_targets_notice(rule, _open_targets(prompts, column))
     if notice:
         yield notice
+    verdicts = (each for each in _open_targets(prompts, column) if each.strip(" .").lower() in ("yes", "no"))
+    verdict = next(verdicts, None) if rule == "contains-target" else None
+    if verdict:
+        yield (
+            f"The target {quoted(verdict, 40)} is met only by a reply that has that word, wherever it stands. Ask for "
+            '"yes or no" in such prompts, or put them in a file of their own and give --choices Yes,No.'
+        )
     if any(lists_several(lookup(prompt.columns, column)) for prompt in prompts):
         yield f"Where a cell of {column!r} holds ; or |, each of its parts counts as a right answer too."
     cells = (lookup(prompt.columns, column) for prompt in prompts)

@@ -193,6 +193,8 @@ class _OfThePaper(TypedDict, total=False):
     local_confidence: float | None
     k_needed: int | None
     """With `--eta` and an exact gap: the local bound, and the K that it needs."""
+    weights: list[float]
+    """In `boundary`: how much of each prompt is in the blend."""
     ladder: list[Fields] | None
     """In `converge`: `k`, `gap`, `best_logprob`, `r_k` and `r_k_local` for each K."""
 

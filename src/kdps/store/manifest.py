@@ -158,11 +158,12 @@ def _stored(folder: Path) -> Iterator[dict[str, Any]]:
     """The entries of `run.json`. One that turns out to be missing or of the wrong shape becomes a `KdpsError`."""
     path = folder / MANIFEST
     if not path.is_file():
-        for inner in "points", "reference", "first":
-            if (folder / inner / MANIFEST).is_file():
-                raise KdpsError(
-                    f"{folder} is not itself a run. Give one inside it, such as {folder / inner}."
-                )
+        inner = min(folder.glob(f"*/{MANIFEST}"), default=None)
+        if inner:
+            table = " Its own table is prompts.csv." * (folder / "prompts.csv").is_file()
+            raise KdpsError(
+                f"{folder} is not itself a run. Give one inside it, such as {inner.parent}.{table}"
+            )
         raise KdpsError(f"{folder} is not a run: it has no {MANIFEST}. Give the --out of an earlier command.")
     try:
         stored = json.loads(path.read_bytes())

@@ -60,6 +60,8 @@ class AnswersPage(Page[OddsResult]):
                 yield mark._replace(
                     meaning=f"The token limit ends over {percent(MUCH_CUT_OFF, 0)} of the replies."
                 )
+            elif mark.name == "wrong":
+                yield mark._replace(meaning="By the estimates, the likeliest answer is not the target.")
             elif not self.options.only_leaks:
                 yield mark
 
@@ -82,6 +84,9 @@ class AnswersPage(Page[OddsResult]):
             return
         if options.target is not None:
             yield _chances("P(right)", [_chance_of_right(each) for each in results])
+            ends = [_chance_of_right(each) for each in results]
+            spans = [each and span_text(*each[1:]) for each in ends]
+            yield column("Its interval", spans, [each and each[1] for each in ends], main=True)
         if options.threshold is not None:
             sides = (None if each.error else SIDES[each.is_above(options.threshold)] for each in results)
             yield column("Threshold", [side and f"{side} {options.threshold:g}" for side in sides])
@@ -112,6 +117,8 @@ class AnswersPage(Page[OddsResult]):
         }
         notes = [f"{name}: {percent(mass)}." for name, mass in masses.items() if mass]
         notes.append(f"First place is {LEADS[result.leader or 'open']}.")
+        if not options.scores_choices:
+            notes.append("A reply below may stop early, where its answer was settled.")
         yield Part("Answers", note=[" ".join(notes)], bars=list(map(self._bar, shown)))
         for each in shown:
             if each["example"] is not None and each["example"].strip() != _name(each):

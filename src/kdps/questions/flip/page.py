@@ -70,6 +70,7 @@ class FlipPage(Page[FlipResult]):
         flips = [_cell(flipped_answer(each, manifest)) if each.flip_edits else None for each in results]
         yield column("Flips to", flips, main=True)
         yield column("Flipped by", map(_flipped_by, results), main=True)
+        yield column("Edit", map(_edits, results), [], main=True)
         yield column("Share that flip", [None if each is None else percent(each) for each in shares], shares)
         yield self.gap_column(results, main=False)
 
@@ -111,6 +112,10 @@ def _words(result: FlipResult) -> list[Span]:
         else:
             spans[-1] = f"{spans[-1]}{text} "
     return spans
+
+
+def _edits(result: FlipResult) -> str | None:
+    return ", ".join(f'"{edit["before"]}" → "{edit["after"]}"' for edit in result.flip_edits or ()) or None
 
 
 def _flipped_by(result: FlipResult) -> str | None:

@@ -54,7 +54,12 @@ class TracePage(Page[TraceResult]):
             )
         answer = "" if result.probed is None else f"Answer: {judged_answer(result, self._rule)}. "
         keys = [span for limit, look in _CLASSES.items() for span in (" ", (f"under {limit:g}", look))]
-        yield Part("Response", list(_coloured(positions, at)), "reply", [f"{answer}Tokens by gap:", *keys])
+        yield Part(
+            "Response",
+            list(_coloured(positions, at)),
+            "reply",
+            [f"{answer}Tokens by gap:", *keys, " ", (self.leader, "deciding")],
+        )
         if result.rival_response is not None and at is not None:
             start = sum(len(each["text"]) for each in positions[:at])
             ending = ", cut off by the token limit" * bool(result.rival_cut_off)

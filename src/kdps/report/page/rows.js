@@ -48,21 +48,24 @@ function filtered() {
   return [new Set(numbers.flatMap((number, at) => (wanted.has(number) ? [at] : []))), line[0].map(textOf).join("")];
 }
 
-// All that a row's card and its fixed cells show, in lower case.
+// A phone types curly quotes.
+const folded = (text) => text.toLowerCase().replace(/[‘’]/g, "'").replace(/[“”]/g, '"');
+
+// All that a row's card and its fixed cells show.
 function haystack(at) {
   const { cards, columns } = panel();
   const ofPart = ([label, spans = [], , note = [], bars = []]) => [label, ...[spans, note].map((each) => each.map(textOf).join("")), ...bars.flatMap((bar) => bar.slice(0, 3))];
   const texts = () => [...cards[at].flatMap(ofPart), ...columns.map(({ cells }) => cells[at] ?? ""), ...marksOf(at).map(([name]) => name)];
-  return ((panel().haystacks ??= [])[at] ??= visible(texts().join("\n")).toLowerCase());
+  return ((panel().haystacks ??= [])[at] ??= folded(visible(texts().join("\n"))));
 }
 
 // The rows that hold every word. A mark's name finds that mark, so "changed" doesn't find "unchanged".
 function matching() {
   const { order, numbers, prompts, marks } = panel();
-  const [search, [allowed], changing] = [state.search.trim().toLowerCase(), filtered(), figure.columns()];
+  const [search, [allowed], changing] = [folded(state.search.trim()), filtered(), figure.columns()];
   const rows = (order ?? [...numbers.keys()]).filter((at) => !allowed || allowed.has(at));
   if (marks.some(([name]) => name === search)) {
-    return rows.filter((at) => marksOf(at).some(([name]) => name === search) || prompts[at].toLowerCase().includes(search));
+    return rows.filter((at) => marksOf(at).some(([name]) => name === search) || folded(prompts[at]).includes(search));
   }
   const holds = (at, word) => (/^#\d+$/.test(word) ? `#${numbers[at]}` === word : haystack(at).includes(word) || changing.some(({ cell }) => cell(at).includes(word)));
   const words = search.split(/\s+/).filter(Boolean);

@@ -6,7 +6,7 @@ function drawFilters() {
   const button = (name, label, properties) => {
     const made = element("button", properties, label);
     made.dataset.filter = name;
-    made.addEventListener("click", () => update({ filter: name === state.filter ? "" : name, page: 0 }));
+    made.addEventListener("click", () => update({ filter: name === state.filter ? "" : name, page: 0 }, "push"));
     return made;
   };
   const marks = panel().marks.map(([name, title, , total]) => button(name, `${count(total)} ${name}`, { title, disabled: !total }));

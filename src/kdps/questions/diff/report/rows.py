@@ -17,7 +17,6 @@ from kdps.report.page.content import Column, Mark, Panel, Part, as_text, column,
 from kdps.report.page.listing import Listing
 
 MOST_MOVES = 5
-_VERDICTS = {"differs": "reworded"}
 
 Cases: TypeAlias = Sequence[Case]
 """One prompt under each rival."""
@@ -71,10 +70,11 @@ class Rows:
             yield Mark(
                 "fixed", "The greedy reply is now right, or no longer leaks.", "good", verdict("fixed")
             )
-        yield Mark(
-            "changed", "Another answer, which is neither broken nor fixed.", "doubt", verdict("changed")
-        )
-        yield Mark("reworded", "The same answer in other words.", "", verdict("differs"))
+        if any(map(verdict("changed"), cases)):
+            yield Mark(
+                "changed", "Another answer, which is neither broken nor fixed.", "doubt", verdict("changed")
+            )
+        yield Mark("differs", "Another reply, from which the rule reads the same.", "", verdict("differs"))
         if any(case.odds for case in cases):
             yield Mark(
                 "moved", "The odds of an answer have clearly moved.", "doubt", lambda case: case.has_moved
@@ -122,9 +122,7 @@ class Rows:
 
     def _rival_parts(self, name: str, case: Case) -> Iterator[Part]:
         result, rule = case.result, self._manifest.settings.rule
-        label = (
-            f"{name if len(self._names) > 1 else 'After'} ({_VERDICTS.get(result.verdict, result.verdict)})"
-        )
+        label = f"{name if len(self._names) > 1 else 'After'} ({result.verdict})"
         if result.rival is None:
             yield Part(label, [result.error or ""])
             return
@@ -198,5 +196,4 @@ def _cell(case: Case, *, is_named: bool) -> str:
     result = case.result
     if result.rival is None or result.verdict == "same":
         return result.verdict
-    verdict = _VERDICTS.get(result.verdict, result.verdict)
-    return f"{verdict}: {result.rival['text']}" if is_named else result.rival["text"]
+    return f"{result.verdict}: {result.rival['text']}" if is_named else result.rival["text"]

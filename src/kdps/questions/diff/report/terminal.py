@@ -32,6 +32,10 @@ def print_diff(summary: DiffSummary, prompts: Sequence[DiffRow], out: Path) -> N
     names = list(map(visible, short_names(summary)))
     heads = [name.replace(",", ",\n") for name in names]
     console.print(Text.assemble((visible(summary["model"]), "bold"), f": {described(noise)}"), soft_wrap=True)
+    if not about_sampling(summary):
+        console.print(
+            "These are greedy replies. For sampled ones, give --max-drop or --mean-width.", soft_wrap=True
+        )
     if summary["rule"]:
         console.print(summary["rule"], soft_wrap=True)
     for grid in grids(summary):
