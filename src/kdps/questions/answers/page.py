@@ -83,10 +83,10 @@ class AnswersPage(Page[OddsResult]):
         if options.only_leaks:
             return
         if options.target is not None:
-            yield _chances("P(right)", [_chance_of_right(each) for each in results])
-            ends = [_chance_of_right(each) for each in results]
-            spans = [each and span_text(*each[1:]) for each in ends]
-            yield column("Its interval", spans, [each and each[1] for each in ends], main=True)
+            chances = [_chance_of_right(each) for each in results]
+            yield _chances("P(right)", chances)
+            spans = [each and span_text(*each[1:]) for each in chances]
+            yield column("Its interval", spans, [each and each[1] for each in chances], main=True)
         if options.threshold is not None:
             sides = (None if each.error else SIDES[each.is_above(options.threshold)] for each in results)
             yield column("Threshold", [side and f"{side} {options.threshold:g}" for side in sides])
