@@ -11,11 +11,13 @@ import typer
 
 import kdps
 from kdps.cli.app import app
+from promised_gates import LOCAL, SERVED, measure_locally, measure_served
 from promised_runs import RUNS, measure
 from stored import stored_indices
 
 PROMISES = Path(__file__).parent / "promises"
 FORMAT_1, LATER, MODEL = PROMISES / "format-1", PROMISES / "format-1-later", PROMISES / "model"
+GATES = PROMISES / "format-1-gates"
 ROUNDING = 1e-3  # Another processor measured the stored results.
 
 # How the stored runs were made.
@@ -43,6 +45,7 @@ LATER_RUNS = {
     "converge-repeat-1": "converge/repeat-1",
     "line-odds": "line-odds/points",
 }
+GATE_RUNS = sorted(path.parent.relative_to(GATES).as_posix() for path in GATES.rglob("run.json"))
 
 
 def interface():
@@ -109,6 +112,27 @@ def test_a_run_of_a_kind_that_came_later_opens_whole(name, cli, tmp_path):
     assert cli("show", run)[0] == 0
 
 
+@pytest.mark.parametrize("name", GATE_RUNS)
+def test_a_run_of_an_endpoint_a_leak_or_a_gate_opens_whole(name, cli, tmp_path):
+    run = shutil.copytree(GATES / name, tmp_path / "run")
+    assert_exports(cli, run, name.replace("/", "-"), among=GATES)
+    assert cli("show", run)[0] == 0
+
+
+@pytest.mark.parametrize("name", LOCAL)
+def test_a_local_leak_run_or_gate_resumes(name, tmp_path):
+    found = measure_locally(name, shutil.copytree(GATES / name, tmp_path / name))
+    failed = found["comparisons"][0]["failed"] if isinstance(found, dict) else found.failures
+    assert failed == 0
+
+
+@pytest.mark.parametrize("name", [name for name in SERVED if name != "endpoint-diff"])
+def test_an_endpoints_stored_replies_are_not_paid_for_again(name, tmp_path):
+    run, asked = measure_served(name, shutil.copytree(GATES / name, tmp_path / name))
+    assert not run.failures
+    assert asked == []
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_a_later_run_resumes_unless_its_default_has_changed(name, tmp_path):
     run = shutil.copytree(LATER / name, tmp_path / name)
@@ -155,8 +179,9 @@ def test_every_exported_column_is_documented():
     exported = {
         key for path in PROMISES.glob("*/*.jsonl") for key in json.loads(path.read_text().splitlines()[0])
     }
-    from_input = {"options", "input_gap", "input_answer", "input_prompt"}
-    assert exported - set(re.findall(r"`(\w+)`", manual)) <= from_input
+    from_input = {"options", "secret", "input_gap", "input_answer", "input_prompt"}
+    of_a_diffs_steps = {"kdps_work", "kdps_first_reply", "replies", "scores"}
+    assert exported - set(re.findall(r"`(\w+)`", manual)) <= from_input | of_a_diffs_steps
 
 
 def test_the_readmes_python_example_runs(capsys):
