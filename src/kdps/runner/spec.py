@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
+from importlib.metadata import version
 from typing import Self
 
 from kdps.errors import KdpsError, Notify
@@ -13,7 +15,7 @@ from kdps.options.rule import NamedFunction
 from kdps.options.settings import Settings
 from kdps.runner import thinking
 from kdps.store.manifest import Manifest, digest_of
-from kdps.store.versions import installed_version
+from kdps.store.versions import VERSION
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,5 +104,6 @@ class RunSpec(ModelSpec):
         )
 
 
+@cache
 def _versions() -> dict[str, str]:
-    return {name: installed_version(name) for name in ("kdps", "torch", "transformers")}
+    return {"kdps": VERSION, "torch": version("torch"), "transformers": version("transformers")}

@@ -5,20 +5,15 @@ field that this release doesn't know marks a newer run.
 """
 
 from collections.abc import Collection, Iterable
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 from packaging.version import Version
 
 from kdps.errors import KdpsError
 
+# The package's metadata reads it here, so kdps also runs from a checkout that isn't installed.
+VERSION = "0.2.0"
 FORMAT = 1
-
-
-@cache
-def installed_version(package: str) -> str:
-    return version(package)
 
 
 def check_format(folder: Path, format: int) -> None:
@@ -27,9 +22,8 @@ def check_format(folder: Path, format: int) -> None:
 
 
 def check_release(folder: Path, release: str) -> None:
-    installed = installed_version("kdps")
-    if Version(release) > Version(installed):
-        raise newer_run(folder, f"{release}, and this is {installed}")
+    if Version(release) > Version(VERSION):
+        raise newer_run(folder, f"{release}, and this is {VERSION}")
 
 
 def check_known(folder: Path, stored: Iterable[str], known: Collection[str]) -> None:

@@ -25,7 +25,7 @@ from kdps.store.prompt_table import PromptTable
 from kdps.store.reader import prompts_in
 from kdps.store.records import Prompt, Result, digest
 from kdps.store.replies import ReplyStore, remove_replies
-from kdps.store.versions import installed_version
+from kdps.store.versions import VERSION
 from kdps.store.writer import RunWriter, writing_run
 
 TOLERANCE = 0.005  # Of a gap between two entries of an endpoint's table.
@@ -105,7 +105,7 @@ def _manifest(chat: Chat, prompts: PromptTable, created: datetime, notify: Notif
         tolerance=TOLERANCE,
         device="server",
         created=created.isoformat(),
-        versions={"kdps": installed_version("kdps")},
+        versions={"kdps": VERSION},
     )
     manifest = replace(manifest, settings=question_of(manifest).decided_at(chat, prompts))
     manifest = decided(manifest, prompts, notify)
