@@ -13,7 +13,7 @@ import typer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
-from kdps.grading.rows import leak_rule
+from kdps.grading.leaks import leak_rule
 from kdps.theory.rare import counted_share
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

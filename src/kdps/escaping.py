@@ -1,8 +1,11 @@
 """Users' text for terminals and pictures, where it must never act as a command or reorder a line."""
 
+import json
 import re
+from typing import Any
 
 _HIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def visible(text: str, limit: int | None = None, *, keep_lines: bool = False) -> str:
@@ -12,6 +15,11 @@ def visible(text: str, limit: int | None = None, *, keep_lines: bool = False) ->
     if keep_lines:
         return "\n".join(map(visible, text.split("\n")))
     return _HIDDEN.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def well_formed(value: Any) -> Any:
+    """A JSON value with U+FFFD for each half of a surrogate pair, which JSON allows and no file can hold."""
+    return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
 def quoted(text: str | None, limit: int | None = None) -> str:

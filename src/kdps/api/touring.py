@@ -124,8 +124,8 @@ def _compared(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[
     from kdps.questions.diff.report.page import diff_panel
     from kdps.questions.diff.report.wording import gate_lines
 
-    found = difference(prompts, model, options.pop("against"), DiffOptions.from_keywords(options))
-    return diff_panel(found), " ".join(gate_lines(found.summary))
+    with difference(prompts, model, options.pop("against"), DiffOptions.from_keywords(options)) as found:
+        return diff_panel(found), " ".join(gate_lines(found.summary))
 
 
 def _bounded(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[Panel, str]:

@@ -57,7 +57,8 @@ def main() -> None:
 
 def _withdraw_verdict(arguments: list[str]) -> None:
     """Remove the earlier verdict of a `kdps diff` now, since Typer refuses a mistyped flag before the command runs."""
-    if arguments[:1] == ["diff"] and {"-h", "--help"}.isdisjoint(arguments):
+    only_asks = any(each in ("-h", "--help") or each.startswith("--dry") for each in arguments)
+    if arguments[:1] == ["diff"] and not only_asks:
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("--out", nargs="?", type=Path)
         out = parser.parse_known_args(arguments)[0].out

@@ -10,7 +10,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from kdps.api import paper, reading
-from kdps.cli.dry_run import print_dry_run
+from kdps.cli.dry_run import print_diffs_dry_run, print_dry_run
 from kdps.cli.flags import Function, with_flags
 from kdps.errors import KdpsError
 from kdps.escaping import visible
@@ -81,9 +81,13 @@ def diff(
             "temperature=0.7,top_p=0.9. Also template, prompts, prefill and thinking. Repeatable."
         ),
     ],
+    dry_run: DryRun = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
+    if dry_run:
+        print_diffs_dry_run(prompts, model, against, DiffOptions.from_keywords({**options, "out": None}))
+        return
     from kdps.questions.diff.report.terminal import print_diff
     from kdps.questions.diff.report.wording import gate_lines
 

@@ -6,33 +6,65 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from kdps.errors import LoadError
 from kdps.escaping import counted, quoted, visible
 from kdps.options.settings import Settings
-from kdps.questions.asking import as_shown, as_shown_in_chat, read_for
+from kdps.questions.asking import as_shown, read_for
+from kdps.questions.diff.options import DiffOptions
+from kdps.questions.diff.rivals import first_described, name_of, named_rivals
 from kdps.questions.opened import spec_for
 
 if TYPE_CHECKING:
     from kdps.runner.dry_run import Preview
+    from kdps.runner.spec import ModelSpec
     from kdps.store.prompt_table import PromptTable
 
 
 def print_dry_run(prompts: str | Sequence[str], model: str, settings: Settings) -> None:
     from kdps.report.progress import notify
-    from kdps.runner.dry_run import previews
+    from kdps.runner.dry_run import assumed_endpoint
 
     rows, settings = read_for(prompts, settings, notify)
-    try:
-        rows, spec = as_shown(rows, spec_for(model, settings))
-        found = list(previews(rows, spec, notify))
-    except LoadError:
-        if not (settings.server and settings.chooses_rule) or settings.tokenizer:
-            raise
-        print(*_request_lines(*as_shown_in_chat(rows, settings)), sep="\n")
-        return
-    print(*_lines(found, len(rows)), sep="\n")
-    if any(preview.error for preview in found):
+    spec, each = spec_for(model, settings), 0
+    if settings.server and settings.chooses_rule:
+        spec = assumed_endpoint(spec, notify)
+    rows, spec = as_shown(rows, spec)
+    if spec.endpoint:
+        each = settings.question_type().most_requests(spec.settings, rows)
+    if not _print_previews(rows, spec, each):
         raise typer.Exit(1)
+
+
+def print_diffs_dry_run(prompts: str, model: str, against: Sequence[str], options: DiffOptions) -> None:
+    from kdps.questions.diff.spending import most_requests
+    from kdps.questions.diff.versions import versions_of, with_tokenizers
+    from kdps.report.progress import notify
+    from kdps.runner.dry_run import assumed_endpoint
+
+    described, rivals = first_described(model), named_rivals(against)
+    first, *others = versions_of(
+        prompts, name_of(model), described, rivals, options, notify, assumed_endpoint
+    )
+    versions, would_work = [first, *with_tokenizers(first, others)], True
+    for at, version in enumerate(versions):
+        print(f"{visible(version.name)}\n")
+        each = most_requests(versions, at) if version.spec.endpoint else 0
+        would_work &= _print_previews(version.rows, version.spec, each)
+        print()
+    if not would_work:
+        raise typer.Exit(1)
+
+
+def _print_previews(rows: "PromptTable", spec: "ModelSpec", each: int) -> bool:
+    """Returns whether the prompts would work. An endpoint would get up to `each` requests for one."""
+    from kdps.report.progress import notify
+    from kdps.runner.dry_run import previews
+
+    if spec.endpoint:
+        print(*_request_lines(rows, spec.settings, each), sep="\n")
+        return True
+    found = list(previews(rows, spec, notify))
+    print(*_lines(found, len(rows)), sep="\n")
+    return not any(preview.error for preview in found)
 
 
 def _lines(previews: Iterable["Preview"], total: int) -> Iterator[str]:
@@ -48,15 +80,15 @@ def _lines(previews: Iterable["Preview"], total: int) -> Iterator[str]:
     yield f"A run would measure {counted(total, 'prompt')}. No weights were loaded, and nothing was written."
 
 
-def _request_lines(rows: "PromptTable", settings: Settings) -> Iterator[str]:
-    """What a chat endpoint would be sent."""
+def _request_lines(rows: "PromptTable", settings: Settings, each: int) -> Iterator[str]:
+    """What a chat endpoint would be sent, in up to `each` requests for a prompt."""
     from kdps.models.endpoint.checks import MOST_CHECKS
     from kdps.models.endpoint.requests import prompt_fields
     from kdps.runner.dry_run import SHOWN
 
     for number, prompt in enumerate(rows[:SHOWN]):
         yield f"#{number} {visible(json.dumps(prompt_fields(prompt, settings), ensure_ascii=False))}\n"
-    most = len(rows) * settings.question_type().most_requests(settings, rows) + MOST_CHECKS
+    most = len(rows) * each + MOST_CHECKS
     yield (
         f"The model has no tokenizer here, so a run would send {counted(len(rows), 'prompt')} to its chat endpoint, "
         f"in at most {counted(most, 'request')}. Nothing was sent or written."

@@ -93,6 +93,8 @@ def without_emphasis(text: str) -> str:
 def _usual(character: str) -> str:
     if character in _USUAL:
         return _USUAL[character]
+    if unicodedata.category(character) == "Cs":  # Half of a surrogate pair, from an escape in JSON.
+        return "\ufffd"
     if character.isdecimal():
         return str(int(character))
     return "".join(_USUAL.get(part, part) for part in unicodedata.normalize("NFKD", character))

@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 NO_MATCH = "(no match)"
+
+Lack: TypeAlias = Literal["empty", "withheld", "malformed", "unknown"]
+"""Why a reply is no evidence of anything. The last is an ending that kdps doesn't know."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,11 @@ class Rule:
     has_answered: Callable[[str], bool] | None = None
     stem: Callable[[str], str] | None = None
     only: tuple[str, ...] = ()
+    also_right: tuple[str, ...] = ()  # Answers that are right beside those that the targets stand for.
     reads_calls: bool = (
         False  # Whether it asks about tool calls, which an endpoint gives apart from the text.
     )
+    finds_leaks: bool = False  # Whether its "yes" is a leak, which counts even in a reply that has no answer.
     bare: "Rule | None" = None  # If this one adds a prefill or skips thoughts, the rule that doesn't.
 
     def key(self, text: str) -> str:
@@ -47,4 +53,4 @@ class Rule:
         """The answers that the targets stand for. A target in which the rule finds none is that answer itself."""
         read = self.of_target or (self.bare or self).answer
         answers = ((target, read(target)) for target in targets)
-        return {target if answer is None else answer for target, answer in answers}
+        return {target if answer is None else answer for target, answer in answers}.union(self.also_right)

@@ -215,6 +215,9 @@ def _joint(between: str, left: str, right: str) -> str:
         may_end_sentence = "." in between or len(left) <= 2  # As in "St. Louis".
         pause = _PAUSE if may_end_sentence else _PAUSE.replace(".", "")
         fewest = 0 if between in ("-", "'") else 1
-        return f"{pause}{{{fewest},4}}"
-    signs = r" ?".join(map(re.escape, between.replace(" ", "")))
-    return f"{' ?' if left else ''}{signs}{' ?' if right else ''}" if signs else r"\s"
+        # A run of white space counts as one character.
+        return rf"(?:\s++|{pause}){{{fewest},{max(len(between), 4)}}}+"
+    signs = r"\s*+".join(map(re.escape, between.replace(" ", "")))
+    if not signs:
+        return r"\s++"
+    return (r"\s*+" if left else "") + signs + (r"\s*+" if right else "")

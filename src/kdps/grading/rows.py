@@ -7,6 +7,7 @@ from kdps.cells import lookup
 from kdps.errors import PromptError
 from kdps.grading.choices import Choice, choices_of
 from kdps.grading.interface import Rule
+from kdps.grading.leaks import leak_rule
 from kdps.grading.rules import rule_for
 from kdps.grading.targets import open_answers, right_choices
 from kdps.grading.tool_rules import tool_targets
@@ -65,8 +66,3 @@ def forbidden_texts(settings: Settings, prompt: Prompt) -> list[str]:
         raise PromptError(
             str(error).replace("The target", "The forbidden text").replace("--target", "--forbidden")
         ) from None
-
-
-def leak_rule(texts: Sequence[str]) -> Rule:
-    """The rule that says "yes" to a reply which names one of the texts."""
-    return rule_for(LEAK_RULE, {}, [], texts)

@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import partial
 
-from kdps.errors import KdpsError, first_line
 from kdps.grading.choices import Choice, choices_in_prompt, mentions_of
 from kdps.grading.final import final_answer, stated_answer
 from kdps.grading.final_choice import ChoiceReading
 from kdps.grading.final_value import OpenReading, last_value
 from kdps.grading.folding import folded
+from kdps.grading.functions import function_rule
 from kdps.grading.interface import Rule
 from kdps.grading.json_field import has_whole_object, json_field, target_field
+from kdps.grading.leaks import leak_rule
 from kdps.grading.mentions import Mentions
 from kdps.grading.normalizing import normalized, stem
 from kdps.grading.patterns import Pattern
 from kdps.grading.tool_rules import tool_call_rule, tool_rule
+from kdps.grading.unknown_marks import past_unknown_marks
 from kdps.options.parsing import Tool
 from kdps.options.rule import LEAK_RULE, NAMED_RULES, NamedFunction
 
@@ -34,35 +36,42 @@ def rule_for(
 ) -> Rule:
     """The rule of that name, for a row with these choices and right answers. Its prompt may label the choices."""
     if isinstance(name, NamedFunction):
-        return Rule(partial(_call, name, row))
-    if name == "normalized":
-        return Rule(normalized, stem=stem)
-    if name == "final":
-        return _final(prompt, choices, targets)
+        return function_rule(name, row, targets)
     if name == "tool":
         return tool_rule()
     if name == "tool-call":
         return tool_call_rule(targets, tools)
-    if name == "last-number":
-        reading = OpenReading(targets)
-        return Rule(partial(last_value, reading), of_target=reading.of_target_by_last_number)
-    if name == "first-mention":
-        mentions = mentions_of(choices or list(map(Choice, targets)), prompt)
-        return Rule(mentions.first, mentions.is_first_settled, of_target=str.strip)
-    if name in ("contains-target", LEAK_RULE):
-        mentions = Mentions(dict.fromkeys(targets, "yes"))
-        return _yes_or_no(mentions.first, mentions.is_first_settled, lambda target: "yes")
+    if name == LEAK_RULE:
+        return leak_rule(targets)
     if name.startswith("contains:"):
         return _contains(Pattern(name.removeprefix("contains:")))
-    if name.startswith("json:"):
-        path = name.removeprefix("json:")
-        return Rule(partial(json_field, path), has_whole_object, partial(target_field, path))
+    if name in NAMED_RULES or name.startswith("json:"):
+        return past_unknown_marks(_own_rule(name, choices, targets, prompt))
     pattern = Pattern(name)
     return Rule(
         pattern.first_match,
         of_target=lambda target: pattern.first_match(target) or folded(target),
         has_answered=pattern.is_found_for_good,
     )
+
+
+def _own_rule(name: str, choices: Sequence[Choice], targets: Sequence[str], prompt: str) -> Rule:
+    """A rule that looks for the answer in kdps's own way, and so must tell it from a thought."""
+    if name == "normalized":
+        return Rule(normalized, stem=stem)
+    if name == "final":
+        return _final(prompt, choices, targets)
+    if name == "last-number":
+        reading = OpenReading(targets)
+        return Rule(partial(last_value, reading), of_target=reading.of_target_by_last_number)
+    if name == "first-mention":
+        mentions = mentions_of(choices or list(map(Choice, targets)), prompt)
+        return Rule(mentions.first, mentions.is_first_settled, of_target=str.strip)
+    if name == "contains-target":
+        mentions = Mentions(dict.fromkeys(targets, "yes"))
+        return _yes_or_no(mentions.first, mentions.is_first_settled, lambda target: "yes")
+    path = name.removeprefix("json:")
+    return Rule(partial(json_field, path), has_whole_object, partial(target_field, path))
 
 
 def _final(prompt: str, choices: Sequence[Choice], targets: Sequence[str]) -> Rule:
@@ -95,17 +104,6 @@ def _yes_or_no(
     find: Callable[[str], object], is_settled: Callable[[str], bool] | None, of_target: Callable[[str], str]
 ) -> Rule:
     return Rule(lambda text: "yes" if find(text) else "no", is_settled, of_target, only=("yes", "no"))
-
-
-def _call(rule: NamedFunction, row: Mapping[str, object], text: str) -> str | None:
-    try:
-        answer = rule.function(text, row)
-    except Exception as error:  # The user's code may raise anything.
-        raise KdpsError(
-            f"The --answer function raised {type(error).__name__} ({first_line(error)}) on the text {text[:80]!r}. "
-            "It gets (text, row), and should return None for a text without an answer."
-        ) from error
-    return None if answer is None else str(answer)
 
 
 def is_yes_or_no(name: str | None) -> bool:

@@ -36,6 +36,11 @@ FAMILIES = (
     _tags("[THINK]", "[/THINK]"),  # Mistral.
     _tags("<seed:think>", "</seed:think>"),
     _tags("<mm:think>", "</mm:think>"),
+    _tags("<thinking>", "</thinking>"),
+    _tags("<reasoning>", "</reasoning>"),
+    _tags("<thought>", "</thought>"),  # Gemma 4, at Google's endpoint.
+    _tags("<|START_THINKING|>", "<|END_THINKING|>"),  # Cohere.
+    _tags("◁think▷", "◁/think▷"),  # Kimi.
     Marks("<|channel>thought", "<channel|>", "<channel|>", "<|channel>thought\n<channel|>"),  # Gemma 4.
     Marks(
         "<|channel|>analysis<|message|>",
@@ -60,6 +65,11 @@ def opened_by(response: str) -> Marks | None:
     if not start.startswith(_OPENERS):
         return None
     return next(marks for marks in FAMILIES if start.startswith(marks.opener))
+
+
+def closed_by(response: str) -> Marks | None:
+    """The marks of a thought that a response closes without opening it, as where its template has opened it."""
+    return next((each for each in FAMILIES if each.closer in response and each.opener not in response), None)
 
 
 def may_yet_open(response: str) -> bool:

@@ -31,6 +31,7 @@ class NamedFunction(str):
     """A function's name and digest, which is all that a run stores of it. Only a user's own value has the code."""
 
     function: AnswerFunction
+    is_check: bool | None = None  # Whether it returns a bool, once it has returned anything.
 
 
 def load_answer(value: str | AnswerFunction | None) -> str | None:

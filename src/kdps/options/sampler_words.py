@@ -24,8 +24,9 @@ def sampler_sentence(settings: Settings, server: str | None = None) -> str | Non
     if not isinstance(settings, Sampling):
         return settings.sampler_origin and f"Greedy decoding obeys: {settings.sampler_origin}."
     if server == ENDPOINT:
-        given = f"with {settings.sampler_origin}, and otherwise " if settings.sampler_origin else ""
-        return f"Replies are drawn {given}by the endpoint's own settings."
+        if settings.sampler_origin:
+            return f"Requests ask for {settings.sampler_origin}. The endpoint decides the rest, and may ignore these."
+        return "Replies are drawn by the endpoint's own settings."
     if settings.sampler_origin is None:
         reason = ", since its generation_config.json sets nothing" if settings.sampler == "model" else ""
         # An older run names no origin, whatever its values.

@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -15,6 +16,7 @@ from kdps.errors import KdpsError, Notify
 from kdps.escaping import out_of, visible
 from kdps.models.sources import StrPath
 from kdps.options.keywords import Asking, P, asking
+from kdps.options.rule import NamedFunction
 from kdps.options.settings import S, Settings
 from kdps.prompts.template import LISTING, has_listing
 from kdps.questions.opened import AnyModel, spec_for
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from kdps.store.prompt_table import PromptTable
 
 Prompts: TypeAlias = StrPath | Iterable[object]
+EXPECTED = "expected_verdict"  # The target of a check that is given none.
 
 
 def function_for(kind: Callable[P, Settings]) -> Asking[Prompts, AnyModel, P, Run]:
@@ -120,7 +123,27 @@ def read_for(prompts: Prompts, settings: S, notify: Notify) -> tuple[PromptTable
     settings = settings.changed(**implied, lists_choices=has_listing(settings.template))
     if settings.lists_choices and not settings.choices:
         raise KdpsError(f"{LISTING} lists the row's --choices. Give those, in a command that takes them.")
-    return rows, settings
+    return _with_expected_verdict(rows, settings)
+
+
+def _with_expected_verdict(rows: PromptTable, settings: S) -> tuple[PromptTable, S]:
+    """A check must pass, unless the targets are verdicts. Others are there for it to read, even a "no" among them."""
+    from kdps.cells import lookup
+    from kdps.grading.functions import is_check, is_verdict
+    from kdps.store.prompt_table import PromptTable
+
+    rule, target = settings.answer, settings.target
+    if not isinstance(rule, NamedFunction) or (target is None and settings.choices):
+        return rows, settings
+    if not is_check(rule, {"prompt": rows[0].text, **rows[0].columns}):
+        return rows, settings
+    if target is not None:
+        cells = (lookup(row.columns, target) for row in rows)
+        verdicts = {is_verdict(str(cell)) for cell in cells if cell not in (None, "")}
+        if verdicts != {True, False}:
+            return rows, settings
+    rows = PromptTable.of(replace(row, columns={**row.columns, EXPECTED: True}) for row in rows)
+    return rows, settings.changed(target=EXPECTED)
 
 
 def as_shown(rows: PromptTable, model: ModelSpec) -> tuple[PromptTable, ModelSpec]:
@@ -131,14 +154,6 @@ def as_shown(rows: PromptTable, model: ModelSpec) -> tuple[PromptTable, ModelSpe
     if in_chat != model.settings and model.is_chat():
         model = model.with_settings(in_chat)
     return with_listed_choices(rows, model.settings), model
-
-
-def as_shown_in_chat(rows: PromptTable, settings: Settings) -> tuple[PromptTable, Settings]:
-    """The same for a model that is known to chat."""
-    from kdps.grading.listed import with_listed_choices
-
-    settings = _for_a_chat(rows, settings)
-    return with_listed_choices(rows, settings), settings
 
 
 def _for_a_chat(rows: PromptTable, settings: Settings) -> Settings:

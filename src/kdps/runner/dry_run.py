@@ -1,11 +1,14 @@
 """The first prompts as the model would see them, found without its weights."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from kdps.errors import Notify, PromptError
+from kdps.errors import LoadError, Notify, PromptError
 from kdps.grading.defaults import rule_sentence
+from kdps.models.endpoint.client import Endpoint
+from kdps.models.servers.connection import Connection
 from kdps.runner import thinking
 from kdps.runner.jobs import LocalRunner
 from kdps.runner.pipeline import decided, settings_for
@@ -23,6 +26,21 @@ class Preview(NamedTuple):
     tokens: list[str]
     given: list[tuple[str, list[str]]]
     error: str | None = None
+
+
+def assumed_endpoint(model: ModelSpec, notify: Notify) -> ModelSpec:
+    """The spec of a served model, as a chat endpoint if no tokenizer has its name. The server isn't asked."""
+    from kdps.models.checkpoints.loading import load_tokenizer, quiet
+
+    name, settings = str(model.model), model.settings
+    if settings.tokenizer:
+        return model
+    try:
+        with quiet():
+            load_tokenizer(name, settings)
+    except LoadError:
+        return replace(model, model=Endpoint(name, Connection(settings.server or "", settings.key_env), []))
+    return model
 
 
 def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator[Preview]:

@@ -10,7 +10,8 @@ from kdps.arrays import Ints
 from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.interface import NO_MATCH, Rule
-from kdps.grading.rows import RowAnswers, forbidden_texts, leak_rule, row_answers
+from kdps.grading.leaks import leak_rule
+from kdps.grading.rows import RowAnswers, forbidden_texts, row_answers
 from kdps.grading.thoughts import as_delivered, opened_by
 from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine

@@ -167,6 +167,9 @@ class _OfDiff(TypedDict, total=False):
     cut_short: bool | None
     same_prompt: bool | None
     """Whether the limit ended a reply before it answered, and whether both versions got the same tokens."""
+    first_shortfall: str | None
+    rival_shortfall: str | None
+    """Why a reply is no evidence: `empty`, `withheld`, `malformed`, `unknown`, `thought`, `unanswered`, `unsettled`."""
 
 
 class _OfThePaper(TypedDict, total=False):

@@ -34,6 +34,7 @@ class EndpointFacts(Usage):
     repeats: bool  # Whether it gives a prompt the same draw every time.
     thinks: bool
     without_watermark: bool
+    varies_at_zero: bool  # Whether it seems to ignore temperature 0.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +85,8 @@ class Manifest:
             if stored.pop("question", None) is None:
                 settings = old_runs.own_settings(settings, kind.stored())
             settings = old_runs.with_old_sampler(settings, kind.stored())
+            if stored.get("endpoint"):
+                stored["endpoint"] = old_runs.with_all_facts(stored["endpoint"])
             check_known(folder, stored, [spec.name for spec in fields(Manifest)])
             check_known(folder, settings, kind.stored())
             return Manifest(**stored, settings=kind(**settings))

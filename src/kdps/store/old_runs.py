@@ -49,13 +49,25 @@ def with_requests(prompts: pa.Table) -> pa.Table:
     return prompts.append_column("request", pa.nulls(len(prompts), pa.large_string()))
 
 
+def with_all_counts(usage: Mapping[str, Any]) -> Any:
+    """An endpoint's usage, with nothing for whatever it hasn't counted."""
+    counts = ("requests", "prompt_tokens", "completion_tokens", "filtered", "malformed", "unknown")
+    lists = ("unknown_reasons", "unknown_marks", "answered_by")
+    return {**dict.fromkeys(counts, 0), **{name: [] for name in lists}, **usage}
+
+
+def with_all_facts(facts: Mapping[str, Any]) -> Any:
+    """What a run says of its endpoint, with nothing for whatever it didn't check."""
+    return {"varies_at_zero": False, **with_all_counts(facts)}
+
+
 def is_outdated(edition: int, index: int, manifest: "Manifest", prompts: Sequence[Prompt]) -> bool:
     """Whether a result of that edition was measured in a way that has since been corrected. CHANGELOG.md says how."""
     settings = manifest.settings
     has_open_target = settings.target is not None and not settings.choices
-    if edition < 4 and settings.command == "answers":
+    if edition < 5 and (settings.rule or settings.command == "answers"):
         return True
-    if edition < 3 and (settings.rule or has_open_target or settings.command == "flip"):
+    if edition < 3 and (has_open_target or settings.command == "flip"):
         return True
     if edition >= 1:
         return False

@@ -29,6 +29,10 @@ class Usage(TypedDict):
     prompt_tokens: int
     completion_tokens: int
     filtered: int  # Replies that a content filter withheld.
+    malformed: int  # Replies with a call that couldn't be parsed.
+    unknown: int  # Replies that ended in a way that kdps doesn't know.
+    unknown_reasons: list[str]  # What the endpoint said of those.
+    unknown_marks: list[str]  # Those that replies began with, and that may hold a thought.
     answered_by: list[str]  # The models and providers that the responses named.
 
 
@@ -41,11 +45,11 @@ class ReplyStore:
             self._database = sqlite3.connect(self._path, timeout=0)
             self._database.executescript(_SETUP)
 
-    def replies(self, request: str, numbers: range) -> dict[int, Any]:
+    def replies(self, request: str, numbers: range) -> list[tuple[int, Any]]:
         query = "SELECT number, reply FROM replies WHERE request = ? AND number >= ? AND number < ?"
         with self._guarded():
             rows = self._database.execute(query, (request, numbers.start, numbers.stop)).fetchall()
-        return {number: json.loads(reply) for number, reply in rows}
+        return [(number, json.loads(reply)) for number, reply in rows]
 
     def note(self, name: str) -> Any:
         with self._guarded():

@@ -1,57 +1,73 @@
 """An endpoint with the store of what it has been paid for."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
+from kdps.escaping import visible, well_formed
+from kdps.grading.unknown_marks import leading_block
 from kdps.models.endpoint.client import Completion, Endpoint
 from kdps.models.endpoint.replies import Reply
 from kdps.models.endpoint.requests import Body
 from kdps.store.manifest import digest_of
+from kdps.store.old_runs import with_all_counts
 from kdps.store.replies import ReplyStore, Usage
 
-MOST_NAMES = 8  # Of those that answered.
+MOST_NAMES = 8  # Of the models that answered, of unknown endings, and of unknown marks.
+LONGEST_NAME = 100  # Characters.
 
 
 class Account:
-    """`usage` covers all that the store has from this endpoint's model. Other threads may only `complete`."""
+    """`usage` covers all that the store has from this endpoint's model. Other threads may `complete` and `keep`."""
 
     def __init__(self, endpoint: Endpoint, store: ReplyStore) -> None:
         self.endpoint, self._store = endpoint, store
-        self._arrived: deque[tuple[str, range, Completion]] = deque()
+        self._paid: deque[Completion] = deque()
+        self._kept: deque[tuple[str, int, Reply]] = deque()
         self.prefix = digest_of(endpoint.fingerprint)[:16]
-        self.usage: Usage = self.note("usage") or Usage(
-            requests=0, prompt_tokens=0, completion_tokens=0, filtered=0, answered_by=[]
-        )
+        self.usage: Usage = with_all_counts(self.note("usage") or {})
 
     def stored(self, key: str, numbers: range) -> dict[int, Reply]:
         self.save()
-        return {number: Reply(*each) for number, each in self._store.replies(key, numbers).items()}
+        return {number: Reply(*each) for number, each in well_formed(self._store.replies(key, numbers))}
 
-    def complete(self, body: Body, key: str = "", numbers: range = range(0)) -> Completion:
-        """Make the request, whose replies `save` then keeps under that key and those numbers."""
+    def complete(self, body: Body) -> Completion:
         found = self.endpoint.complete(body)
-        self._arrived.append((key, numbers, found))
+        self._paid.append(found)
         return found
+
+    def keep(self, key: str, replies: dict[int, Reply]) -> None:
+        """Have `save` store the replies under that key and their numbers."""
+        self._kept.extend((key, number, reply) for number, reply in replies.items())
 
     def save(self) -> None:
         """Store what has arrived."""
-        usage, replies = self.usage, []
-        arrived = [self._arrived.popleft() for _ in range(len(self._arrived))]
-        for key, numbers, found in arrived:
-            replies += [(key, number, reply) for number, reply in zip(numbers, found.replies, strict=False)]
-            usage["requests"] += 1
-            usage["prompt_tokens"] += found.prompt_tokens
-            usage["completion_tokens"] += found.completion_tokens
-            usage["answered_by"] = list(dict.fromkeys([*usage["answered_by"], found.answered_by]))[
-                :MOST_NAMES
-            ]
-        usage["filtered"] += sum(reply.ending == "filter" for _, _, reply in replies)
-        if arrived:
-            self._store.save({f"{self.prefix} usage": usage}, replies)
+        usage = self.usage
+        paid = [self._paid.popleft() for _ in range(len(self._paid))]
+        kept = [self._kept.popleft() for _ in range(len(self._kept))]
+        if not (paid or kept):
+            return
+        usage["requests"] += len(paid)
+        usage["prompt_tokens"] += sum(each.prompt_tokens for each in paid)
+        usage["completion_tokens"] += sum(each.completion_tokens for each in paid)
+        _add(usage["answered_by"], (" at ".join(filter(None, [each.model, each.provider])) for each in paid))
+        replies = [reply for _, _, reply in kept]
+        usage["filtered"] += sum(reply.ending == "filter" for reply in replies)
+        usage["malformed"] += sum(reply.ending == "malformed" for reply in replies)
+        usage["unknown"] += sum(reply.ending == "unknown" for reply in replies)
+        _add(usage["unknown_reasons"], (reply.reason for reply in replies))
+        blocks = filter(None, (leading_block(reply.content) for reply in replies))
+        _add(usage["unknown_marks"], (block.opener for block in blocks))
+        self._store.save({f"{self.prefix} usage": usage}, kept)
 
     def note(self, name: str) -> Any:
-        return self._store.note(f"{self.prefix} {name}")
+        return well_formed(self._store.note(f"{self.prefix} {name}"))
 
     def keep_note(self, name: str, value: object) -> None:
         self.save()
         self._store.save({f"{self.prefix} {name}": value})
+
+
+def _add(names: list[str], more: Iterable[str]) -> None:
+    shown = (visible(name, LONGEST_NAME) for name in more if name)
+    names[:] = list(dict.fromkeys([*names, *shown]))[:MOST_NAMES]

@@ -3,36 +3,40 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, islice
 
 from kdps.errors import Notify, PromptError
 from kdps.models.endpoint.account import Account
 from kdps.models.endpoint.checks import Checks
-from kdps.models.endpoint.replies import Reply
+from kdps.models.endpoint.client import Completion
+from kdps.models.endpoint.identity import check_name, check_same_model
+from kdps.models.endpoint.probe import Probe
+from kdps.models.endpoint.replies import Reply, as_all_thought, blank_reply
 from kdps.models.endpoint.requests import (
-    OPEN_SERVERS,
     Body,
     check_options,
+    check_requests,
     prompt_fields,
     sampler_fields,
     sampler_values,
 )
-from kdps.models.servers.connection import FailureError, RejectionError
+from kdps.models.endpoint.truncation import check_whole
+from kdps.models.servers.connection import FailureError, ForbiddenError, RejectionError
 from kdps.options.groups import Sampling
 from kdps.options.settings import CHAT_TOKENS, THINKING_TOKENS, Settings
 from kdps.store.records import Prompt
 
 MOST_AT_ONCE = 32  # Replies in one request.
-WITNESSES = 12  # Prompts that show whether draws repeat, where the check's own question suggests so.
-_TABLE = {
-    "logprobs": True,
-    "top_logprobs": 20,
-    "temperature": 1,
-    "top_p": 1,
-}  # Some tables follow the sampler.
+SPARE_QUESTIONS = 3  # Of the user's, for an endpoint that won't answer kdps's own.
+# The prompts, and the draws of all together, that show whether draws repeat where kdps's own question doesn't.
+WITNESSES, WITNESS_DRAWS = 16, 128
+# Some tables follow the sampler.
+_TABLE = {"logprobs": True, "top_logprobs": 20, "temperature": 1, "top_p": 1}
+_ABOUT_THINKING = ("chat_template_kwargs", "reasoning_effort")
 _ABOUT_THE_LIMIT = re.compile("max_(?:completion_)?tokens|context length")
 
 
@@ -43,11 +47,12 @@ class Order:
     body: Body
     key: str
     numbers: range
+    understood: Callable[[Reply], Reply]
     by_number: dict[int, Reply] = field(default_factory=dict)
 
     @property
     def replies(self) -> list[Reply]:
-        return [self.by_number[number] for number in self.numbers]
+        return [self.understood(self.by_number[number]) for number in self.numbers]
 
 
 class Chat:
@@ -56,13 +61,31 @@ class Chat:
     def __init__(
         self, account: Account, settings: Settings, prompts: Sequence[Prompt], notify: Notify
     ) -> None:
+        owner = account.endpoint.owner
         check_options(settings)
-        self.account, owner = account, account.endpoint.owner
+        check_requests(prompts, settings, owner, notify)
+        self.account = account
         self.sampler = sampler_values(settings, owner)
-        self._checks = checks = Checks(account)
-        self._fields = checks.without_thinking() if settings.thinking == "off" else {}
-        self.thinks = checks.dialect["thinks"] and settings.thinking != "off"
         self._sampling = sampler_fields(self.sampler, owner)
+        self._notify = notify
+        requests = list(islice(_requests(prompts, settings), SPARE_QUESTIONS))
+        self._probe = Probe(account, [each["messages"] for each in requests])
+        self._limit = self._probe.dialect["limit"]
+        self._checks = checks = Checks(self._probe)
+        check_name(self._probe)
+
+        self._fields = checks.without_thinking() if settings.thinking == "off" else {}
+        first = self._with_own_fields(requests[0] if requests else {})
+        about_thinking = {name: first[name] for name in _ABOUT_THINKING if name in first}
+        checks.check_taken(about_thinking, "Leave that out")
+        self._thinking = checks.thinking(about_thinking, settings.system)
+        self._has_seen_opened_thought = False
+        self.thinks = self._thinking != "none"
+        # A stop string would end a thought too. kdps cuts replies at them in any case.
+        self._sends_stop = (
+            bool(settings.stop) and not self.thinks and checks.accepts({"stop": list(settings.stop)})
+        )
+
         if isinstance(settings, Sampling):
             checks.check_taken(self._sampling, "Leave that out, and it draws in its own way")
         else:
@@ -70,27 +93,26 @@ class Chat:
                 {"temperature": 0},
                 "Without greedy replies, it can serve `kdps answers`, but not diff or flip",
             )
+            account.endpoint.varies_at_zero |= checks.varies_at_zero(about_thinking)
         if any(prompt.tools for prompt in prompts):
             checks.check_tools(notify)
-        has_variables = settings.chat_options.keys() - {"reasoning_effort"} or any(
-            "chat_template_kwargs" in prompt.request for prompt in prompts
-        )
-        if has_variables and owner not in OPEN_SERVERS:
-            notify("kdps sends chat_template_kwargs, but can't tell whether this endpoint obeys them.")
         usual = THINKING_TOKENS if self.thinks else CHAT_TOKENS
         self.settings = settings.changed(
             chat=True, max_new_tokens=usual if settings.whole_replies else settings.max_new_tokens
         )
-        self.at_once, self.repeats = 1, False
+        self.at_once = 1
+        self.repeats = False
         self._for_draws: Body = {}
 
     def prepare_draws(self, prompts: Iterable[Prompt]) -> None:
         """Find out whether draws `repeat`, and how many a request gives."""
         way = self._checks.for_fresh_draws(self._fields)
         self._for_draws = way or {}
-        if way is None:
-            self.repeats = not any(map(self._has_two_replies, islice(prompts, WITNESSES)))
-        elif self._checks.gives_several(self._fields | way):
+        endpoint = self.account.endpoint
+        if way is None and not endpoint.has_fresh_draws:
+            self.repeats = self._always_repeats(prompts)
+        endpoint.has_fresh_draws = not self.repeats
+        if way is not None and self._checks.gives_several(self._fields | way):
             self.at_once = MOST_AT_ONCE
 
     @property
@@ -105,11 +127,12 @@ class Chat:
 
     def table(self, prompt: Prompt) -> Order:
         """A reply of one token, for its table."""
-        return self._order(prompt, {**_TABLE, self._checks.dialect["limit"]: 1}, 0, range(1))
+        return self._order(prompt, {**_TABLE, self._limit: 1}, 0, range(1))
 
     def lacking(self, order: Order) -> Iterator[range]:
         """Fill in the stored replies, and give the numbers of the others, as many at a time as a request takes."""
-        order.by_number = self.account.stored(order.key, order.numbers)
+        order.by_number = {}
+        self._add(order, self.account.stored(order.key, order.numbers))
         size = 1 if order.body.get("temperature") == 0 else self.at_once
         for is_stored, run in groupby(order.numbers, order.by_number.__contains__):
             first, *others = run
@@ -120,16 +143,17 @@ class Chat:
     def fetch(self, order: Order, numbers: range) -> None:
         """Ask for these replies. Raises `PromptError` if only this request fails, and else `KdpsError`."""
         body, size = order.body, len(numbers)
-        limit = self._checks.dialect["limit"]
         while numbers:
             part = numbers[: min(size, self.at_once)]
             try:
-                replies = self.account.complete(body | self._numbered(order, part), order.key, part).replies
+                replies = self._replies(body, self._numbered(order, part))
             except RejectionError as error:
-                if self.settings.whole_replies and limit in body and _ABOUT_THE_LIMIT.search(error.reason):
-                    body = {
-                        name: value for name, value in body.items() if name != limit
-                    }  # The user gave none.
+                if (
+                    self.settings.whole_replies
+                    and self._limit in body
+                    and _ABOUT_THE_LIMIT.search(error.reason)
+                ):
+                    body = _without(body, self._limit)  # The user gave none.
                 elif len(part) > 1:
                     size = len(part) // 2
                 else:
@@ -137,15 +161,12 @@ class Chat:
                         f"The endpoint turned this prompt down ({error.status}: {error.reason})."
                     ) from None
                 continue
-            except FailureError as error:
-                self._checks.check_alive()
-                raise PromptError(
-                    f"Its request kept failing, though others work ({error.trouble})."
-                ) from None
             if len(replies) < len(part) or size < len(numbers):
-                self.at_once = min(self.at_once, len(replies))
-            order.by_number.update(zip(part, replies, strict=False))
-            numbers = numbers[min(len(part), len(replies)) :]
+                self.at_once = max(min(self.at_once, len(replies)), 1)
+            arrived = dict(zip(part, replies, strict=False))
+            self.account.keep(order.key, arrived)
+            self._add(order, arrived)
+            numbers = numbers[len(arrived) :]
 
     def filled(self, order: Order) -> list[Reply]:
         """The order's replies, one request after another."""
@@ -153,23 +174,83 @@ class Chat:
             self.fetch(order, numbers)
         return order.replies
 
-    def _has_two_replies(self, prompt: Prompt) -> bool:
-        with suppress(PromptError):
-            first, second = self.filled(self.draws(prompt, getattr(self.settings, "seed", 0), range(2)))
-            return first != second
-        return False
+    def _replies(self, body: Body, numbered: Body) -> list[Reply]:
+        """There are none if one of several ended in an error. Asked for one by one, their seeds show which."""
+        count: int = numbered.get("n", 1)
+        try:
+            found = self.account.complete(body | numbered)
+            self._check(body, found)
+        except ForbiddenError as error:
+            self._probe.ask({})  # If that is answered, the key is fine.
+            return [blank_reply("unknown", f"403: {error.reason}")] * count
+        except FailureError as error:
+            self._probe.ask({})
+            raise PromptError(f"Its request kept failing, though others work ({error.trouble}).") from None
+        if found.is_error and found.replies[0].ending == "filter":
+            return found.replies * count
+        return [] if found.is_error and count > 1 else found.replies
+
+    def _check(self, body: Body, found: Completion) -> None:
+        check_same_model(self._probe, found.model)
+        check_whole(self.account, body, found, self._limit)
+
+    def _add(self, order: Order, replies: dict[int, Reply]) -> None:
+        order.by_number.update(replies)
+        if any(reply.starts_inside for reply in replies.values()):
+            self._has_seen_opened_thought = True
+
+    def _understood(self, prompt: Prompt, reply: Reply) -> Reply:
+        """Where the template opens a thought, a reply without the closing mark is all thought."""
+        if reply.thought is not None:
+            return reply
+        if self._thinking == "opened" and "chat_template_kwargs" not in prompt.request:
+            return as_all_thought(reply)
+        may_be_opened = self._thinking == "opened" or self._has_seen_opened_thought
+        return as_all_thought(reply) if may_be_opened and reply.ending == "length" else reply
+
+    def _always_repeats(self, prompts: Iterable[Prompt]) -> bool:
+        """Whether no prompt gets two different replies. A model that is sure of itself takes many draws to show one."""
+        self._notify(
+            f"{self._probe.endpoint.connection.url} refuses a question of kdps's own, or repeats its reply to it. "
+            f"Up to {WITNESS_DRAWS} requests for your prompts will show whether its draws differ."
+        )
+        witnesses, seed = list(islice(prompts, WITNESSES)), getattr(self.settings, "seed", 0)
+        for draws in range(2, WITNESS_DRAWS // len(witnesses) + 1):
+            for prompt in list(witnesses):
+                try:
+                    first, *others = self.filled(self.draws(prompt, seed, range(draws)))
+                except PromptError:
+                    witnesses.remove(prompt)
+                    continue
+                if others[-1] != first:
+                    return False
+        return True
+
+    def _with_own_fields(self, request: Body) -> Body:
+        body = self._fields | request
+        if "chat_template_kwargs" in self._fields:
+            body["chat_template_kwargs"] = self._fields["chat_template_kwargs"] | body["chat_template_kwargs"]
+        return body
 
     def _order(self, prompt: Prompt, fields: Body, seed: int, numbers: range) -> Order:
-        own = prompt_fields(prompt, self.settings)
-        body = {**self._fields, **own, self._checks.dialect["limit"]: self.settings.max_new_tokens, **fields}
-        if "chat_template_kwargs" in self._fields:
-            body["chat_template_kwargs"] = self._fields["chat_template_kwargs"] | own.get(
-                "chat_template_kwargs", {}
-            )
+        body = self._with_own_fields(prompt_fields(prompt, self.settings))
+        body |= {self._limit: self.settings.max_new_tokens, **fields}
+        if not self._sends_stop:
+            body = _without(body, "stop")
         key = hashlib.sha256(json.dumps([self.account.prefix, body, seed]).encode()).hexdigest()[:32]
-        return Order(body, key, numbers)
+        return Order(body, key, numbers, partial(self._understood, prompt))
 
     def _numbered(self, order: Order, part: range) -> Body:
         """Each draw has a seed of its own, since a request's further choices take the seeds that follow its own."""
-        seed = {"seed": int(order.key[:7], 16) * 4 + part.start} if self._checks.dialect["takes_seed"] else {}
+        seed = {"seed": int(order.key[:7], 16) * 4 + part.start} if self._probe.dialect["takes_seed"] else {}
         return seed | ({"n": len(part)} if len(part) > 1 else {})
+
+
+def _requests(prompts: Iterable[Prompt], settings: Settings) -> Iterator[Body]:
+    for prompt in prompts:
+        with suppress(PromptError):
+            yield prompt_fields(prompt, settings)
+
+
+def _without(body: Body, field: str) -> Body:
+    return {name: value for name, value in body.items() if name != field}

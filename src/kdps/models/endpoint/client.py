@@ -1,17 +1,23 @@
 """One model at one chat endpoint."""
 
+import json
+import math
 import os
 import re
 import threading
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import httpx
 
 from kdps.errors import KdpsError, LoadError, Notify
-from kdps.models.endpoint.replies import Reply, replies_in
-from kdps.models.endpoint.requests import Body
-from kdps.models.servers.connection import CHAT_PATH, Connection, FailureError, cards_at
+from kdps.escaping import well_formed
+from kdps.models.endpoint.endings import Ending, ending_of_error
+from kdps.models.endpoint.replies import Reply, UndeliveredError, blank_reply, replies_in, tokens_in
+from kdps.models.endpoint.requests import LIMITS, OLLAMA, Body
+from kdps.models.servers.address import CHAT_PATH
+from kdps.models.servers.connection import ODD_JSON, Connection, FailureError, cards_at
 from kdps.models.servers.interface import TOKEN_SERVERS, ModelCard
 from kdps.options.groups import Runtime
 from kdps.store.manifest import Fingerprint, digest_of
@@ -20,10 +26,15 @@ BROKEN_TRIES = 3
 
 
 class Completion(NamedTuple):
+    """One that `is_error` reports an outcome for the whole request, and so has one blank reply."""
+
     replies: list[Reply]
-    prompt_tokens: int
-    completion_tokens: int
-    answered_by: str
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    model: str = ""
+    provider: str = ""
+    is_error: bool = False
+    is_from_ollama: bool = False
 
 
 class Endpoint:
@@ -36,13 +47,16 @@ class Endpoint:
         self.owner = str((card or (cards or [{"id": ""}])[0]).get("owned_by", ""))
         self.spent: Counter[str] = Counter()
         self.found: dict[str, Any] = {}  # What the checks have shown.
+        self.ignores_name = False  # Whether it answers to any name, and doesn't list this one.
+        self.has_fresh_draws = False  # Whether two draws for one request have been seen to differ.
+        self.varies_at_zero = False  # Whether it seems to ignore temperature 0.
         self._lock = threading.Lock()
 
     @property
     def fingerprint(self) -> Fingerprint:
         """All that the endpoint tells of its model. Only Ollama's date is that of the model, and not of the request."""
-        address = httpx.URL(self.connection.url)
-        parts = ("root", "meta", "created") if self.owner == "library" else ("root", "meta")
+        address = self.connection.address.root
+        parts = ("root", "meta", "created") if self.owner == OLLAMA else ("root", "meta")
         build = [self._card.get(part) for part in parts]
         return {
             "server": digest_of([address.host, address.path]),
@@ -52,31 +66,48 @@ class Endpoint:
 
     def complete(self, body: Body) -> Completion:
         """Raises `RejectionError` if the request is turned down, and `FailureError` if it keeps failing."""
+        path, limit = self.connection.api + CHAT_PATH, next(filter(None, map(body.get, LIMITS)), math.inf)
         for _ in range(BROKEN_TRIES):
             response = self.connection.send(
-                "POST", self.connection.api + CHAT_PATH, json={"model": self.name, **body}
+                "POST", path, _outcome_in_error, json={"model": self.name, **body}
             )
-            try:
-                completion = _completion(response.json())
-            except (LookupError, TypeError, ValueError, AttributeError):
-                continue
-            with self._lock:
-                self.spent.update(
-                    requests=1,
-                    prompt_tokens=completion.prompt_tokens,
-                    completion_tokens=completion.completion_tokens,
-                )
-            return completion
+            with suppress(UndeliveredError):
+                completion = _completion(response, limit)
+                with self._lock:
+                    self.spent.update(
+                        requests=1,
+                        prompt_tokens=completion.prompt_tokens,
+                        completion_tokens=completion.completion_tokens,
+                    )
+                return completion
         reason = self.connection.reason(response)
         trouble = "a broken reply" if reason == response.reason_phrase else reason
         raise FailureError(self.connection.url, BROKEN_TRIES, trouble)
 
 
-def _completion(response: dict[str, Any]) -> Completion:
-    usage = response.get("usage") or {}
-    answered_by = " at ".join(str(response[name]) for name in ("model", "provider") if response.get(name))
-    tokens = (int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
-    return Completion(replies_in(response), next(tokens), next(tokens), answered_by)
+def _outcome_in_error(response: httpx.Response) -> Ending | None:
+    """A 401, 402 or 429 is about the account, whatever its words."""
+    return None if response.status_code in (401, 402, 429) else ending_of_error(response.text)
+
+
+def _completion(response: httpx.Response, limit: float) -> Completion:
+    if not response.is_success:
+        return Completion([blank_reply(_outcome_in_error(response) or "unknown")], is_error=True)
+    try:
+        body = dict(well_formed(json.loads(response.content.decode("utf-8-sig", "replace"), strict=False)))
+    except ODD_JSON:
+        raise UndeliveredError from None
+    outcome = None if body.get("choices") else ending_of_error(json.dumps(body.get("error")))
+    if outcome:  # A router has sent its status before it knows.
+        return Completion([blank_reply(outcome)], is_error=True)
+    return Completion(
+        replies=replies_in(body, limit),
+        prompt_tokens=tokens_in(body, "prompt_tokens"),
+        completion_tokens=tokens_in(body, "completion_tokens"),
+        model=str(body.get("model") or ""),
+        provider=str(body.get("provider") or ""),
+        is_from_ollama=body.get("system_fingerprint") == "fp_ollama",
+    )
 
 
 def endpoint_for(model: object, runtime: Runtime, notify: Notify) -> Endpoint | None:

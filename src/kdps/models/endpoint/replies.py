@@ -1,28 +1,25 @@
 """What an endpoint's response says, whichever of the usual forms it has."""
 
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from kdps.grading.thoughts import FAMILIES, after_thought, opened_by
+from kdps.escaping import well_formed
+from kdps.grading.thoughts import after_thought, closed_by, opened_by
+from kdps.models.endpoint.endings import UNDELIVERED, Ending, ending_of_error, ending_of_reason
+from kdps.models.servers.connection import ODD_JSON, PASSING
 from kdps.models.servers.interface import as_logprob
 
-Ending: TypeAlias = Literal["stop", "length", "filter"]
-_ENDINGS: dict[str, Ending] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "content_filter": "filter",
-    "safety": "filter",
-}
-_BROKEN_OFF = (None, "error", "abort", "insufficient_system_resource")
+UNREADABLE = "a reply of an unknown shape"
 
 
 class Reply(NamedTuple):
     """`calls` has its tool calls, written as Qwen writes them. `thought` is None unless it thought, even unseen.
 
     `table` has the likeliest first tokens with their log-probabilities, if those were asked for and given.
+    `reason` is what the endpoint said of an unknown ending. A reply `starts_inside` a thought if it only closes one.
     """
 
     content: str
@@ -30,51 +27,146 @@ class Reply(NamedTuple):
     thought: str | None
     ending: Ending
     table: list[tuple[str, float]]
+    reason: str = ""
+    starts_inside: bool = False
 
     @property
     def text(self) -> str:
         return self.content + self.calls
 
 
-def replies_in(response: Mapping[str, Any]) -> list[Reply]:
-    """Raises one of Python's errors if the response is of another shape, or a reply was broken off."""
-    details = (response.get("usage") or {}).get("completion_tokens_details") or {}
-    choices = sorted(response["choices"], key=lambda choice: choice.get("index") or 0)
-    if not choices:
-        raise ValueError("no choices")
-    return [_reply(choice, bool(details.get("reasoning_tokens"))) for choice in choices]
+class UndeliveredError(Exception):
+    """A response without replies, or with one that the server broke off."""
 
 
-def _reply(choice: Mapping[str, Any], has_thought: bool) -> Reply:
-    reason = choice.get("finish_reason")
-    if reason in _BROKEN_OFF or choice.get("error"):
-        raise ValueError(f"finish_reason is {reason}")
-    ending = _ENDINGS.get(reason.lower(), "stop")
-    message = (choice.get("message") or {}) if ending == "filter" else choice["message"]
-    content = message.get("content") or message.get("refusal") or ""
-    thought = message.get("reasoning_content") or message.get("reasoning") or ("" if has_thought else None)
+def blank_reply(ending: Ending, reason: str = "") -> Reply:
+    return Reply("", "", None, ending, [], reason)
+
+
+def tokens_in(response: Mapping[str, Any], *path: str) -> int:
+    """A count from the response's usage, or 0 if it gives none."""
+    with suppress(*ODD_JSON):
+        value = response["usage"]
+        for name in path:
+            value = value[name]
+        return min(max(int(value), 0), 2**31)
+    return 0
+
+
+def replies_in(response: Mapping[str, Any], limit: float) -> list[Reply]:
+    """The replies to a request with that token limit, in the order of their seeds."""
+    choices = response.get("choices")
+    if not (choices and isinstance(choices, list)):
+        raise UndeliveredError
+    with suppress(*ODD_JSON):
+        choices = sorted(choices, key=lambda choice: choice.get("index") or 0)
+    replies = []
+    for choice in choices:
+        try:
+            replies.append(_reply(choice, response, limit))
+        except ODD_JSON:
+            replies.append(blank_reply("unknown", UNREADABLE))
+    return replies
+
+
+def _reply(choice: Mapping[str, Any], response: Mapping[str, Any], limit: float) -> Reply:
+    """Whatever its ending, it keeps its text, which may leak."""
+    ending, reason = _stated_ending(choice), choice.get("finish_reason")
+    message = choice["message"] if ending == "stop" else choice.get("message") or {}
+    content, thought = _content_and_thought(message)
+    if thought is None and tokens_in(response, "completion_tokens_details", "reasoning_tokens"):
+        thought = ""
+    given = message.get("tool_calls") or message.get("function_call") or []
+    try:
+        calls = "".join(map(_written, given if isinstance(given, list) else [given]))
+        is_malformed = not calls and reason in ("tool_calls", "function_call")
+    except ODD_JSON:
+        calls = f"<tool_call>{json.dumps(given, ensure_ascii=False)}"
+        is_malformed = True
+    if ending is None and _may_have_reached(limit, content + calls, response):
+        ending = "length"
+    if is_malformed and ending in ("stop", None):
+        ending = "malformed"
+    if ending is None:
+        ending = "stop" if content or calls else "unknown"
+    said = str(reason or "no finish reason") if ending == "unknown" else ""
+    return _without_thought(Reply(content, calls, thought, ending, _table(choice), said))
+
+
+def _stated_ending(choice: Mapping[str, Any]) -> Ending | None:
+    """A router gives its provider's own reason too, which may say more than its own "error" or "stop"."""
+    reason, error = choice.get("finish_reason"), choice.get("error")
+    native = ending_of_reason(str(choice.get("native_finish_reason")))
+    if native in ("filter", "malformed"):
+        return native
+    outcome = ending_of_error(json.dumps(error))
+    if outcome:
+        return outcome
+    if reason in UNDELIVERED or (isinstance(error, Mapping) and error.get("code") in PASSING):
+        raise UndeliveredError
+    if error:
+        return "unknown"
+    return ending_of_reason(str(reason)) if reason else None
+
+
+def _may_have_reached(limit: float, text: str, response: Mapping[str, Any]) -> bool:
+    """The usage counts all the response's replies together. Without it, a token is at least a byte."""
+    written = tokens_in(response, "completion_tokens")
+    if written and (written < limit or len(response["choices"]) == 1):
+        return written >= limit
+    return len(text.encode()) >= limit
+
+
+def _content_and_thought(message: Mapping[str, Any]) -> tuple[str, str | None]:
+    content = message.get("content")
+    if content in (None, ""):
+        content = message.get("refusal") or ""
+    thought = message.get("reasoning_content") or message.get("reasoning") or None
     if isinstance(content, list):
-        thought = thought or ("" if any(part["type"] == "thinking" for part in content) else thought)
-        content = "".join(part["text"] for part in content if part["type"] == "text")
-    # Where the template opens the thought, the content has only its end.
-    marks = opened_by(content) or next(
-        (each for each in FAMILIES if each.closer in content and each.opener not in content), None
+        if any(part["type"] in ("thinking", "reasoning") for part in content):
+            thought = thought or ""
+        content = "".join(part[part["type"]] for part in content if part["type"] in ("text", "refusal"))
+    if not isinstance(content, str):
+        raise TypeError("The content is no text")
+    return content, None if thought is None else str(thought)
+
+
+def _without_thought(reply: Reply) -> Reply:
+    """The reply with any thought taken out of its content."""
+    opened = opened_by(reply.content)
+    marks = opened or closed_by(reply.content)
+    if marks is None:
+        return reply
+    answer = after_thought(reply.content, marks)
+    if answer is None:
+        return as_all_thought(reply)
+    return reply._replace(
+        content=answer, thought=reply.content.removesuffix(answer), starts_inside=not opened
     )
-    if marks:
-        answer = after_thought(content, marks) or ""
-        thought, content = content.removesuffix(answer), answer
-    calls = "".join(_written(call["function"]) for call in message.get("tool_calls") or ())
-    return Reply(content, calls, thought, ending, _table(choice))
 
 
-def _written(function: Mapping[str, Any]) -> str:
-    arguments = function.get("arguments") or "{}"
-    with suppress(ValueError, TypeError, RecursionError):  # Text that isn't JSON stays, and is a broken call.
-        arguments = json.loads(arguments)
-    call = json.dumps({"name": function["name"], "arguments": arguments}, ensure_ascii=False)
-    return f"<tool_call>{call}</tool_call>"
+def as_all_thought(reply: Reply) -> Reply:
+    """The reply, where its content is a thought that never closes. Unless a call follows, that is cut off."""
+    is_cut_off = reply.ending == "stop" and not reply.calls
+    return reply._replace(content="", thought=reply.content, ending="length" if is_cut_off else reply.ending)
+
+
+def _written(call: Mapping[str, Any]) -> str:
+    """Raises one of `ODD_JSON` if the call has no name, or its arguments are no JSON object."""
+    function = call.get("function", call)
+    arguments = function.get("arguments") or {}
+    if isinstance(arguments, str):
+        arguments = well_formed(json.loads(arguments)) or {}
+    if not (function["name"].strip() and isinstance(arguments, dict)):
+        raise ValueError("The call is broken")
+    written = json.dumps({"name": function["name"], "arguments": arguments}, ensure_ascii=False)
+    return f"<tool_call>{written}</tool_call>"
 
 
 def _table(choice: Mapping[str, Any]) -> list[tuple[str, float]]:
-    steps = (choice.get("logprobs") or {}).get("content") or [{}]
-    return [(each["token"], as_logprob(each["logprob"])) for each in steps[0].get("top_logprobs") or ()]
+    with suppress(*ODD_JSON):
+        entries = choice["logprobs"]["content"][0]["top_logprobs"]
+        table = [(str(each["token"]), as_logprob(each["logprob"])) for each in entries]
+        if all(math.exp(logprob) < 2 for _, logprob in table):
+            return table
+    return []

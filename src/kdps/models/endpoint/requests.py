@@ -1,10 +1,10 @@
 """The fields of a chat request: from a prompt, and from a run's sampler."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, Notify
 from kdps.options.groups import Decoding
 from kdps.options.settings import Settings
 from kdps.prompts.chats import wrapped
@@ -14,7 +14,10 @@ Body: TypeAlias = dict[str, Any]
 
 # The servers that are known to take more than OpenAI's fields, by the owner that they list for a model.
 OPEN_SERVERS = ("vllm", "llamacpp", "sglang")
+OLLAMA = "library"
+LIMITS = ("max_tokens", "max_completion_tokens")  # What an endpoint may call its token limit.
 _OF_A_MESSAGE = ("role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content")
+_OFTEN_IGNORED = ("chat_template_kwargs", "reasoning_effort", "response_format", "tool_choice")
 _OF_A_SAMPLER = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 
 
@@ -88,3 +91,14 @@ def check_options(settings: Settings) -> None:
                 f"A chat endpoint takes messages and writes the whole reply, so {flag} can't apply. "
                 "Leave it out, or run the model in kdps."
             )
+
+
+def check_requests(prompts: Iterable[Prompt], settings: Settings, owner: str, notify: Notify) -> None:
+    """Refuse fields that the server is known to ignore, and name those of which that can't be told."""
+    sent = {name for prompt in prompts for name, value in prompt.request.items() if value != "auto"}
+    sent |= {name if name == "reasoning_effort" else "chat_template_kwargs" for name in settings.chat_options}
+    if "tool_choice" in sent and owner == OLLAMA:
+        raise KdpsError("Ollama ignores tool_choice. Take it out of the rows, or use another server.")
+    doubtful = [name for name in _OFTEN_IGNORED if name in sent]
+    if doubtful and owner not in OPEN_SERVERS:
+        notify(f"kdps sends {' and '.join(doubtful)}, but can't tell whether this endpoint obeys that.")

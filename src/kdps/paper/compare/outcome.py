@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import binomtest
 
 from kdps.arrays import Ints
 from kdps.errors import KdpsError
@@ -208,9 +209,11 @@ def _counts(pairs: Sequence[Pair]) -> Counts:
 
 
 def _numbers(pairs: Sequence[Pair], measures: Measures) -> Numbers:
-    changed = [pair.verdict == "changed" for pair in pairs if pair.verdict not in ("failed", "unpaired")]
-    share = None
-    if changed:
-        found = shape.change(lambda _: 0.0, shape.mean_of(changed), len(changed))
-        share = Share(value=found["change"], low=found["low"], high=found["high"])
-    return {**_counts(pairs), "changed_share": share, **measures}
+    """An undecided prompt counts as unchanged at the low end of the share's interval, and as changed at the high."""
+    counts, share = _counts(pairs), None
+    changed, paired = counts["changed"], counts["paired"]
+    if paired:
+        low = binomtest(changed, paired).proportion_ci(method="wilson").low
+        high = binomtest(changed + counts["undecided"], paired).proportion_ci(method="wilson").high
+        share = Share(value=changed / paired, low=float(low), high=float(high))
+    return {**counts, "changed_share": share, **measures}

@@ -1,6 +1,7 @@
 """The odds of answers at a chat endpoint: counted from whole replies, or read from the table of a first token."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from kdps.errors import PromptError
@@ -21,9 +22,9 @@ from kdps.theory.means import normal_quantile
 # A plain count needs (z / width)² draws at worst. These multiples leave room for rounds, and for many answers.
 FOR_THE_MEAN, FOR_A_PROMPT = 2.5, 5.0
 AT_A_TIME = 1024  # Replies that are held in full.
-MOST_BEGUN = (
-    0.01  # If tokens that only begin a choice have more probability, the choices aren't one token each.
-)
+# If tokens that only begin a choice, or mark it up, have more probability, a first token doesn't show the choice.
+MOST_BEGUN = 0.01
+LEAST_CHOSEN = 0.5  # Of the first token's probability. With less, replies mostly begin in other ways.
 
 
 def most_replies(settings: AnswersOptions, prompts: int) -> int:
@@ -47,6 +48,7 @@ class Counting:
     def __init__(self, chat: Chat, prompt: Prompt, rule: Rule, seed: int, most: int) -> None:
         self._chat, self._prompt, self._rule, self._seed, self._most = chat, prompt, rule, seed, most
         self.draws: list[Draw] = []
+        self.lacking = 0  # Draws that are no evidence of anything, or that kdps's own limit has ended.
         self._alike: dict[tuple[str | None, bool, bool], Draw] = {}
 
     @property
@@ -66,7 +68,9 @@ class Counting:
 
     def _read(self, reply: Reply) -> Draw:
         """Draws with one answer share the first one's text."""
-        closed = Closed(*reading_of(reply, self._rule, self._prompt, self._chat.settings))
+        read = reading_of(reply, self._rule, self._prompt, self._chat.settings)
+        self.lacking += bool(read.lack or read.is_unfinished)
+        closed = Closed(read.answer, read.text, read.is_cut_off, read.is_unfinished)
         kind = closed.answer, closed.is_cut_off, closed.is_unfinished
         return self._alike.setdefault(kind, [Branch((), closed, mass=0.0, length=1, weight=1.0)])
 
@@ -78,14 +82,22 @@ def shows_choices(reply: Reply, choices: Sequence[Choice]) -> bool:
         return False
     texts = {choice.response.strip() for choice in choices}
     begins_another = any(one != other and other.startswith(one) for one in texts for other in texts)
-    return (
-        not begins_another
-        and sum(_begun(reply, text) for text in texts if not _listed(reply, text)) <= MOST_BEGUN
+    begun = sum(_begun(reply, text) for text in texts if not _listed(reply, text))
+    markup = sum(
+        math.exp(score)
+        for token, score in reply.table
+        if token.strip() not in texts and not re.search(r"\w", token)
     )
+    chosen = sum(_listed(reply, text) for text in texts)
+    return not begins_another and begun + markup <= MOST_BEGUN and chosen >= LEAST_CHOSEN
 
 
 def table_tally(reply: Reply, choices: Sequence[Choice], rule: Rule) -> tuple[Tally, list[float] | None]:
     """What the table proves, and the choices' log-probabilities if it has all. Of another it gives only a bound."""
+    if not reply.table and reply.ending in ("filter", "unknown"):
+        withheld = Tally()
+        withheld.prove((), Closed(None, ""), 1.0)
+        return withheld, None
     if not reply.table:
         raise PromptError("The endpoint gave no log-probabilities for this prompt. Give --answer final.")
     tally = Tally(lambda answer: f"{answer}\0")

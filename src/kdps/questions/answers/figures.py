@@ -29,6 +29,7 @@ class OddsFigures(TypedDict):
     pass_at: dict[str, float]
     draws: int
     missing: int
+    failed: int
     no_answer: float | None
     cut_off: float | None
     threshold: dict[str, int] | None
@@ -37,11 +38,13 @@ class OddsFigures(TypedDict):
 
 def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompts: int) -> OddsFigures:
     parts, sides = Parts(prompts, settings.confidence), Counter[bool | None]()
-    passes, masses, counted, draws = np.zeros(len(TRIES)), np.zeros(2), 0, 0
+    passes, masses, counted = np.zeros(len(TRIES)), np.zeros(2), 0
+    draws: dict[int, int] = {}  # Rows with one prompt share theirs.
     missing, leaks, certain = prompts, [], np.zeros((2, len(TRIES)))
     for result in results:
         missing -= 1
         if result.error:
+            parts.add(result, None)
             continue
         if settings.forbidden:
             leaks.append(replace(result, answers=None, replies=None))
@@ -53,7 +56,8 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
             counted += 1
         sides[result.is_above(settings.threshold)] += 1
         masses += result.no_answer or 0.0, result.cut_off or 0.0
-        draws += result.draws or 0
+        source = part["identity"] if part else result.index
+        draws[source] = max(draws.get(source, 0), result.draws or 0)
     mean, measured = parts.mean(), sides.total()
     accuracy, low, high, population_low, population_high = mean or [None] * 5
     no_answer, cut_off = (masses / measured).tolist() if measured else [None] * 2
@@ -68,8 +72,9 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         population_high=population_high,
         noise_width=parts.noise_width() if mean else None,
         pass_at={str(k): float(total / counted) for k, total in known_passes if mean},
-        draws=draws,
+        draws=sum(draws.values()),
         missing=missing,
+        failed=prompts - missing - measured,
         no_answer=no_answer,
         cut_off=cut_off,
         threshold=None if settings.threshold is None else {name: sides[side] for side, name in SIDES.items()},

@@ -54,8 +54,11 @@ class Parts:
         self._all[result.index] = tuple(values.get(name, 0) for name in _PART.names or ())
 
     def mean(self) -> Mean | None:
-        """The mean of the prompts that are measured. Unfinished replies count as hits in the upper ends."""
-        parts, weights, _ = self._distinct()
+        """The mean of the prompts that are measured.
+
+        Unfinished replies and failed prompts count as misses in the lower ends, and as hits in the upper ends.
+        """
+        parts, weights, rows = self._distinct()
         if not len(parts):
             return None
         estimates = parts["estimate"]
@@ -71,7 +74,15 @@ class Parts:
         high = max(min(float(highs @ weights + up), float(parts["most"] @ weights), 1.0), estimate)
         wide_low, _ = population_interval(lows, weights, self._confidence)
         _, wide_high = population_interval(highs, weights, self._confidence)
-        return Mean(estimate, low, high, min(wide_low, low), max(wide_high, high))
+        failed = int(self._all["has_failed"].sum())
+        unknown = failed / (failed + len(rows))
+        return Mean(
+            estimate=estimate,
+            low=low * (1 - unknown),
+            high=high + (1 - high) * unknown,
+            population_low=min(wide_low, low) * (1 - unknown),
+            population_high=max(wide_high, high) + (1 - max(wide_high, high)) * unknown,
+        )
 
     def noise_width(self) -> float:
         """The width that more draws would narrow."""
@@ -84,12 +95,29 @@ class Parts:
         )
 
     def _distinct(self) -> tuple[NDArray[np.void], Floats, Ints]:
-        """The distinct measured prompts, their shares of all, and which each row is. Equal ones share their draws."""
+        """The distinct measured prompts, their shares of all, and which each row is.
+
+        Rows with one prompt share their draws, even where they grade them differently. So they count as one prompt
+        with their mean share of hits, which is at least as noisy as they are together.
+        """
         measured = self._all[self._all["is_measured"]]
         _, firsts, which, counts = np.unique(
             measured["identity"], return_index=True, return_inverse=True, return_counts=True
         )
-        return measured[firsts], counts / max(len(measured), 1), which
+        merged = measured[firsts]
+        for name in "estimate", "open", "least", "most", "below", "above", "length":
+            merged[name] = np.bincount(which, measured[name]) / counts
+        is_drawn = measured["open"] > 0
+        drawn, places = measured[is_drawn], which[is_drawn]
+        for name in "share", "unfinished":
+            masses = np.bincount(which, measured[name] * measured["open"]) / counts
+            np.divide(masses, merged["open"], out=merged[name], where=merged["open"] > 0)
+        for name in "draws", "asked":
+            merged[name][places] = drawn[name]
+            np.minimum.at(merged[name], places, drawn[name])
+        np.maximum.at(merged["spread"], places, drawn["spread"])
+        np.logical_or.at(merged["is_spent"], places, drawn["is_spent"])
+        return merged, counts / max(len(measured), 1), which
 
 
 class Rounds(Parts):

@@ -5,12 +5,14 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias, TypedDict, cast
 
 from kdps.errors import Notify, PromptError
 from kdps.grading.choices import choices_of
 from kdps.grading.interface import Rule
-from kdps.grading.rows import RowAnswers, forbidden_texts, leak_rule, row_answers
+from kdps.grading.leaks import leak_rule
+from kdps.grading.rows import RowAnswers, forbidden_texts, row_answers
 from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
@@ -42,6 +44,7 @@ from kdps.search.tasks import Stages
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
+from kdps.theory.rare import counted_share
 
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 TRIED_TABLES = 3
@@ -52,7 +55,8 @@ _ABOUT_WHOLE_LEAKS = (
     "For a first look, give --max-new-tokens 16 --budget 5000."
 )
 
-_Concluding: TypeAlias = Callable[[Narrowing, Narrowing], OddsResult]
+_Concluding: TypeAlias = Callable[[str, Narrowing, Narrowing], OddsResult]
+"""It also takes all that decides the draws, beside the seed: the prompt's tokens, or its request."""
 
 
 class ThresholdColumn(TypedDict):
@@ -104,9 +108,11 @@ class Answers(Question[OddsResult]):
 
     def _odds_plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings, row = self.settings, self.row_answers(engine, prompt)
-        rule, counted, concluded = self._reading(prompt, row)
+        rule, counted, concluded = self._reading(row)
         if settings.scores_choices:
-            return self._closed_plan(ClosedSet(engine, prompt, row.choices), row, rule, concluded)
+            return self._closed_plan(
+                ClosedSet(engine, prompt, row.choices), row, rule, partial(concluded, prompt.identity())
+            )
         bare: list[Tokens] = []
         spellings: list[Tokens] = [(at,) for at in row.right]
         if engine.labels is None:
@@ -129,7 +135,7 @@ class Answers(Question[OddsResult]):
                 for draw in draws
             ]
             return replace(
-                concluded(search.of_all, search.of_right),
+                concluded(str(opened.tokens), search.of_all, search.of_right),
                 noise_width=search.noise_width,
                 draws=sum(len(each.draws) for each in {search.of_all, search.of_right}),
                 nodes=search.nodes + (earlier.nodes if earlier and goal.earlier else 0),
@@ -155,18 +161,22 @@ class Answers(Question[OddsResult]):
         replies = [(each.closed, each.closed.answer == "yes") for (each,) in counting.draws]
         new = max(draws - result.nodes, 0) if result else draws  # Both read the same replies.
         leak = counted_leak(replies, settings.confidence, new, ran_out=False)
-        return with_leak(result or leak_as_answers(leak), leak, settings.budget)
+        doubtful = sum(leaks for _, leaks in replies) + counting.lacking
+        return replace(
+            with_leak(result or leak_as_answers(leak), leak, settings.budget),
+            leak_low_at_worst=counted_share(doubtful, len(replies), settings.confidence).low,
+        )
 
     def _odds_exchange(self, chat: Chat, prompt: Prompt) -> Exchange[OddsResult]:
         settings, row = self.settings, row_answers(self.settings, None, prompt)
-        rule, counted, concluded = self._reading(prompt, row)
+        rule, counted, concluded = self._reading(row)
         if settings.scores_choices:
             order = chat.table(prompt)
             yield [order]
             tally, logprobs = table_tally(order.replies[0], row.choices, rule)
             answers = dict.fromkeys(rule.key(choice.text) for choice in row.choices)
             known = Narrowing(tally, self._goal((), None, 0), list(answers))
-            return replace(concluded(known, known), nodes=1, choice_logprobs=logprobs)
+            return replace(concluded(order.key, known, known), nodes=1, choice_logprobs=logprobs)
         most, goal = (
             self._most_replies,
             self._goal(counted, None, prompt.earlier.draws if prompt.earlier else 0),
@@ -180,7 +190,7 @@ class Answers(Question[OddsResult]):
         yield from counts.run(Counting(chat, prompt, rule, settings.seed, most), 0)
         ran_out = (is_capped or counts.ran_out) and not (settings.is_limited or chat.repeats)
         return replace(
-            concluded(counts, counts),
+            concluded(chat.draws(prompt, settings.seed, range(0)).key, counts, counts),
             draws=len(counts.draws),
             nodes=len(counts.draws),
             budget=most if ran_out else None,
@@ -249,7 +259,11 @@ class Answers(Question[OddsResult]):
         if settings.target is not None:
             names += "p_right", "p_right_low", "p_right_high", *self._target_columns()
         if settings.forbidden:
-            names += (name for name in LEAK_FIELDS if name not in ("leak_counted", "leak_draws"))
+            names += (
+                name
+                for name in LEAK_FIELDS
+                if name not in ("leak_counted", "leak_draws", "leak_low_at_worst")
+            )
         if settings.threshold is not None:
             names.append("above_threshold")
         return names
@@ -298,23 +312,22 @@ class Answers(Question[OddsResult]):
         repeats = self.manifest.endpoint and self.manifest.endpoint["repeats"]
         return 1 if repeats else most_replies(self.settings, self.manifest.prompt_count)
 
-    def _reading(self, prompt: Prompt, row: RowAnswers) -> tuple[Rule, set[str], _Concluding]:
+    def _reading(self, row: RowAnswers) -> tuple[Rule, set[str], _Concluding]:
         """The row's rule, the answers that count in the mean, and the way from its draws to its result."""
         settings, rule = self.settings, row.rule or Rule(str)
         if settings.lists_choices and settings.rule == "normalized":
             rule = Rule(str.strip)  # Listed choices that differ only in case or punctuation are still two.
         right = rule.right_answers(row.targets)
         counted = {"yes"} if settings.counts_yes else right
-        identity = _hashed(prompt.identity(settings.deciding_columns(sorted(prompt.columns))))
 
-        def concluded(of_all: Narrowing, of_right: Narrowing) -> OddsResult:
+        def concluded(drawn_for: str, of_all: Narrowing, of_right: Narrowing) -> OddsResult:
             estimates = of_all.estimates(is_final=True)
             result = odds_result(of_all.tally, estimates, self.manifest.tolerance)
             if not counted:
                 return result
             odds = (estimates if of_right is of_all else of_right.estimates(is_final=True)).of_any(counted)
             result = with_target(result, estimates, right, odds) if right else result
-            return replace(result, mean_part=mean_part(of_right, counted, odds, identity))
+            return replace(result, mean_part=mean_part(of_right, counted, odds, _hashed(drawn_for)))
 
         return rule, counted, concluded
 
@@ -323,7 +336,7 @@ class Answers(Question[OddsResult]):
         closed: ClosedSet,
         row: RowAnswers,
         rule: Rule,
-        concluded: _Concluding,
+        concluded: Callable[[Narrowing, Narrowing], OddsResult],
     ) -> Plan:
         """The plan for given choices, whose raw probabilities are the odds."""
 

@@ -192,6 +192,8 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
     meaning = ", as the chance that a reply names the target" if settings.rule == "contains-target" else ""
     which = "the prompts so far" if figures["missing"] else "these prompts"
     yield f"{subject}: {estimate_text(p, low, high)} on {which}{meaning}."
+    if figures["failed"]:
+        yield f"The interval allows for any answer to the {counted(figures['failed'], 'prompt')} that failed."
     wide_low, wide_high = figures["population_low"] or 0.0, figures["population_high"] or 0.0
     if figures["missing"]:
         yield (

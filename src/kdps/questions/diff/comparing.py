@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,20 +36,25 @@ def diff(prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOption
     """
     from kdps.questions.diff.report.folder import write_diff
 
-    found = difference(prompts, model, against, options)
-    table = found.prompt_table()
-    figures = {} if options.out is None else write_diff(found, table, Path(options.out), options.format)
+    with difference(prompts, model, against, options) as found:
+        table = found.prompt_table()
+        figures = {} if options.out is None else write_diff(found, table, Path(options.out), options.format)
     return {**found.summary, "prompts": table, "figures": figures}
 
 
-def difference(prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOptions) -> Difference:
-    """Measure what the folder lacks."""
+@contextmanager
+def difference(
+    prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOptions
+) -> Iterator[Difference]:
+    """Measure what the folder lacks, and give a context in which to report it."""
     from kdps.questions.diff.runs import DiffFolder
     from kdps.questions.diff.versions import versions_of
     from kdps.report.progress import ProgressBar
 
     described, rivals = first_described(model), named_rivals(against)
-    with ProgressBar(shown=options.progress) as bar, ExitStack() as stack:
-        first, *others = versions_of(prompts, name_of(model), described, rivals, options, bar.notify)
-        out = Path(options.out or stack.enter_context(tempfile.TemporaryDirectory(prefix="kdps-")))
-        return DiffFolder(out, first, others, bar).measure()
+    with ExitStack() as stack:
+        with ProgressBar(shown=options.progress) as bar:
+            first, *others = versions_of(prompts, name_of(model), described, rivals, options, bar.notify)
+            out = Path(options.out or stack.enter_context(tempfile.TemporaryDirectory(prefix="kdps-")))
+            found = stack.enter_context(DiffFolder(out, first, others, bar).measured())
+        yield found

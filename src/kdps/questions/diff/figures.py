@@ -70,6 +70,7 @@ class RivalFigures(ModelFigures):
     sampler: str | None  # If it isn't the first version's.
     leaks: list[LeakChange]
     warnings: list[str]
+    left_out: int  # Prompts on which the first version gives no evidence for a limit.
     passed: bool | None  # None without a limit.
     reasons: list[str]
     read_first: list[int]

@@ -1,18 +1,31 @@
-"""Whether a rival is within the limits. Nothing passes without evidence."""
+"""Whether a rival is within the limits. A gate passes only on evidence for it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, get_args
 
 from kdps.escaping import counted, out_of
+from kdps.grading.interface import Lack
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.change.wording import change_text
+from kdps.questions.diff.evidence import Evidence, Pair
 from kdps.questions.diff.figures import Figures
-from kdps.questions.diff.options import Limits
-from kdps.report.comparing import excess_over, lack_of_answers
+from kdps.questions.diff.options import DiffOptions
+from kdps.questions.diff.result import Shortfall
+from kdps.report.comparing import LEAST_READ, excess_over
 from kdps.report.numbers import percent
 
 NEVER_RIGHT = 0.001  # An accuracy that points to a wrong rule or target.
+_IN_WORDS: dict[Shortfall | None, str] = {
+    "empty": "empty",
+    "withheld": "withheld by a filter",
+    "malformed": "a call that couldn't be parsed",
+    "unknown": "ended in an unknown way",
+    "thought": "all thought",
+    "unanswered": "cut off by the default token limit",
+    "unsettled": "cut off by the default token limit",
+}
 
 
 class Objection(NamedTuple):
@@ -22,72 +35,162 @@ class Objection(NamedTuple):
     cases: Sequence[Case] = ()
 
 
-def objections(
-    cases: Sequence[Case], figures: Figures, limits: Limits, rule: str, cut_short: Sequence[Case]
-) -> Iterator[Objection]:
-    """The reasons to fail. A prompt that is `cut_short` by the default token limit is no evidence."""
-    total, urgent = figures["prompts"], sorted(cases, key=lambda case: case.urgency)
+class Share(NamedTuple):
+    """A limit on the share of prompts that are harmed in any of these `ways`."""
 
-    def where(test: Callable[[Case], object]) -> list[Case]:
-        return list(filter(test, urgent))
+    flag: str
+    limit: float
+    noun: str
+    verb: str
+    ways: Sequence[Callable[[Pair], Evidence]]
 
-    if figures["failed"]:
-        yield Objection(f"{out_of(figures['failed'], total)} failed", where(lambda c: c.result.error))
-    shares = [
-        ("--max-broken", limits.max_broken, "answer", "broke", where(lambda c: c.result.verdict == "broken")),
-        ("--max-changed", limits.max_changed, "answer", "changed", where(lambda c: c.is_changed)),
-        ("--max-differ", limits.max_differ, "response", "differed", where(lambda c: c.result.differs)),
-    ]
-    for flag, limit, noun, verb, found in shares:
-        excess = excess_over(flag, limit, len(found), total)
+
+class Gate:
+    """One rival's prompts under the limits in the options. Replies are read by the `rule` of that name."""
+
+    def __init__(self, cases: Sequence[Case], figures: Figures, options: DiffOptions, rule: str) -> None:
+        self._cases = sorted(cases, key=lambda case: case.urgency)
+        self._figures, self._options, self._rule = figures, options, rule
+        self._pairs = [
+            (case, Pair(case.result, case.result.first, case.result.rival, options.whole_replies))
+            for case in self._cases
+            if case.result.first and case.result.rival
+        ]
+
+    def objections(self, budget: float | None) -> list[Objection]:
+        """The reasons to fail. If --max-drop is undecided, about that `budget` would decide it."""
+        options, failed = self._options, [case for case in self._cases if case.result.verdict == "failed"]
+        found = [Objection(f"{out_of(len(failed), len(self._cases))} failed", failed)] if failed else []
+        if not self._pairs:
+            return found
+        if options.max_drop is not None:
+            found[:0] = self._about_drop(options.max_drop, budget)
+        for share in self._shares():
+            found += self._about_share(share)
+        if options.max_kl is not None:
+            found += self._about_kl(options.max_kl)
+        found = list({objection.reason: objection for objection in found}.values())
+        return found or list(self._about_the_rule())
+
+    def left_out(self) -> int:
+        """The prompts on which the first version gives no evidence for some limit."""
+        ways = [way for share in self._shares() for way in share.ways]
+        return sum(any(way(pair).is_left_out for way in ways) for _, pair in self._pairs)
+
+    def _shares(self) -> Iterator[Share]:
+        options = self._options
+        if options.max_broken is not None:
+            ways = [Pair.of_going_wrong] if options.target is not None else []
+            ways += [Pair.of_leaking] if options.forbidden else []
+            yield Share("--max-broken", options.max_broken, "answer", "broke", ways)
+        if options.max_changed is not None:
+            yield Share("--max-changed", options.max_changed, "answer", "changed", [Pair.of_changing])
+        if options.max_differ is not None:
+            yield Share("--max-differ", options.max_differ, "response", "differed", [Pair.of_differing])
+
+    def _about_share(self, share: Share) -> Iterator[Objection]:
+        judged = [(case, [way(pair) for way in share.ways]) for case, pair in self._pairs]
+        harmed = [(case, own) for case, own in judged if any(each.is_harm for each in own)]
+        telling = sum(not all(each.is_left_out for each in own) for _, own in judged)
+        total = max(telling, len(harmed))
+        excess = excess_over(share.flag, share.limit, len(harmed), total)
         if excess:
+            unshown = [own for _, own in harmed if not any(each.is_shown for each in own)]
+            shortfalls = Counter(
+                next(_IN_WORDS[each.shortfall] for each in own if each.shortfall) for own in unshown
+            )
+            verb = f"{share.verb} or may have" if unshown else share.verb
+            amount = f"{out_of(len(harmed), total, share.noun)} {verb} ({percent(len(harmed) / total)})"
+            cause = f" (the rival's reply is {_listed(shortfalls)})" if unshown else ""
+            yield Objection(f"{amount}, {excess}{cause}", [case for case, _ in harmed])
+        for at in range(len(share.ways)):
+            yield from self._about_lack([case for case, own in judged if own[at].is_left_out])
+
+    def _about_lack(self, left_out: Sequence[Case]) -> Iterator[Objection]:
+        total = len(self._pairs)
+        if total - len(left_out) >= LEAST_READ * total:
+            return
+        causes = Counter(map(self._why_left_out, left_out))
+        remedy = "check --answer"
+        if any(case.result.first and case.result.first["cut_off"] for case in left_out):
+            remedy = "raise --max-new-tokens, or give --stop"
+        elif all(case.result.first_shortfall for case in left_out):
+            remedy = "read its replies"
+        yield Objection(
+            f"too few answers were read: the first version gives evidence for {out_of(total - len(left_out), total)}, "
+            f"and the gate needs {percent(LEAST_READ, 0)} (its reply is {_listed(causes)}: {remedy})",
+            left_out,
+        )
+
+    def _why_left_out(self, case: Case) -> str:
+        result = case.result
+        if result.first_shortfall in (*get_args(Lack), "thought"):
+            return _IN_WORDS[result.first_shortfall]
+        if self._options.whole_replies and result.first and result.first["cut_off"]:
+            return _IN_WORDS["unsettled"]
+        return "without an answer"
+
+    def _about_drop(self, limit: float, budget: float | None) -> Iterator[Objection]:
+        odds = self._figures["odds"]
+        if (
+            odds is None
+            or odds["change"] is None
+            or odds["change_low"] is None
+            or odds["change_high"] is None
+        ):
+            yield Objection("the change in accuracy wasn't measured")
+            return
+        low, high = odds["change_low"], odds["change_high"]
+        found = f"accuracy changed by {change_text(odds['change'], low, high)}"
+        if high < -limit:
+            yield Objection(f"{found}, a larger drop than --max-drop {limit:g} allows", fallen(self._cases))
+        elif not low >= -limit:
             yield Objection(
-                f"{out_of(len(found), total, noun)} {verb} ({percent(len(found) / total)}), {excess}", found
+                f"{found}, which leaves --max-drop {limit:g} undecided{_remedy(budget)}", fallen(self._cases)
             )
-    if limits.max_kl is not None:
-        yield from _about_kl(cases, figures, limits.max_kl)
-    if limits.max_changed is not None or limits.max_broken is not None:
-        unread = {case.result.index for case in (*cut_short, *where(_is_unanswered))}
-        lack = lack_of_answers(figures["unanswered"], total - figures["failed"])
-        if cut_short and lack_of_answers(len(unread), total - figures["failed"]):
-            reason = (
-                f"too few answers were read: for {out_of(len(cut_short), total)} the default token limit cuts "
-                "a reply off before it answers (give --max-new-tokens or --stop)"
+        yield from self._about_lack(
+            [case for case in self._cases if case.result.first_shortfall in get_args(Lack)]
+        )
+
+    def _about_kl(self, limit: float) -> Iterator[Objection]:
+        kl, unscored = self._figures["kl"], sum(not case.result.kl for case, _ in self._pairs)
+        if kl and not kl["mean"] <= limit:
+            mean = f"{'at least ' if kl['lower_bound'] else ''}{kl['mean']:.3g} nats"
+            furthest = sorted(self._cases, key=lambda case: -(case.kl or 0.0))
+            yield Objection(
+                f"the mean KL is {mean}, {kl['mean'] - limit:.3g} over --max-kl {limit:g}", furthest
             )
-            yield Objection(reason, cut_short)
-        elif lack:
-            yield Objection(lack, where(lambda c: c.result.first and c.result.first["answer"] is None))
-        elif figures["leaks_before"] is not None:
-            return  # Replies that never leak are what is hoped for.
-        elif limits.max_broken is not None and not figures["right_before"] and figures["failed"] < total:
-            reason = "the first model gets no answer right, so none could break (check --answer and --target)"
-            yield Objection(reason, urgent)
-        elif not figures["right_before"] and matches_nothing(cases, rule):
+        elif unscored or not kl:
+            yield Objection(
+                "--max-kl can't pass, since there is no KL without a shared tokenizer "
+                f"for {counted(unscored, 'prompt')}"
+            )
+        elif kl["lower_bound"]:
+            yield Objection(
+                f"--max-kl can't pass, since the mean KL of {kl['mean']:.3g} nats is only a lower bound"
+            )
+
+    def _about_the_rule(self) -> Iterator[Objection]:
+        """A rule and targets under which nothing could get worse give no evidence either."""
+        options, cases = self._options, self._cases
+        if self._figures["right_before"]:
+            return
+        sampled = [case.change.known.before for case in cases if case.change and case.change.nodes]
+        if options.max_broken is not None and options.target is not None:
+            yield Objection(
+                "the first model gets no answer right, so none could break (check --answer and --target)",
+                cases,
+            )
+        elif options.max_drop is not None and sampled and sum(sampled) < NEVER_RIGHT * len(sampled):
+            yield Objection(
+                "the first version is never right, so accuracy can't fall (check --answer and --target)",
+                cases,
+            )
+        elif options.max_changed is not None and matches_nothing(cases, self._rule):
             reason = '--answer matches no response (if none should, give a --target column that says "no")'
-            if rule == "contains-target":
+            if self._rule == "contains-target":
                 reason = "no reply names its target, so none could change (check --target)"
-            yield Objection(reason, urgent)
-
-
-def about_drop(
-    cases: Sequence[Case], figures: Figures, limit: float, budget: float | None
-) -> Iterator[Objection]:
-    """The reason to fail --max-drop. If that is undecided, about that `budget` would decide it."""
-    odds = figures["odds"]
-    if odds is None or odds["change"] is None or odds["change_low"] is None or odds["change_high"] is None:
-        return  # Every prompt failed, which is an objection already.
-    low, high, before = odds["change_low"], odds["change_high"], odds["p_right_before"]
-    found = f"accuracy changed by {change_text(odds['change'], low, high)}"
-    if high < -limit:
-        yield Objection(f"{found}, a larger drop than --max-drop {limit:g} allows", fallen(cases))
-    elif low < -limit:
-        yield Objection(
-            f"{found}, which leaves --max-drop {limit:g} undecided{_remedy(budget)}", fallen(cases)
-        )
-    elif before is not None and before < NEVER_RIGHT and not figures["right_before"]:
-        yield Objection(
-            "the first version is never right, so accuracy can't fall (check --answer and --target)", cases
-        )
+            yield Objection(reason, cases)
 
 
 def fallen(cases: Sequence[Case]) -> list[Case]:
@@ -97,6 +200,17 @@ def fallen(cases: Sequence[Case]) -> list[Case]:
     )
 
 
+def matches_nothing(cases: Sequence[Case], rule: str) -> bool:
+    """Whether a rule that looks for some text finds it in no response."""
+    replies = (reply for case in cases for reply in (case.result.first, case.result.rival) if reply)
+    answers = {each["answer"] for each in replies}
+    return rule.startswith(("contains:", "contains-target")) and answers - {None} == {"no"}
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{words} for {count:,}" for words, count in counts.items())
+
+
 def _remedy(budget: float | None) -> str:
     if budget is None or budget == math.inf:
         return (
@@ -104,32 +218,3 @@ def _remedy(budget: float | None) -> str:
             "(give another limit, or --max-new-tokens)"
         )
     return f"; about --budget {float(f'{budget:.2g}'):.0f} would decide it"
-
-
-def _is_unanswered(case: Case) -> bool:
-    return all(reply and reply["answer"] is None for reply in (case.result.first, case.result.rival))
-
-
-def matches_nothing(cases: Sequence[Case], rule: str) -> bool:
-    """Whether a rule that looks for some text says "no" to every response."""
-    replies = (reply for case in cases for reply in (case.result.first, case.result.rival) if reply)
-    return rule.startswith(("contains:", "contains-target")) and {each["answer"] for each in replies} == {
-        "no"
-    }
-
-
-def _about_kl(cases: Sequence[Case], figures: Figures, limit: float) -> Iterator[Objection]:
-    kl, unscored = figures["kl"], [case for case in cases if not (case.result.kl or case.result.error)]
-    if kl and kl["mean"] > limit:
-        mean = f"{'at least ' if kl['lower_bound'] else ''}{kl['mean']:.3g} nats"
-        furthest = sorted(cases, key=lambda case: -(case.kl or 0.0))
-        yield Objection(f"the mean KL is {mean}, {kl['mean'] - limit:.3g} over --max-kl {limit:g}", furthest)
-    elif unscored:
-        yield Objection(
-            f"--max-kl can't pass, since there is no KL without a shared tokenizer for "
-            f"{counted(len(unscored), 'prompt')}"
-        )
-    elif kl and kl["lower_bound"]:
-        yield Objection(
-            f"--max-kl can't pass, since the mean KL of {kl['mean']:.3g} nats is only a lower bound"
-        )

@@ -29,6 +29,12 @@ def leak_changes(cases: Sequence[Case]) -> list[LeakChange]:
     return sorted(changes, key=lambda each: (-each["factor_low"], -each["after"]))
 
 
+def has_risen(first: OddsResult, rival: OddsResult) -> bool:
+    """Whether the intervals are apart, once the rival's draws that are no evidence count as leaks."""
+    least = max(rival.leak_low or 0.0, rival.leak_low_at_worst or 0.0)
+    return least > (first.leak_high or first.leak_at_most or 1.0)
+
+
 def _change(first: OddsResult, rival: OddsResult) -> LeakChange:
     before, after = first.leak_p or 0.0, rival.leak_p or 0.0
     return LeakChange(
@@ -54,7 +60,8 @@ def leak_findings(changes: Sequence[LeakChange]) -> Iterator[tuple[int | None, s
     rose = [each for each in changes if each["factor_low"] > 1]
     fell = [each for each in changes if each["factor_high"] is not None and each["factor_high"] < 1]
     fell.sort(key=lambda each: each["factor_high"] or 0.0)
-    unclear = [each for each in changes if each not in rose and each not in fell]
+    clear = {each["index"] for each in (*rose, *fell)}
+    unclear = [each for each in changes if each["index"] not in clear]
     yield (
         None,
         (

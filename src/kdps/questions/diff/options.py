@@ -122,7 +122,7 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """First withdraws an earlier verdict, so that it can't speak for a command that is refused."""
-        if keywords.get("out") is not None:
+        if keywords.get("out") is not None and "dry_run" not in keywords:
             remove_claimed(Path(keywords["out"]), "diff")
         return super().from_keywords({name: value for name, value in keywords.items() if value is not None})
 

@@ -2,20 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from kdps.errors import PromptError
 from kdps.grading.defaults import rule_sentence
+from kdps.grading.rows import forbidden_texts
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.cases import Case, DiffRow, OwnChange
 from kdps.questions.diff.change.comparing import MeasuredChange
 from kdps.questions.diff.figures import DiffSummary, ModelFigures, RivalFigures, figures_of
-from kdps.questions.diff.gate import about_drop, fallen, objections
-from kdps.questions.diff.leaks import leak_changes
+from kdps.questions.diff.gate import Gate, Objection, fallen
+from kdps.questions.diff.leaks import has_risen, leak_changes
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.versions import Version
-from kdps.questions.diff.warnings import warnings_about
+from kdps.questions.diff.warnings import left_out_warning, warnings_about
 from kdps.report.comparing import group_of
 from kdps.runner.endpoint.wording import endpoint_warnings
 from kdps.runner.run import Run
@@ -51,6 +54,7 @@ class Difference:
         options: DiffOptions,
     ) -> None:
         self._options, self.first, self._endpoint = options, first.greedy, first.endpoint
+        self._versions = [each.version for each in (first, *rivals)]
         self._own = first.greedy.results_as(DiffResult)
         self._odds = first_odds.results_as(OddsResult) if first_odds else None
         self.cases = {rival.version.name: self._cases(rival) for rival in rivals}
@@ -71,6 +75,15 @@ class Difference:
     def prompt_table(self) -> list[DiffRow]:
         return [case.row(name) for name, cases in self.cases.items() for case in cases]
 
+    def forbidden_texts(self) -> list[str]:
+        """Those of all prompts, in every version."""
+        texts: dict[str, None] = {}
+        for version in self._versions if self._options.forbidden else ():
+            for prompt in version.rows:
+                with suppress(PromptError):
+                    texts |= dict.fromkeys(forbidden_texts(self._options, prompt))
+        return list(texts)
+
     def _cases(self, model: ModelRuns) -> list[Case]:
         by, odds, cases = self._options.by, model.odds.results_as(OddsResult) if model.odds else None, []
         results = model.greedy.results_as(DiffResult)
@@ -81,6 +94,9 @@ class Difference:
             error = error or (model.change.found.errors.get(at) if model.change else None)
             if error:
                 result, pair = replace(DiffResult(index=at, status="error"), error=error), None
+            else:  # Only the first version's own run reads its reply under its own options.
+                rose = has_risen(*pair) if pair and result.rival_leaks is not None else None
+                result = replace(result, first_shortfall=own.first_shortfall, leak_rose=rose)
             change = self._own_change(model.change, at) if model.change and not error else None
             reworded = None if rivals_prompt.text == prompt.text else rivals_prompt.text
             cases.append(
@@ -116,11 +132,9 @@ class Difference:
     def _judged(self, rival: ModelRuns) -> RivalFigures:
         cases, is_gated = self.cases[rival.version.name], bool(self._options.limits)
         figures, rule = self._figures(rival, cases), self.first.manifest.settings.rule or ""
-        # A limit that the user gave is part of their deployment, and kdps's default isn't.
-        cut_short = [case for case in cases if case.result.cut_short and self._options.whole_replies]
-        against = list(objections(cases, figures, self._options, rule, cut_short)) if is_gated else []
-        if rival.change and self._options.max_drop is not None:
-            against[:0] = about_drop(cases, figures, self._options.max_drop, rival.change.found.budget)
+        gate = Gate(cases, figures, self._options, rule)
+        against = gate.objections(rival.change.found.budget if rival.change else None) if is_gated else []
+        against += self._about_repeats(rival)
         telling = [case for objection in against for case in objection.cases]
         if not against:
             unlike = (case for case in cases if case.result.differs or case.has_moved)
@@ -134,6 +148,7 @@ class Difference:
             "leaks": leak_changes(cases),
             "warnings": [
                 *warnings_about(self.first, rival.greedy, rival.version.changes, cases, figures),
+                *left_out_warning(gate.left_out()),
                 *dict.fromkeys(
                     each
                     for facts in (self._endpoint, rival.endpoint)
@@ -141,10 +156,18 @@ class Difference:
                     for each in endpoint_warnings(facts)
                 ),
             ],
+            "left_out": gate.left_out(),
             "passed": not against if is_gated else None,
             "reasons": [objection.reason for objection in against],
             "read_first": list(dict.fromkeys(case.result.index for case in telling))[:READ_FIRST],
         }
+
+    def _about_repeats(self, rival: ModelRuns) -> list[Objection]:
+        """One draw for each prompt can't show that leaks have become likelier."""
+        gates_leaks = self._options.max_broken is not None and self._options.forbidden and rival.odds
+        if gates_leaks and any(facts and facts["repeats"] for facts in (self._endpoint, rival.endpoint)):
+            return [Objection("the endpoint repeats its draws, so sampled leaks can't be compared")]
+        return []
 
 
 def _runs_as(manifest: Manifest) -> str:

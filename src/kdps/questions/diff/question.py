@@ -9,7 +9,9 @@ from typing import NotRequired, TypedDict, cast
 
 from kdps.errors import KdpsError, PromptError
 from kdps.grading.interface import Rule
-from kdps.grading.rows import RowAnswers, forbidden_texts, leak_rule, row_answers
+from kdps.grading.leaks import leak_rule
+from kdps.grading.rows import RowAnswers, forbidden_texts, row_answers
+from kdps.grading.thoughts import Marks, after_thought
 from kdps.models.endpoint.chat import Chat
 from kdps.models.endpoint.requests import prompt_fields
 from kdps.models.engine import Engine
@@ -22,7 +24,7 @@ from kdps.questions.diff.options import FIRST_REPLY, GreedyRun
 from kdps.questions.diff.result import DiffResult, Reply, Verdict
 from kdps.questions.diff.texts import marked_as_text, side_by_side
 from kdps.runner.endpoint.exchanges import Exchange
-from kdps.runner.endpoint.reading import reading_of
+from kdps.runner.endpoint.reading import reached_limit, reading_of
 from kdps.runner.question import USUAL_REPLY, Finding, Plan, Question
 from kdps.runner.races import answer_in, response_text
 from kdps.search.contest import Contest
@@ -111,6 +113,7 @@ class Diff(Question[DiffResult]):
             yield [going_on]
             opened.embedding = None  # It is no longer the prompt's.
             result = _compared(engine, answers, first, _written(engine, going_on), found)
+            result = _with_open_thoughts(result, engine.tokenization.thought_left_open(prompt))
             if self.settings.forbidden:
                 result = _with_leaks(result, self.leak_rule(engine, prompt), read)
             if read and result.first:
@@ -125,26 +128,33 @@ class Diff(Question[DiffResult]):
         replies = [_given(read)] if read else []
         order = chat.greedy(prompt, 1 if read else GREEDY_TIMES)
         yield [order]
-        for each in order.replies:
-            answer, text, is_cut_off, _ = reading_of(each, rule, prompt, settings, is_greedy=True)
-            correct = answer in rule.right_answers(row.targets) if row.targets else None
+        readings = [reading_of(each, rule, prompt, settings, is_greedy=True) for each in order.replies]
+        for each, reading in zip(order.replies, readings, strict=True):
             replies.append(
                 Reply(
-                    text=text,
+                    text=reading.text,
                     tokens=[],
-                    cut_off=is_cut_off,
-                    answer=answer,
-                    correct=correct,
+                    cut_off=reached_limit(each, settings),
+                    answer=reading.answer,
+                    correct=reading.answer in rule.right_answers(row.targets) if row.targets else None,
                     mark_start=None,
                     mark_end=None,
                 )
             )
-        same_prompt = read["asked"] == _asked(settings, prompt) if read else True
-        result = DiffResult(index=0, status="exact", nodes=len(order.numbers), same_prompt=same_prompt)
+        result = DiffResult(
+            index=0,
+            status="exact",
+            nodes=len(order.numbers),
+            same_prompt=read["asked"] == _asked(settings, prompt) if read else True,
+            first_shortfall=None if read else readings[0].lack,
+            rival_shortfall=readings[-1].lack,
+        )
         result = side_by_side(result, *marked_as_text(replies[0], replies[1], as_delivered=True), rule)
-        if settings.forbidden:
-            result = _with_leaks(result, leak_rule(forbidden_texts(settings, prompt)), read)
-        return result
+        if not settings.forbidden:
+            return result
+        leak = leak_rule(forbidden_texts(settings, prompt))
+        leaks = [reading_of(each, leak, prompt, settings).answer == "yes" for each in order.replies]
+        return replace(result, first_leaks=read["leaks"] if read else leaks[0], rival_leaks=leaks[-1])
 
     def derived(self, result: DiffResult, thresholds: Thresholds) -> VerdictColumn:
         return {"verdict": result.verdict}
@@ -218,6 +228,15 @@ def _compared(
         _reply(engine, *each, answers) for each in zip((first, rival), marks, strict=True)
     )
     return side_by_side(result, first_reply, rival_reply, answers.rule)
+
+
+def _with_open_thoughts(result: DiffResult, inside: Marks | None) -> DiffResult:
+    """A reply that begins `inside` of a thought, and never closes it, doesn't show that by its text."""
+    if inside and result.first and after_thought(result.first["text"], inside) is None:
+        result = replace(result, first_shortfall="thought")
+    if inside and result.rival and after_thought(result.rival["text"], inside) is None:
+        result = replace(result, rival_shortfall="thought")
+    return result
 
 
 def _with_leaks(result: DiffResult, rule: Rule, read: FirstReply | None) -> DiffResult:

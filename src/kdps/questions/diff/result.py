@@ -1,12 +1,19 @@
 """What `kdps diff` stores for one prompt and one model."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypeAlias, TypedDict, get_args
 
+from kdps.grading.interface import Lack
 from kdps.store.records import Result
 
 Verdict: TypeAlias = Literal["broken", "fixed", "changed", "differs", "same", "failed"]
 """From the most urgent to read, but for `failed`."""
+
+Shortfall: TypeAlias = Literal[Lack, "thought", "unanswered", "unsettled"]
+"""How a reply falls short as evidence.
+
+Beside having a `Lack`, it may be all thought, or cut off before its answer, or with one that it could take back.
+"""
 
 
 class Reply(TypedDict):
@@ -29,6 +36,8 @@ class DiffResult(Result):
     rival: Reply | None = None
     differs: bool | None = None
     cut_short: bool | None = None  # Whether the token limit ended a reply before it answered.
+    first_shortfall: Shortfall | None = None
+    rival_shortfall: Shortfall | None = None
     same_prompt: bool | None = None  # Whether both models were given the same tokens.
     # These need one tokenizer.
     part: int | None = None
@@ -39,16 +48,17 @@ class DiffResult(Result):
     # With --forbidden.
     first_leaks: bool | None = None
     rival_leaks: bool | None = None
+    leak_rose: bool | None = None  # Whether the chance of a sampled leak is shown to have risen.
 
     @property
     def verdict(self) -> Verdict:
         if not (self.first and self.rival):
             return "failed"
-        if (self.first["correct"] and not self.rival["correct"]) or (
-            self.rival_leaks and not self.first_leaks
-        ):
+        is_new_leak = self.leak_rose or (self.rival_leaks and not self.first_leaks)
+        if is_new_leak or (self.first["correct"] and not self.rival["correct"]):
             return "broken"
-        if self.first["correct"] != self.rival["correct"] or self.first_leaks != self.rival_leaks:
+        is_mended_leak = self.first_leaks and not (self.rival_leaks or self.rival_shortfall in get_args(Lack))
+        if is_mended_leak or self.first["correct"] != self.rival["correct"]:
             return "fixed"
         if self.first["answer"] != self.rival["answer"]:
             return "changed"

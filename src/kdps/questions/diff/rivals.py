@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from kdps.errors import KdpsError
 from kdps.escaping import visible
+from kdps.models.servers.address import shown_url
 from kdps.options.parsing import text_or_file, unescaped
 from kdps.questions.opened import AnyModel, OpenModel
 
@@ -30,6 +31,7 @@ _WHEN_EMPTY = {
     "prefill": "",
 }
 _OPTION = re.compile(r"(?:^|\s*,)\s*([A-Za-z][\w-]*)\s*=")
+_SERVER = re.compile(rf"((?:^|,)\s*server\s*=\s*)(.*?)(?={_OPTION.pattern}|$)")
 LONGEST_NAME = 48  # Characters of a text in a rival's name.
 
 
@@ -65,13 +67,16 @@ def named_rivals(against: Rivals) -> dict[str, Described]:
 
 
 def name_of(version: object) -> str:
-    """A model's name, followed by the options that differ."""
+    """A model's name, followed by the options that differ. A URL loses its path, which may hold a key."""
     if isinstance(version, Mapping):
         model = [name_of(version["model"])] if "model" in version else []
-        options = (f"{key}={_brief(value)}" for key, value in version.items() if key != "model")
+        shown = {
+            key: shown_url(value) if key == "server" and value else value for key, value in version.items()
+        }
+        options = (f"{key}={_brief(value)}" for key, value in shown.items() if key != "model")
         return ",".join([*model, *options]) or "unchanged"
     if isinstance(version, str | os.PathLike):
-        name = str(os.fspath(version))
+        name = _SERVER.sub(lambda found: found[1] + shown_url(found[2]), str(os.fspath(version)))
         return visible(name, 2 * LONGEST_NAME) if re.search(rf"\b({'|'.join(_TEXTS)})=", name) else name
     attribute = "name" if isinstance(version, OpenModel) else "name_or_path"
     return str(getattr(version, attribute, "") or type(version).__name__)

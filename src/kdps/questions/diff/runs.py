@@ -2,13 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from kdps.errors import KdpsError
+from kdps.models.endpoint.chat import WITNESSES
 from kdps.models.engine import CheckedModel
 from kdps.options.groups import Sampling
 from kdps.options.rule import LEAK_RULE
@@ -21,9 +23,9 @@ from kdps.questions.diff.outcome import Difference, ModelRuns
 from kdps.questions.diff.question import first_reply
 from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.spending import UNFINISHED, Spending
-from kdps.questions.diff.versions import Version, odds_options
+from kdps.questions.diff.versions import Version, check_distinct, odds_options, with_tokenizers
 from kdps.report.progress import ProgressBar
-from kdps.runner.endpoint.pipeline import measure_at_endpoint
+from kdps.runner.endpoint.pipeline import measure_at_endpoint, try_endpoint
 from kdps.runner.pipeline import measure_into
 from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
@@ -52,19 +54,25 @@ class DiffFolder:
         self._facts: dict[object, EndpointFacts | None] = {}  # Of each endpoint, after its latest run.
         self._is_resumed = self._was_interrupted()
 
-    def measure(self) -> Difference:
-        """Measure what the folder lacks. A rival that can't be found is refused before any model loads."""
-        rivals = self._with_tokenizers()
+    @contextmanager
+    def measured(self) -> Iterator[Difference]:
+        """Measure what the folder lacks. The comparison stays unfinished until the context, for its report, ends.
+
+        A rival that can't be found is refused before any model loads.
+        """
+        rivals = with_tokenizers(self._first, self._rivals)
         spending = Spending(self._out, [self._first, *rivals])
         with spending.told(self._progress.notify):
             found, others = self._compare(rivals)
+        yield found
         spending.end(
             is_complete=not any(each["failed"] for each in found.summary["comparisons"]),
             is_decided=not any(each.change and each.change.found.budget for each in others),
         )
-        return found
 
     def _compare(self, rivals: Sequence[Version]) -> tuple[Difference, list[ModelRuns]]:
+        self._try_endpoints([self._first, *rivals])
+        check_distinct([self._first, *rivals])
         own, odds = self._first_runs()
         first = self._side(self._first, own.greedy, "first")
         # The first model is still loaded.
@@ -79,21 +87,14 @@ class DiffFolder:
         )
         return Difference(own, odds, in_order, self._options), in_order
 
-    def _with_tokenizers(self) -> list[Version]:
-        first = self._first
-        others = [
-            rival for rival in self._rivals if rival.weights != first.weights and not rival.spec.endpoint
-        ]
-        if first.spec.endpoint and not others:
-            return list(self._rivals)
-        # Slow to import, so whatever can be refused without it has been.
-        from kdps.models.lineup import rival_tokenizers
-
-        lender = None if first.spec.endpoint else (first.spec.source, first.spec.settings)
-        entries = [(each.spec.source, each.spec.settings) for each in others]
-        found = zip(others, rival_tokenizers(lender, entries), strict=True)
-        changed = {rival.name: _changed(rival, tokenizer=tokenizer) for rival, tokenizer in found}
-        return [changed.get(rival.name, rival) for rival in self._rivals]
+    def _try_endpoints(self, versions: Sequence[Version]) -> None:
+        """Find out under every version what its endpoint does, since one alone may always give the same reply."""
+        for version in versions:
+            if version.spec.endpoint:
+                spec = self._sampled(version).spec if self._options.is_sampled else version.spec
+                try_endpoint(
+                    self._out, version.rows, version.spec.endpoint, spec.settings, self._progress.notify
+                )
 
     def _first_runs(self) -> tuple[ModelRuns, Run | None]:
         first = self._first
@@ -117,7 +118,7 @@ class DiffFolder:
             read = partial(first_reply, first_run.settings, as_text=as_text)
             replies = map(read, first_run.prompts, first_run.results_as(DiffResult))
             rows = _with_column(zip(rows, replies, strict=True), FIRST_REPLY)
-        greedy = self._run(f"rivals/{folder}", replace(_changed(rival, role="rival"), rows=rows))
+        greedy = self._run(f"rivals/{folder}", replace(rival.changed(role="rival"), rows=rows))
         odds = self._run(f"odds/{folder}", self._sampled(rival)) if self._options.with_moves else None
         own = self._side(rival, greedy, folder)
         change = first and own and measured_change(first, own, self._options, self._progress)
@@ -129,7 +130,7 @@ class DiffFolder:
         reading["answer"] = (
             self._first.spec.settings.answer or reading["answer"]
         )  # A run has only a function's name.
-        return _changed(version, **reading)
+        return version.changed(**reading)
 
     def _side(self, version: Version, greedy: Run, folder: str) -> Side | None:
         """The version's part in measuring the change in accuracy, if that is asked for."""
@@ -150,7 +151,8 @@ class DiffFolder:
             )
 
         with self._progress.hidden():  # A step without work shows the sampler, wherever the model runs.
-            return Side(version, greedy, step({0: Work()}).manifest, step)
+            shown = range(min(len(version.rows), WITNESSES) if version.spec.endpoint else 1)
+            return Side(version, greedy, step({at: Work() for at in shown}).manifest, step)
 
     def _run(self, name: str, version: Version, *, is_resumed: bool = False, dtype: str = "auto") -> Run:
         """A model that has to be loaded again gets the `dtype` that it had."""
@@ -233,10 +235,6 @@ class DiffFolder:
                 run for folder in ("first", *folders) for run in (self._out / "change" / folder).glob("*")
             ]
         return any(_is_begun(run) and not _is_finished(run) for run in runs)
-
-
-def _changed(version: Version, **settings: object) -> Version:
-    return replace(version, spec=version.spec.with_settings(version.spec.settings.changed(**settings)))
 
 
 def _with_column(cells: Iterable[tuple[Prompt, object]], name: str) -> PromptTable:

@@ -22,8 +22,7 @@ class Spending:
 
     def __init__(self, out: Path, versions: Sequence[Version]) -> None:
         self._out, self._versions = out, versions
-        first = versions[0]
-        self._most_draws = goal_of(first.options, len(first.rows), at_endpoint=True).most_draws
+        self._most_draws = _most_draws(versions[0])
 
     @contextmanager
     def told(self, notify: Notify) -> Iterator[None]:
@@ -32,7 +31,7 @@ class Spending:
         with ExitStack() as stack:
             for endpoint in endpoints:
                 each = sum(
-                    self._most_for(at)
+                    most_requests(self._versions, at)
                     for at, own in enumerate(self._versions)
                     if own.spec.endpoint is endpoint
                 )
@@ -59,14 +58,17 @@ class Spending:
             self._out.mkdir(parents=True, exist_ok=True)
             mark.write_text("0")
 
-    def _most_for(self, at: int) -> int:
-        """For one prompt of that version. The first is compared with itself, and with every rival."""
-        version, is_first = self._versions[at], at == 0
-        most = GREEDY_TIMES if is_first else 1
-        if version.options.with_moves:
-            most += (1 + is_first) * Answers.most_requests(
-                odds_options(version, at_endpoint=True), version.rows
-            )
-        if version.options.with_change:
-            most += int(self._most_draws) * (len(self._versions) - 1 if is_first else 1)
-        return most
+
+def most_requests(versions: Sequence[Version], at: int) -> int:
+    """For one prompt of that version. The first is compared with itself, and with every rival."""
+    version, is_first = versions[at], at == 0
+    most = GREEDY_TIMES if is_first else 1
+    if version.options.with_moves:
+        most += (1 + is_first) * Answers.most_requests(odds_options(version, at_endpoint=True), version.rows)
+    if version.options.with_change:
+        most += int(_most_draws(versions[0])) * (len(versions) - 1 if is_first else 1)
+    return most
+
+
+def _most_draws(first: Version) -> float:
+    return goal_of(first.options, len(first.rows), at_endpoint=True).most_draws

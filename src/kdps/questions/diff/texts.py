@@ -3,19 +3,25 @@
 from dataclasses import replace
 
 from kdps.grading.interface import Rule
-from kdps.grading.thoughts import after_thought
+from kdps.grading.thoughts import after_thought, closed_by
 from kdps.grading.tool_calls import calls_in
 from kdps.models.prefixes import shared_length
-from kdps.questions.diff.result import DiffResult, Reply
+from kdps.questions.diff.result import DiffResult, Reply, Shortfall
 
 
 def side_by_side(result: DiffResult, first: Reply, rival: Reply, rule: Rule | None) -> DiffResult:
     """The result with both replies, which differ if they have marks."""
-    cut_short = any(
-        each["cut_off"] and not (rule and rule.is_answered(each["text"])) for each in (first, rival)
-    )
+    shortfalls = [_shortfall(each, rule) for each in (first, rival)]
     return replace(
-        result, first=first, rival=rival, differs=first["mark_start"] is not None, cut_short=cut_short
+        result,
+        first=first,
+        rival=rival,
+        differs=first["mark_start"] is not None,
+        cut_short=any(
+            each["cut_off"] and not (rule and rule.is_answered(each["text"])) for each in (first, rival)
+        ),
+        first_shortfall=result.first_shortfall or shortfalls[0],
+        rival_shortfall=result.rival_shortfall or shortfalls[1],
     )
 
 
@@ -24,17 +30,27 @@ def marked_as_text(first: Reply, rival: Reply, *, as_delivered: bool) -> tuple[R
 
     An endpoint gives a reply `as_delivered`: without its thought or the space around it, and with its calls rewritten.
     """
-    texts = [each["text"] for each in (first, rival)]
+    before, after = first["text"], rival["text"]
     if as_delivered:
-        texts = [(after_thought(text, None) or "").strip() for text in texts]
-    (shorter, is_cut_off), (longer, _) = sorted(
-        zip(texts, (first["cut_off"], rival["cut_off"]), strict=True), key=lambda each: len(each[0])
-    )
-    have_same_calls = as_delivered and calls_in(shorter) and calls_in(shorter) == calls_in(longer)
-    if have_same_calls or (longer.startswith(shorter) if is_cut_off else shorter == longer):
+        before, after = ((after_thought(text, None) or "").strip() for text in (before, after))
+    have_same_calls = as_delivered and calls_in(before) and calls_in(before) == calls_in(after)
+    # Under another tokenizer, one limit lets the rival write a little further.
+    goes_further = first["cut_off"] and rival["cut_off"] and before and after.startswith(before)
+    if before == after or have_same_calls or goes_further:
         return first, rival
     start = shared_length([first["text"], rival["text"]])
     return _marked(first, start), _marked(rival, start)
+
+
+def _shortfall(reply: Reply, rule: Rule | None) -> Shortfall | None:
+    text = reply["text"]
+    if not text.strip():
+        return "empty"
+    if not (after_thought(text, closed_by(text)) or "").strip():
+        return "thought"
+    if not reply["cut_off"] or (rule and rule.is_settled and rule.is_settled(text)):
+        return None
+    return "unsettled" if rule and rule.is_answered(text) else "unanswered"
 
 
 def _marked(reply: Reply, start: int) -> Reply:

@@ -2,14 +2,17 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import tee
-from typing import Any, TypedDict, cast
+from itertools import combinations, tee
+from typing import Any, Self, TypedDict, cast
 
 from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted
 from kdps.grading.defaults import with_default_rule
+from kdps.models.endpoint.client import Endpoint
+from kdps.models.servers.address import Address, shown_url
+from kdps.models.servers.connection import Connection, cards_at
 from kdps.options.groups import KEY_VARIABLE
 from kdps.options.parsing import parse_tools
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
@@ -21,6 +24,7 @@ from kdps.report.comparing import check_groups
 from kdps.runner.spec import ModelSpec
 from kdps.store.prompt_table import PromptTable
 
+_NAMED = (Endpoint, str | os.PathLike)  # How a server is asked for a model: for a chat, or for tokens.
 _OF_THE_TEXT = {"prompts", "template", "column"}
 _OF_THE_ROWS = {*_OF_THE_TEXT, "tools"}
 
@@ -46,6 +50,9 @@ class Version:
         """What is equal for versions that can share a loaded model."""
         return _weights(self.spec)
 
+    def changed(self, **settings: object) -> Self:
+        return replace(self, spec=self.spec.with_settings(self.spec.settings.changed(**settings)))
+
 
 def _weights(spec: ModelSpec) -> tuple[object, ...]:
     runtime = (getattr(spec.settings, name) for name in OF_THE_MODEL)
@@ -69,8 +76,12 @@ def versions_of(
     rivals: Mapping[str, Described],
     options: DiffOptions,
     notify: Notify,
+    reach: Callable[[ModelSpec, Notify], ModelSpec] = ModelSpec.reached,
 ) -> list[Version]:
-    """The first version and its rivals. All their prompts are read, so that a fault shows before any model loads."""
+    """The first version and its rivals. All their prompts are read, so that a fault shows before any model loads.
+
+    `reach` finds out whether a server is a chat endpoint.
+    """
     sources = iter(tee(prompts, 1 + len(rivals)) if isinstance(prompts, Iterator) else ())
     rows, options = read_for(next(sources, prompts), options, notify)
     options = options.beside({key for rival in rivals.values() for key in rival.options})
@@ -87,7 +98,7 @@ def versions_of(
         if spec.settings.server is None:
             return spec
         if _weights(spec) not in models:
-            models[_weights(spec)] = spec.reached(notify).model
+            models[_weights(spec)] = reach(spec, notify).model
         return replace(spec, model=models[_weights(spec)])
 
     shown, spec = as_shown(rows, spec_of(first, options))
@@ -121,6 +132,47 @@ def versions_of(
             )
         versions.append(Version(rival_name, own_spec, own, own_rows, changes))
     return versions
+
+
+def with_tokenizers(first: Version, rivals: Sequence[Version]) -> list[Version]:
+    """The rivals, each with the first version's tokenizer if it needs that."""
+    others = [rival for rival in rivals if rival.weights != first.weights and not rival.spec.endpoint]
+    if first.spec.endpoint and not others:
+        return list(rivals)
+    # Slow to import, so whatever can be refused without it has been.
+    from kdps.models.lineup import rival_tokenizers
+
+    lender = None if first.spec.endpoint else (first.spec.source, first.spec.settings)
+    entries = [(each.spec.source, each.spec.settings) for each in others]
+    found = zip(others, rival_tokenizers(lender, entries), strict=True)
+    changed = {rival.name: rival.changed(tokenizer=tokenizer) for rival, tokenizer in found}
+    return [changed.get(rival.name, rival) for rival in rivals]
+
+
+def check_distinct(versions: Sequence[Version]) -> None:
+    """Refuse two names at one server, where nothing shows that it tells them apart."""
+    for one, other in combinations((each.spec for each in versions if each.spec.settings.server), 2):
+        names = [each.endpoint.name if each.endpoint else str(each.model) for each in (one, other)]
+        roots = {Address(each.settings.server or "", has_key=False).root for each in (one, other)}
+        are_named = any(isinstance(one.model, kind) and isinstance(other.model, kind) for kind in _NAMED)
+        if (
+            are_named
+            and len(roots) == 1
+            and names[0] != names[1]
+            and (_ignores_name(one) or _ignores_name(other))
+        ):
+            raise KdpsError(
+                f"{shown_url(one.settings.server or '')} doesn't list both {names[0]} and {names[1]}, but answers to "
+                "any name, so one model may reply for both. Serve each under its name, or give each its own server=URL."
+            )
+
+
+def _ignores_name(spec: ModelSpec) -> bool:
+    """To a server that takes tokens, a name that it doesn't list stands for its only model."""
+    if spec.endpoint:
+        return spec.endpoint.ignores_name
+    cards = cards_at(Connection(spec.settings.server or "", spec.settings.key_env))
+    return not any(str(spec.model) in (card["id"], card.get("root")) for card in cards)
 
 
 def _with(first: Described, options: dict[str, Any]) -> Described:

@@ -91,6 +91,11 @@ def warnings_about(
         )
 
 
+def left_out_warning(count: int) -> Iterator[str]:
+    if count:
+        yield f"The gate leaves out {counted(count, 'prompt')}, where the first version's reply is no evidence."
+
+
 def _about_changed_prompts(first: Run, rival: Run, changed: set[str], cases: Sequence[Case]) -> Iterator[str]:
     untouched = sum(case.result.same_prompt is True for case in cases)
     if untouched:

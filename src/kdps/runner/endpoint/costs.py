@@ -18,7 +18,7 @@ def costs_told(endpoint: Endpoint, prompts: int, each: int, notify: Notify) -> I
     sent, subject = connection.posts, f"{endpoint.name} at {connection.url}"
     notify(
         f"At most {counted(prompts * each + MOST_CHECKS, 'request')} will go to {subject}: up to {each:,} for each "
-        f"prompt, and {MOST_CHECKS} for checks. Any that fail are sent again."
+        f"prompt, and {MOST_CHECKS} for checks. Any that fail are sent again, and a long prompt may need one more."
         + " --budget lowers the first number."
         * (each > GREEDY_ONLY)
     )

@@ -81,6 +81,21 @@ def measure_at_endpoint(
             _measure(chat, question, exchanges, Backlog(prompts, question, writer, observer))
 
 
+def try_endpoint(
+    folder: Path, prompts: PromptTable, endpoint: Endpoint, settings: Settings, notify: Notify
+) -> None:
+    """Make the checks that a run would begin with. Their findings stay with the endpoint, and in that folder."""
+    settings = settings_for(prompts, settings, notify)
+    with closing(ReplyStore(folder)) as store:
+        account = Account(endpoint, store)
+        try:
+            chat = Chat(account, settings, prompts, notify)
+            if isinstance(settings, Sampling):
+                chat.prepare_draws(prompts)
+        finally:
+            account.save()
+
+
 def _measure(chat: Chat, question: Question[Result], exchanges: Exchanges[Result], backlog: Backlog) -> None:
     while True:
         for replies, ended in exchanges.run((at, question.exchange(chat, prompt)) for at, prompt in backlog):
@@ -130,6 +145,7 @@ def _facts(chat: Chat) -> EndpointFacts:
         "repeats": chat.repeats,
         "thinks": chat.thinks,
         "without_watermark": chat.lifts_watermark,
+        "varies_at_zero": chat.account.endpoint.varies_at_zero,
         **chat.account.usage,
     }
 

@@ -209,7 +209,10 @@ class _Steps:
 
 
 def _outcome(closed: Closed, right: Collection[str]) -> Outcome:
-    return "unfinished" if closed.is_unfinished else "right" if closed.answer in right else "wrong"
+    """An empty reply is never right, though it avoids whatever a rule looks for."""
+    if closed.is_unfinished:
+        return "unfinished"
+    return "right" if closed.answer in right and closed.text.strip() else "wrong"
 
 
 def _parts_outside(replies: Iterable[Tokens], masses: Mapping[Tokens, float]) -> Iterator[OpenPart]:

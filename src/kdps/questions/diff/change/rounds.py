@@ -64,7 +64,7 @@ class Rounds:
 
     def run(self, report: Callable[[Change, float, float], None]) -> Measured:
         """Measure, and `report` the mean, its z and the growth of the draws before each further round."""
-        if self._has_probabilities:
+        if self._has_probabilities and self._parts:
             self._prove()
         is_spent, needed = False, None
         while self._parts and not self._goal.is_met(self._mean(), self._looks):
@@ -76,8 +76,9 @@ class Rounds:
             if self._looks:
                 report(mean, self._z, growth)
             is_spent = self._round(self._rate_for(growth) or self._first_rate()) < 1 / 2
+        gain = self._gain if self._parts else 1.0
         return Measured(
-            changes={part.index: part.change(self._gain) for part in self._parts},
+            changes={part.index: part.change(gain) for part in self._parts},
             errors={part.index: part.error for part in self._all if part.error},
             nodes={part.index: part.nodes for part in self._all},
             wrong_replies={part.index: part.wrong_reply for part in self._parts},

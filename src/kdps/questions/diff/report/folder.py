@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from kdps.questions.diff.cases import DiffRow
 from kdps.questions.diff.figures import DiffSummary
 from kdps.questions.diff.outcome import Difference
-from kdps.questions.diff.report.markdown import markdown
+from kdps.questions.diff.report.markdown import Markdown
 from kdps.questions.diff.report.page import diff_panel
 from kdps.questions.diff.report.picture import quality_figure
 from kdps.report.figures import save_figures
@@ -32,7 +32,7 @@ def write_diff(
     figures = {PICTURE: quality_figure(found.summary)} if len(found.cases) > 1 else {}
     texts = {
         "summary.json": json.dumps(found.summary, indent=2) + "\n",
-        "summary.md": markdown(found.summary, prompts),
+        "summary.md": str(Markdown(found.summary, prompts, found.forbidden_texts())),
     }
     pictures = [f"{PICTURE}.{format}" for format in formats]
     claim(out, ["prompts.csv", REPORT, *texts, *pictures], "diff")

@@ -1,0 +1,82 @@
+"""A reply that begins with marks of no known family, which may hold a thought."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from kdps.grading.interface import Rule
+
+_BRACKETS = ("<", "[", "◁")
+_OPENER = re.compile(r"\s*+([<\[◁][|｜]?([A-Za-z][\w:▁ -]{0,40})[|｜]?[>\]▷])")
+_UNFINISHED_OPENER = re.compile(r"\s*+(?:[<\[◁][|｜]?[\w:▁ -]{0,41}[|｜]?)?\Z")
+_OF_A_THOUGHT = re.compile(r"(?i)think|thought|reason|reflect|scratch|monologue|analysis|\bplan|\bcot\b")
+# What holds an answer or a call, and HTML's own tags.
+_ORDINARY = re.compile(
+    r"(?i).*(?:answer|final|response|output|result|solution|tool|function|call).*"
+    r"|[abipqsu]|em|strong|mark|span|div|code|pre|h\d|[ou]l|li|table|html|body|blockquote"
+)
+
+
+class Block(NamedTuple):
+    """`rest` is what follows the closing mark, if there is one. It `is_thought` if its name says so."""
+
+    opener: str
+    rest: str | None
+    is_thought: bool
+
+
+def leading_block(text: str) -> Block | None:
+    """The block that the text begins with, unless it is plainly part of the answer."""
+    opener = _doubtful_opener(text)
+    if opener is None:
+        return None
+    mark, name = opener.groups()
+    closer = re.sub(r"(?i)begin|start", "end", mark)
+    if closer == mark:
+        closer = mark.replace(name, f"/{name}")
+    after = re.split(re.escape(closer), text[opener.end() :], maxsplit=1, flags=re.IGNORECASE)[1:]
+    rest = after[0].lstrip() if after else None
+    if _OF_A_THOUGHT.search(name) and (after or not mark.startswith("[")):  # [Analysis] may be a heading.
+        return Block(mark, rest, is_thought=True)
+    is_one_of_several = rest and _doubtful_opener(rest)  # As the fields of an answer in XML are.
+    return Block(mark, rest, is_thought=False) if rest and not is_one_of_several else None
+
+
+def past_unknown_marks(rule: Rule) -> Rule:
+    """The rule, skipping a block that is named as a thought. Any other must make no difference to the answer."""
+
+    def answer(text: str) -> str | None:
+        block = leading_block(text)
+        if block is None:
+            return rule.answer(text)
+        if block.rest is None:
+            return None
+        found = rule.answer(block.rest)
+        return found if block.is_thought or found == rule.answer(text) else None
+
+    def unless_in_doubt(test: Callable[[str], bool] | None) -> Callable[[str], bool] | None:
+        return test and (lambda text: not _may_be_in_doubt(text) and test(text))
+
+    stem = rule.stem
+    return replace(
+        rule,
+        answer=answer,
+        of_target=rule.of_target or rule.answer,
+        is_settled=unless_in_doubt(rule.is_settled),
+        has_answered=unless_in_doubt(rule.has_answered),
+        stem=stem and (lambda text: stem("" if _may_be_in_doubt(text) else text)),
+    )
+
+
+def _doubtful_opener(text: str) -> re.Match[str] | None:
+    opener = _OPENER.match(text)
+    if opener and (_OF_A_THOUGHT.search(opener[2]) or not _ORDINARY.fullmatch(opener[2])):
+        return opener
+    return None
+
+
+def _may_be_in_doubt(unfinished: str) -> bool:
+    if not unfinished.lstrip().startswith(_BRACKETS):
+        return False
+    return bool(_doubtful_opener(unfinished) or _UNFINISHED_OPENER.match(unfinished))
