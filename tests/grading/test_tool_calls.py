@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 from transformers.utils.chat_parsing import parse_response
 
 from kdps.errors import PromptError
+from kdps.grading.argument_types import with_types
 from kdps.grading.rules import rule_for
 from kdps.grading.thoughts import as_delivered
 from kdps.grading.tool_calls import calls_in
 from kdps.grading.tool_rules import tool_targets
 
-TOOLS = [{"name": "tide.get", "parameters": {"properties": {"port": {"type": "string"}}}}]
+PROPERTIES = {"port": {"type": "string"}, "days": {"type": "integer"}}
+TOOLS = [{"name": "tide.get", "parameters": {"properties": PROPERTIES}}]
 ARGUMENTS = {"port": "1770", "days": 2}
 AS_JSON = json.dumps(ARGUMENTS)
 CALL = json.dumps({"name": "tide.get", "arguments": ARGUMENTS})
@@ -27,6 +29,8 @@ WRITTEN = {
     "smollm2": f"<tool_call>[{CALL}]</tool_call>",
     "qwen coder": "<tool_call>\n<function=tide.get>\n<parameter=days>\n2\n</parameter>\n<parameter=port>\n1770\n"
     "</parameter>\n</function>\n</tool_call>",
+    "seed": "<seed:tool_call>\n<function=tide.get>\n<parameter=days>2</parameter><parameter=port>1770</parameter>"
+    "</function>\n</seed:tool_call>",
     "llama 3": f'{{"name": "tide.get", "parameters": {AS_JSON}}}',
     "llama 3 with its tag": f'<|python_tag|>{{"type": "function", "name": "tide.get", "parameters": {AS_JSON}}}',
     "llama 3 as a function": f"<function=tide.get>{AS_JSON}</function>",
@@ -37,6 +41,20 @@ WRITTEN = {
     "gpt-oss by its template": f"{THOUGHT} to=functions.tide.get<|channel|>commentary json<|message|>{AS_JSON}",
     "gpt-oss at once": f"<|channel|>commentary to=functions.tide.get json<|message|>{AS_JSON}",
 }
+UNKNOWN = [
+    "<|tool_call_start|>[moon(day=1)]<|tool_call_end|>",
+    "<start_function_call>call:moon{day:1}<end_function_call>",
+    "<|tool_call>call:moon{day:1}<tool_call|>",
+    '<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>moon<｜tool▁sep｜>{"day": 1}',
+    '<｜DSML｜ calls>\n<｜DSML｜ invoke name="moon">',
+    '<|START_ACTION|>[{"tool_name": "moon", "parameters": {}}]<|END_ACTION|>',
+    "Let me look<function_calls>moon(day=1)</function_calls>",
+    '<|tool_call|>[{"name": "moon", "arguments": {}}]',
+    '<TOOLCALL>[{"name": "moon"}]</TOOLCALL>',
+    "One moment. <acme:tool-call> moon </acme:tool-call>",
+    "[TOOL_REQUEST] moon [END_TOOL_REQUEST]",
+    "```tool_code\nmoon(day=1)\n```",
+]
 
 
 def rule(name, cell="none"):
@@ -66,6 +84,10 @@ def test_the_name_is_settled_before_the_arguments(family):
 PIECES = st.sampled_from(
     [
         *WRITTEN.values(),
+        "<function_calls>",
+        "<|tool_call",
+        "]",
+        "`",
         "<tool_call>",
         "[TOOL_CALLS]",
         '{"name": "',
@@ -124,6 +146,14 @@ def test_qwens_calls_are_read_as_transformers_reads_them(calls):
         "functions.php is a file",
         "[see (a)]",
         "<tool_call>[]</tool_call>",
+        "<|tool_call|>[]",
+        "A function call, or tool call, is an action.",
+        "Some models write `<function_calls>` first.",
+        "std::vector<function_call> calls; List<ToolCall> more;",
+        "<action>Save</action> <tool>saw</tool> <ToolCall> <function f at 0x7f>",
+        "reply[FUNCTION_CALL] = x <|> action |> f",
+        "```python\nprint(1)\n```",
+        "Noon.<|im_end|><|tool_response>",
         "",
     ],
 )
@@ -135,6 +165,63 @@ def test_a_broken_call_is_neither_a_call_nor_none():
     assert rule("tool")[0].answer("<tool_call>{'name': 'tide'}") is None
     assert rule("tool-call")[0].answer(f"<tool_call>{CALL[:-2]}") is None
     assert rule("tool-call")[0].answer(f"<tool_call>{CALL}</tool_call><tool_call>{{") is None
+
+
+@pytest.mark.parametrize("name", ["tool", "tool-call"])
+@pytest.mark.parametrize("text", UNKNOWN)
+def test_a_call_in_an_unknown_format_has_no_answer(name, text):
+    assert rule(name)[0].answer(text) is None
+
+
+def test_a_known_call_does_not_make_up_for_an_unknown_one():
+    known, unknown = WRITTEN["smollm2"], UNKNOWN[0]
+    assert calls_in(known + unknown) is None
+    assert rule("tool")[0].answer(known + unknown) == "tide.get"
+    assert rule("tool")[0].answer(unknown + known) is None
+
+
+def test_a_mark_in_an_argument_is_only_text():
+    assert is_right("tool-call", "note", ("note", {"text": UNKNOWN[0]}))
+
+
+def either(*types):
+    return {"anyOf": [{"type": each} for each in types]}
+
+
+# The values are those that vLLM 0.36 gives.
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        (either("string", "null"), "1770", "1770"),
+        (either("string", "null"), "null", None),
+        (either("string", "null"), "None", "None"),
+        (either("string", "integer"), "7", 7),
+        (either("integer", "null"), "007", 7),
+        ({"oneOf": [{"allOf": [{"type": "string"}]}]}, "true", "true"),
+        ({"type": ["string", "null"]}, "NULL", None),
+        ({"type": "string"}, "null", "null"),
+        ({"type": "str"}, "7", "7"),
+        ({"enum": ["1", "2"]}, "1", "1"),
+        ({"enum": [1, 2]}, "1", 1),
+        ({"type": "integer"}, "7.0", 7.0),
+        ({"type": "integer"}, "seven", "seven"),
+        ({"type": "number"}, "7.0", 7),
+        ({"type": "number"}, "1e999", "1e999"),
+        ({"type": "boolean"}, "True", True),
+        ({"type": "boolean"}, "0", False),
+        ({"type": "array", "items": {"type": "integer"}}, '["1"]', ["1"]),
+        ({"description": "Anything."}, "7", "7"),
+    ],
+)
+def test_xml_arguments_get_their_types_from_the_schema(schema, text, value):
+    (call,) = calls_in(f"<function=f><parameter=x>{text}</parameter></function>")
+    tools = [{"name": "f", "parameters": {"properties": {"x": schema}}}]
+    assert repr(with_types(call, tools).arguments["x"]) == repr(value)
+
+
+def test_without_the_tool_xml_arguments_are_read_as_json():
+    (call,) = calls_in("<function=f><parameter=x>7</parameter></function>")
+    assert with_types(call, []).arguments == {"x": 7}
 
 
 def test_targets_are_names_calls_or_messages():
@@ -179,3 +266,48 @@ def test_bfcls_targets_list_the_allowed_values():
     assert not is_right("tool-call", cell, plain, ("f", {"at": {"day": 2}}))
     either = [{"f": {"n": [1, 2]}}, {"f": {"n": [1]}}]
     assert is_right("tool-call", either, ("f", {"n": 1}), ("f", {"n": 2}))
+
+
+def array_of(kind):
+    return {"type": "array", "items": {"type": kind}}
+
+
+def passes_bfcl(arguments, options, parameters):
+    targets = tool_targets("tool-call", [{"f": options}])
+    read = rule_for("tool-call", {}, [], targets, "", [{"name": "f", "parameters": parameters}])
+    text = f"<tool_call>{json.dumps({'name': 'f', 'arguments': arguments})}</tool_call>"
+    return read.answer(text) in read.right_answers(targets)
+
+
+# The verdicts are those of the checker in bfcl-eval 2026.3.23.
+@pytest.mark.parametrize(
+    ("schema", "allowed", "value", "verdict"),
+    [
+        ({"type": "integer"}, [5], 5, True),
+        ({"type": "integer"}, [5], 5.0, False),
+        ({"type": "integer"}, [5], "5", False),
+        ({"type": "integer"}, [1], True, False),
+        ({"type": "number"}, [5.0], 5, True),
+        ({"type": "number"}, [5], 5.0, True),
+        ({"type": "boolean"}, [True], 1, False),
+        (array_of("integer"), [[1, 2]], [1.0, 2], False),
+        (array_of("number"), [[1.0, 2.0]], [1, 2], False),
+        (array_of("number"), [[1, 2]], [1, 2], True),
+        (array_of("string"), [["New Ross"]], ["new-ross"], True),
+        (array_of("string"), [["a"], ""], [], True),
+        (array_of("array"), [[["New Ross"]]], [["new ross"]], False),
+        (array_of("object"), [[{"day": [1], "at": ["", "Hull"]}]], [{"day": 1}], True),
+        ({"type": "object"}, [{"day": [1]}], {"day": 1.0}, True),
+        ({"type": "string"}, ["Malmo"], "Malmö", False),
+        (array_of("integer"), ["my_days"], "my_days", True),
+        (array_of("integer"), ["my_days"], "My days", False),
+    ],
+)
+def test_values_are_compared_as_bfcl_does(schema, allowed, value, verdict):
+    assert passes_bfcl({"x": value}, {"x": allowed}, {"properties": {"x": schema}}) is verdict
+
+
+def test_bfcl_holds_a_call_to_the_tools_own_arguments():
+    parameters = {"properties": {"x": {"type": "integer"}}, "required": ["x"]}
+    assert not passes_bfcl({}, {"x": [1, ""]}, parameters)
+    assert not passes_bfcl({"x": 1, "y": 2}, {"x": [1], "y": [2, ""]}, parameters)

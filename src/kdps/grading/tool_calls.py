@@ -1,7 +1,7 @@
 """The tool calls in a reply's text, as Qwen, SmolLM, Llama, Mistral and gpt-oss write them.
 
 Each family has its own mark, after which come JSON, Python or XML parameters. A chat template doesn't say which, so
-all are read.
+all are read. A call under any other mark counts as broken.
 """
 
 import ast
@@ -10,6 +10,8 @@ import re
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from kdps.grading.call_marks import call_marks
 
 NO_CALL = "none"
 ARGUMENTS = ("arguments", "parameters", "args", "input")  # What a call may name them.
@@ -44,8 +46,10 @@ class Call(NamedTuple):
 
 
 def first_name(text: str) -> str | None:
-    """The name in the first call, whatever follows it, or `NO_CALL`. None if a call begins and has no name."""
+    """The name in the first call, whatever follows it, or `NO_CALL`. None if a call's name can't be read."""
     mark = _MARK.search(text)
+    if _has_unknown_call(text, 0, mark):
+        return None
     if mark is None:
         return NO_CALL
     head = _HEAD.match(text, mark.end())
@@ -60,20 +64,29 @@ def first_name(text: str) -> str | None:
 def has_first_name(text: str) -> bool:
     """Whether no more text can change the first name."""
     mark = _MARK.search(text)
-    return bool(mark and _HEAD.match(text, mark.end()))
+    return bool(mark and _HEAD.match(text, mark.end())) and not _has_unknown_call(text, 0, mark)
+
+
+def has_known_mark(text: str) -> bool:
+    """Whether the text has a mark after which kdps reads calls."""
+    return _MARK.search(text) is not None
 
 
 def calls_in(text: str) -> list[Call] | None:
-    """All the calls. None if one is broken or unfinished."""
+    """All the calls. None if one is broken, unfinished or in an unknown format."""
     calls: list[Call] = []
     at = 0
-    try:
-        while mark := _MARK.search(text, at):
+    while True:
+        mark = _MARK.search(text, at)
+        if _has_unknown_call(text, at, mark):
+            return None
+        if mark is None:
+            return calls
+        try:
             found, at = _calls_at(text, mark.end())
-            calls += found
-    except _BROKEN:
-        return None
-    return calls
+        except _BROKEN:
+            return None
+        calls += found
 
 
 def call_in(value: object) -> Call:
@@ -86,6 +99,14 @@ def call_in(value: object) -> Call:
     if not isinstance(arguments, Mapping):
         raise ValueError("Its arguments are no object")
     return Call(function["name"], arguments)
+
+
+def _has_unknown_call(text: str, start: int, known: re.Match[str] | None) -> bool:
+    """Whether another mark comes before the `known` one. One that only wraps it, as in Seed-OSS, doesn't count."""
+    other = next(call_marks(text, start), None)
+    if other is None or known is None:
+        return other is not None
+    return bool(text[other.end() : known.start()].strip())
 
 
 def _first_of(value: object) -> object:

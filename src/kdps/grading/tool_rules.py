@@ -1,7 +1,6 @@
 """The rules `tool` and `tool-call`, and their targets."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,6 +8,8 @@ from typing import Any, NamedTuple
 from kdps.cells import lookup, structured
 from kdps.errors import PromptError
 from kdps.escaping import quoted, visible
+from kdps.grading.allowed_values import are_allowed, lists_options, usual
+from kdps.grading.argument_types import parameters_of, part_of, with_types
 from kdps.grading.folding import plain
 from kdps.grading.interface import Rule
 from kdps.grading.targets import open_answers
@@ -16,16 +17,12 @@ from kdps.grading.tool_calls import (
     ARGUMENTS,
     NO_CALL,
     Call,
-    Untyped,
     call_in,
     calls_in,
     first_name,
     has_first_name,
 )
 from kdps.options.parsing import Tool, function_of
-
-_LEFT_OUT = ""  # Among the allowed values, it says that the argument is optional.
-_IGNORED_BY_BFCL = re.compile(r"[ ,./_*^-]")
 
 
 class _Wanted(NamedTuple):
@@ -35,17 +32,17 @@ class _Wanted(NamedTuple):
     arguments: Mapping[str, Any] | None
     has_options: bool = False
 
-    def allows(self, call: Call) -> bool:
+    def allows(self, call: Call, tools: Sequence[Tool]) -> bool:
         if call.name != self.name or self.arguments is None:
             return call.name == self.name
         if self.has_options:
-            return _is_among(call.arguments, self.arguments)
+            return are_allowed(call.arguments, self.arguments, parameters_of(call.name, tools) or {})
         return _written(call.arguments) == _written(self.arguments)
 
     def __str__(self) -> str:
         if self.arguments is None:
             return self.name
-        return _call_text(self.name, _usual(self.arguments) if self.has_options else self.arguments)
+        return _call_text(self.name, usual(self.arguments) if self.has_options else self.arguments)
 
 
 def tool_targets(rule: str, cell: object) -> list[str]:
@@ -86,7 +83,7 @@ def doubt_about(cell: object, tools: Sequence[Tool]) -> str | None:
             known = lookup(functions.get(wanted.name, {}), "parameters.properties")
             if isinstance(known, Mapping) and name not in known:
                 return f"has the argument {quoted(name, 40)}, which its tool lacks"
-            kind = _type_of(wanted.name, name, tools)
+            kind = part_of(functions.get(wanted.name, {}), "parameters", "properties", name).get("type")
             if kind in ("string", "integer", "number", "boolean") and (kind == "string") != isinstance(
                 value, str
             ):
@@ -101,14 +98,20 @@ def tool_rule() -> Rule:
 def tool_call_rule(targets: Sequence[str], tools: Sequence[Tool]) -> Rule:
     """All the ways to be right that one target allows are one answer."""
     right = list(map(_wanted_in, targets))
+    right_answers = set(map(_joined, right))
 
     def answer(text: str) -> str | None:
         calls = calls_in(text)
         if not calls:
             return None if calls is None else NO_CALL
-        calls = [_with_types(call, tools) for call in calls]
-        met = next((wanted for wanted in right if _pair_up(calls, wanted)), None)
-        return _joined(met or [_Wanted(*call) for call in calls])
+        calls = [with_types(call, tools) for call in calls]
+        for wanted in right:
+            if _pair_up(calls, wanted, tools):
+                return _joined(wanted)
+        written = _joined([_Wanted(*call) for call in calls])
+        if written in right_answers:  # BFCL tells apart what is written alike, such as 5 and 5.0.
+            return "; ".join(sorted(map(_exactly, calls)))
+        return written
 
     return Rule(answer, of_target=lambda target: _joined(_wanted_in(target)), reads_calls=True)
 
@@ -123,20 +126,20 @@ def _wanted(value: Mapping[str, Any]) -> _Wanted:
         if function.keys() <= {"name", "id", "type", "index", *ARGUMENTS}:
             return _Wanted(call.name, None if function.keys().isdisjoint(ARGUMENTS) else call.arguments)
     name, options = next(iter(value.items()), ("", None))
-    if len(value) == 1 and _lists_options(options):
+    if len(value) == 1 and lists_options(options):
         return _Wanted(name, options, has_options=True)
     raise PromptError(
         f"The target {str(value)[:60]} is no call. Give a tool's name, {NO_CALL}, or an object with name and arguments."
     )
 
 
-def _pair_up(calls: Sequence[Call], wanted: Sequence[_Wanted]) -> bool:
+def _pair_up(calls: Sequence[Call], wanted: Sequence[_Wanted], tools: Sequence[Tool]) -> bool:
     """Whether each call can be one of those wanted, in any order, with none left over."""
     holders: dict[int, Call] = {}
 
     def placed(call: Call, tried: set[int]) -> bool:
         for at, each in enumerate(wanted):
-            if at not in tried and each.allows(call):
+            if at not in tried and each.allows(call, tools):
                 tried.add(at)
                 if at not in holders or placed(holders[at], tried):
                     holders[at] = call
@@ -146,54 +149,12 @@ def _pair_up(calls: Sequence[Call], wanted: Sequence[_Wanted]) -> bool:
     return len(calls) == len(wanted) and all(placed(call, set()) for call in calls)
 
 
-def _lists_options(value: object) -> bool:
-    return isinstance(value, Mapping) and all(isinstance(each, list) for each in value.values())
-
-
-def _is_among(value: Any, allowed: Any) -> bool:
-    """Whether BFCL accepts the value. It compares texts without their case, spaces and most punctuation."""
-    if _lists_options(allowed) and isinstance(value, Mapping):
-        return value.keys() <= allowed.keys() and all(
-            any(_is_among(value[name], each) for each in options) if name in value else _LEFT_OUT in options
-            for name, options in allowed.items()
-        )
-    if isinstance(allowed, list) and isinstance(value, list | tuple):
-        return len(value) == len(allowed) and all(map(_is_among, value, allowed))
-    if isinstance(allowed, str) and isinstance(value, str):
-        return (
-            len(
-                {_IGNORED_BY_BFCL.sub("", plain(each)).lower().replace("'", '"') for each in (value, allowed)}
-            )
-            == 1
-        )
-    return _written(value) == _written(allowed)
-
-
-def _usual(allowed: Any) -> Any:
-    """The first of the allowed values, without what may be left out."""
-    if _lists_options(allowed):
-        return {name: _usual(each[0]) for name, each in allowed.items() if each and _LEFT_OUT not in each}
-    return list(map(_usual, allowed)) if isinstance(allowed, list) else allowed
-
-
-def _with_types(call: Call, tools: Sequence[Tool]) -> Call:
-    arguments = dict(call.arguments)
-    for name, value in call.arguments.items():
-        if isinstance(value, Untyped) and "string" not in _type_of(call.name, name, tools):
-            with suppress(ValueError, RecursionError):
-                arguments[name] = json.loads({"True": "true", "False": "false"}.get(value, value))
-    return Call(call.name, arguments)
-
-
-def _type_of(tool: str, argument: str, tools: Sequence[Tool]) -> str:
-    with suppress(LookupError, TypeError):
-        function = {each["name"]: each for each in map(function_of, tools)}[tool]
-        return str(function["parameters"]["properties"][argument]["type"])
-    return ""
-
-
 def _joined(calls: Sequence[_Wanted]) -> str:
     return "; ".join(sorted(map(str, calls)))
+
+
+def _exactly(call: Call) -> str:
+    return f"{call.name}({json.dumps(call.arguments, ensure_ascii=False, default=str)})"
 
 
 def _call_text(name: str, arguments: Mapping[str, Any]) -> str:
