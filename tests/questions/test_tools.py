@@ -12,7 +12,8 @@ from scripted import scripted
 from tiny import EOS, TEMPLATE, plain_logprobs, tiny_model, tiny_tokenizer
 
 CALLS = (
-    "{% for c in m.tool_calls or [] %}{{ c.function.name }}{{ c.function.arguments | tojson }}{% endfor %}"
+    "{% for c in m.tool_calls or [] %}<function={{ c.function.name }}>{{ c.function.arguments | tojson }}"
+    "{% endfor %}"
 )
 WITH_TOOLS = "{% if tools %}{{ tools | tojson }}{% endif %}" + TEMPLATE.replace("<end>", f"{CALLS}<end>")
 TOKENIZER = tiny_tokenizer(WITH_TOOLS)

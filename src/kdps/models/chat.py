@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kdps.errors import KdpsError, PromptError, first_line
+from kdps.options.parsing import Tool
 from kdps.options.settings import Settings
 from kdps.store.records import Messages, Request
 
@@ -39,7 +40,7 @@ class ChatTemplate:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings, today: datetime) -> None:
         self._tokenizer, self._options = tokenizer, dict(settings.chat_options)
         self.source = _dated(tokenizer.get_chat_template(), today)
-        self._tool_source = _dated(tokenizer.get_chat_template(tools=[{}]), today)  # Some models have two.
+        self.tool_source = _dated(tokenizer.get_chat_template(tools=[{}]), today)  # Some models have two.
         self._wants_parts = False
         if not self._shows_text():  # As in many models that also read images.
             self._wants_parts = True
@@ -70,6 +71,9 @@ class ChatTemplate:
                 f"The chat template refused this prompt ({first_line(error)}). Change the messages or --system."
             ) from error
 
+    def render_with_tools(self, messages: Messages, tools: Sequence[Tool], /, **options: Any) -> str:
+        return self.render(messages, **{**options, "chat_template": self.tool_source, "tools": tools})
+
     def render_request(self, messages: Messages, request: Request) -> str:
         """The conversation with the rest of its request. What can't reach the model is refused."""
         for name in "tool_choice", "response_format":
@@ -86,8 +90,8 @@ class ChatTemplate:
             )
         if not tools:
             return self.render(messages, **own)
-        text = self.render(messages, **{**own, "chat_template": self._tool_source, "tools": tools})
-        if self._tool_source == self.source and text == self._without_tools(messages, own):
+        text = self.render_with_tools(messages, tools, **own)
+        if self.tool_source == self.source and text == self._without_tools(messages, own):
             raise KdpsError(
                 "This model's chat template ignores tools, so the model would never see them. Use a model that "
                 "was trained to call tools, or describe them in --system and give --tools '[]'."
@@ -128,7 +132,7 @@ class ChatTemplate:
 
     @cached_property
     def drops_calls(self) -> bool:
-        return "tool_calls" not in self._tool_source
+        return "tool_calls" not in self.tool_source
 
     def _shows_text(self) -> bool:
         with suppress(PromptError):

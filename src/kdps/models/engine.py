@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Protocol, runtime_checkable
 
 from kdps.errors import Notify
+from kdps.grading.interface import Rule
 from kdps.models.interface import Model, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
@@ -49,6 +50,9 @@ class Engine(Protocol):
 
     def decode(self, tokens: Sequence[int]) -> str:
         """A response's text."""
+
+    def reading_calls(self, rule: Rule, prompt: Prompt) -> Rule:
+        """The rule, reading any tool calls as this model writes them. Raises `KdpsError` if they can't be read."""
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
         """What tells this model from another. Without `weights`, they are spared hashing."""

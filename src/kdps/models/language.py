@@ -6,9 +6,12 @@ from datetime import datetime
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedTokenizerBase
 
 from kdps.errors import KdpsError, Notify, PromptError
+from kdps.grading.interface import Rule
+from kdps.models.call_format import call_parser
 from kdps.models.chat import decide_chat
 from kdps.models.deployment import deployment
 from kdps.models.prefixes import Tokens
+from kdps.models.shipped_calls import ShippedCalls
 from kdps.models.tokenization import Tokenization
 from kdps.models.vocabulary import Vocabulary
 from kdps.options.settings import CHAT_TOKENS, LINE_TOKENS, THINKING_TOKENS, Settings
@@ -27,6 +30,7 @@ class LanguageEngine:
     `configs` declare the stop tokens and the sampler, unless the entries of a `gguf` file do.
     """
 
+    name: str
     labels: list[str] | None = None
     weight_bytes: int | None = None
     dequantised = False
@@ -59,6 +63,8 @@ class LanguageEngine:
             settings = settings.changed(max_new_tokens=min(limit, context))
         self.settings, self._notify = settings, notify
         self._told_of: set[str] = set()
+        self._are_calls_checked = False
+        self._call_parser: ShippedCalls | None = None
         self.stop_tokens = self._stop_tokens(configs)
         if settings.generated_tokens > context:
             raise KdpsError(f"The model's context holds only {context:,} tokens. Lower --max-new-tokens.")
@@ -89,6 +95,16 @@ class LanguageEngine:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenization.decode(tokens)
+
+    def reading_calls(self, rule: Rule, prompt: Prompt) -> Rule:
+        if not (prompt.tools and rule.reads_calls):
+            return rule
+        if not self._are_calls_checked:
+            self._call_parser = call_parser(
+                self.name, self.tokenization, self.stop_tokens, rule, self._notify
+            )
+            self._are_calls_checked = True
+        return self._call_parser.rule(rule, prompt.tools) if self._call_parser else rule
 
     def _stop_tokens(self, configs: Sequence[PreTrainedConfig]) -> frozenset[int]:
         """Every token that anything declares, unless the generation config has a list of its own."""

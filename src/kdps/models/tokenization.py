@@ -39,7 +39,7 @@ class Tokenization:
         self.vocabulary, self._tokenizer = vocabulary, vocabulary.tokenizer
         self._encode, self.decode = vocabulary.encode, vocabulary.decode
         self._settings = settings
-        self._chat = ChatTemplate(self._tokenizer, settings, today) if settings.chat else None
+        self.chat = ChatTemplate(self._tokenizer, settings, today) if settings.chat else None
         self._start = self._start_tokens()
 
     def encode(self, prompt: Prompt) -> Tokens:
@@ -89,24 +89,29 @@ class Tokenization:
 
     def lost_parts(self, prompt: Prompt) -> Iterator[str]:
         """The parts of the prompt that the chat template leaves out."""
-        if self._chat:
+        if self.chat:
             turns = self._conversation(prompt)
-            if turns[0]["role"] == "system" and self._chat.drops_system:
+            if turns[0]["role"] == "system" and self.chat.drops_system:
                 yield "the system message"
-            if any(turn.get("tool_calls") for turn in turns) and self._chat.drops_calls:
+            if any(turn.get("tool_calls") for turn in turns) and self.chat.drops_calls:
                 yield "an earlier turn's tool call"
 
     @cached_property
     def marks(self) -> Marks | None:
         """Those of the model's thoughts, if its chat template, its tokens or the system message name any."""
         added = (token.content for token in self._tokenizer.added_tokens_decoder.values())
-        known = " ".join([self._chat.source if self._chat else "", self._settings.system or "", *added])
+        known = " ".join([self.chat.source if self.chat else "", self._settings.system or "", *added])
         return next((marks for marks in FAMILIES if marks.sign in known), None)
+
+    @property
+    def instructions(self) -> str:
+        """Where the model may be told how to call a tool: the template for tools, and the system message."""
+        return "\n".join([self.chat.tool_source if self.chat else "", self._settings.system or ""])
 
     @property
     def controls_thinking(self) -> bool:
         """Whether `--thinking` has a switch to set, or a thought to close."""
-        return bool(self.marks or (self._chat and self._chat.switch))
+        return bool(self.marks or (self.chat and self.chat.switch))
 
     def thought_left_open(self, prompt: Prompt) -> Marks | None:
         """The marks of the thought that the response begins inside of, if it does."""
@@ -128,17 +133,17 @@ class Tokenization:
     def end_tokens(self) -> list[int]:
         """The tokens that end a reply: in a chat the template's special one, and then the tokenizer's EOS."""
         eos = [token for token in [self._tokenizer.eos_token_id] if token is not None]
-        if not self._chat:
+        if not self.chat:
             return eos
         special = {at for at, token in self._tokenizer.added_tokens_decoder.items() if token.special}
-        closing = [token for token in self._encode(self._chat.after_reply) if self.decode([token]).strip()]
+        closing = [token for token in self._encode(self.chat.after_reply) if self.decode([token]).strip()]
         return [token for token in closing[:1] if token in special] + eos
 
     def _rendered(self, prompt: Prompt) -> str:
         """The text before the model's own, in which `--thinking off` has closed any thought."""
         text = (
-            self._chat.render_request(self._conversation(prompt), prompt.request)
-            if self._chat
+            self.chat.render_request(self._conversation(prompt), prompt.request)
+            if self.chat
             else plain_text(prompt)
         )
         if self._settings.thinking != "off":
@@ -146,9 +151,9 @@ class Tokenization:
         marks = left_open(text)
         if marks:
             return text + marks.closing
-        if not (self._chat and self.marks) or text.rstrip().endswith(self.marks.closer):
+        if not (self.chat and self.marks) or text.rstrip().endswith(self.marks.closer):
             return text
-        return text if self._chat.obeys_switch(self._conversation(prompt)) else text + self.marks.empty
+        return text if self.chat.obeys_switch(self._conversation(prompt)) else text + self.marks.empty
 
     def _prefill(self, prompt: Prompt) -> str:
         """The run's prefill, which begins the answer, and so waits until the model has thought."""
@@ -174,9 +179,9 @@ class Tokenization:
             return ""
         prefill = self._prefill(prompt)
         before = rendered + self.decode(prompt.thought) + prefill if prompt.thought else rendered + prefill
-        if self._chat and not prefill:
+        if self.chat and not prefill:
             follows_thought = before.rstrip().endswith(tuple(marks.closer for marks in FAMILIES))
-            return "" if follows_thought and self._settings.thinking else self._chat.before_reply
+            return "" if follows_thought and self._settings.thinking else self.chat.before_reply
         is_wide = any(unicodedata.east_asian_width(each) in "WF" for each in before[-1:] + response[:1])
         is_joined = (
             _OPENS.search(before[-2:]) or _CLOSES.match(response) or before.endswith(self._special_texts)

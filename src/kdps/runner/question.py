@@ -166,7 +166,8 @@ class Question(ABC, Generic[R]):
         if row.rule is None or engine.labels or self.settings.scores_choices:
             return row
         inside = engine.tokenization.thought_left_open(prompt)
-        return row._replace(rule=as_delivered(row.rule, inside, self.settings.prefill))
+        rule = engine.reading_calls(row.rule, prompt)
+        return row._replace(rule=as_delivered(rule, inside, self.settings.prefill))
 
     def leak_rule(self, engine: Engine, prompt: Prompt) -> Rule:
         """The rule that finds the row's forbidden texts, outside of any thought."""

@@ -13,6 +13,7 @@ from transformers.models.auto.modeling_auto import (
 )
 
 from kdps.errors import KdpsError, Notify, PromptError
+from kdps.grading.interface import Rule
 from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.checkpoints.loading import quiet
@@ -139,6 +140,9 @@ class ClassifierEngine:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return "".join(self._labels[token] for token in tokens)
+
+    def reading_calls(self, rule: Rule, prompt: Prompt) -> Rule:
+        return rule
 
     def fingerprint(self, *, weights: bool) -> Fingerprint:
         return self._identity.fingerprint((), chat=False, weights=weights)

@@ -76,7 +76,7 @@ class GreedyJudge:
 
     def _rule(self, prompt: Prompt, choices: Sequence[Choice]) -> Rule:
         rule = variants_rule(self._settings, prompt, choices, self._row.targets)
-        return as_delivered(rule, self._inside, self._settings.prefill)
+        return as_delivered(self._engine.reading_calls(rule, prompt), self._inside, self._settings.prefill)
 
     def _key(self, rule: Rule, response: Greedy) -> str:
         text = response_text(self._engine, response.tokens)
