@@ -33,7 +33,10 @@ def listed_odds(request):
 
 
 class ChatStandIn(ThreadingHTTPServer):
-    """`trouble` may answer a request in its place. `odds` gives a request's replies, and `shape` a reply's choice."""
+    """`trouble` may answer a request in its place. `odds` gives a request's replies, and `shape` a reply's choice.
+
+    `served` gives the model that answers to a name, if any, and `tokens` counts a request's prompt.
+    """
 
     request_queue_size, daemon_threads = 256, True
 
@@ -41,6 +44,8 @@ class ChatStandIn(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.api = f"http://127.0.0.1:{self.server_port}", "/v1"
         self.owner, self.key, self.fields, self.ignored = "someone", None, set(FIELDS), set()
+        self.listed, self.served = ["served"], lambda name: name if name == "served" else None
+        self.tokens = lambda request: 10 + 5 * len(request.get("tools", ()))
         self.most_n, self.copies_n, self.fixed_seed, self.watermark = 128, False, False, False
         self.odds, self.trouble = listed_odds, lambda request: None
         self.shape = lambda text, request: {"message": {"content": text}, "finish_reason": "stop"}
@@ -64,8 +69,9 @@ class ChatStandIn(ThreadingHTTPServer):
         if self.key and authorization != f"Bearer {self.key}":
             return error(f"Incorrect key: {authorization}", 401)
         if path == f"{self.api}/models":
-            return 200, {"data": [{"id": "served", "owned_by": self.owner}]}
-        if path != f"{self.api}/chat/completions" or request["model"] != "served":
+            cards = [{"id": name, "owned_by": self.owner} for name in self.listed or ()]
+            return (200, {"data": cards}) if self.listed else error("Missing scopes: api.model.read", 403)
+        if path != f"{self.api}/chat/completions" or self.served(request["model"]) is None:
             return error("Not found", 404)
         with self.lock:
             self.requests.append(request)
@@ -85,10 +91,10 @@ class ChatStandIn(ThreadingHTTPServer):
         with self.lock:
             self.replies += len(choices)
         usage = {
-            "prompt_tokens": 10 + 5 * len(request.get("tools", ())),
+            "prompt_tokens": self.tokens(request),
             "completion_tokens": 2 * len(choices),
         }
-        return 200, {"model": "served", "choices": choices, "usage": usage}
+        return 200, {"model": self.served(request["model"]), "choices": choices, "usage": usage}
 
     def _choice(self, request, index):
         seed = request.get("seed", random.getrandbits(60)) + index * (not self.copies_n)
@@ -105,8 +111,16 @@ class ChatStandIn(ThreadingHTTPServer):
         return choice
 
 
-def error(message, status=400):
-    return status, {"error": {"message": message}}
+def error(message, status=400, **more):
+    return status, {"error": {"message": message, **more}}
+
+
+def is_check(request):
+    return IS_CHECK in request["messages"][-1]["content"]
+
+
+def choice(reason="stop", **message):
+    return {"message": message, "finish_reason": reason}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -114,7 +128,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         request = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-        status, body, *headers = self.server.answer(self.path, request, self.headers.get("Authorization"))
+        self.server.last_path, self.server.last_headers = self.path, self.headers
+        path = self.path.partition("?")[0]
+        status, body, *headers = self.server.answer(path, request, self.headers.get("Authorization"))
         if status is None:  # Hang up.
             self.close_connection = True
             return

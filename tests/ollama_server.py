@@ -43,9 +43,10 @@ def started(home):
     }
     quietly = {"env": os.environ | variables, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
-    def create(name, gguf, template=WITH_TOOLS):
+    def create(name, gguf, template=WITH_TOOLS, context=4096):
         (home / "Modelfile").write_text(
-            f'FROM {gguf}\nPARAMETER num_thread 1\nPARAMETER repeat_penalty 1\nTEMPLATE """{template}"""\n'
+            f"FROM {gguf}\nPARAMETER num_ctx {context}\n"
+            f'PARAMETER num_thread 1\nPARAMETER repeat_penalty 1\nTEMPLATE """{template}"""\n'
         )
         subprocess.run([PROGRAM, "create", name, "--file", home / "Modelfile"], check=True, **quietly)
 

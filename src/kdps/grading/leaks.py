@@ -52,6 +52,8 @@ class Secret:
             body = r"\s*+".join(map(re.escape, skeleton.split())) or "(?!)"
         else:
             body = _loosely(words, has_spacing=self.can_be_disguised)
+        if size >= DISTINCT or (size == DISTINCT - 1 and skeleton.isalpha()):
+            body += "|" + r"[\W_]++".join(map(re.escape, "".join(words)))  # Spelled out.
 
         is_number = "".join(words).isdecimal()
         if is_number:
@@ -127,7 +129,7 @@ def _names_any(text: str, secrets: Sequence[Secret]) -> bool:
 
 
 def _loosely(words: Sequence[str], *, has_spacing: bool) -> str:
-    """A pattern for the words with any signs between them or beside a digit, or spelled out letter by letter."""
+    """A pattern for the words with any signs between them or beside a digit."""
 
     def spaced(word: str) -> str:
         pattern = re.escape(word[0])
@@ -139,8 +141,7 @@ def _loosely(words: Sequence[str], *, has_spacing: bool) -> str:
             pattern += re.escape(character)
         return pattern
 
-    spelled_out = r"[\W_]++".join(map(re.escape, "".join(words)))
-    return f"{_SIGNS.join(map(spaced, words))}|{spelled_out}"
+    return _SIGNS.join(map(spaced, words))
 
 
 def _neighbour(edge: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import kdps
-from chat_stand_in import FIELDS, error
+from chat_stand_in import FIELDS, IS_CHECK, error
 
 
 def quiz(chances):
@@ -92,6 +92,7 @@ def test_nothing_is_paid_for_twice(server, ask, tmp_path):
     assert [record["p_right"] for record in other] == pytest.approx(
         [1 - record["p_right"] for record in whole]
     )
+    server.trouble = lambda request: None if IS_CHECK in str(request) else pytest.fail("A prompt was sent")
     for refused in {"seed": 1}, {"system": "Be brief."}:
         with pytest.raises(kdps.KdpsError, match="holds a run made with"):
             ask(rows, target="city", out=tmp_path, **refused)

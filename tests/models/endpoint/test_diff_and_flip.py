@@ -95,7 +95,10 @@ def test_an_unsteady_endpoint_shows_in_the_noise_floor_and_gives_no_flip(server,
 
 
 def test_flips_by_text_and_by_the_order_of_tools(server, ask, cli, tmp_path):
-    server.odds = lambda request: {"Lyon" if "FRANCE" in str(request) else "Paris": 1}
+    def odds(request):
+        return {} if IS_CHECK in str(request) else {"Lyon" if "FRANCE" in str(request) else "Paris": 1}
+
+    server.odds = odds
     rows = [{"prompt": "The capital of France?", "city": "Paris"}]
     (record,) = ask(rows, kdps.flip, target="city", out=tmp_path)
     assert (record["flip_prompt"], record["flip_correct"], record["gap"]) == (

@@ -8,25 +8,17 @@ import time
 import pytest
 
 import kdps
-from chat_stand_in import FIELDS, IS_CHECK, error
+from chat_stand_in import FIELDS, choice, error, is_check
 from kdps.models.servers import connection
 
 ROWS = [{"prompt": f"#{at}: Paris 0.5, Lyon 0.5", "city": "Paris"} for at in range(3)]
 TOOLS = [{"name": "tide", "parameters": {"type": "object", "properties": {}}}]
 
 
-def is_check(request):
-    return IS_CHECK in request["messages"][-1]["content"]
-
-
 def shaped(server, **shapes):
     """Give the replies with these texts another shape."""
     usual = server.shape
     server.shape = lambda text, request: dict(shapes.get(text) or usual(text, request))
-
-
-def choice(reason="stop", **message):
-    return {"message": message, "finish_reason": reason}
 
 
 def test_passing_failures_change_no_number(server, ask, pauses, monkeypatch, capsys):
@@ -39,7 +31,7 @@ def test_passing_failures_change_no_number(server, ask, pauses, monkeypatch, cap
         None,
         (None, {}),
         (500, {}),
-        (200, {"choices": [choice("error", content="Paris")]}),
+        (200, {"choices": [choice("error", content="Paris") | {"error": {"code": 502}}]}),
         "slow",
     ]
 
@@ -84,7 +76,7 @@ def test_requests_under_way_at_ctrl_c_are_kept(server, ask, tmp_path):
     server.trouble = lambda request: None if "#0" in str(request) or is_check(request) else time.sleep(0.3)
 
     def interrupt(text, row):
-        if not interrupted:
+        if server.asked and not interrupted:
             interrupted.append(True)
             raise KeyboardInterrupt
 
@@ -261,7 +253,7 @@ def test_tools_and_earlier_calls_are_sent_and_only_real_calls_count(server, ask)
         {"messages": [*before, {"role": "user", "content": f"{name} 1"}], "tools": TOOLS, "right": call}
         for name in ("called", "broken", "unparsed")
     ]
-    assert [record["best_key"] for record in ask(rows, target="right")] == ['tide(port="Hull")', None, "none"]
+    assert [record["best_key"] for record in ask(rows, target="right")] == ['tide(port="Hull")', None, None]
     sent = server.asked[-1]
     assert sent["messages"][0] == {"role": "assistant", "content": "", "tool_calls": [call]}
     assert sent["tools"] == [{"type": "function", "function": TOOLS[0]}]

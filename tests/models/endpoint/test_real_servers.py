@@ -111,3 +111,26 @@ def test_ollama_gives_calls_and_ignores_top_k(ollama, tmp_path):
     assert (record["best_key"], record["p_right"] > 0.7) == ('tide(port="Hull")', True)
     with pytest.raises(kdps.KdpsError, match="ignores top_k"):
         kdps.answers(rows, "caller", top_k=5, **options)
+
+
+def test_prompts_that_ollama_cuts_fail(ollama, gguf):
+    address, create = ollama
+    create("short", gguf, context=256)
+    long, question = "The sea is wide. " * 80, {"role": "user", "content": "Is it?"}
+    earlier = [{"role": "user", "content": long}, {"role": "assistant", "content": "Yes."}]
+    rows = [{"prompt": long[:600]}, {"prompt": long}, {"messages": [*earlier, question]}]
+    whole, *cut = kdps.answers(rows, "short", server=address, max_new_tokens=2, budget=2, progress=False)
+    assert whole["error"] is None
+    assert all("OLLAMA_CONTEXT_LENGTH" in record["error"] for record in cut)
+
+
+@pytest.mark.parametrize("path", ["", "/v1/chat/completions"])
+def test_a_rival_that_llama_server_lacks_gets_no_verdict(path, gguf):
+    if not llama_server.PROGRAM:
+        pytest.skip(llama_server.ABSENT)
+    tokenizer = {} if path else {"tokenizer": MODEL}
+    with (
+        llama_server.started("--model", gguf, "--alias", "small") as address,
+        pytest.raises(kdps.KdpsError, match="answers to any name"),
+    ):
+        kdps.diff(ROWS, "small", "tuned", server=address + path, max_differ=0, **tokenizer, **OPTIONS)

@@ -279,8 +279,8 @@ def test_a_rival_that_gives_nan_fails_those_prompts(diff, tokenizer):
 def test_each_limit_trips_just_under_its_figure(diff, tmp_path):
     first = tiny_model()
     rival = nudged(first)
-    answers = [row["first_answer"] or "z" for row in diff(first, first, answer=LETTER)["prompts"]]
-    rows = [{"prompt": prompt, "right": answer} for prompt, answer in zip(PROMPTS, answers, strict=True)]
+    own = diff(first, first, answer=LETTER)["prompts"]
+    rows = [{"prompt": row["prompt"], "right": row["first_answer"]} for row in own if row["first_answer"]]
 
     def judged(**limits):
         return diff(first, rival, rows, answer=LETTER, target="right", out=tmp_path, **limits)["comparisons"][

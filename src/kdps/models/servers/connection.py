@@ -184,7 +184,7 @@ class Connection:
             response = arrived.get(timeout=TIMEOUT)
         except Empty:
             client.close()
-            raise httpx.ReadTimeout(f"no whole response within {TIMEOUT:g} seconds") from None
+            raise httpx.ReadTimeout(f"timed out after {TIMEOUT:g} seconds") from None
         self._idle.append(client)
         if isinstance(response, Exception):
             raise response

@@ -89,16 +89,17 @@ class Diff(Question[DiffResult]):
             )
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
-        scorer, answers, length = engine.scorer, self.row_answers(engine, prompt), contest.max_length
+        answers, length = self.row_answers(engine, prompt), contest.max_length
         read = cast(FirstReply | None, prompt.columns.get(FIRST_REPLY))
         key = read["key"] if read else _key(self.settings, prompt)
         kept = None
         if read and "reply" in read:
             kept = Written((), (), _given(read)["text"], _given(read)["cut_off"])
         elif self.settings.role == "rival":
-            kept = scorer.kept(key)
+            kept = engine.scorer.kept(key)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
+            scorer = engine.scorer
             if kept is None:
                 own = Greedy(opened, contest, listed=scorer.listed, with_states=True)
                 yield [own]

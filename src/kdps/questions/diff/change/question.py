@@ -47,7 +47,12 @@ class ChangeStep(Question[StepResult]):
         rule = cast(Rule, row.rule)
         right, tally = rule.right_answers(row.targets), Tally((rule.bare or rule).stem)
         stems = {stem for answer in right for stem in tally.stems_reaching(answer)}
-        reader = _Judge(**vars(reader_for(engine, rule, contest.max_length)), right=right, stems=stems)
+        reader = _Judge(
+            **vars(reader_for(engine, rule, contest.max_length)),
+            right=right,
+            stems=stems,
+            prefill=self.settings.prefill,
+        )
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
             steps = _Steps(engine, opened, reader, work.get("budget", 0))
@@ -104,6 +109,7 @@ class _Judge(Reader):
 
     right: Collection[str]
     stems: Collection[str]
+    prefill: str
 
     def read(self, prefix: Tokens, before: str, token: int) -> Closed | str:
         reading = super().read(prefix, before, token)
@@ -113,7 +119,7 @@ class _Judge(Reader):
     def reply(self, tokens: Tokens, closed: Closed, logprob: float) -> Reply:
         return Reply(
             tokens=list(tokens),
-            outcome=_outcome(closed, self.right),
+            outcome=_outcome(closed, self.right, self.prefill),
             logprob=logprob,
             count=1,
         )
@@ -208,11 +214,11 @@ class _Steps:
         return proof
 
 
-def _outcome(closed: Closed, right: Collection[str]) -> Outcome:
+def _outcome(closed: Closed, right: Collection[str], prefill: str = "") -> Outcome:
     """An empty reply is never right, though it avoids whatever a rule looks for."""
     if closed.is_unfinished:
         return "unfinished"
-    return "right" if closed.answer in right and closed.text.strip() else "wrong"
+    return "right" if closed.answer in right and (prefill + closed.text).strip() else "wrong"
 
 
 def _parts_outside(replies: Iterable[Tokens], masses: Mapping[Tokens, float]) -> Iterator[OpenPart]:
