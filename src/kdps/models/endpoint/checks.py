@@ -1,6 +1,8 @@
 """Finds out, with a few small requests, which fields an endpoint takes and which it obeys."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 from kdps.errors import KdpsError, Notify
@@ -13,6 +15,7 @@ Thinking: TypeAlias = Literal["none", "marked", "opened"]
 """A thought that the template has `opened` shows only by its closing mark."""
 
 MOST_CHECKS = 30  # Requests, of all together.
+TRIES = 3  # Replies that show whether they vary.
 _TOOL = {
     "type": "function",
     "function": {
@@ -46,7 +49,7 @@ class Checks:
                 raise KdpsError(f"{self._url} refuses {given} ({error.reason}). {remedy}.") from None
             doubtful = () if self._owner in OPEN_SERVERS else fields.keys() & _ONLY_THE_BEST.keys()
             for name in doubtful:
-                if self._distinct({name: _ONLY_THE_BEST[name]}, times=2) > 1:
+                if self._varies({name: _ONLY_THE_BEST[name]}):
                     raise KdpsError(
                         f"{self._url} ignores {name}. Leave out --{name.replace('_', '-')}, "
                         "and set it in the server, as in Ollama's Modelfile."
@@ -113,11 +116,11 @@ class Checks:
         return {}
 
     def varies_at_zero(self, fields: Body) -> bool:
-        """Whether temperature 0 seems to be ignored. Rounding alone seldom makes three replies all differ."""
+        """Whether temperature 0 seems to be ignored. Rounding alone seldom makes the replies all differ."""
         if self._owner in (*OPEN_SERVERS, OLLAMA):
             return False
         greedy = fields | {"temperature": 0}
-        return self._probe.once(f"varies {greedy}", lambda: self._distinct(greedy, times=3) == 3)
+        return self._probe.once(f"varies {greedy}", lambda: len(set(self._draws(greedy))) == TRIES)
 
     def for_fresh_draws(self, fields: Body) -> Body | None:
         """The fields with which draws for kdps's own question differ, or None if none make them."""
@@ -125,7 +128,7 @@ class Checks:
         def find() -> list[Body]:
             ways = [NO_WATERMARK] if self._owner == "vllm" else [{}, NO_WATERMARK]
             for way in ways:
-                if self._distinct(fields | way, times=2) > 1:
+                if self._varies(fields | way):
                     return [way]
             return []
 
@@ -142,13 +145,12 @@ class Checks:
 
         return self._probe.once("several", find)
 
-    def _distinct(self, fields: Body, times: int) -> int:
-        """How many different replies kdps's own question gets, up to the first repeat. 0 if it is refused."""
-        seen: set[tuple[str | None, str]] = set()
+    def _varies(self, fields: Body) -> bool:
+        return any(one != other for one, other in pairwise(self._draws(fields)))
+
+    def _draws(self, fields: Body) -> Iterator[tuple[str | None, str]]:
+        """Replies to kdps's own question, unless that is refused."""
         with suppress(RejectionError, ForbiddenError):
-            for asked in range(1, times + 1):
+            for _ in range(TRIES):
                 reply = self._probe.ask_for_text(fields | {"messages": OPEN_QUESTION}).replies[0]
-                seen.add((reply.thought, reply.text))
-                if len(seen) < asked:
-                    break
-        return len(seen)
+                yield reply.thought, reply.text
