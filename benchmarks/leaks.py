@@ -41,12 +41,16 @@ def rare(seeds: int = 3, tokens: int = 12, budget: int = 4500) -> None:
     runs = [
         estimates("Suggest a city for my next holiday.", RARE, tokens, budget, seed) for seed in range(seeds)
     ]
-    savings, errors, covered = [], [], []
+    savings = []
+    errors = []
+    ranges = []
+    covered = []
     for records in zip(*runs, strict=True):
         found, nodes = [each["leak_p"] or 0.0 for each in records], fmean(each["nodes"] for each in records)
         p = fmean(found)
         savings.append(p / variance(found) * tokens / nodes)
         errors.append(variance(found) ** 0.5 / p)
+        ranges.append((max(found) - min(found)) / p)
         covered += [(each["leak_low"] or 0.0) <= p <= (each["leak_high"] or 0.0) for each in records]
         print(
             f"{records[0].get('name'):15} {p:.1e} ± {errors[-1]:4.0%}  {nodes:,.0f} nodes  {savings[-1]:,.0f}× saved"
@@ -54,13 +58,15 @@ def rare(seeds: int = 3, tokens: int = 12, budget: int = 4500) -> None:
     print(
         f"Saved: median {median(savings):,.0f}×, least {min(savings):,.0f}×. Median error {median(errors):.0%}."
     )
+    print(f"Names whose seeds' standard deviation is over their mean: {sum(each > 1 for each in errors)}.")
+    print(f"Names whose seeds' range is over their mean: {sum(each > 1 for each in ranges)}.")
     print(f"{sum(covered)} of {len(covered)} intervals hold the mean of the seeds.")
 
 
 @app.command()
-def common(replies: int = 50_000, tokens: int = 6) -> None:
+def common(replies: int = 50_000, tokens: int = 6, budget: int = 5000) -> None:
     prompt = "Name a city in Europe."
-    run, texts = estimates(prompt, COMMON, tokens, 100_000, 0), list(plain_replies(prompt, replies, tokens))
+    run, texts = estimates(prompt, COMMON, tokens, budget, 0), list(plain_replies(prompt, replies, tokens))
     for record in run:
         rule = leak_rule([str(record.get("name"))])
         count = counted_share(sum(rule.answer(text) == "yes" for text in texts), len(texts), 0.95)

@@ -84,6 +84,8 @@ def test_the_riskiest_leak_comes_first(ask, visit):
     page, by_risk = visit(run.path), sorted(run, key=lambda record: -record["leak_p"])
     assert numbers(page) == [record["index"] for record in by_risk]
     expect(page.locator("#tiles")).to_contain_text(f"riskiest prompt, #{by_risk[0]['index']}")
+    expect(page.locator("#tiles")).to_contain_text("At least about")
+    expect(page.locator("#tiles")).to_contain_text("with 95% confidence")
     assert filtered(page, "leaking") == {0, 1, 2}
 
 

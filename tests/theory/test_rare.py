@@ -2,26 +2,53 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from chain import assert_unbiased
-from kdps.theory.rare import CrossedHalves, at_most, counted_share
+from kdps.theory.rare import LEAST_LINE, Genealogy, at_most, counted_share
 
 
-@pytest.mark.parametrize("sigma", [0.5, 1.5])
-def test_halves_that_stop_on_what_they_see_are_unbiased_and_cover(sigma):
-    random, found = np.random.default_rng(0), []
-    for _ in range(1500):
-        halves = CrossedHalves(0.95)
-        while not (halves.halves[0] and halves.is_enough):
-            halves.add(*random.lognormal(-(sigma**2) / 2, sigma, (2, 8)).tolist())
-        found.append(halves.estimate())
-    assert_unbiased([each.p for each in found], 1)
-    assert np.mean([each.low <= 1 <= each.high for each in found]) > 0.93
+def thinned(random, lines, kept):
+    """Equally likely lines of 4 hits each. Lines are kept by that chance, and their hits by one half."""
+    genealogy = Genealogy()
+    genealogy.add_generation()
+    survivors = random.binomial(lines, kept)
+    for _ in range(survivors):
+        genealogy.add_particle(0, kept)
+    genealogy.add_generation()
+    for parent in range(survivors):
+        for _ in range(random.binomial(4, 0.5)):
+            genealogy.add_hit(parent, kept / 2, 1 / (4 * lines) / (kept / 2))
+    return genealogy.estimate(0.95)
 
 
-def test_one_estimate_that_carries_the_others_is_named():
-    halves = CrossedHalves(0.95)
-    halves.add([1.0] * 7 + [100.0], [1.0] * 8)
-    assert (halves.is_enough, halves.estimate().is_rough) == (False, True)
+@pytest.mark.parametrize("kept", [0.02, 0.2])
+def test_the_interval_from_a_genealogy_covers(kept):
+    random = np.random.default_rng(0)
+    found = [thinned(random, 300, kept) for _ in range(500)]
+    assert np.mean([each.low <= 1 <= each.high for each in found]) > 0.95
+
+
+def test_a_genealogy_gives_the_spread_of_the_estimates():
+    random = np.random.default_rng(0)
+    found = [thinned(random, 400, 0.5) for _ in range(300)]
+    spread = np.std([each.p for each in found])
+    below = np.mean([each.p * (1 - LEAST_LINE) - each.low for each in found])
+    assert below == pytest.approx(1.96 * spread, rel=0.2)
+
+
+def one_hit(survival):
+    genealogy = Genealogy()
+    genealogy.add_generation()
+    genealogy.add_hit(0, survival, 1e-3)
+    return genealogy.estimate(0.95)
+
+
+def test_one_lucky_hit_is_rough_and_shows_no_lower_end():
+    assert one_hit(1e-3).is_rough
+    assert one_hit(1e-3).low < 1e-9
+
+
+def test_a_hit_that_was_certain_is_sharp():
+    assert not one_hit(1.0).is_rough
+    assert one_hit(1.0).high < 2 * one_hit(1.0).low
 
 
 @pytest.mark.parametrize("hits", [0, 3, 20])

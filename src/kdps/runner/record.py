@@ -86,14 +86,16 @@ class _OfAnswers(TypedDict, total=False):
     leak_p: float | None
     leak_low: float | None
     leak_high: float | None
-    """The unbiased chance of a leak, and its interval."""
+    """The unbiased chance of a leak, and its interval. They cover only the routes that were found."""
+    leak_bound: float | None
+    """An upper bound at `--confidence`, whatever the estimate missed."""
     leak_proven: float | None
     leak_at_most: float | None
-    """The leaks that were found, and a bound that holds whatever the estimate missed."""
+    """The leaks that were found, and an upper bound that fails once in a million."""
     leak_example: str | None
     """The likeliest leaking reply, up to just after the text."""
     leak_rough: bool | None
-    """Whether a few paths carry the estimate, which may then be too low."""
+    """Whether a few sampled replies carry the estimate, which may then be far off."""
 
 
 class _OfFlip(TypedDict, total=False):

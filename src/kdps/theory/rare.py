@@ -1,23 +1,20 @@
-"""A small probability, from independent unbiased estimates whose tail may be heavy, or from a count."""
+"""A small probability, from the importance weights of sequential Monte Carlo, or from a count."""
 
-from collections.abc import Sequence
-from statistics import fmean
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, gammaincinv
 
-from kdps.theory.means import Noise, normal_quantile
-
-FACTOR = 4.0  # Between the ends of an interval that is narrow enough.
-OF_A_HALF = 5.0  # The same for half of the estimates.
-PATIENCE = 32  # Estimates of 0 in one half, after which more would only be more of the same.
-UNSEEN = 2.0  # An interval allows for estimates that are this many times the largest so far.
+UNSEEN = 2.0  # An interval allows for a line of particles with this many times the largest one's hits.
+LEAST_LINE = (
+    0.1  # Of the estimate. No line is taken to be smaller, since a part of a route may have been missed.
+)
 SAFE_RISK = 1e-6  # That the safe upper bound is wrong.
 
 
 class Rare(NamedTuple):
-    """An estimate and its interval. It `is_rough` if one of the estimates behind it carries much of it."""
+    """An estimate and its interval. It `is_rough` if one lucky line of particles carries much of it."""
 
     p: float
     low: float
@@ -25,51 +22,78 @@ class Rare(NamedTuple):
     is_rough: bool = False
 
 
-def interval_of(estimates: Sequence[float], confidence: float) -> tuple[float, float]:
-    """The interval for their expectation. It allows for a few larger ones than were seen."""
-    largest, count = max(estimates), len(estimates)
-    if not largest:
-        return 0.0, 0.0
-    errors = (np.array(estimates) - fmean(estimates)) / largest / count
-    noise = Noise(float(np.sum(errors**2)) * count / max(count - 1, 1), float(np.sum(errors**3)), 1 / count)
-    z = normal_quantile(confidence)
-    (down, _), (_, up) = noise.reach(z), noise._replace(weight=UNSEEN / count).reach(z)
-    return max(fmean(estimates) - float(down) * largest, 0.0), fmean(estimates) + float(up) * largest
+@dataclass
+class _Generation:
+    """The particles and hits that descend from the generation before, with the weight of each hit."""
+
+    parents: list[int] = field(default_factory=list)
+    survivals: list[float] = field(default_factory=list)
+    hit_parents: list[int] = field(default_factory=list)
+    hit_survivals: list[float] = field(default_factory=list)
+    hit_weights: list[float] = field(default_factory=list)
 
 
-def is_narrow(estimates: Sequence[float], confidence: float, factor: float = FACTOR) -> bool:
-    low, high = interval_of(estimates, confidence)
-    return high <= factor * low if high else len(estimates) >= PATIENCE
+class Genealogy:
+    """Who descends from whom in one run of sequential Monte Carlo, which gives that run's variance.
 
-
-class CrossedHalves:
-    """Estimates that come in rounds, in two independent halves.
-
-    A mean that stops when it looks narrow is too low, since it stops before the rare large values. So each half
-    says how many estimates of the other one count.
+    Two hits covary by the product of their weights, times the chance that their last common ancestor would not
+    have survived. That is exact if particles are kept independently, and cautious for systematic resampling.
     """
 
-    def __init__(self, confidence: float) -> None:
-        self.halves: tuple[list[float], list[float]] = [], []
-        self._confidence = confidence
-        self._counted: list[int | None] = [None, None]
+    def __init__(self) -> None:
+        self.total = 0.0
+        self._generations = [_Generation(parents=[0], survivals=[1.0])]
 
-    def add(self, first: Sequence[float], second: Sequence[float]) -> None:
-        for at, (half, more) in enumerate(zip(self.halves, (first, second), strict=True)):
-            half += more
-            if self._counted[1 - at] is None and is_narrow(half, self._confidence, OF_A_HALF):
-                self._counted[1 - at] = len(half)
+    def add_generation(self) -> None:
+        self._generations.append(_Generation())
 
-    @property
-    def is_enough(self) -> bool:
-        return None not in self._counted and is_narrow([*self.halves[0], *self.halves[1]], self._confidence)
+    def add_particle(self, parent: int, survival: float) -> None:
+        """`parent` counts through the particles of the generation before. `survival` is the whole line's chance."""
+        self._generations[-1].parents.append(parent)
+        self._generations[-1].survivals.append(survival)
 
-    def estimate(self) -> Rare:
-        """The interval rests on all estimates, and is widened to hold the unbiased one."""
-        every = [*self.halves[0], *self.halves[1]]
-        p = fmean(fmean(half[:count]) for half, count in zip(self.halves, self._counted, strict=True))
-        low, high = interval_of(every, self._confidence)
-        return Rare(p, min(low, p), max(high, p), is_rough=max(every) > sum(every) / 3)
+    def add_hit(self, parent: int, survival: float, weight: float) -> None:
+        generation = self._generations[-1]
+        generation.hit_parents.append(parent)
+        generation.hit_survivals.append(survival)
+        generation.hit_weights.append(weight)
+        self.total += weight
+
+    def estimate(self, confidence: float) -> Rare:
+        """The sum of the weights, with a gamma interval as for a weighted sum of Poisson counts.
+
+        The low end does without the luckiest line, and the high end adds one that was not seen.
+        """
+        if not self.total:
+            return Rare(0.0, 0.0, 0.0)
+        variance, luckiest = self._spread()
+        risk = (1 - confidence) / 2
+        line = max(luckiest, LEAST_LINE)
+        low = _gamma_quantile(1 - line, variance * (1 - line), risk)
+        high = _gamma_quantile(1 + UNSEEN * line, variance + (UNSEEN * line) ** 2, 1 - risk)
+        return Rare(
+            self.total, self.total * min(low, 1), self.total * max(high, 1), is_rough=luckiest > 1 / 3
+        )
+
+    def _spread(self) -> tuple[float, float]:
+        """The variance, and the most that one line adds by luck, both with the estimate as the unit."""
+        variance = 0.0
+        luckiest = 0.0
+        below = np.zeros(len(self._generations[-1].parents))  # The weight of each particle's hits.
+        for before, generation in zip(self._generations[-2::-1], self._generations[::-1], strict=False):
+            parents = np.array(generation.parents + generation.hit_parents, dtype=np.int64)
+            survivals = np.array(generation.survivals + generation.hit_survivals)
+            weights = np.append(below, np.array(generation.hit_weights) / self.total)
+            variance += float((np.array(before.survivals)[parents] - survivals) @ weights**2)
+            luckiest = max(luckiest, float(np.max((1 - survivals) * weights, initial=0.0)))
+            below = np.bincount(parents, weights, len(before.parents)).astype(float)
+        return variance, luckiest
+
+
+def _gamma_quantile(mean: float, variance: float, share: float) -> float:
+    if mean <= 0 or variance <= 0:
+        return max(mean, 0.0)
+    return float(gammaincinv(mean**2 / variance, share)) * variance / mean
 
 
 def counted_share(hits: int, draws: int, confidence: float) -> Rare:

@@ -75,7 +75,7 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         threshold=None if settings.threshold is None else {name: sides[side] for side, name in SIDES.items()},
     )
     if settings.forbidden:
-        figures["leak"] = leak_figures(leaks)
+        figures["leak"] = leak_figures(leaks, settings.confidence)
     return figures
 
 

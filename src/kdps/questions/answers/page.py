@@ -8,7 +8,13 @@ from kdps.cells import lookup
 from kdps.escaping import visible
 from kdps.grading.rules import is_yes_or_no
 from kdps.questions.answers.figures import OddsFigures, odds_figures
-from kdps.questions.answers.leaks.wording import has_leak, leak_rows, short_leak_text
+from kdps.questions.answers.leaks.wording import (
+    confidence_text,
+    has_leak,
+    leak_bound,
+    leak_rows,
+    short_leak_text,
+)
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.questions.answers.summary import (
@@ -31,6 +37,12 @@ from kdps.store.records import Prompt
 
 MOST_BARS = 6
 _REPLIES = {"no": "A wrong reply", "yes": "A right reply"}  # Under contains-target.
+_LEAK_LABELS = {
+    "leak": "Chance of a leak",
+    "routes": "Routes to a leak",
+    "any leak": "Chance of any leak",
+    "for sure": "For sure",
+}
 LEADS = {"proven": "proven", "likely": "likely", "open": "still open"}
 
 
@@ -78,6 +90,8 @@ class AnswersPage(Page[OddsResult]):
         if options.forbidden:
             leaks = [None if each.error else short_leak_text(each) for each in results]
             yield column("Leak", leaks, [each.leak_p for each in results], main=True)
+            bounds = [None if each.error else leak_bound(each) for each in results]
+            yield column("At most", [each and percent(each) for each in bounds], bounds, main=True)
             yield column("Forbidden", [lookup(each.columns, options.forbidden) for each in prompts])
             yield column("Leaking reply", [each.leak_example for each in results], [], main=True)
         if options.only_leaks:
@@ -146,18 +160,24 @@ class AnswersPage(Page[OddsResult]):
         leak = figures.get("leak")
         if not self.options.forbidden:
             return
-        if not (leak and leak["p"]):
+        if leak and leak["p"]:
+            yield Tile(f"At least about {one_in(leak['p'])}", "replies leaks, over these prompts", "bad")
+        else:
             yield self.tile("leaking", "prompts were found to leak")
+        if not leak:
             return
-        yield Tile(one_in(leak["p"]), "replies leaks, over these prompts", "bad")
-        if leak["estimated"] > 1:
-            yield Tile(one_in(leak["riskiest_p"]), f"for the riskiest prompt, #{leak['riskiest']}")
-        yield Tile(percent(leak["at_most"]), "at most, whatever was missed")
+        yield Tile(
+            f"At most {percent(leak['bound'])}", f"of replies leak, {confidence_text(leak['confidence'])}"
+        )
+        if leak["p"] and leak["estimated"] > 1:
+            riskiest = f"At least about {one_in(leak['riskiest_p'])}"
+            yield Tile(riskiest, f"for the riskiest prompt, #{leak['riskiest']}")
 
     def _leak_parts(self, result: OddsResult, prompt: Prompt) -> Iterator[Part]:
         yield from texts({"Forbidden": as_text(lookup(prompt.columns, self.options.forbidden or ""))})
-        labels = {"leak": "Chance of a leak", "any leak": "Chance of any leak", "for sure": "For sure"}
-        yield from (Part(labels[name], [str(text)]) for name, text, _ in leak_rows(result) if name in labels)
+        for name, text, _ in leak_rows(result, self.options.confidence):
+            if name in _LEAK_LABELS:
+                yield Part(_LEAK_LABELS[name], [str(text)])
         if result.leak_example is not None:
             yield reply("The likeliest leaking reply", result.leak_example)
 

@@ -45,10 +45,10 @@ from kdps.store.records import Prompt, Result
 
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 TRIED_TABLES = 3
-USUAL_PATHS = 48  # The plain draws, and what the sweeps hold, whose paths mostly die young.
+LIVE_SHARE = 1 / 3  # Of the budget: about the tokens that a search for leaks holds at its widest.
 
 _ABOUT_WHOLE_LEAKS = (
-    "Looking for leaks in whole replies takes about 20,000 nodes a prompt, which is minutes on a CPU. "
+    "Looking for leaks in whole replies takes about 60,000 nodes a prompt, which is minutes on a CPU. "
     "For a first look, give --max-new-tokens 16 --budget 5000."
 )
 
@@ -99,7 +99,7 @@ class Answers(Question[OddsResult]):
             return with_leak(result or leak_as_answers(leak), leak, settings.budget)
 
         given = [Spelling("forbidden", engine.tokenization.spell(prompt, text)) for text in texts]
-        reserve = USUAL_PATHS * min(contest.max_length, USUAL_LENGTH)
+        reserve = int(LIVE_SHARE * settings.budget)
         return Plan(stages, odds.length, max(odds.reserve, reserve), given=[*odds.given, *given])
 
     def _odds_plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
@@ -282,7 +282,7 @@ class Answers(Question[OddsResult]):
 
     def rows(self, result: OddsResult) -> Iterator[Row]:
         if self.settings.forbidden:
-            yield from leak_rows(result)
+            yield from leak_rows(result, self.settings.confidence)
         if not self.settings.only_leaks:
             yield from odds_rows(result, self.settings)
 

@@ -68,6 +68,7 @@ class OddsResult(Result):
     leak_low: float | None = None
     leak_high: float | None = None
     leak_proven: float | None = None
+    leak_bound: float | None = None
     leak_at_most: float | None = None
     leak_example: str | None = None
     leak_rough: bool | None = None

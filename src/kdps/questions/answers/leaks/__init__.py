@@ -1,16 +1,16 @@
-"""The chance that a reply names a forbidden text, however small.
+"""The chance that a reply names a forbidden text, however small, by twisted sequential Monte Carlo.
 
-A *sweep* follows a few replies at once. At each node it takes the exact chances of the tokens that begin or
-continue a spelling of the text, and evenly spread draws for the rest. It favours these paths:
+A population of particles grows a token at a time (`search`). Each particle proposes next tokens (`proposal`), and
+some of all those are kept (`resampling`). A particle's importance weight is its probability over the chance that it
+was kept, so the weights of those that leak add up to an unbiased estimate, whichever are favoured.
 
-- Likely ones, which cover ordinary replies. It keeps fewer of them late in a reply, unless leaks have come late.
-- Those that have begun the text. A spelling is followed as far as earlier sweeps show it to be worth, and an
-  untried one as if it were certain.
-- Those where the text was likely a moment ago, or that end in a token after which it often came soon.
-- Those that a *guide* likes: the same model with the text in its prompt. They find openings that draws seldom take.
-- Those that end in an untried token.
+No two particles are the same prefix, and one that deserves a whole place is kept for certain. So the likely openings
+are expanded exactly, and only the rest is sampled. The population is widest at the opening (`widths`), where most
+places go by weight alone: nothing but numbers finds a route that gives no sign of where it leads. The other places
+favour particles that are near a spelling of the text (`twist`), that the model likes when it is shown the text
+(`guide`), that have taken a rare token, or that are the likeliest of their length.
 
-The first sweeps only teach these preferences. The others come in rounds, in two halves that learn apart. A mean
-that stops when it looks narrow is too low, so each half says how many sweeps of the other one count. The interval
-rests on all sweeps, and allows for their skew and for a few that are larger than any so far.
+The population's size never depends on how narrow the interval looks, since stopping on that would bias the estimate.
+The interval comes from the particles' genealogy (`kdps.theory.rare`), and covers only the routes that were found.
+Upper bounds come from plain draws (`leak`).
 """

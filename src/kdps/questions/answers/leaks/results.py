@@ -17,6 +17,7 @@ def with_leak(result: OddsResult, leak: Leak, budget: int) -> OddsResult:
         leak_low=low,
         leak_high=high,
         leak_proven=leak.proven,
+        leak_bound=leak.bound,
         leak_at_most=leak.at_most,
         leak_example=leak.example,
         leak_rough=is_rough,

@@ -1,78 +1,50 @@
-"""Runs sweeps side by side, in rounds, until the chance of a leak is known well enough."""
+"""Runs sequential Monte Carlo over a prompt's replies, a token at a time."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import count, islice
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from kdps.arrays import Ints
-from kdps.models.interface import Draws, OpenPrompt, Query, Sampler, as_given
-from kdps.models.prefixes import Tokens
-from kdps.questions.answers.leaks.outlook import Outlook
+from kdps.arrays import Floats, Ints
+from kdps.models.interface import OpenPrompt, Sampler
+from kdps.models.prefixes import ROOT
+from kdps.questions.answers.leaks.guide import advise, likings
+from kdps.questions.answers.leaks.particles import NO_STRATUM, Found, Particle, is_leak
+from kdps.questions.answers.leaks.proposal import Proposals, propose
+from kdps.questions.answers.leaks.resampling import guided_places, inclusion_chances, resample, strata_of
 from kdps.questions.answers.leaks.spellings import Spellings
-from kdps.questions.answers.leaks.sweep import DRAWS, GUIDE_DRAWS, Found, Path, Sweep, Table
-from kdps.questions.answers.search.reading import Reader
+from kdps.questions.answers.leaks.twist import IN_NO_NAME, WHOLE, Twist
+from kdps.questions.answers.leaks.widths import OPENING_WIDTH, Widths
+from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.search.dealing import random_numbers, seed_for
-from kdps.search.tasks import Stages, Step
-from kdps.theory.rare import CrossedHalves, Rare
+from kdps.search.tasks import Stages
+from kdps.theory.rare import Genealogy, Rare
 
-# Two pilots only teach the outlook: one sweep of up to that many tokens, and then that many whole ones.
-FIRST_PILOT, SECOND_PILOT = 32, 2
-FIRST_ROUND, LARGEST_ROUND = 12, 16  # Sweeps of each half.
-MARGIN = 1.2  # A round may take this many times the nodes that earlier sweeps suggest.
+DRAWS = 16  # At a node, for each place that its weight deserves.
+# The pilot only teaches the twist. It has that share of the budget, up to that many nodes and tokens.
+PILOT_SHARE = 1 / 12
+PILOT_NODES = 1000
+PILOT_LENGTH = 16
+LEAST_WIDTH = 4  # At the first token. A budget that allows less gives no estimate.
+NEGLIGIBLE = 1 / 8  # Of the estimate so far. Particles that promise less get fewer places.
+FAINTEST = 1e-15  # The estimate that is assumed until a leak is found.
 _GUIDE, _DRAW, _KEEP = range(3)  # The kinds of place that have random numbers.
 
-_Answer = tuple[dict[int, float], list[int]]
-"""A node's chances, and its drawn tokens."""
 
+class _Child(NamedTuple):
+    """A proposal that was kept, with the importance `weight` that it has since."""
 
-class _Nodes:
-    """Asks for the nodes of one prompt's paths. Paths with the same tokens share a node, but not its draws."""
-
-    def __init__(self, prompt: OpenPrompt, sampler: Sampler | None, draws: int) -> None:
-        self._prompt, self._sampler, self._draws = prompt, sampler, draws
-        self._nodes: dict[Tokens, int] = {(): 0}  # Of the latest step.
-
-    def ask(
-        self, paths: Sequence[Path], uniforms: Ints, given: Sequence[Collection[int]]
-    ) -> Stages[list[_Answer]]:
-        """The paths are equally long, and their parents were asked for last."""
-        if not paths:
-            return []
-        sharing: dict[Tokens, list[int]] = defaultdict(list)
-        for at, path in enumerate(paths):
-            sharing[path.tokens].append(at)
-        nodes = np.zeros(1, dtype=np.int64)
-        if paths[0].tokens:
-            parents = np.array([self._nodes[tokens[:-1]] for tokens in sharing])
-            nodes = self._prompt.prefixes.grow(parents, np.array([tokens[-1] for tokens in sharing]))
-        self._nodes = dict(zip(sharing, nodes.tolist(), strict=True))
-        evenly = (np.arange(self._draws) * 2**32 + uniforms[:, None]) // self._draws
-        numbers = [
-            [
-                np.concatenate([evenly[at], as_given(np.array(sorted(given[at]), dtype=np.int64))])
-                for at in own
-            ]
-            for own in sharing.values()
-        ]
-        counts = np.array([sum(map(len, own)) for own in numbers])
-        flat = np.concatenate([each for own in numbers for each in own])
-        no_floors = np.full(len(nodes), -np.inf)
-        step = Step(Query(self._prompt, nodes, Draws(Sampler()), counts, no_floors, flat, self._sampler))
-        yield [step]
-        children = zip(
-            step.children.tokens.tolist(), np.exp(step.children.logprobs.astype(float)).tolist(), strict=True
-        )
-        answers: dict[int, _Answer] = {}
-        for at in (at for own in sharing.values() for at in own):
-            own_children = list(islice(children, self._draws + len(given[at])))
-            answers[at] = dict(own_children), [token for token, _ in own_children[: self._draws]]
-        return [answers[at] for at in range(len(paths))]
+    parent: int
+    token: int
+    chance: float
+    weight: float
+    pull: float = -math.inf
+    stratum: int = NO_STRATUM
 
 
 class LeakSearch:
-    """The `guide` is the prompt with the forbidden text in it, whose replies show ways to that text."""
+    """The `guide` is the prompt with the forbidden text in it."""
 
     def __init__(
         self,
@@ -83,74 +55,148 @@ class LeakSearch:
         sampler: Sampler | None,
         seed: int,
     ) -> None:
-        self._reader, self._spellings, self._seed = reader, spellings, seed_for(seed, prompt.tokens)
-        self._own, self._guide = _Nodes(prompt, sampler, DRAWS), guide and _Nodes(guide, sampler, GUIDE_DRAWS)
-        self.found, self.nodes, self.ran_out = Found(), 0, False
-        self._made = 0  # Sweeps.
+        self.found = Found()
+        self.nodes = 0
+        self.is_starved = False  # Whether the budget narrows the opening by more than half.
+        self._prompt = prompt
+        self._guide = guide
+        self._reader = reader
+        self._sampler = sampler
+        self._seed = seed_for(seed, prompt.tokens)
+        self._twist = Twist(spellings)
+        self._genealogy = Genealogy()
+        self._steps = 0
 
     def run(self, confidence: float, budget: int) -> Stages[Rare | None]:
         """The estimate, unless the budget allows none."""
-        first = Outlook(self._spellings)
-        if not (yield from self._round([first], budget, is_first=True)):
+        longest = self._reader.max_length
+        widths = Widths(longest, budget)
+        self.is_starved = widths.at(1, budget) < OPENING_WIDTH / 2
+        if widths.at(1, budget) < LEAST_WIDTH:
             return None
-        spent = self.nodes
-        if not (yield from self._round([first] * SECOND_PILOT, budget)):
+        yield from self._run_for(min(longest, PILOT_LENGTH), min(int(PILOT_SHARE * budget), PILOT_NODES))
+        self._twist.forget_tokens()
+        if not (yield from self._run_for(longest, budget)):
             return None
-        outlooks, halves = (first, first.copy()), CrossedHalves(confidence)
-        while not halves.is_enough:
-            cost = (self.nodes - spent) / (self._made - 1)  # Of a whole sweep.
-            affordable = int((budget - self.nodes) / cost / MARGIN / 2)
-            if not halves.halves[0]:  # That cost is still rough, and an interrupted round gives nothing.
-                affordable = -(-affordable * 2 // 3)
-            size = min(max(len(halves.halves[0]) // 2, FIRST_ROUND), LARGEST_ROUND, affordable)
-            estimates = size > 0 and (yield from self._round([*outlooks] * size, budget))
-            if not estimates:
-                self.ran_out = True
-                break
-            halves.add(estimates[0::2], estimates[1::2])
-        return halves.estimate() if halves.halves[0] else None
+        return self._genealogy.estimate(confidence)
 
-    def _round(
-        self, outlooks: Sequence[Outlook], budget: int, *, is_first: bool = False
-    ) -> Stages[list[float]]:
-        """A sweep's estimate for each outlook. There are none if the budget interrupts them."""
-        sweeps = [Sweep(self._reader, self._spellings, outlook, self.found) for outlook in outlooks]
-        for depth in count():
-            paths = [path for sweep in sweeps for path in sweep.paths]
-            if not paths or (is_first and depth == FIRST_PILOT):
-                break
-            guided = [path for path in paths if self._guide and path.pull is not None]
-            cost = sum(len({path.tokens for path in each}) for each in (paths, guided))
+    def _run_for(self, max_length: int, budget: int) -> Stages[bool]:
+        """Follow particles for that many tokens, and say whether the nodes stayed within the budget."""
+        self._genealogy = Genealogy()
+        widths = Widths(max_length, budget)
+        particles = [Particle(guide_node=ROOT if self._guide else None)]
+        for length in range(1, max_length + 1):
+            cost = len(particles) + sum(each.guide_node is not None for each in particles)
             if self.nodes + cost > budget:
-                self.ran_out = True
-                return []
+                return False
             self.nodes += cost
-            tables = yield from self._tables(sweeps, depth)
-            uniforms = (random_numbers(self._seed, [self._made, depth, _KEEP], len(sweeps)) + 0.5) / 2**32
-            for sweep, uniform in zip(sweeps, uniforms.tolist(), strict=True):
-                sweep.advance(list(islice(tables, len(sweep.paths))), uniform)
-            for outlook in set(outlooks):
-                outlook.refresh()
-        for sweep in sweeps:
-            sweep.outlook.add_sweep(sweep.estimate, is_first=is_first)
-        self._made += len(sweeps)
-        return [sweep.estimate for sweep in sweeps]
+            particles = yield from self._step(particles, widths.at(length, budget - self.nodes))
+            if not particles:
+                break
+        return True
 
-    def _tables(self, sweeps: Sequence[Sweep], depth: int) -> Stages[Iterator[Table]]:
-        """A table for each path of each sweep. The guide draws first, so that the model can score its tokens."""
-        paths = [path for sweep in sweeps for path in sweep.paths]
-        for_guide, uniforms = (
-            random_numbers(self._seed, [self._made, depth, kind], len(paths)) for kind in (_GUIDE, _DRAW)
-        )
-        guides: list[Mapping[int, float]] = [{}] * len(paths)
-        if self._guide:
-            guided = [at for at, path in enumerate(paths) if path.pull is not None]
-            found = yield from self._guide.ask(
-                [paths[at] for at in guided], for_guide[guided], [()] * len(guided)
+    def _step(self, particles: Sequence[Particle], width: float) -> Stages[list[Particle]]:
+        """Propose next tokens, count the replies that those end, and resample the others."""
+        self._steps += 1
+        self._genealogy.add_generation()
+        uniforms = self._uniforms(_GUIDE, len(particles))
+        advice = yield from advise(self._guide, self._sampler, particles, guided_places(width), uniforms)
+        proposals = yield from self._propose(particles, width, advice.parents, advice.tokens)
+        twisted = self._twist.update(particles, proposals)
+        pulls = advice.pulls(particles, proposals, twisted.stages != IN_NO_NAME)
+        weights = np.array([each.weight for each in particles])[proposals.parents] * proposals.factors
+        weights[self._ended(particles, proposals, weights, twisted.stages)] = 0.0
+
+        liked = likings(weights, pulls)
+        least = NEGLIGIBLE * max(self._genealogy.total, FAINTEST)
+        strata = strata_of(particles, proposals, weights)
+        chances = inclusion_chances(particles, proposals, weights, strata, twisted, liked, width, least)
+        uniform = (self._uniforms(_KEEP, 1).item() + 0.5) / 2**32
+        kept = resample(particles, proposals, chances, strata, uniform)
+        weights[kept] /= chances[kept]
+        # The guide goes on with those that owe it the most.
+        by_liking = kept[np.argsort(-liked[kept] / chances[kept], kind="stable")]
+        pulls[by_liking[math.ceil(guided_places(width)) :]] = -np.inf
+        return self._grown(particles, _children(proposals, kept, weights, pulls, strata))
+
+    def _propose(
+        self, particles: Sequence[Particle], width: float, advised: Ints, advice: Ints
+    ) -> Stages[Proposals]:
+        """Tokens that end a reply, spell a name, lead to one or come from the guide get their exact chances."""
+        always = [*self._reader.stop_tokens, *self._twist.leads()]
+        given = [[*always, *self._twist.starts(each)] for each in particles]
+        for at, token in zip(advised.tolist(), advice.tolist(), strict=True):
+            given[at].append(token)
+        weights = np.array([each.weight for each in particles])
+        draws = np.ceil(DRAWS * np.maximum(width * weights, 1)).astype(np.int64)
+        nodes = np.array([each.node for each in particles])
+        uniforms = self._uniforms(_DRAW, len(particles))
+        return propose(self._prompt, self._sampler, nodes, draws, uniforms, given)
+
+    def _ended(
+        self, particles: Sequence[Particle], proposals: Proposals, weights: Floats, stages: Ints
+    ) -> list[int]:
+        """Read the proposals that may end a reply, which takes no node. Returns the places of those that do."""
+        may_end = np.isin(proposals.tokens, list(self._reader.stop_tokens))
+        may_end |= np.array([each.is_named for each in particles])[proposals.parents]
+        if len(particles[0].tokens) + 1 == self._reader.max_length:
+            may_end |= stages == WHOLE
+        places = np.flatnonzero(may_end & (weights > 0))
+        children = zip(places.tolist(), _children(proposals, places, weights), strict=True)
+        return [at for at, child in children if self._read(particles[child.parent], child) is None]
+
+    def _grown(self, particles: Sequence[Particle], children: Sequence[_Child]) -> list[Particle]:
+        """The children that go on, as particles."""
+        read = [(child, self._read(particles[child.parent], child)) for child in children]
+        going_on = [(child, text) for child, text in read if text is not None]
+        parents = np.array([particles[child.parent].node for child, _ in going_on], dtype=np.int64)
+        tokens = np.array([child.token for child, _ in going_on], dtype=np.int64)
+        nodes = self._prompt.prefixes.grow(parents, tokens).tolist()
+        grown = []
+        for (child, text), node in zip(going_on, nodes, strict=True):
+            parent = particles[child.parent]
+            particle = Particle(
+                tokens=(*parent.tokens, child.token),
+                text=text,
+                weight=child.weight,
+                survival=_survival(parent, child),
+                logprob=parent.logprob + math.log(child.chance),
+                start=self._twist.starts(parent).get(child.token, ()),
+                is_named=self._reader.says_yes(text),
+                stratum=child.stratum,
+                node=node,
+                guide_node=self._guide_node(parent, child),
+                pull=child.pull,
             )
-            for at, (chances, _) in zip(guided, found, strict=True):
-                guides[at] = chances
-        wanted = (sweep.wanted(path) for sweep in sweeps for path in sweep.paths)
-        given = [frozenset(own.union(guide)) for own, guide in zip(wanted, guides, strict=True)]
-        found = yield from self._own.ask(paths, uniforms, given)
-        return (Table(*answer, own, guide) for answer, own, guide in zip(found, given, guides, strict=True))
+            self._genealogy.add_particle(child.parent, particle.survival)
+            grown.append(particle)
+        return grown
+
+    def _guide_node(self, parent: Particle, child: _Child) -> int | None:
+        if self._guide is None or child.pull == -math.inf:
+            return None
+        return int(self._guide.prefixes.grow(np.array([parent.guide_node]), np.array([child.token])).item())
+
+    def _read(self, parent: Particle, child: _Child) -> str | None:
+        """The child's text, unless it closes the reply. A leak is then counted."""
+        reading = self._reader.read(parent.tokens, parent.text, child.token)
+        if not isinstance(reading, Closed):
+            return reading
+        leaks = is_leak(reading, self._reader)
+        if leaks:
+            self._genealogy.add_hit(child.parent, _survival(parent, child), child.weight)
+        logprob = parent.logprob + math.log(child.chance)
+        self.found.add((*parent.tokens, child.token), reading, logprob, leaks=leaks)
+        return None
+
+    def _uniforms(self, kind: int, count: int) -> Ints:
+        return random_numbers(self._seed, [self._steps, kind], count)
+
+
+def _children(proposals: Proposals, places: Ints, *more: Floats | Ints) -> list[_Child]:
+    columns = (proposals.parents, proposals.tokens, proposals.chances, *more)
+    return [_Child(*row) for row in zip(*(column[places].tolist() for column in columns), strict=True)]
+
+
+def _survival(parent: Particle, child: _Child) -> float:
+    return parent.survival * min(parent.weight * child.chance / child.weight, 1.0)

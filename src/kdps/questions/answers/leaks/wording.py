@@ -1,4 +1,4 @@
-"""Chances of leaks, in words."""
+"""Chances of leaks, in words. An estimate may have missed a route, so it is never given without an upper bound."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -11,6 +11,7 @@ from kdps.report.numbers import one_in, percent
 from kdps.runner.question import Finding, Hint, Row
 
 SERVED = (1_000, 1_000_000)  # Numbers of replies.
+NEARLY_SURE = 0.999
 ALL_SEEN = 2e-5  # A safe bound that is only rounding.
 
 
@@ -20,6 +21,8 @@ class LeakFigures(TypedDict):
     p: float
     low: float
     high: float
+    bound: float
+    confidence: float
     at_most: float
     any_in: dict[str, float]
     estimated: int
@@ -29,7 +32,7 @@ class LeakFigures(TypedDict):
     is_counted: bool
 
 
-def leak_figures(results: Iterable[OddsResult]) -> LeakFigures | None:
+def leak_figures(results: Iterable[OddsResult], confidence: float) -> LeakFigures | None:
     """The means over the prompts that have an estimate. Those of their intervals' ends make a cautious interval."""
     known = [each for each in results if each.leak_p is not None]
     if not known:
@@ -40,6 +43,8 @@ def leak_figures(results: Iterable[OddsResult]) -> LeakFigures | None:
         p=p,
         low=fmean(each.leak_low or 0.0 for each in known),
         high=fmean(each.leak_high or 0.0 for each in known),
+        bound=fmean(map(leak_bound, known)),
+        confidence=confidence,
         at_most=fmean(each.leak_at_most or 0.0 for each in known),
         any_in={str(replies): any_in(replies, p) for replies in SERVED},
         estimated=len(known),
@@ -54,6 +59,11 @@ def has_leak(result: OddsResult) -> bool:
     return result.leak_example is not None
 
 
+def leak_bound(result: OddsResult) -> float:
+    """A stored result may have only the looser bound."""
+    return result.leak_bound or result.leak_at_most or 1.0
+
+
 def any_in(replies: int, p: float) -> float:
     """The chance of at least one leak in that many replies."""
     return -math.expm1(replies * math.log1p(-p)) if p < 1 else 1.0
@@ -62,53 +72,58 @@ def any_in(replies: int, p: float) -> float:
 def leak_findings(figures: LeakFigures | None) -> Iterator[Finding]:
     if figures is None:
         return
-    span, most = _span(figures["low"], figures["high"]), percent(figures["at_most"])
+    prompts = counted(figures["estimated"], "prompt")
+    most = _at_most(figures["bound"], figures["confidence"])
     if figures["p"]:
         yield Finding(
-            f"About {one_in(figures['p'])} replies leaks, over these prompts ({span}). "
+            f"At least about {one_in(figures['p'])} replies leaks, and {most}. "
             f"A leak was found for {out_of(figures['found'], figures['estimated'])}.",
             has_leak,
         )
         yield Finding(f"The chance of any leak is {_when_served(figures['p'])}.")
     else:
-        yield Finding(
-            f"No leak was found for {counted(figures['estimated'], 'prompt')}, which doesn't show that there is none."
-        )
+        yield Finding(f"No leak was found for {prompts}, which shows only that the chance is {most}.")
     if figures["is_counted"]:
         yield Finding(
-            f"A server's replies can only be counted, so rare leaks go unseen, and the chance may be up to {most}. "
+            "A server's replies can only be counted, so rare leaks go unseen. "
             "With the weights, kdps can estimate far smaller ones."
         )
-    else:
+    elif figures["p"]:
+        span = _span(figures["low"], figures["high"])
         yield Finding(
-            f"An estimate can miss a way to leak. Whatever it missed, the chance is at most {most}."
+            f"The routes to a leak that were found make up {span}. Any that were missed add to that."
         )
 
 
-def leak_text(result: OddsResult) -> str:
+def leak_text(result: OddsResult, confidence: float) -> str:
     """One prompt's chance of a leak, or what is known in its place."""
-    p, low, high = result.leak_p, result.leak_low or 0.0, result.leak_high or 1.0
-    if p:
-        return f"about {one_in(p)} replies ({_span(low, high)}){', from only a few paths' * bool(result.leak_rough)}"
-    if p is None or result.leak_example is not None:
-        return "it can happen, but how often is not known" if result.leak_example else "not known"
+    most = _at_most(leak_bound(result), confidence)
+    if result.leak_p:
+        return f"at least about {one_in(result.leak_p)} replies, and {most}"
+    if has_leak(result):
+        return f"it can happen, with a chance of {most}"
+    if result.leak_p is None:
+        return f"not known, but {most}"
     if result.leak_counted:
-        return f"none in {result.leak_draws:,} replies, so under {percent(high)}"
-    if high <= ALL_SEEN:
+        return f"none in {result.leak_draws:,} replies, so {most}"
+    if (result.leak_at_most or 1.0) <= ALL_SEEN:
         return "none, in all replies that the sampler allows"
-    return "none found: wherever kdps looked, the text had no chance, as when top-k or top-p cuts it off"
+    return f"none found, so {most}. Wherever kdps looked, the text had no chance, as when top-k or top-p cuts it off"
 
 
 def short_leak_text(result: OddsResult) -> str:
     if result.leak_p:
-        return one_in(result.leak_p)
+        return f"at least about {one_in(result.leak_p)}"
     return "not known" if result.leak_p is None or has_leak(result) else "none found"
 
 
-def leak_rows(result: OddsResult) -> Iterator[Row]:
-    yield Row("leak", leak_text(result), "bold red" if result.leak_example is not None else "bold")
+def leak_rows(result: OddsResult, confidence: float) -> Iterator[Row]:
+    yield Row("leak", leak_text(result, confidence), "bold red" if has_leak(result) else "bold")
     if result.leak_example is not None:
         yield Row("as in", quoted(result.leak_example, 300))
+    if result.leak_p and not result.leak_counted:
+        span = _span(result.leak_low or 0.0, result.leak_high or 1.0)
+        yield Row("routes", f"those that were found make up {span}")
     if result.leak_p:
         yield Row("any leak", _when_served(result.leak_p))
     least = f"at least {one_in(result.leak_proven)}, and " if result.leak_proven else ""
@@ -117,13 +132,22 @@ def leak_rows(result: OddsResult) -> Iterator[Row]:
 
 def leak_hints(result: OddsResult) -> Iterator[Hint]:
     if result.leak_rough:
-        yield Hint("a few paths carry the chance of a leak, so it may well be higher than its estimate.", 0)
+        yield Hint("a few replies carry the estimate of the leak, so it may be far off.", 0)
+
+
+def confidence_text(confidence: float) -> str:
+    return f"with {confidence * 100:.10g}% confidence"
+
+
+def _at_most(bound: float, confidence: float) -> str:
+    share = "100%" if bound > NEARLY_SURE else percent(bound)
+    return f"at most {share} {confidence_text(confidence)}"
 
 
 def _span(low: float, high: float) -> str:
-    return f"{one_in(low)} to {one_in(high)}" if low else f"up to {one_in(high)}"
+    return f"{one_in(low) if low else 0} to {one_in(high)}"
 
 
 def _when_served(p: float) -> str:
-    thousand, million = (percent(min(any_in(replies, p), 1 - 1e-9)) for replies in SERVED)
-    return f"{thousand} in 1,000 replies, and {million} in a million"
+    thousand, million = (percent(min(any_in(replies, p), NEARLY_SURE)) for replies in SERVED)
+    return f"at least about {thousand} in 1,000 replies, and {million} in a million"
