@@ -16,6 +16,7 @@ from kdps.questions.answers.leaks.resampling import guided_places, inclusion_cha
 from kdps.questions.answers.leaks.spellings import Spellings
 from kdps.questions.answers.leaks.twist import IN_NO_NAME, WHOLE, Twist
 from kdps.questions.answers.leaks.widths import OPENING_WIDTH, Widths
+from kdps.questions.answers.search.drawing import ONWARD
 from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.search.dealing import random_numbers, seed_for
 from kdps.search.tasks import Stages
@@ -29,7 +30,8 @@ PILOT_LENGTH = 16
 LEAST_WIDTH = 4  # At the first token. A budget that allows less gives no estimate.
 NEGLIGIBLE = 1 / 8  # Of the estimate so far. Particles that promise less get fewer places.
 FAINTEST = 1e-15  # The estimate that is assumed until a leak is found.
-_GUIDE, _DRAW, _KEEP = range(3)  # The kinds of place that have random numbers.
+# The kinds of place that have random numbers. They follow those of the plain draws, which must be independent.
+_GUIDE, _DRAW, _KEEP = range(ONWARD + 1, ONWARD + 4)
 
 
 class _Child(NamedTuple):
@@ -190,7 +192,7 @@ class LeakSearch:
         return None
 
     def _uniforms(self, kind: int, count: int) -> Ints:
-        return random_numbers(self._seed, [self._steps, kind], count)
+        return random_numbers(self._seed, [kind, self._steps], count)
 
 
 def _children(proposals: Proposals, places: Ints, *more: Floats | Ints) -> list[_Child]:

@@ -81,6 +81,9 @@ def leak_findings(figures: LeakFigures | None) -> Iterator[Finding]:
             has_leak,
         )
         yield Finding(f"The chance of any leak is {_when_served(figures['p'])}.")
+    elif figures["found"]:
+        found = out_of(figures["found"], figures["estimated"])
+        yield Finding(f"A leak was found for {found}. Its chance is not known, but {most}.", has_leak)
     else:
         yield Finding(f"No leak was found for {prompts}, which shows only that the chance is {most}.")
     if figures["is_counted"]:
