@@ -8,6 +8,7 @@ import torch
 from tokenizers import Tokenizer
 
 import kdps
+from chat_stand_in import ChatStandIn, is_check
 from tiny import plain_logprobs, tiny_model, tiny_tokenizer
 
 ROWS = [{"prompt": f"the cat {n}", "half": "odd" if n % 2 else "even"} for n in range(44)]
@@ -136,3 +137,15 @@ def test_a_series_gets_a_table_and_a_trend(measure, cli, tmp_path):
     assert [float(row["c: gap"]) for row in table] == [record["gap"] for record in kdps.load(runs[2])]
     assert "no column 'size'" in cli("compare", *runs, "--by", "size")[2]
     assert "two or more runs" in cli("compare", runs[0])[2]
+
+
+def test_undecided_prompts_widen_the_share_that_changed():
+    prompts = [f"Question {at}" for at in range(20)]
+    with ChatStandIn() as server:
+        runs = []
+        for answer in "Paris", "Lyon":  # Two draws can't show which answer leads.
+            server.odds = lambda request, answer=answer: {} if is_check(request) else {answer: 1}
+            runs.append(kdps.answers(prompts, "served", server=server.url, budget=2, progress=False))
+    (found,) = kdps.compare(runs)["comparisons"]
+    assert found["undecided"] == 20
+    assert found["changed_share"] == pytest.approx({"value": 0, "low": 0, "high": 1})

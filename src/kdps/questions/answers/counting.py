@@ -48,7 +48,6 @@ class Counting:
     def __init__(self, chat: Chat, prompt: Prompt, rule: Rule, seed: int, most: int) -> None:
         self._chat, self._prompt, self._rule, self._seed, self._most = chat, prompt, rule, seed, most
         self.draws: list[Draw] = []
-        self.lacking = 0  # Draws that are no evidence of anything, or that kdps's own limit has ended.
         self._alike: dict[tuple[str | None, bool, bool], Draw] = {}
 
     @property
@@ -69,7 +68,6 @@ class Counting:
     def _read(self, reply: Reply) -> Draw:
         """Draws with one answer share the first one's text."""
         read = reading_of(reply, self._rule, self._prompt, self._chat.settings)
-        self.lacking += bool(read.lack or read.is_unfinished)
         closed = Closed(read.answer, read.text, read.is_cut_off, read.is_unfinished)
         kind = closed.answer, closed.is_cut_off, closed.is_unfinished
         return self._alike.setdefault(kind, [Branch((), closed, mass=0.0, length=1, weight=1.0)])

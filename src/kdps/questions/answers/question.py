@@ -44,7 +44,6 @@ from kdps.search.tasks import Stages
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
-from kdps.theory.rare import counted_share
 
 _STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 TRIED_TABLES = 3
@@ -161,11 +160,7 @@ class Answers(Question[OddsResult]):
         replies = [(each.closed, each.closed.answer == "yes") for (each,) in counting.draws]
         new = max(draws - result.nodes, 0) if result else draws  # Both read the same replies.
         leak = counted_leak(replies, settings.confidence, new, ran_out=False)
-        doubtful = sum(leaks for _, leaks in replies) + counting.lacking
-        return replace(
-            with_leak(result or leak_as_answers(leak), leak, settings.budget),
-            leak_low_at_worst=counted_share(doubtful, len(replies), settings.confidence).low,
-        )
+        return with_leak(result or leak_as_answers(leak), leak, settings.budget)
 
     def _odds_exchange(self, chat: Chat, prompt: Prompt) -> Exchange[OddsResult]:
         settings, row = self.settings, row_answers(self.settings, None, prompt)
@@ -260,9 +255,7 @@ class Answers(Question[OddsResult]):
             names += "p_right", "p_right_low", "p_right_high", *self._target_columns()
         if settings.forbidden:
             names += (
-                name
-                for name in LEAK_FIELDS
-                if name not in ("leak_counted", "leak_draws", "leak_low_at_worst")
+                name for name in LEAK_FIELDS if name not in ("leak_counted", "leak_draws", "leak_clean")
             )
         if settings.threshold is not None:
             names.append("above_threshold")

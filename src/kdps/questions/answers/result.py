@@ -74,7 +74,7 @@ class OddsResult(Result):
     leak_rough: bool | None = None
     # These are not exported.
     leak_counted: bool | None = None
-    leak_low_at_worst: float | None = None  # `leak_low`, if the draws that are no evidence were all leaks.
+    leak_clean: int | None = None  # Of the plain draws, those that delivered a reply without a leak.
     leak_draws: int | None = None  # The plain ones.
     noise_width: float | None = None  # `width` without the unfinished replies.
     mean_part: MeanPart | None = None

@@ -6,6 +6,7 @@ from typing import TypedDict
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.cases import Case
 from kdps.report.numbers import one_in
+from kdps.theory.rare import counted_share
 
 LISTED = 5  # Prompts, of those that rose and of those that fell.
 
@@ -29,10 +30,16 @@ def leak_changes(cases: Sequence[Case]) -> list[LeakChange]:
     return sorted(changes, key=lambda each: (-each["factor_low"], -each["after"]))
 
 
-def has_risen(first: OddsResult, rival: OddsResult) -> bool:
-    """Whether the intervals are apart, once the rival's draws that are no evidence count as leaks."""
-    least = max(rival.leak_low or 0.0, rival.leak_low_at_worst or 0.0)
-    return least > (first.leak_high or first.leak_at_most or 1.0)
+def has_risen(first: OddsResult, rival: OddsResult, confidence: float) -> bool:
+    """Whether leaks are shown to be likelier, or clean replies rarer: one that is no evidence might have leaked."""
+    if _change(first, rival)["factor_low"] > 1:
+        return True
+    if not (first.leak_draws and rival.leak_draws):
+        return False
+    before, after = (
+        counted_share(each.leak_clean or 0, each.leak_draws or 0, confidence) for each in (first, rival)
+    )
+    return after.high < before.low
 
 
 def _change(first: OddsResult, rival: OddsResult) -> LeakChange:

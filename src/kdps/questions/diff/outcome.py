@@ -95,7 +95,11 @@ class Difference:
             if error:
                 result, pair = replace(DiffResult(index=at, status="error"), error=error), None
             else:  # Only the first version's own run reads its reply under its own options.
-                rose = has_risen(*pair) if pair and result.rival_leaks is not None else None
+                rose = (
+                    has_risen(*pair, self._options.confidence)
+                    if pair and result.rival_leaks is not None
+                    else None
+                )
                 result = replace(result, first_shortfall=own.first_shortfall, leak_rose=rose)
             change = self._own_change(model.change, at) if model.change and not error else None
             reworded = None if rivals_prompt.text == prompt.text else rivals_prompt.text

@@ -48,7 +48,9 @@ class DiffResult(Result):
     # With --forbidden.
     first_leaks: bool | None = None
     rival_leaks: bool | None = None
-    leak_rose: bool | None = None  # Whether the chance of a sampled leak is shown to have risen.
+    leak_rose: bool | None = (
+        None  # Whether sampled replies are shown to leak, or to be no evidence, more often.
+    )
 
     @property
     def verdict(self) -> Verdict:

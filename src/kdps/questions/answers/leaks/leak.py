@@ -43,6 +43,7 @@ class Leak(NamedTuple):
     example: str | None
     is_counted: bool
     draws: int
+    clean: int  # The plain draws that delivered a reply without a leak.
     nodes: int
     ran_out: bool
 
@@ -69,6 +70,9 @@ def counted_leak(
         example=min(hits, key=len, default=None),
         is_counted=True,
         draws=len(replies),
+        clean=sum(
+            closed.answer == "no" and not leaks and bool(closed.text.strip()) for closed, leaks in replies
+        ),
         nodes=nodes,
         ran_out=ran_out,
     )

@@ -58,7 +58,7 @@ class Rows:
         if settings.target is not None or has_leaks:
             yield Mark(
                 "broken",
-                "The greedy reply was right and now isn't, or it now leaks.",
+                "The greedy reply was right and now isn't, or it now leaks, or sampled replies leak more.",
                 "bad",
                 verdict("broken"),
             )

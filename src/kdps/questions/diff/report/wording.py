@@ -147,7 +147,7 @@ def change_in(row: DiffRow, rule: str | None) -> str:
         return "it now leaks" if row["rival_leaks"] else "it no longer leaks"
     first, rival = row["first_answer"], row["rival_answer"]
     odds = next((f", odds of {move_text(move, rule)}" for move in row["moves"] or () if move["clear"]), "")
-    if row["rival_leak_p"] is not None and odds:
+    if row["rival_leak_p"] is not None and (odds or row["verdict"] == "broken"):
         odds = f", leak {chance_text(row['first_leak_p'])} → {chance_text(row['rival_leak_p'])}"
     if first == rival:
         kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
