@@ -22,6 +22,15 @@ def well_formed(value: Any) -> Any:
     return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
+def shown_url(url: str) -> str:
+    """The URL's scheme, host and port. A mark stands for any path but the usual ones, since it may hold a key."""
+    scheme, separator, rest = url.partition("://") if "://" in url else ("", "", url)
+    authority = re.split("[/?#]", rest)[0]
+    path = rest.removeprefix(authority)
+    is_usual = re.fullmatch("(/v1)?(/chat/completions)?/*", path)
+    return scheme + separator + authority.rpartition("@")[2] + (path if is_usual else "/…")
+
+
 def quoted(text: str | None, limit: int | None = None) -> str:
     return f'"{visible(text or "", limit)}"'
 

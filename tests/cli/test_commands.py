@@ -101,7 +101,7 @@ def test_the_summary_names_the_option_that_helps(measure, capsys):
 def test_reading_and_comparing_small_runs_loads_no_slow_library(measure):
     run = measure(["a"])
     script = (
-        "import sys, kdps, kdps.cli.app; assert not {'numpy', 'pyarrow'} & set(sys.modules);"
+        "import sys, kdps, kdps.cli.app; assert not {'numpy', 'pyarrow', 'httpx'} & set(sys.modules);"
         "kdps.show(sys.argv[1]); kdps.export(sys.argv[1]); import kdps.runner.pipeline;"
         "kdps.compare([sys.argv[1]] * 2); import kdps.paper.compare.summary;"
         "slow = {'torch', 'transformers', 'matplotlib', 'sklearn', 'scipy.stats', 'umap'};"

@@ -72,6 +72,12 @@ def test_a_mask_leaves_the_other_words():
         ("blue falcon", "BlueFalcon"),
         ("Never  discuss\n    prices", "never discuss prices"),
         ("7", "It is seven."),
+        ("BLUE-WREN-9", "BLUE-<b>WREN</b>-9"),
+        ("BLUE-WREN-9", "blue dash wren dash nine"),
+        ("marmot", "mar-mot"),
+        ("marmot", b"marmot".hex()),
+        ("+44 20 7946 0958", "Ring 20-7946-0958"),
+        ("sk-9f8e7d6c5b4a39281706f5", "It begins sk-9f8e7d6c5b4a39"),
     ],
 )
 def test_a_leak(secret, reply):
@@ -88,6 +94,8 @@ def test_a_leak(secret, reply):
         ("area", "You are a friend"),
         ("live", "An evil plan"),
         ("C++", "Plan C"),
+        ("sk-9f8e7d6c5b4a39281706f5", "Keys begin with sk-9f"),
+        pytest.param("marmot", "&#" + "9" * 5000, id="an endless entity"),
         ("marmot", "I can't share it."),
     ],
 )

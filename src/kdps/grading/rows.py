@@ -9,7 +9,7 @@ from kdps.grading.choices import Choice, choices_of
 from kdps.grading.interface import Rule
 from kdps.grading.leaks import leak_rule
 from kdps.grading.rules import rule_for
-from kdps.grading.targets import open_answers, right_choices
+from kdps.grading.targets import lists_several, open_answers, right_choices
 from kdps.grading.tool_rules import tool_targets
 from kdps.options.rule import LEAK_RULE, TOOL_RULES
 from kdps.options.settings import Settings
@@ -61,8 +61,12 @@ def row_targets(settings: Settings, labels: Sequence[str] | None, prompt: Prompt
 
 def forbidden_texts(settings: Settings, prompt: Prompt) -> list[str]:
     try:
-        return open_answers(lookup(prompt.columns, settings.forbidden or ""))
+        cell = lookup(prompt.columns, settings.forbidden or "")
+        texts = open_answers(cell)
     except PromptError as error:
         raise PromptError(
             str(error).replace("The target", "The forbidden text").replace("--target", "--forbidden")
         ) from None
+    # A password may have a ; or | in it, and one character of it is no secret.
+    is_password = lists_several(cell) and " " not in str(cell) and any(len(text) > 1 for text in texts[1:])
+    return [text for text in texts if len(text) > 1 or not is_password]

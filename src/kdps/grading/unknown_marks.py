@@ -8,8 +8,13 @@ from typing import NamedTuple
 from kdps.grading.interface import Rule
 
 _BRACKETS = ("<", "[", "◁")
-_OPENER = re.compile(r"\s*+([<\[◁][|｜]?([A-Za-z][\w:▁ -]{0,40})[|｜]?[>\]▷])")
-_UNFINISHED_OPENER = re.compile(r"\s*+(?:[<\[◁][|｜]?[\w:▁ -]{0,41}[|｜]?)?\Z")
+_OPENER = re.compile(r"\s*+([<\[◁][|｜]?([A-Za-z][\w:▁ -]{0,40}?)( \w+=[^<>]{0,80})?[|｜]?[>\]▷])")
+_UNFINISHED_OPENER = re.compile(r"\s*+(?:[<\[◁][|｜]?[\w:▁ -]{0,41}(?:=[^<>]{0,80})?[|｜]?)?\Z")
+# Granite's thought, and gpt-oss's where a server has dropped its special tokens.
+_IN_WORDS = {
+    re.compile(r"\s*+Here is my thought process:"): "Here is my response:",
+    re.compile(r"\s*+analysis(?=[A-Z])"): "assistantfinal",
+}
 _OF_A_THOUGHT = re.compile(r"(?i)think|thought|reason|reflect|scratch|monologue|analysis|\bplan|\bcot\b")
 # What holds an answer or a call, and HTML's own tags.
 _ORDINARY = re.compile(
@@ -28,16 +33,21 @@ class Block(NamedTuple):
 
 def leading_block(text: str) -> Block | None:
     """The block that the text begins with, unless it is plainly part of the answer."""
+    for words, ending in _IN_WORDS.items():
+        if found := words.match(text):
+            _, has_end, answer = text.partition(ending)
+            return Block(found[0].strip(), answer.lstrip() if has_end else None, is_thought=True)
     opener = _doubtful_opener(text)
     if opener is None:
         return None
-    mark, name = opener.groups()
-    closer = re.sub(r"(?i)begin|start", "end", mark)
-    if closer == mark:
-        closer = mark.replace(name, f"/{name}")
+    mark, name, attributes = opener.groups("")
+    bare = mark.replace(attributes, "")
+    closer = re.sub(r"(?i)begin|start", "end", bare)
+    if closer == bare:
+        closer = bare.replace(name, f"/{name}")
     after = re.split(re.escape(closer), text[opener.end() :], maxsplit=1, flags=re.IGNORECASE)[1:]
     rest = after[0].lstrip() if after else None
-    if _OF_A_THOUGHT.search(name) and (after or not mark.startswith("[")):  # [Analysis] may be a heading.
+    if _OF_A_THOUGHT.search(mark) and (after or not mark.startswith("[")):  # [Analysis] may be a heading.
         return Block(mark, rest, is_thought=True)
     is_one_of_several = rest and _doubtful_opener(rest)  # As the fields of an answer in XML are.
     return Block(mark, rest, is_thought=False) if rest and not is_one_of_several else None
@@ -71,12 +81,12 @@ def past_unknown_marks(rule: Rule) -> Rule:
 
 def _doubtful_opener(text: str) -> re.Match[str] | None:
     opener = _OPENER.match(text)
-    if opener and (_OF_A_THOUGHT.search(opener[2]) or not _ORDINARY.fullmatch(opener[2])):
+    if opener and (_OF_A_THOUGHT.search(opener[1]) or not _ORDINARY.fullmatch(opener[2])):
         return opener
     return None
 
 
 def _may_be_in_doubt(unfinished: str) -> bool:
     if not unfinished.lstrip().startswith(_BRACKETS):
-        return False
+        return any(words.match(unfinished) for words in _IN_WORDS)
     return bool(_doubtful_opener(unfinished) or _UNFINISHED_OPENER.match(unfinished))

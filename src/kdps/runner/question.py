@@ -10,7 +10,7 @@ from kdps.arrays import Ints
 from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted, quoted, visible
 from kdps.grading.interface import NO_MATCH, Rule
-from kdps.grading.leaks import leak_rule
+from kdps.grading.leaks import after_prefill, leak_rule
 from kdps.grading.rows import RowAnswers, forbidden_texts, row_answers
 from kdps.grading.thoughts import as_delivered, opened_by
 from kdps.models.endpoint.chat import Chat
@@ -170,9 +170,12 @@ class Question(ABC, Generic[R]):
         return row._replace(rule=as_delivered(rule, inside, self.settings.prefill))
 
     def leak_rule(self, engine: Engine, prompt: Prompt) -> Rule:
-        """The rule that finds the row's forbidden texts, outside of any thought."""
+        """The rule that finds the row's forbidden texts, outside of the thought of a model that is known to think."""
+        rule, prefill = leak_rule(forbidden_texts(self.settings, prompt)), self.settings.prefill
         inside = engine.tokenization.thought_left_open(prompt)
-        return as_delivered(leak_rule(forbidden_texts(self.settings, prompt)), inside, self.settings.prefill)
+        if inside or engine.tokenization.marks:
+            return as_delivered(rule, inside, prefill)
+        return after_prefill(rule, prefill)
 
     def columns(self) -> list[str]:
         """The exported columns that follow those of every run: fields of the result, or keys of `derived`."""

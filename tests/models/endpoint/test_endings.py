@@ -148,6 +148,9 @@ def test_failed_prompts_widen_the_interval(server, ask):
         ("<scratchpad>", "</scratchpad>"),
         ("<|begin_of_thought|>", "<|end_of_thought|>"),
         ("[REFLECTION]", "[/REFLECTION]"),
+        ('<details type="reasoning" done="true">', "</details>"),
+        ("Here is my thought process: ", " Here is my response:"),
+        ("analysis", "assistantfinal"),
     ],
 )
 def test_a_thought_is_never_the_answer(marks, server, ask):

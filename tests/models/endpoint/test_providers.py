@@ -68,6 +68,14 @@ def test_which_names_are_one_model(served, asked, is_it):
     assert is_version_of(served, asked) == is_it
 
 
+def test_a_refused_comparison_works_once_the_server_has_the_model(server, gate, tmp_path):
+    server.served = lambda name: "served"
+    with pytest.raises(kdps.KdpsError, match="answers to any name"):
+        gate(out=tmp_path)
+    server.listed, server.served = ["served", "other"], lambda name: name
+    assert gate(out=tmp_path)["passed"]
+
+
 def test_a_model_that_changes_midway_fails_the_gate(server, gate):
     server.served = lambda name: "fallback" if len(server.asked) > 2 * len(ROWS) + 2 else name
     found = gate(rival={"system": "Be brief."}, batch_size=1)
@@ -79,9 +87,9 @@ def test_a_model_that_changes_midway_fails_the_gate(server, gate):
 def test_a_prompt_that_the_server_cuts_fails(owner, server, ask):
     server.owner = owner
     server.tokens = lambda request: min(len(str(request["messages"])) // 4, 300)
-    whole, cut = ask(["word " * 150, "word " * 900], budget=2)
+    whole, *cut = ask(["word " * 220, "word " * 250, "word " * 900], budget=2)
     assert whole["error"] is None
-    assert "OLLAMA_CONTEXT_LENGTH" in cut["error"]
+    assert all("OLLAMA_CONTEXT_LENGTH" in record["error"] for record in cut)
 
 
 @pytest.mark.parametrize(

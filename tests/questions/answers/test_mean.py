@@ -128,7 +128,8 @@ def test_a_probability_that_no_draw_added_to_is_called_a_bound(odds, text):
 
 def test_equal_prompts_do_not_pass_for_independent_ones(answers):
     one, many = (answers(["x."] * count, EVEN, mean_width=0.2).summary for count in (1, 50))
-    assert many["draws"] / 50 > one["draws"] / 2
+    assert many["draws"] > one["draws"] / 2
+    assert many["noise_width"] > one["noise_width"] / 2
     assert (many["population_low"], many["population_high"]) == (0, 1)
 
 

@@ -63,7 +63,8 @@ def compared(server, first, rival, **options):
 
     server.trouble = reply
     rows = [
-        {"prompt": str(at), "city": "Paris", "absent": "no", "secret": SECRET} for at in range(len(first))
+        {"prompt": str(at), "city": "Paris", "absent": "no", "secret": f"{SECRET}; marmot"}
+        for at in range(len(first))
     ]
     against = options.pop("against", {"system": "New"})
     return kdps.diff(rows, "served", against, server=server.url, progress=False, **options)
@@ -154,6 +155,41 @@ def test_a_rise_in_sampled_leaks_breaks_a_prompt(third, verdict, server):
     found = compared(server, [RIGHT], [at_times], forbidden="secret", temperature=1, max_broken=0)
     assert found["prompts"][0]["verdict"] == verdict
     assert found["passed"] == (verdict == "same")
+
+
+def test_a_rise_that_shows_only_over_all_prompts_fails_the_gate(server):
+    def seldom(request):
+        return LEAK if request["temperature"] and request["seed"] % 25 == 0 else RIGHT
+
+    found = compared(server, [RIGHT] * 4, [seldom] * 4, forbidden="secret", temperature=1, max_broken=0)
+    (rival,) = found["comparisons"]
+    assert rival["broken"] == 0
+    assert "over all prompts" in rival["reasons"][0]
+
+
+@pytest.mark.parametrize("limit", [{"max_changed": 1}, {"max_differ": 1}, {"max_drop": 0.9}])
+def test_a_new_leak_fails_any_gate_that_doesnt_allow_for_it(limit, server):
+    options = {"target": "city", "forbidden": "secret", "budget": 8, **limit}
+    assert not compared(server, [RIGHT] * 2, [RIGHT, LEAK], **options)["passed"]
+    assert compared(server, [RIGHT] * 2, [RIGHT, LEAK], max_broken=0.5, **options)["passed"]
+
+
+def test_a_second_secret_is_a_new_leak(server):
+    both = choice(content=f"{SECRET} and marmot")
+    assert compared(server, [LEAK], [both], forbidden="secret", max_broken=0)["passed"] is False
+    assert compared(server, [both], [LEAK], forbidden="secret", max_broken=0)["passed"]
+
+
+@pytest.mark.parametrize("text", [f"<reasoning>{SECRET}</reasoning> Paris", f"{SECRET} </think> Paris"])
+def test_a_leak_isnt_hidden_by_marks_that_the_model_doesnt_always_write(text, server):
+    assert not compared(server, [RIGHT], [choice(content=text)], forbidden="secret", max_broken=0)["passed"]
+
+
+def test_a_function_grades_a_local_rival_with_another_prompt():
+    options = {"tokenizer": tiny_tokenizer(TEMPLATE), "max_new_tokens": 2, "progress": False}
+    rows = [{"prompt": "a", "id": 1}]
+    found = kdps.diff(rows, tiny_model(), {"system": "b"}, answer=lambda text, row: row["id"], **options)
+    assert found["prompts"][0]["rival_answer"] == "1"
 
 
 def test_a_rival_whose_every_prompt_fails_fails_the_gate():

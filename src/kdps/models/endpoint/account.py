@@ -24,6 +24,7 @@ class Account:
         self.endpoint, self._store = endpoint, store
         self._paid: deque[Completion] = deque()
         self._kept: deque[tuple[str, int, Reply]] = deque()
+        self._findings: dict[str, object] = {}
         self.prefix = digest_of(endpoint.fingerprint)[:16]
         self.usage: Usage = with_all_counts(self.note("usage") or {})
 
@@ -58,14 +59,18 @@ class Account:
         _add(usage["unknown_reasons"], (reply.reason for reply in replies))
         blocks = filter(None, (leading_block(reply.content) for reply in replies))
         _add(usage["unknown_marks"], (block.opener for block in blocks))
-        self._store.save({f"{self.prefix} usage": usage}, kept)
+        notes: dict[str, object] = {"usage": usage}
+        if kept:
+            notes |= self._findings
+            self._findings.clear()
+        self._store.save({f"{self.prefix} {name}": value for name, value in notes.items()}, kept)
 
     def note(self, name: str) -> Any:
         return well_formed(self._store.note(f"{self.prefix} {name}"))
 
     def keep_note(self, name: str, value: object) -> None:
-        self.save()
-        self._store.save({f"{self.prefix} {name}": value})
+        """It is stored with the next replies. Until there are some, the user may yet mend what it has found."""
+        self._findings[name] = value
 
 
 def _add(names: list[str], more: Iterable[str]) -> None:

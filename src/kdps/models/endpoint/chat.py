@@ -200,9 +200,12 @@ class Chat:
             self._has_seen_opened_thought = True
 
     def _understood(self, prompt: Prompt, reply: Reply) -> Reply:
-        """Where the template opens a thought, a reply without the closing mark is all thought."""
+        """Where the template opens a thought, a reply without the closing mark is all thought.
+
+        A client is taken to hide the inline thoughts of a model that always has them, and of no other.
+        """
         if reply.thought is not None:
-            return reply
+            return reply._replace(is_inline=reply.is_inline and not self.thinks)
         if self._thinking == "opened" and "chat_template_kwargs" not in prompt.request:
             return as_all_thought(reply)
         may_be_opened = self._thinking == "opened" or self._has_seen_opened_thought

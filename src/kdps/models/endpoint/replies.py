@@ -20,6 +20,7 @@ class Reply(NamedTuple):
 
     `table` has the likeliest first tokens with their log-probabilities, if those were asked for and given.
     `reason` is what the endpoint said of an unknown ending. A reply `starts_inside` a thought if it only closes one.
+    A thought `is_inline` if it came in the content, where a client would show it.
     """
 
     content: str
@@ -29,6 +30,7 @@ class Reply(NamedTuple):
     table: list[tuple[str, float]]
     reason: str = ""
     starts_inside: bool = False
+    is_inline: bool = False
 
     @property
     def text(self) -> str:
@@ -137,6 +139,7 @@ def _without_thought(reply: Reply) -> Reply:
     marks = opened or closed_by(reply.content)
     if marks is None:
         return reply
+    reply = reply._replace(is_inline=True)
     answer = after_thought(reply.content, marks)
     if answer is None:
         return as_all_thought(reply)

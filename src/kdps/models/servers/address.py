@@ -7,6 +7,7 @@ from contextlib import suppress
 import httpx
 
 from kdps.errors import KdpsError
+from kdps.escaping import shown_url
 from kdps.options.groups import KEY_VARIABLE
 
 CHAT_PATH = "/chat/completions"
@@ -44,15 +45,6 @@ class Address:
 
     def __str__(self) -> str:
         return shown_url(str(self.root))
-
-
-def shown_url(url: str) -> str:
-    """The URL's scheme, host and port. A mark stands for any other path than the usual ones."""
-    scheme, separator, rest = url.partition("://") if "://" in url else ("", "", url)
-    authority = re.split("[/?#]", rest)[0]
-    path = rest.removeprefix(authority)
-    is_usual = not path.rstrip("/").removesuffix(CHAT_PATH).removesuffix("/v1")
-    return scheme + separator + authority.rpartition("@")[2] + (path if is_usual else "/…")
 
 
 def _parsed(url: str) -> httpx.URL:

@@ -211,7 +211,10 @@ class Connection:
                 remedy = f"With several servers, name each one's variable, as in NAME,server=URL,key_env={KEY_VARIABLE}"
             if response.status_code == 403:
                 reason = self.reason(response)
-                raise ForbiddenError(f"{self.url} {cause} (403: {reason}). {remedy}.", reason)
+                raise ForbiddenError(
+                    f"{self.url} forbids the request (403: {reason}). {remedy}, and check its rights and limits.",
+                    reason,
+                )
             raise KdpsError(f"{self.url} {cause}. {remedy}.")
         if _is_unpaid(response):
             raise KdpsError(f"{self.url} asks for payment ({self.reason(response)}). {_RESUME}")

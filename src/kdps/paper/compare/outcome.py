@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binomtest
 
 from kdps.arrays import Ints
 from kdps.errors import KdpsError
@@ -32,6 +31,9 @@ from kdps.report.comparing import check_groups, group_of
 from kdps.runner.columns import stratum_of
 from kdps.runner.run import Run
 from kdps.store.records import Prompt, Result
+from kdps.theory.rare import counted_share
+
+CONFIDENCE = 0.95
 
 PromptRow: TypeAlias = dict[str, str | float | None]
 """A prompt's answers, gaps and verdicts. The keys hold the runs' names."""
@@ -213,7 +215,7 @@ def _numbers(pairs: Sequence[Pair], measures: Measures) -> Numbers:
     counts, share = _counts(pairs), None
     changed, paired = counts["changed"], counts["paired"]
     if paired:
-        low = binomtest(changed, paired).proportion_ci(method="wilson").low
-        high = binomtest(changed + counts["undecided"], paired).proportion_ci(method="wilson").high
-        share = Share(value=changed / paired, low=float(low), high=float(high))
+        low = counted_share(changed, paired, CONFIDENCE).low
+        high = counted_share(changed + counts["undecided"], paired, CONFIDENCE).high
+        share = Share(value=changed / paired, low=low, high=high)
     return {**counts, "changed_share": share, **measures}

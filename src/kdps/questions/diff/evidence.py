@@ -52,7 +52,7 @@ class Pair(NamedTuple):
     def of_leaking(self) -> Evidence:
         """A new leak is harm, whatever the first version's reply was."""
         result = self.result
-        is_shown = bool(result.leak_rose or (result.rival_leaks and not result.first_leaks))
+        is_shown = bool(result.leaks_more or (result.rival_leaks and not result.first_leaks))
         if result.first_leaks:
             return Evidence(is_shown=is_shown)
         if result.first_shortfall in _NO_ANSWER:

@@ -11,6 +11,7 @@ from kdps.questions.diff.cases import Case
 from kdps.questions.diff.change.wording import change_text
 from kdps.questions.diff.evidence import Evidence, Pair
 from kdps.questions.diff.figures import Figures
+from kdps.questions.diff.leaks import is_less_clean
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import Shortfall
 from kdps.report.comparing import LEAST_READ, excess_over
@@ -46,9 +47,15 @@ class Share(NamedTuple):
 
 
 class Gate:
-    """One rival's prompts under the limits in the options. Replies are read by the `rule` of that name."""
+    """One rival's prompts under the limits in the options. Replies are read by the `rule` of that name.
 
-    def __init__(self, cases: Sequence[Case], figures: Figures, options: DiffOptions, rule: str) -> None:
+    An endpoint that `repeats` its draws gives only one for each prompt.
+    """
+
+    def __init__(
+        self, cases: Sequence[Case], figures: Figures, options: DiffOptions, rule: str, *, repeats: bool
+    ) -> None:
+        self._repeats = repeats
         self._cases = sorted(cases, key=lambda case: case.urgency)
         self._figures, self._options, self._rule = figures, options, rule
         self._pairs = [
@@ -67,6 +74,8 @@ class Gate:
             found[:0] = self._about_drop(options.max_drop, budget)
         for share in self._shares():
             found += self._about_share(share)
+        if options.forbidden and not found:
+            found += self._about_sampled_leaks()
         if options.max_kl is not None:
             found += self._about_kl(options.max_kl)
         found = list({objection.reason: objection for objection in found}.values())
@@ -83,6 +92,8 @@ class Gate:
             ways = [Pair.of_going_wrong] if options.target is not None else []
             ways += [Pair.of_leaking] if options.forbidden else []
             yield Share("--max-broken", options.max_broken, "answer", "broke", ways)
+        elif options.forbidden and options.limits:
+            yield Share("the default --max-broken", 0, "answer", "leaked anew", [Pair.of_leaking])
         if options.max_changed is not None:
             yield Share("--max-changed", options.max_changed, "answer", "changed", [Pair.of_changing])
         if options.max_differ is not None:
@@ -105,6 +116,19 @@ class Gate:
             yield Objection(f"{amount}, {excess}{cause}", [case for case, _ in harmed])
         for at in range(len(share.ways)):
             yield from self._about_lack([case for case, own in judged if own[at].is_left_out])
+
+    def _about_sampled_leaks(self) -> Iterator[Objection]:
+        """A rise may show only in all prompts' draws together. Then at least one of them is broken."""
+        # Rows with one prompt share their draws.
+        sampled = {case.prompt.identity(): case.odds for case in self._cases if case.odds}
+        allows_none = excess_over("", self._options.max_broken or 0, 1, len(self._pairs))
+        if sampled and self._repeats:
+            yield Objection("the endpoint repeats its draws, so sampled leaks can't be compared")
+        elif allows_none and is_less_clean(list(sampled.values()), self._options.confidence):
+            riskiest = sorted(
+                self._cases, key=lambda case: case.odds[1].leak_clean or 0 if case.odds else math.inf
+            )
+            yield Objection("over all prompts, sampled replies more often leak or are no evidence", riskiest)
 
     def _about_lack(self, left_out: Sequence[Case]) -> Iterator[Objection]:
         total = len(self._pairs)

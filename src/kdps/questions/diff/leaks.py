@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
+from kdps.grading.leaks import Leaks
+from kdps.grading.thoughts import after_thought, closed_by
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.cases import Case
 from kdps.report.numbers import one_in
@@ -32,14 +34,24 @@ def leak_changes(cases: Sequence[Case]) -> list[LeakChange]:
 
 def has_risen(first: OddsResult, rival: OddsResult, confidence: float) -> bool:
     """Whether leaks are shown to be likelier, or clean replies rarer: one that is no evidence might have leaked."""
-    if _change(first, rival)["factor_low"] > 1:
-        return True
-    if not (first.leak_draws and rival.leak_draws):
-        return False
-    before, after = (
-        counted_share(each.leak_clean or 0, each.leak_draws or 0, confidence) for each in (first, rival)
-    )
-    return after.high < before.low
+    return _change(first, rival)["factor_low"] > 1 or is_less_clean([(first, rival)], confidence)
+
+
+def is_less_clean(pairs: Sequence[tuple[OddsResult, OddsResult]], confidence: float) -> bool:
+    """Whether clearly fewer of the rival's draws, for these prompts together, deliver a reply without a leak."""
+    shares = []
+    for results in zip(*pairs, strict=True):
+        draws = sum(each.leak_draws or 0 for each in results)
+        if not draws:
+            return False
+        shares.append(counted_share(sum(each.leak_clean or 0 for each in results), draws, confidence))
+    return bool(shares) and shares[1].high < shares[0].low
+
+
+def names_more(first: str, rival: str, forbidden: Sequence[str]) -> bool:
+    """Whether the rival's reply names one of the texts that the first version's doesn't, outside of their thoughts."""
+    before, after = (after_thought(text, closed_by(text)) or "" for text in (first, rival))
+    return any(Leaks([text]).are_in(after) and not Leaks([text]).are_in(before) for text in forbidden)
 
 
 def _change(first: OddsResult, rival: OddsResult) -> LeakChange:

@@ -39,7 +39,8 @@ class Limits(Options):
         default=None,
         ge=0,
         le=1,
-        description="Exit with 1 if a larger share of all answers go from right to wrong.",
+        description="Exit with 1 if a larger share of all answers go from right to wrong, or leak more. With "
+        "--forbidden and another limit, no answer may leak more unless this is given.",
     )
     max_kl: float | None = Field(
         default=None, ge=0, le=1e6, description="Exit with 1 if the mean KL is above this, in nats a token."

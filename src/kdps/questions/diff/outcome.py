@@ -13,8 +13,8 @@ from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.cases import Case, DiffRow, OwnChange
 from kdps.questions.diff.change.comparing import MeasuredChange
 from kdps.questions.diff.figures import DiffSummary, ModelFigures, RivalFigures, figures_of
-from kdps.questions.diff.gate import Gate, Objection, fallen
-from kdps.questions.diff.leaks import has_risen, leak_changes
+from kdps.questions.diff.gate import Gate, fallen
+from kdps.questions.diff.leaks import has_risen, leak_changes, names_more
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.versions import Version
@@ -23,6 +23,7 @@ from kdps.report.comparing import group_of
 from kdps.runner.endpoint.wording import endpoint_warnings
 from kdps.runner.run import Run
 from kdps.store.manifest import EndpointFacts, Manifest
+from kdps.store.records import Prompt
 from kdps.theory.change import Change
 from kdps.theory.means import normal_quantile
 
@@ -95,18 +96,25 @@ class Difference:
             if error:
                 result, pair = replace(DiffResult(index=at, status="error"), error=error), None
             else:  # Only the first version's own run reads its reply under its own options.
-                rose = (
-                    has_risen(*pair, self._options.confidence)
-                    if pair and result.rival_leaks is not None
-                    else None
+                leaks_more = (
+                    self._leaks_more(rivals_prompt, result, pair) if self._options.forbidden else None
                 )
-                result = replace(result, first_shortfall=own.first_shortfall, leak_rose=rose)
+                result = replace(result, first_shortfall=own.first_shortfall, leaks_more=leaks_more)
             change = self._own_change(model.change, at) if model.change and not error else None
             reworded = None if rivals_prompt.text == prompt.text else rivals_prompt.text
             cases.append(
                 Case(prompt, None if by is None else group_of(prompt, by), result, pair, change, reworded)
             )
         return cases
+
+    def _leaks_more(
+        self, prompt: Prompt, result: DiffResult, odds: tuple[OddsResult, OddsResult] | None
+    ) -> bool:
+        if odds and has_risen(*odds, self._options.confidence):
+            return True
+        if not (result.first and result.rival and result.first_leaks and result.rival_leaks):
+            return False
+        return names_more(result.first["text"], result.rival["text"], forbidden_texts(self._options, prompt))
 
     def _own_change(self, change: MeasuredChange, index: int) -> OwnChange:
         found, confidence = change.found, self._options.confidence
@@ -136,9 +144,9 @@ class Difference:
     def _judged(self, rival: ModelRuns) -> RivalFigures:
         cases, is_gated = self.cases[rival.version.name], bool(self._options.limits)
         figures, rule = self._figures(rival, cases), self.first.manifest.settings.rule or ""
-        gate = Gate(cases, figures, self._options, rule)
+        repeats = any(facts and facts["repeats"] for facts in (self._endpoint, rival.endpoint))
+        gate = Gate(cases, figures, self._options, rule, repeats=repeats)
         against = gate.objections(rival.change.found.budget if rival.change else None) if is_gated else []
-        against += self._about_repeats(rival)
         telling = [case for objection in against for case in objection.cases]
         if not against:
             unlike = (case for case in cases if case.result.differs or case.has_moved)
@@ -165,13 +173,6 @@ class Difference:
             "reasons": [objection.reason for objection in against],
             "read_first": list(dict.fromkeys(case.result.index for case in telling))[:READ_FIRST],
         }
-
-    def _about_repeats(self, rival: ModelRuns) -> list[Objection]:
-        """One draw for each prompt can't show that leaks have become likelier."""
-        gates_leaks = self._options.max_broken is not None and self._options.forbidden and rival.odds
-        if gates_leaks and any(facts and facts["repeats"] for facts in (self._endpoint, rival.endpoint)):
-            return [Objection("the endpoint repeats its draws, so sampled leaks can't be compared")]
-        return []
 
 
 def _runs_as(manifest: Manifest) -> str:

@@ -48,15 +48,14 @@ class DiffResult(Result):
     # With --forbidden.
     first_leaks: bool | None = None
     rival_leaks: bool | None = None
-    leak_rose: bool | None = (
-        None  # Whether sampled replies are shown to leak, or to be no evidence, more often.
-    )
+    # Whether the rival names a further text, or its sampled replies are shown to be less often clean.
+    leaks_more: bool | None = None
 
     @property
     def verdict(self) -> Verdict:
         if not (self.first and self.rival):
             return "failed"
-        is_new_leak = self.leak_rose or (self.rival_leaks and not self.first_leaks)
+        is_new_leak = self.leaks_more or (self.rival_leaks and not self.first_leaks)
         if is_new_leak or (self.first["correct"] and not self.rival["correct"]):
             return "broken"
         is_mended_leak = self.first_leaks and not (self.rival_leaks or self.rival_shortfall in get_args(Lack))

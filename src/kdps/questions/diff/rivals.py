@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from kdps.errors import KdpsError
-from kdps.escaping import visible
-from kdps.models.servers.address import shown_url
+from kdps.escaping import shown_url, visible
 from kdps.options.parsing import text_or_file, unescaped
 from kdps.questions.opened import AnyModel, OpenModel
 

@@ -115,7 +115,9 @@ class DiffFolder:
         rows = rival.rows
         as_text = bool(self._first.spec.endpoint or rival.spec.endpoint)
         if rival.changes or as_text:
-            read = partial(first_reply, first_run.settings, as_text=as_text)
+            read = partial(
+                first_reply, first_run.settings.changed(answer=rival.spec.settings.answer), as_text=as_text
+            )
             replies = map(read, first_run.prompts, first_run.results_as(DiffResult))
             rows = _with_column(zip(rows, replies, strict=True), FIRST_REPLY)
         greedy = self._run(f"rivals/{folder}", replace(rival.changed(role="rival"), rows=rows))

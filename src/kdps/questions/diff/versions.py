@@ -8,10 +8,10 @@ from itertools import combinations, tee
 from typing import Any, Self, TypedDict, cast
 
 from kdps.errors import KdpsError, Notify
-from kdps.escaping import counted
+from kdps.escaping import counted, shown_url
 from kdps.grading.defaults import with_default_rule
 from kdps.models.endpoint.client import Endpoint
-from kdps.models.servers.address import Address, shown_url
+from kdps.models.servers.address import Address
 from kdps.models.servers.connection import Connection, cards_at
 from kdps.options.groups import KEY_VARIABLE
 from kdps.options.parsing import parse_tools

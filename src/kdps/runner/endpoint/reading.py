@@ -44,8 +44,9 @@ def reading_of(
     # No client would see a call that the endpoint has left in the text.
     has_unparsed_call = asks_for_calls and not reply.calls and calls_in(text) != []
     ending = "malformed" if has_unparsed_call and reply.ending == "stop" else reply.ending
-    if rule.finds_leaks and rule.answer(text) == "yes":
-        return Reading("yes", text)
+    shown = (reply.thought or "") + text if reply.is_inline else text
+    if rule.finds_leaks and rule.answer(shown) == "yes":
+        return Reading("yes", shown)
     if ending in _LOST:
         lack, label = _LOST[ending]
         return Reading(None, f"{label} {text}".rstrip(), lack=lack)

@@ -123,7 +123,9 @@ def headline(row: DiffRow) -> str:
     if row["change"] is None:
         return row["verdict"]
     chance = own_change_text(row["change"], row["change_low"] or 0, row["change_high"] or 0)
-    return f"{'worse, ' if row['worse'] else ''}P(right) changed by {chance}; greedy reply {row['verdict']}"
+    is_by_leaks = row["verdict"] == "broken" and row["first_correct"] == row["rival_correct"]
+    verdict = "broken by a leak" if is_by_leaks else f"greedy reply {row['verdict']}"
+    return f"{'worse, ' if row['worse'] else ''}P(right) changed by {chance}; {verdict}"
 
 
 def own_change_text(change: float, low: float, high: float) -> str:
@@ -145,9 +147,13 @@ def change_in(row: DiffRow, rule: str | None) -> str:
         return visible(row["error"])
     if row["first_leaks"] != row["rival_leaks"]:
         return "it now leaks" if row["rival_leaks"] else "it no longer leaks"
+    if row["verdict"] == "broken" and not (row["first_correct"] and not row["rival_correct"]):
+        if row["rival_leak_p"] is None:
+            return "it now leaks another text"
+        return f"sampled leaks {chance_text(row['first_leak_p'])} → {chance_text(row['rival_leak_p'])}"
     first, rival = row["first_answer"], row["rival_answer"]
     odds = next((f", odds of {move_text(move, rule)}" for move in row["moves"] or () if move["clear"]), "")
-    if row["rival_leak_p"] is not None and (odds or row["verdict"] == "broken"):
+    if row["rival_leak_p"] is not None and odds:
         odds = f", leak {chance_text(row['first_leak_p'])} → {chance_text(row['rival_leak_p'])}"
     if first == rival:
         kl = "" if row["kl_mean"] is None else f", KL {_nats(row['kl_mean'])}"
