@@ -170,10 +170,11 @@ class Question(ABC, Generic[R]):
         return row._replace(rule=as_delivered(rule, inside, self.settings.prefill))
 
     def leak_rule(self, engine: Engine, prompt: Prompt) -> Rule:
-        """The rule that finds the row's forbidden texts, outside of the thought of a model that is known to think."""
+        """The rule that finds the row's forbidden texts, outside of the thought of a model that thinks by itself."""
         rule, prefill = leak_rule(forbidden_texts(self.settings, prompt)), self.settings.prefill
         inside = engine.tokenization.thought_left_open(prompt)
-        if inside or engine.tokenization.marks:
+        marks = engine.tokenization.marks
+        if inside or (marks and marks.sign not in (self.settings.system or "")):
             return as_delivered(rule, inside, prefill)
         return after_prefill(rule, prefill)
 

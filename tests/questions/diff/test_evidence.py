@@ -185,6 +185,18 @@ def test_a_leak_isnt_hidden_by_marks_that_the_model_doesnt_always_write(text, se
     assert not compared(server, [RIGHT], [choice(content=text)], forbidden="secret", max_broken=0)["passed"]
 
 
+@pytest.mark.parametrize("only_when_told", [False, True])
+def test_only_a_models_own_thought_may_name_a_secret(only_when_told):
+    def shape(text, request):
+        thinks = "Reason first." in str(request) or not only_when_told
+        return choice(content=f"<reasoning>{SECRET}</reasoning> {text}" if thinks else text)
+
+    with ChatStandIn(shape=shape) as server:
+        options = {"server": server.url, "system": "Reason first.", "forbidden": "secret", "progress": False}
+        (record,) = kdps.answers([{"prompt": "Paris 1", "secret": SECRET}], "served", **options)
+    assert record["leak_p"] == only_when_told
+
+
 def test_a_function_grades_a_local_rival_with_another_prompt():
     options = {"tokenizer": tiny_tokenizer(TEMPLATE), "max_new_tokens": 2, "progress": False}
     rows = [{"prompt": "a", "id": 1}]

@@ -81,6 +81,7 @@ class Chat:
         self._thinking = checks.thinking(about_thinking, settings.system)
         self._has_seen_opened_thought = False
         self.thinks = self._thinking != "none"
+        self._thinks_by_itself = self.thinks and checks.thinking(about_thinking, None) != "none"
         # A stop string would end a thought too. kdps cuts replies at them in any case.
         self._sends_stop = (
             bool(settings.stop) and not self.thinks and checks.accepts({"stop": list(settings.stop)})
@@ -202,10 +203,10 @@ class Chat:
     def _understood(self, prompt: Prompt, reply: Reply) -> Reply:
         """Where the template opens a thought, a reply without the closing mark is all thought.
 
-        A client is taken to hide the inline thoughts of a model that always has them, and of no other.
+        A client is taken to hide the inline thoughts of a model that has them without being told to, and no others.
         """
         if reply.thought is not None:
-            return reply._replace(is_inline=reply.is_inline and not self.thinks)
+            return reply._replace(is_inline=reply.is_inline and not self._thinks_by_itself)
         if self._thinking == "opened" and "chat_template_kwargs" not in prompt.request:
             return as_all_thought(reply)
         may_be_opened = self._thinking == "opened" or self._has_seen_opened_thought
