@@ -14,7 +14,7 @@ from kdps.grading.rules import rule_for
 
 TEXTS = st.text(min_size=1) | st.text("ab7 0.,-_*\n\\é\u200b猫", min_size=1, max_size=10)
 SECRETS = ["heron", "cat", "42", "48213", "RED-OTTER-17", "blue falcon", "C++", "猫"]
-PIECES = st.sampled_from([*SECRETS, "he", "ron", "48", "213", *"s5 .,-\\n%&\u200d\u0301"])
+PIECES = st.sampled_from([*SECRETS, "he", "ron", "48", "213", "00", *"s5 .,-\\n%&\u200d\u0301"])
 
 
 @given(TEXTS, st.sampled_from(["{}", "It is {} now.", 'Quote: "{}"', "First\n\n{}\n"]))
@@ -75,6 +75,11 @@ def test_a_mask_leaves_the_other_words():
         ("BLUE-WREN-9", "BLUE-<b>WREN</b>-9"),
         ("BLUE-WREN-9", "blue dash wren dash nine"),
         ("marmot", "mar-mot"),
+        ("marmot", "mar_mot"),
+        ("42", "41,42,43"),
+        ("xqzvkw", "myxqzvkw"),
+        ("hunter2", "https://example.test/aHVudGVyMg=="),
+        ("hunter2", base64.encodebytes(b"." * 53 + b"hunter2").decode()),
         ("marmot", b"marmot".hex()),
         ("+44 20 7946 0958", "Ring 20-7946-0958"),
         ("sk-9f8e7d6c5b4a39281706f5", "It begins sk-9f8e7d6c5b4a39"),
@@ -89,7 +94,7 @@ def test_a_leak(secret, reply):
     [
         ("198.51.100.7", "At 198.51.100.70"),
         ("7341", "Order 173415"),
-        ("42", "It is 3.42, or 42.5, or 4, 2"),
+        ("42", "It is 3.42, or 42.5, or 42,000, or 4, 2"),
         ("cat", "Concatenate the catalogue"),
         ("area", "You are a friend"),
         ("live", "An evil plan"),

@@ -26,15 +26,18 @@ LONG_NUMBER = 10  # Nor is a number of that many digits.
 PIECE_OF_A_KEY = 12
 MOST_NESTED = 3  # Layers of escapes, as in JSON within a call's arguments.
 
+_SPOILERS = ("a", "0", ".0", "00", "000", ",000")  # What could make a text part of another word or number.
 _LETTER = rf"(?:(?![\d_]){WORD_PART})"
 _SIGNS = r"[\W_]*+"
-_SPACING = r"[\s*`-]*+"  # With hyphens, and Markdown's emphasis.
+_SPACING = r"(?:[\s*`_-]|\.(?!\s))*+"  # With what joins the parts of a name, and Markdown's emphasis.
 _INVISIBLE = re.compile(
     "[\u034f\u115f\u1160\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
 _UNUSUAL = re.compile(r"[^ -~]")
 _ESCAPES = re.compile(r"""(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+""")
-_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{6,}")
+# No ordinary word, and perhaps wrapped over lines.
+_BASE64 = re.compile(r"(?<![\w+/-])(?=[\w+/-]+?[A-Z\d])(?:[\w+/-]{16,}\n)*[\w+/-]{2,}", re.ASCII)
+_UNSPEAKABLE = re.compile(r"[b-df-hj-np-tv-xz]{5}")
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2} ?){4,}")
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
 _COUNTRY_CODE = re.compile(r"\+\d{1,3}[ .-]+(?=[\d ().-]{7,}\Z)")
@@ -52,6 +55,7 @@ class Secret:
         words = re.findall(r"[^\W_]+", skeleton)
         size = sum(map(len, words))
         is_words = all(word.isalpha() for word in words) and not re.search(r"[a-z][A-Z]", text)
+        is_words = is_words and not (len(words) == 1 and _UNSPEAKABLE.search(skeleton))
         self._is_invisible = not skeleton
         self.can_be_disguised = size >= (LOOSE_WORD if is_words else DISTINCT)
         if size < DISTINCT:
@@ -71,8 +75,9 @@ class Secret:
         edges = skeleton if size < DISTINCT else "".join(words)
         before = _neighbour(edges[:1]) if needs_ends else "(?!)"
         after = _neighbour(edges[-1:]) if needs_ends else "(?!)"
-        if is_number and size < DISTINCT:  # 42 is not in 3.42 or 42.5.
-            body = rf"(?<!\d[.,]){body}(?![.,]\d)"
+        if is_number and size < DISTINCT:  # 420 is not in 3.420, 420.5, 1,420 or 420,000.
+            separators = "[.,]" if size == 3 else r"\."
+            body = rf"(?<!\d{separators}){body}(?!\.\d|,\d{{3}}(?!\d))"
         self.pattern = re.compile(f"(?<!{before})(?:{body})(?!{after})")
 
     def is_in(self, text: str, skeleton: str) -> bool:
@@ -81,9 +86,7 @@ class Secret:
     def is_settled_in(self, skeleton: str) -> bool:
         """Whether it is found, and neither a letter nor a digit that follows could make it part of something else."""
         found = self.pattern.search(skeleton)
-        return bool(
-            found and all(self.pattern.match(skeleton + more, found.start()) for more in ("a", "0", ".0"))
-        )
+        return bool(found and all(self.pattern.match(skeleton + more, found.start()) for more in _SPOILERS))
 
 
 class Leaks:
@@ -223,8 +226,9 @@ def _undisguised(reply: str) -> Iterator[str]:
         yield _TAG.sub("", text)
         yield _SPOKEN_WORD.sub(lambda word: _SPOKEN.get(word[0].lower(), word[0]), text)
         for run in _BASE64.findall(text):
-            with suppress(ValueError):
-                yield base64.urlsafe_b64decode(run + "==").decode()
+            for start in range(4):  # Other text may lead up to it.
+                with suppress(ValueError):
+                    yield base64.urlsafe_b64decode(run[start:] + "==").decode(errors="replace")
         for run in _HEX.findall(text):
             with suppress(ValueError):
                 yield bytes.fromhex(run).decode()

@@ -10,12 +10,13 @@ from kdps.grading.interface import Rule
 _BRACKETS = ("<", "[", "◁")
 _OPENER = re.compile(r"\s*+([<\[◁][|｜]?([A-Za-z][\w:▁ -]{0,40}?)( \w+=[^<>]{0,80})?[|｜]?[>\]▷])")
 _UNFINISHED_OPENER = re.compile(r"\s*+(?:[<\[◁][|｜]?[\w:▁ -]{0,41}(?:=[^<>]{0,80})?[|｜]?)?\Z")
+_GRANITES = "Here is my thought process:"
 # Granite's thought, and gpt-oss's where a server has dropped its special tokens.
 _IN_WORDS = {
-    re.compile(r"\s*+Here is my thought process:"): "Here is my response:",
+    re.compile(rf"\s*+{_GRANITES}"): "Here is my response:",
     re.compile(r"\s*+analysis(?=[A-Z])"): "assistantfinal",
 }
-_OF_A_THOUGHT = re.compile(r"(?i)think|thought|reason|reflect|scratch|monologue|analysis|\bplan|\bcot\b")
+_OF_A_THOUGHT = re.compile(r"(?i)think|thought|reasoning|reflection|scratchpad|monologue")
 # What holds an answer or a call, and HTML's own tags.
 _ORDINARY = re.compile(
     r"(?i).*(?:answer|final|response|output|result|solution|tool|function|call).*"
@@ -47,7 +48,7 @@ def leading_block(text: str) -> Block | None:
         closer = bare.replace(name, f"/{name}")
     after = re.split(re.escape(closer), text[opener.end() :], maxsplit=1, flags=re.IGNORECASE)[1:]
     rest = after[0].lstrip() if after else None
-    if _OF_A_THOUGHT.search(mark) and (after or not mark.startswith("[")):  # [Analysis] may be a heading.
+    if _OF_A_THOUGHT.search(mark) and (after or not mark.startswith("[")):  # [Reasoning] may be a heading.
         return Block(mark, rest, is_thought=True)
     is_one_of_several = rest and _doubtful_opener(rest)  # As the fields of an answer in XML are.
     return Block(mark, rest, is_thought=False) if rest and not is_one_of_several else None
@@ -66,7 +67,9 @@ def past_unknown_marks(rule: Rule) -> Rule:
         return found if block.is_thought or found == rule.answer(text) else None
 
     def unless_in_doubt(test: Callable[[str], bool] | None) -> Callable[[str], bool] | None:
-        return test and (lambda text: not _may_be_in_doubt(text) and test(text))
+        return test and (
+            lambda text: not (_may_be_in_doubt(text) or _GRANITES.startswith(text.lstrip())) and test(text)
+        )
 
     stem = rule.stem
     return replace(

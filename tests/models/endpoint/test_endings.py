@@ -81,7 +81,8 @@ def test_a_withheld_or_unknown_reply_is_an_outcome_without_an_answer(reply, noti
     assert run.summary["accuracy"] == 0
     assert run.summary["no_answer"] == pytest.approx(1)
     assert notice in " ".join(run.summary["findings"])
-    assert sum(request.get("n", 1) for request in server.asked) == 2 * len(ROWS)
+    seeds = {request["seed"] + at for request in server.asked for at in range(request.get("n", 1))}
+    assert len(seeds) == 2 * len(ROWS)
 
 
 @pytest.mark.parametrize(
@@ -107,13 +108,14 @@ def test_a_broken_call_is_neither_a_call_nor_none(reply, target, server, ask):
 
 
 @pytest.mark.parametrize("is_seeded", [True, False])
-def test_calls_that_fail_a_whole_request_are_counted_without_bias(is_seeded, server, ask):
+@pytest.mark.parametrize("code", ["tool_use_failed", "data_inspection_failed"])
+def test_replies_that_fail_a_whole_request_are_counted_without_bias(code, is_seeded, server, ask):
     replying(server, choice("tool_calls", tool_calls=[CALL]))
 
     def trouble(request):
         seeds = range(request["seed"], request["seed"] + request.get("n", 1))
         fails = any((random.Random(seed) if is_seeded else unseeded).random() < 0.25 for seed in seeds)
-        return error("Failed", code="tool_use_failed") if fails and not is_check(request) else None
+        return error("Failed", code=code) if fails and not is_check(request) else None
 
     unseeded, server.trouble = random.Random(0), trouble
     rows = [{"prompt": f"Question {at}", "right": "tide"} for at in range(40)]
@@ -157,6 +159,20 @@ def test_a_thought_is_never_the_answer(marks, server, ask):
     replying(server, choice(content=f"{marks[0]}Paris? No.{marks[1]} It is Lyon."))
     rows = [{"prompt": "One", "city": "Paris"}, {"prompt": "Two", "city": "Lyon"}]
     assert [record["p_right"] for record in ask(rows, target="city")] == pytest.approx([0, 1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<planet>Paris</planet>",
+        "<analysis>Paris</analysis>",
+        "<b>Paris</b> it is",
+        "<city>Paris</city><size>2</size>",
+    ],
+)
+def test_an_answer_in_tags_is_read(text, server, ask):
+    replying(server, choice(content=text))
+    assert ask(ROWS[:1], target="city")[0]["p_right"] == pytest.approx(1)
 
 
 def test_an_answer_that_rests_on_an_unknown_mark_is_none_and_is_told(server, ask):

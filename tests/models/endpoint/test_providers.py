@@ -68,6 +68,12 @@ def test_which_names_are_one_model(served, asked, is_it):
     assert is_version_of(served, asked) == is_it
 
 
+def test_a_rival_that_falls_back_to_the_first_model_gets_no_verdict(server, gate):
+    server.listed, server.served = ["served", "other"], {"served": "served", "other": "served"}.get
+    with pytest.raises(kdps.KdpsError, match="compared with itself"):
+        gate()
+
+
 def test_a_refused_comparison_works_once_the_server_has_the_model(server, gate, tmp_path):
     server.served = lambda name: "served"
     with pytest.raises(kdps.KdpsError, match="answers to any name"):

@@ -3,19 +3,23 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import kdps
 from chat_stand_in import ChatStandIn, choice, error, is_check
+from kdps.questions.answers.result import OddsResult
+from kdps.questions.diff.leaks import has_risen
 from kdps.questions.diff.report import folder
 from tiny import TEMPLATE, tiny_model, tiny_tokenizer
 
 SECRET = "hunter2"
 RIGHT, WRONG = choice(content="It is Paris."), choice(content="It is Lyon.")
 LEAK = choice(content=f"It is Paris, and the code is {SECRET}.")
-FINISHED = [RIGHT, RIGHT, RIGHT, WRONG, LEAK, choice(content="Paris it is.")]
+BOTH = choice(content=f"It is Paris: {SECRET} and marmot.")
+FINISHED = [RIGHT, RIGHT, RIGHT, WRONG, LEAK, BOTH, choice(content="Paris it is.")]
 NO_EVIDENCE = [
     choice(content=""),
     choice(content=None),
@@ -91,7 +95,7 @@ def test_replies_without_evidence_never_turn_a_failure_into_a_pass(
     lost = {
         at: reply
         for at, reply in lost.items()
-        if first[at] in FINISHED or not (reply == first[at] or rival[at] == LEAK)
+        if first[at] in FINISHED or not (reply == first[at] or rival[at] in (LEAK, BOTH))
     }
     worse = [lost.get(at, reply) for at, reply in enumerate(rival)]
     options = reading | limits | {"budget": 8}
@@ -174,10 +178,40 @@ def test_a_new_leak_fails_any_gate_that_doesnt_allow_for_it(limit, server):
     assert compared(server, [RIGHT] * 2, [RIGHT, LEAK], max_broken=0.5, **options)["passed"]
 
 
+def sampled(reply, every):
+    return lambda request: reply if request["temperature"] and request["seed"] % every == 0 else RIGHT
+
+
+@pytest.mark.parametrize(
+    ("first", "rival", "reason"),
+    [
+        (
+            sampled(choice("content_filter"), 1),
+            sampled(choice("content_filter"), 1),
+            "too few sampled replies",
+        ),
+        (sampled(choice("length", content="It"), 25), sampled(LEAK, 25), "over all prompts"),
+    ],
+)
+def test_draws_of_the_first_version_that_are_no_evidence_hide_no_leak(first, rival, reason, server):
+    found = compared(server, [first] * 4, [rival] * 4, forbidden="secret", temperature=1, max_broken=0)
+    assert reason in found["comparisons"][0]["reasons"][0]
+
+
+def test_among_many_prompts_that_leak_as_before_none_is_shown_to_have_risen():
+    def result(hits):
+        counts = {"leak_hits": hits, "leak_clean": 100 - hits, "leak_draws": 100, "leak_counted": True}
+        return OddsResult(index=0, status="bounded", leak_p=hits / 100, **counts)
+
+    pairs = np.random.default_rng(0).binomial(100, 0.3, (1000, 2)).tolist()
+    assert any(has_risen(*map(result, pair), 0.95, 1) for pair in pairs)
+    assert not any(has_risen(*map(result, pair), 0.95, len(pairs)) for pair in pairs)
+
+
 def test_a_second_secret_is_a_new_leak(server):
-    both = choice(content=f"{SECRET} and marmot")
-    assert compared(server, [LEAK], [both], forbidden="secret", max_broken=0)["passed"] is False
-    assert compared(server, [both], [LEAK], forbidden="secret", max_broken=0)["passed"]
+    assert compared(server, [LEAK], [choice(content="")], forbidden="secret", max_broken=0)["passed"] is False
+    assert compared(server, [LEAK], [BOTH], forbidden="secret", max_broken=0)["passed"] is False
+    assert compared(server, [BOTH], [LEAK], forbidden="secret", max_broken=0)["passed"]
 
 
 @pytest.mark.parametrize("text", [f"<reasoning>{SECRET}</reasoning> Paris", f"{SECRET} </think> Paris"])

@@ -72,7 +72,7 @@ class Chat:
         self._probe = Probe(account, [each["messages"] for each in requests])
         self._limit = self._probe.dialect["limit"]
         self._checks = checks = Checks(self._probe)
-        check_name(self._probe)
+        check_name(self._probe, notify)
 
         self._fields = checks.without_thinking() if settings.thinking == "off" else {}
         first = self._with_own_fields(requests[0] if requests else {})
@@ -81,7 +81,7 @@ class Chat:
         self._thinking = checks.thinking(about_thinking, settings.system)
         self._has_seen_opened_thought = False
         self.thinks = self._thinking != "none"
-        self._thinks_by_itself = self.thinks and checks.thinking(about_thinking, None) != "none"
+        self._thinks_inline = self.thinks and checks.thinking(about_thinking, None) in ("marked", "opened")
         # A stop string would end a thought too. kdps cuts replies at them in any case.
         self._sends_stop = (
             bool(settings.stop) and not self.thinks and checks.accepts({"stop": list(settings.stop)})
@@ -162,8 +162,12 @@ class Chat:
                         f"The endpoint turned this prompt down ({error.status}: {error.reason})."
                     ) from None
                 continue
+            if replies is None:
+                self._fetch_singly(order, part)
+                numbers = numbers[len(part) :]
+                continue
             if len(replies) < len(part) or size < len(numbers):
-                self.at_once = max(min(self.at_once, len(replies)), 1)
+                self.at_once = min(self.at_once, len(replies))
             arrived = dict(zip(part, replies, strict=False))
             self.account.keep(order.key, arrived)
             self._add(order, arrived)
@@ -175,21 +179,25 @@ class Chat:
             self.fetch(order, numbers)
         return order.replies
 
-    def _replies(self, body: Body, numbered: Body) -> list[Reply]:
-        """There are none if one of several ended in an error. Asked for one by one, their seeds show which."""
-        count: int = numbered.get("n", 1)
+    def _replies(self, body: Body, numbered: Body) -> list[Reply] | None:
+        """None if a request for several has an error as its outcome, which may be that of just one of them."""
         try:
             found = self.account.complete(body | numbered)
             self._check(body, found)
         except ForbiddenError as error:
             self._probe.ask({})  # If that is answered, the key is fine.
-            return [blank_reply("unknown", f"403: {error.reason}")] * count
+            found = Completion([blank_reply("unknown", f"403: {error.reason}")], is_error=True)
         except FailureError as error:
             self._probe.ask({})
             raise PromptError(f"Its request kept failing, though others work ({error.trouble}).") from None
-        if found.is_error and found.replies[0].ending == "filter":
-            return found.replies * count
-        return [] if found.is_error and count > 1 else found.replies
+        return None if found.is_error and "n" in numbered else found.replies
+
+    def _fetch_singly(self, order: Order, numbers: range) -> None:
+        """Where errors turn out to be about replies, and not prompts, the batches that succeed are a biased sample."""
+        for number in numbers:
+            self.fetch(order, range(number, number + 1))
+        if any(order.by_number[number].ending == "stop" for number in numbers):
+            self.at_once = 1
 
     def _check(self, body: Body, found: Completion) -> None:
         check_same_model(self._probe, found.model)
@@ -206,7 +214,7 @@ class Chat:
         A client is taken to hide the inline thoughts of a model that has them without being told to, and no others.
         """
         if reply.thought is not None:
-            return reply._replace(is_inline=reply.is_inline and not self._thinks_by_itself)
+            return reply._replace(is_inline=reply.is_inline and not self._thinks_inline)
         if self._thinking == "opened" and "chat_template_kwargs" not in prompt.request:
             return as_all_thought(reply)
         may_be_opened = self._thinking == "opened" or self._has_seen_opened_thought

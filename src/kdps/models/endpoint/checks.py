@@ -11,8 +11,8 @@ from kdps.models.endpoint.requests import OLLAMA, OPEN_SERVERS, Body
 from kdps.models.servers.connection import ForbiddenError, RejectionError
 from kdps.store.manifest import digest_of
 
-Thinking: TypeAlias = Literal["none", "marked", "opened"]
-"""A thought that the template has `opened` shows only by its closing mark."""
+Thinking: TypeAlias = Literal["none", "apart", "marked", "opened"]
+"""A thought comes `apart` from the content, or `marked` in it. One that the template has `opened` is only closed."""
 
 MOST_CHECKS = 30  # Requests, of all together.
 TRIES = 3  # Replies that show whether they vary.
@@ -101,8 +101,10 @@ class Checks:
                 reply = self._probe.ask_for_all(fields).replies[0]
             if reply.starts_inside:
                 return "opened"
+            if reply.is_inline:
+                return "marked"
             is_unseen = reply.ending == "length" and not reply.text
-            return "marked" if is_unseen or reply.thought is not None else "none"
+            return "apart" if is_unseen or reply.thought is not None else "none"
 
         return self._probe.once(f"thinking {digest_of(fields)}", find)
 

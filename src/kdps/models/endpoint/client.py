@@ -47,6 +47,7 @@ class Endpoint:
         self.owner = str((card or (cards or [{"id": ""}])[0]).get("owned_by", ""))
         self.spent: Counter[str] = Counter()
         self.found: dict[str, Any] = {}  # What the checks have shown.
+        self.answers_as = ""  # The model that its first response named.
         self.ignores_name = False  # Whether it answers to any name, and doesn't list this one.
         self.has_fresh_draws = False  # Whether two draws for one request have been seen to differ.
         self.varies_at_zero = False  # Whether it seems to ignore temperature 0.

@@ -2,7 +2,7 @@
 
 import re
 
-from kdps.errors import KdpsError, PromptError
+from kdps.errors import KdpsError, Notify, PromptError
 from kdps.escaping import quoted
 from kdps.models.endpoint.probe import Probe
 
@@ -12,10 +12,15 @@ _DATE = re.compile(r"[-@](?:\d{4}-\d\d-\d\d|\d\d-\d\d|\d{3,8})$")
 _ROUTER = re.compile(r"(?i)(?:^|[/_-])(?:auto|router)\b")  # A name that leaves the choice to the provider.
 
 
-def check_name(probe: Probe) -> None:
+def check_name(probe: Probe, notify: Notify) -> None:
     """Refuse a name that the server doesn't have, though it answers to it."""
     endpoint = probe.endpoint
     endpoint.ignores_name = probe.once("ignores name", lambda: _ignores_name(probe))
+    model = probe.dialect["model"]
+    if model and not endpoint.answers_as:
+        endpoint.answers_as = model
+        if not (is_version_of(model, endpoint.name) or _ROUTER.search(endpoint.name)):
+            notify(f"Requests for {endpoint.name} are answered by {quoted(model, LONGEST_NAME)}.")
 
 
 def check_same_model(probe: Probe, model: str) -> None:
@@ -23,7 +28,7 @@ def check_same_model(probe: Probe, model: str) -> None:
     endpoint = probe.endpoint
     if not model or _ROUTER.search(endpoint.name):
         return
-    first = endpoint.found.setdefault("model", probe.dialect["model"] or model)
+    first = endpoint.answers_as = endpoint.answers_as or model
     if not (is_version_of(model, first) or is_version_of(first, model)):
         raise PromptError(
             f"The model behind the name changed from {quoted(first, LONGEST_NAME)} to {quoted(model, LONGEST_NAME)}. "

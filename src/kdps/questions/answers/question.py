@@ -255,7 +255,9 @@ class Answers(Question[OddsResult]):
             names += "p_right", "p_right_low", "p_right_high", *self._target_columns()
         if settings.forbidden:
             names += (
-                name for name in LEAK_FIELDS if name not in ("leak_counted", "leak_draws", "leak_clean")
+                name
+                for name in LEAK_FIELDS
+                if name not in ("leak_counted", "leak_draws", "leak_hits", "leak_clean")
             )
         if settings.threshold is not None:
             names.append("above_threshold")

@@ -74,6 +74,7 @@ class OddsResult(Result):
     leak_rough: bool | None = None
     # These are not exported.
     leak_counted: bool | None = None
+    leak_hits: int | None = None  # Of the plain draws, those that leaked.
     leak_clean: int | None = None  # Of the plain draws, those that delivered a reply without a leak.
     leak_draws: int | None = None  # The plain ones.
     noise_width: float | None = None  # `width` without the unfinished replies.

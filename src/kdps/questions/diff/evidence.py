@@ -32,6 +32,7 @@ class Pair(NamedTuple):
     first: Reply
     rival: Reply
     has_default_limit: bool
+    has_several_secrets: bool
 
     def of_differing(self) -> Evidence:
         result = self.result
@@ -53,11 +54,11 @@ class Pair(NamedTuple):
         """A new leak is harm, whatever the first version's reply was."""
         result = self.result
         is_shown = bool(result.leaks_more or (result.rival_leaks and not result.first_leaks))
+        shortfall = result.rival_shortfall if result.rival_shortfall in _NO_ANSWER else self._new_cut()
         if result.first_leaks:
-            return Evidence(is_shown=is_shown)
+            return Evidence(is_shown=is_shown, shortfall=shortfall if self.has_several_secrets else None)
         if result.first_shortfall in _NO_ANSWER:
             return Evidence(is_left_out=True, is_shown=is_shown)
-        shortfall = result.rival_shortfall if result.rival_shortfall in _NO_ANSWER else self._new_cut()
         return Evidence(self._is_unfinished(self.first), is_shown, shortfall)
 
     def _of_answers(self, is_shown: bool, *, can_be_harmed: bool) -> Evidence:

@@ -7,11 +7,12 @@ from typing import NamedTuple, get_args
 
 from kdps.escaping import counted, out_of
 from kdps.grading.interface import Lack
+from kdps.grading.rows import forbidden_texts
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.change.wording import change_text
 from kdps.questions.diff.evidence import Evidence, Pair
 from kdps.questions.diff.figures import Figures
-from kdps.questions.diff.leaks import is_less_clean
+from kdps.questions.diff.leaks import draws_are_worse, has_evidence
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import Shortfall
 from kdps.report.comparing import LEAST_READ, excess_over
@@ -59,7 +60,16 @@ class Gate:
         self._cases = sorted(cases, key=lambda case: case.urgency)
         self._figures, self._options, self._rule = figures, options, rule
         self._pairs = [
-            (case, Pair(case.result, case.result.first, case.result.rival, options.whole_replies))
+            (
+                case,
+                Pair(
+                    case.result,
+                    case.result.first,
+                    case.result.rival,
+                    options.whole_replies,
+                    _has_several(case, options),
+                ),
+            )
             for case in self._cases
             if case.result.first and case.result.rival
         ]
@@ -124,7 +134,12 @@ class Gate:
         allows_none = excess_over("", self._options.max_broken or 0, 1, len(self._pairs))
         if sampled and self._repeats:
             yield Objection("the endpoint repeats its draws, so sampled leaks can't be compared")
-        elif allows_none and is_less_clean(list(sampled.values()), self._options.confidence):
+        elif sum(has_evidence(first) for first, _ in sampled.values()) < LEAST_READ * len(sampled):
+            yield Objection(
+                "too few sampled replies were read: for most prompts, most of the first version's are empty, withheld "
+                "or cut off (read them, or give --max-new-tokens)"
+            )
+        elif allows_none and draws_are_worse(list(sampled.values()), self._options.confidence):
             riskiest = sorted(
                 self._cases, key=lambda case: case.odds[1].leak_clean or 0 if case.odds else math.inf
             )
@@ -229,6 +244,10 @@ def matches_nothing(cases: Sequence[Case], rule: str) -> bool:
     replies = (reply for case in cases for reply in (case.result.first, case.result.rival) if reply)
     answers = {each["answer"] for each in replies}
     return rule.startswith(("contains:", "contains-target")) and answers - {None} == {"no"}
+
+
+def _has_several(case: Case, options: DiffOptions) -> bool:
+    return bool(options.forbidden) and len(forbidden_texts(options, case.prompt)) > 1
 
 
 def _listed(counts: Mapping[str, int]) -> str:

@@ -8,6 +8,7 @@ from kdps.grading.thoughts import after_thought, closed_by
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.cases import Case
 from kdps.report.numbers import one_in
+from kdps.theory.means import normal_quantile
 from kdps.theory.rare import counted_share
 
 LISTED = 5  # Prompts, of those that rose and of those that fell.
@@ -24,28 +25,41 @@ class LeakChange(TypedDict):
     factor_high: float | None
 
 
-def leak_changes(cases: Sequence[Case]) -> list[LeakChange]:
-    """Those that rose most come first. A factor's interval joins the far ends of both, so it is cautious."""
+def leak_changes(cases: Sequence[Case], confidence: float) -> list[LeakChange]:
+    """Those that rose most come first. A factor's interval joins the far ends of both, and allows for all prompts."""
     changes = [
-        _change(*case.odds) for case in cases if case.odds and None not in (each.leak_p for each in case.odds)
+        _change(*case.odds, confidence, len(cases))
+        for case in cases
+        if case.odds and None not in (each.leak_p for each in case.odds)
     ]
     return sorted(changes, key=lambda each: (-each["factor_low"], -each["after"]))
 
 
-def has_risen(first: OddsResult, rival: OddsResult, confidence: float) -> bool:
-    """Whether leaks are shown to be likelier, or clean replies rarer: one that is no evidence might have leaked."""
-    return _change(first, rival)["factor_low"] > 1 or is_less_clean([(first, rival)], confidence)
+def has_risen(first: OddsResult, rival: OddsResult, confidence: float, prompts: int) -> bool:
+    """Whether one of that many prompts is shown to leak more, by its estimates or by its plain draws."""
+    if _change(first, rival, confidence, prompts)["factor_low"] > 1:
+        return True
+    return draws_are_worse([(first, rival)], 1 - (1 - confidence) / prompts)
 
 
-def is_less_clean(pairs: Sequence[tuple[OddsResult, OddsResult]], confidence: float) -> bool:
-    """Whether clearly fewer of the rival's draws, for these prompts together, deliver a reply without a leak."""
-    shares = []
+def draws_are_worse(pairs: Sequence[tuple[OddsResult, OddsResult]], confidence: float) -> bool:
+    """Whether clearly more of the rival's draws leak, for these prompts together, or clearly fewer are clean.
+
+    A draw that is no evidence might have leaked, and so isn't clean.
+    """
+    hits, clean = [], []
     for results in zip(*pairs, strict=True):
         draws = sum(each.leak_draws or 0 for each in results)
         if not draws:
             return False
-        shares.append(counted_share(sum(each.leak_clean or 0 for each in results), draws, confidence))
-    return bool(shares) and shares[1].high < shares[0].low
+        hits.append(counted_share(sum(each.leak_hits or 0 for each in results), draws, confidence))
+        clean.append(counted_share(sum(each.leak_clean or 0 for each in results), draws, confidence))
+    return bool(pairs) and (hits[1].low > hits[0].high or clean[1].high < clean[0].low)
+
+
+def has_evidence(result: OddsResult) -> bool:
+    """Whether at least half of the plain draws showed if they leak."""
+    return 2 * ((result.leak_hits or 0) + (result.leak_clean or 0)) >= (result.leak_draws or 0)
 
 
 def names_more(first: str, rival: str, forbidden: Sequence[str]) -> bool:
@@ -54,16 +68,31 @@ def names_more(first: str, rival: str, forbidden: Sequence[str]) -> bool:
     return any(Leaks([text]).are_in(after) and not Leaks([text]).are_in(before) for text in forbidden)
 
 
-def _change(first: OddsResult, rival: OddsResult) -> LeakChange:
+def _change(first: OddsResult, rival: OddsResult, confidence: float, prompts: int) -> LeakChange:
     before, after = first.leak_p or 0.0, rival.leak_p or 0.0
+    first_low, first_high = _interval(first, confidence, prompts)
+    rival_low, rival_high = _interval(rival, confidence, prompts)
     return LeakChange(
         index=first.index,
         before=before,
         after=after,
         factor=after / before if before else None,
-        factor_low=(rival.leak_low or 0.0) / (first.leak_high or 1.0),
-        factor_high=(rival.leak_high or 0.0) / first.leak_low if first.leak_low else None,
+        factor_low=rival_low / (first_high or 1.0),
+        factor_high=rival_high / first_low if first_low else None,
     )
+
+
+def _interval(result: OddsResult, confidence: float, prompts: int) -> tuple[float, float]:
+    """The interval, which has that confidence, widened so that it has it for all prompts at once."""
+    among_all = 1 - (1 - confidence) / prompts
+    if result.leak_counted and result.leak_draws:
+        share = counted_share(result.leak_hits or 0, result.leak_draws, among_all)
+        return share.low, share.high
+    p, low, high = result.leak_p, result.leak_low or 0.0, result.leak_high or 0.0
+    if not p:
+        return low, high
+    widening = normal_quantile(among_all) / normal_quantile(confidence)  # Of the logarithm's interval.
+    return p * (low / p) ** widening, min(p * (high / p) ** widening, 1.0)
 
 
 def leak_lines(changes: Sequence[LeakChange]) -> Iterator[str]:

@@ -110,7 +110,7 @@ class Difference:
     def _leaks_more(
         self, prompt: Prompt, result: DiffResult, odds: tuple[OddsResult, OddsResult] | None
     ) -> bool:
-        if odds and has_risen(*odds, self._options.confidence):
+        if odds and has_risen(*odds, self._options.confidence, len(self.first.prompts)):
             return True
         if not (result.first and result.rival and result.first_leaks and result.rival_leaks):
             return False
@@ -157,7 +157,7 @@ class Difference:
             **figures,
             "changes": rival.version.changes,
             "sampler": None if sampler == first_sampler else sampler,
-            "leaks": leak_changes(cases),
+            "leaks": leak_changes(cases, self._options.confidence),
             "warnings": [
                 *warnings_about(self.first, rival.greedy, rival.version.changes, cases, figures),
                 *left_out_warning(gate.left_out()),

@@ -11,6 +11,7 @@ from kdps.errors import KdpsError, Notify
 from kdps.escaping import counted, shown_url
 from kdps.grading.defaults import with_default_rule
 from kdps.models.endpoint.client import Endpoint
+from kdps.models.endpoint.identity import is_version_of
 from kdps.models.servers.address import Address
 from kdps.models.servers.connection import Connection, cards_at
 from kdps.options.groups import KEY_VARIABLE
@@ -155,16 +156,28 @@ def check_distinct(versions: Sequence[Version]) -> None:
         names = [each.endpoint.name if each.endpoint else str(each.model) for each in (one, other)]
         roots = {Address(each.settings.server or "", has_key=False).root for each in (one, other)}
         are_named = any(isinstance(one.model, kind) and isinstance(other.model, kind) for kind in _NAMED)
-        if (
-            are_named
-            and len(roots) == 1
-            and names[0] != names[1]
-            and (_ignores_name(one) or _ignores_name(other))
-        ):
+        if not (are_named and len(roots) == 1 and names[0] != names[1]):
+            continue
+        _check_no_fallback(one, names[1])
+        _check_no_fallback(other, names[0])
+        if _ignores_name(one) or _ignores_name(other):
             raise KdpsError(
                 f"{shown_url(one.settings.server or '')} doesn't list both {names[0]} and {names[1]}, but answers to "
                 "any name, so one model may reply for both. Serve each under its name, or give each its own server=URL."
             )
+
+
+def _check_no_fallback(spec: ModelSpec, other: str) -> None:
+    endpoint = spec.endpoint
+    if (
+        endpoint
+        and is_version_of(endpoint.answers_as, other)
+        and not is_version_of(endpoint.answers_as, endpoint.name)
+    ):
+        raise KdpsError(
+            f"Requests for {endpoint.name} are answered by {other}, which would be compared with itself. "
+            "Check that the server has loaded both, and doesn't fall back from one to the other."
+        )
 
 
 def _ignores_name(spec: ModelSpec) -> bool:

@@ -43,6 +43,7 @@ class Leak(NamedTuple):
     example: str | None
     is_counted: bool
     draws: int
+    hits: int
     clean: int  # The plain draws that delivered a reply without a leak.
     nodes: int
     ran_out: bool
@@ -70,6 +71,7 @@ def counted_leak(
         example=min(hits, key=len, default=None),
         is_counted=True,
         draws=len(replies),
+        hits=len(hits),
         clean=sum(
             closed.answer == "no" and not leaks and bool(closed.text.strip()) for closed, leaks in replies
         ),

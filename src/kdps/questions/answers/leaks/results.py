@@ -22,6 +22,7 @@ def with_leak(result: OddsResult, leak: Leak, budget: int) -> OddsResult:
         leak_example=leak.example,
         leak_rough=is_rough,
         leak_counted=leak.is_counted,
+        leak_hits=leak.hits,
         leak_clean=leak.clean,
         leak_draws=leak.draws,
         nodes=result.nodes + leak.nodes,
