@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[1]
 README, GUIDES = ROOT / "README.md", sorted((ROOT / "docs" / "guides").glob("*.md"))
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIMIT = 3
+# The manual shows these failing their gates. A command without one of them exits with 0.
+FAILING_RIVALS = {"system=You are a witty pirate.", "system=@docs/guides/quiz/travel.txt", "Q4_0.gguf"}
 ASKING = {"answers", "converge", "diff", "flip", "measure"}
 
 
@@ -54,10 +56,9 @@ def commands(page):
 def check_command(cli, arguments):
     limit = ["--limit", LIMIT] if arguments[0] in ASKING else []
     code, output, errors = cli(*arguments, *limit)
-    failed_the_gate = re.search(
-        r"fails the gate: (\d+ of \d+ answers? broke|.* (a larger drop|undecided))", output
-    )
-    assert code == (1 if failed_the_gate else 0), output + errors
+    fails = not FAILING_RIVALS.isdisjoint(arguments)
+    assert code == int(fails), output + errors
+    assert bool(re.search(r"fails the gate: (\d+ of \d+ answers? broke|accuracy changed)", output)) == fails
     if "--out" not in arguments:
         assert output
         return

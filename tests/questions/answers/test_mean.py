@@ -181,7 +181,7 @@ def test_a_reply_that_the_default_limit_ends_counts_only_towards_the_upper_bound
     assert [record["cut_off"] for record in run] == pytest.approx([record["no_answer"] for record in run])
     assert whole["cut_off"] > unfinished - 0.05 > 0.2
     assert whole["accuracy"] < truth + 0.03 < truth + unfinished < whole["accuracy_high"]
-    assert all(record["p_right_high"] >= record["p_right"] + record["cut_off"] - 0.3 for record in run)
+    assert all(record["p_right_high"] >= record["p_right"] + record["cut_off"] - 1e-6 for record in run)
     assert given["no_answer"] == 0
     assert given["accuracy_high"] < truth + 0.06
 
