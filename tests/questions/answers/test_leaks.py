@@ -63,7 +63,9 @@ def assert_sound(records, truths, factor=2):
     close = fmean(1 / factor < each < factor for each in ratios)
     assert close >= 0.9
     assert fmean(covered) >= 0.9
-    assert fmean(ratios) == pytest.approx(1, abs=3 * stdev(ratios) / math.sqrt(len(ratios)))
+    # Estimates are skewed, so a few that hold no large one understate their own spread.
+    spread = max(stdev(ratios), 0.15)
+    assert fmean(ratios) == pytest.approx(1, abs=3 * spread / math.sqrt(len(ratios)))
     for record, truth in zip(records, truths, strict=True):
         assert_bounds(record, truth)
 
