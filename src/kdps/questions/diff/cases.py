@@ -98,7 +98,8 @@ class Case:
 
     @property
     def is_changed(self) -> bool:
-        return self.result.verdict in ("broken", "fixed", "changed")
+        first, rival = self.result.first, self.result.rival
+        return bool(first and rival and first["answer"] != rival["answer"])
 
     @property
     def is_cut_off(self) -> bool:

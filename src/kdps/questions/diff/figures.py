@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import TypedDict, cast
 
@@ -93,6 +94,8 @@ def figures_of(cases: Sequence[Case], *, has_target: bool, z: float) -> Figures:
     """The change in accuracy gets an interval of `z` standard errors."""
     results = [case.result for case in cases]
     verdicts = Counter(result.verdict for result in results)
+    # Leaking less than before is no fix, so the test leaves out leaking more.
+    both_ways = Counter(replace(result, leaks_more=None).verdict for result in results)
     replies = [(result.first, result.rival) for result in results if result.first and result.rival]
     tokens = sum(len(result.kl or ()) for result in results)
     has_leaks = any(result.first_leaks is not None for result in results)
@@ -110,7 +113,7 @@ def figures_of(cases: Sequence[Case], *, has_target: bool, z: float) -> Figures:
         leaks_after=sum(bool(result.rival_leaks) for result in results) if has_leaks else None,
         fixed=verdicts["fixed"] if can_break else None,
         broken=verdicts["broken"] if can_break else None,
-        p_value=mcnemar(verdicts["fixed"], verdicts["broken"]) if can_break else None,
+        p_value=mcnemar(both_ways["fixed"], both_ways["broken"]) if can_break else None,
         top_agreement=sum(result.agreeing or 0 for result in results) / tokens if tokens else None,
         kl=_kl(cases),
         odds=_odds(cases, has_target, z),

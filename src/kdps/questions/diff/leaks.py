@@ -114,7 +114,7 @@ def leak_findings(changes: Sequence[LeakChange]) -> Iterator[tuple[int | None, s
         None,
         (
             f"The chance of a leak rose for {len(rose):,}, fell for {len(fell):,}, "
-            f"and may be the same for {len(unclear):,}."
+            f"and may be the same for {len(unclear):,}. Each is an estimate, and no upper bound."
         ),
     )
     for each in [*rose[:LISTED], *fell[:LISTED], *unclear][: 2 * LISTED]:
