@@ -11,6 +11,7 @@ from benchmarks.decoders import decoders
 from benchmarks.machine import timed
 from benchmarks.timing import Pair, pair_of
 from kdps.models.checkpoints.loading import quiet
+from kdps.store.records import RaceResult
 
 TOKENS, BUDGET, BEAM = 32, 4096, 64
 ROUNDING = 1e-3  # Nats.
@@ -57,7 +58,7 @@ def time_to_match(
 
 def _search(model: kdps.OpenModel, prompts: Sequence[str], budget: int) -> list[Pair]:
     run = kdps.measure(prompts, model, max_new_tokens=TOKENS, budget=budget, chat=False, progress=False)
-    return list(map(pair_of, run.results))
+    return list(map(pair_of, run.results_as(RaceResult)))
 
 
 def _lead(ours: Pair, theirs: Pair) -> float:

@@ -20,11 +20,11 @@ from kdps.models.local.causal import CausalModel
 from kdps.models.opening import check_model
 from kdps.questions.measure.options import MeasureOptions
 from kdps.report.progress import ProgressBar
+from kdps.report.run import Run
 from kdps.runner.pipeline import measure_into
-from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
 from kdps.search.best_first import Search
-from kdps.store.records import Prompt, Result
+from kdps.store.records import Prompt, RaceResult
 
 # Seconds. A shared machine's rate drifts, so it is sampled all through a run, off the clock.
 RATE_EVERY = 2.0
@@ -34,7 +34,7 @@ Pair: TypeAlias = tuple[float, float]
 """The log-probabilities of a prompt's two best responses."""
 
 
-def pair_of(result: Result) -> Pair:
+def pair_of(result: RaceResult) -> Pair:
     best, runner_up = (-math.inf if s is None else s for s in (result.best_logprob, result.runner_up_logprob))
     return best, runner_up
 
@@ -101,7 +101,7 @@ def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
         spec = ModelSpec(model=checked, settings=settings)
         measure_into(Path(folder), [Prompt(p) for p in prompts], spec, watch, resumable=False)
         seconds = time.perf_counter() - watch.start
-        results = Run(Path(folder), MeasureOptions).results
+        results = Run(Path(folder), MeasureOptions).results_as(RaceResult)
     if failed := [result for result in results if result.error]:
         raise SystemExit(f"Prompt {failed[0].index} failed: {failed[0].error}")
     nodes = sum({prompts[result.index]: result.nodes for result in results}.values())

@@ -18,7 +18,7 @@ from kdps.questions.opened import open as open  # Public, but `from kdps import 
 from kdps.questions.table import answers, flip, measure, trace
 
 if TYPE_CHECKING:
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
 
 __all__ = [
     "KdpsError",
@@ -44,7 +44,7 @@ if not TYPE_CHECKING:  # A type checker would take any misspelt name for one tha
 
     def __getattr__(name: str) -> object:
         if name == "Run":  # It brings PyArrow, which `kdps --help` can do without.
-            return import_module("kdps.runner.run").Run
+            return import_module("kdps.report.run").Run
         if name in table.QUESTIONS:
             return getattr(table, name)
         raise AttributeError(f"module 'kdps' has no attribute {name!r}")

@@ -9,7 +9,7 @@ import pytest
 from kdps.paper.boundary.line import search_line
 from kdps.paper.boundary.plane import search_plane
 from kdps.paper.boundary.regions import Regions
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 
 CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(0.75)]])
 
@@ -35,7 +35,7 @@ class Formula:
                 "runner_up_tokens": [second],
                 "gap": scores[best] - scores[second],
             }
-            self.results.append(Result(index=len(self.results), status="exact", **found))
+            self.results.append(RaceResult(index=len(self.results), status="exact", **found))
         return self.results[len(self.results) - len(points) :]
 
     def leads(self, contests):

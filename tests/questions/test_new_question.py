@@ -22,7 +22,10 @@ for out, options in {"local": {}, "served": {"server": server}, "ray": {"workers
         kdps.phrase(["the cat", "", "a hat"], model, text="ran in", out=out, **options)
     kdps.export(out, f"{out}.jsonl")
 kdps.show("ray")
-kdps.map("local", "page", projection="pca", kind="heatmap")
+try:
+    kdps.map("local", projection="pca")
+except kdps.KdpsError as error:
+    print(error)
 """
 
 
@@ -54,7 +57,8 @@ def test_a_new_question_is_one_folder_and_one_line(model_folder, tokenizer, tmp_
     assert f"log p  {first:.2f}"[:-1] in done.stdout
 
     assert "The phrase reaches" in done.stdout
-    assert '"Log p"' in (tmp_path / "page" / "report.html").read_text()
+    assert '"Log p"' in (tmp_path / "local" / "report.html").read_text()
+    assert "has no gaps to map" in done.stdout
     asked = subprocess.run(
         [sys.executable, "-m", "kdps", "phrase", "--help"], env=environment, capture_output=True
     )

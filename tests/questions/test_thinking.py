@@ -129,7 +129,7 @@ def test_with_neither_option_it_says_what_is_measured_and_rules_skip_the_thought
     shared = {"tokenizer": tokenizer, "answer": "(?s).+", "max_new_tokens": 40, "probe": 0, "progress": False}
     run = kdps.trace(PROMPTS, model, **shared)
     assert capsys.readouterr().err.count("--thinking off") == 1
-    assert "start of its thinking" in run.question.describe()
+    assert "start of its thinking" in run.view.describe()
     for record in run:
         assert record["answer"] == record["response"].partition("</think>")[2].lstrip()
     (odds,) = kdps.answers(PROMPTS[:1], model, tokenizer=tokenizer, max_new_tokens=1, progress=False)

@@ -15,7 +15,7 @@ from kdps.questions.table import answers
 
 if TYPE_CHECKING:
     from kdps.questions.answers.result import OddsResult
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
 
 TARGET = "kdps_target"
 WIDTH = 0.02  # An interval that is this narrow and still holds the limit counts as undecided.

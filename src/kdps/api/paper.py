@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from kdps.api.results import BoundaryResult, ComparisonResult, ConvergenceResult
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
 
 
 @asking(BoundaryOptions)
@@ -56,7 +56,7 @@ def converge(prompts: Prompts, model: AnyModel, options: ConvergeOptions) -> Con
     from kdps.paper.converge.summary import verdict
     from kdps.paper.folders import write_convergence
     from kdps.report.progress import ProgressBar
-    from kdps.runner.summary import cut_off_notice
+    from kdps.report.summary import cut_off_notice
 
     spec, out = spec_for(model, options), Path(options.out)
     with ProgressBar(shown=options.progress) as bar:
@@ -64,7 +64,7 @@ def converge(prompts: Prompts, model: AnyModel, options: ConvergeOptions) -> Con
         # A server gives no whole distribution, which the local bound needs.
         each_run = settings.converted(MeasureOptions, eta=None if settings.server else options.eta)
         reference, repeats = measure_ladders(out, rows, spec, each_run, options.repeats, bar)
-        notice = cut_off_notice(reference, reference.results)
+        notice = cut_off_notice(reference.view, reference.results)
         if notice:
             bar.notify(notice)
     found = Convergence(reference, repeats, options)
@@ -96,7 +96,7 @@ def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, opti
     from kdps.paper.maps.picture import map_figure
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
-    from kdps.runner.summary import cut_off_notice
+    from kdps.report.summary import cut_off_notice
 
     kinds = cast(Sequence[MapKind], options.kind or (get_args(MapKind) if out is not None else ("contour",)))
     given = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
@@ -108,7 +108,7 @@ def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, opti
     check_columns(loaded, options.columns)
     surfaces = [surface_of(run, Placer(options, embed, notify)) for run in loaded]
     for surface in surfaces:
-        notice = cut_off_notice(surface.run, surface.results)
+        notice = cut_off_notice(surface.run.view, surface.results)
         if notice:
             notify(f"{surface.run.path}: {notice}")
     figures: dict[str, Figure] = {kind: map_figure(surfaces, kind) for kind in kinds}
@@ -135,7 +135,7 @@ def compare(runs: Sequence[StrPath | Run], out: StrPath | None, options: Compare
     from kdps.paper.maps.heights import check_columns
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
-    from kdps.runner.summary import cut_off_notice
+    from kdps.report.summary import cut_off_notice
 
     if not isinstance(runs, list | tuple) or len(runs) < 2:
         raise KdpsError("A comparison needs two or more runs. Give the one from before the change first.")
@@ -148,7 +148,7 @@ def compare(runs: Sequence[StrPath | Run], out: StrPath | None, options: Compare
         for warning in each["warnings"]:
             notify(f"In {each['run']}, {warning}.")
     for name, run in zip(found.names, found.runs, strict=True):
-        notice = cut_off_notice(run, run.outlines)
+        notice = cut_off_notice(run.view, run.outlines)
         if notice:
             notify(f"{name}: {notice}")
     if not found.common:

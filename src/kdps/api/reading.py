@@ -15,7 +15,7 @@ from kdps.options.keywords import taking, writing
 from kdps.questions.table import open_run
 
 if TYPE_CHECKING:
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
 
 
 class ShowOptions(Thresholds):
@@ -45,7 +45,7 @@ class ExportOptions(Thresholds):
 
 def load(run: StrPath | Run) -> Run:
     """Open a run folder, finished or not."""
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
 
     return run if isinstance(run, Run) else open_run(Path(run))
 

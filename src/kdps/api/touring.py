@@ -112,10 +112,10 @@ def command_of(stop: Stop, model: str, out: Path) -> str:
 
 def _asked(question: Callable[..., Any]) -> _Visit:
     def visit(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[Panel, str]:
-        from kdps.report.page.panels import page_of
+        from kdps.report.page.panels import panel
 
         run = question(prompts, model, **options)
-        return page_of(run).panel(), " ".join(each.strip() for each in run.summary["findings"][:3])
+        return panel(run.view), " ".join(each.strip() for each in run.summary["findings"][:3])
 
     return visit
 

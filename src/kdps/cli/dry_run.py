@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 def print_dry_run(prompts: str | Sequence[str], model: str, settings: Settings) -> None:
     from kdps.report.progress import notify
     from kdps.runner.dry_run import assumed_endpoint
+    from kdps.runner.question import question_type
 
     rows, settings = read_for(prompts, settings, notify)
     spec, each = spec_for(model, settings), 0
@@ -29,7 +30,7 @@ def print_dry_run(prompts: str | Sequence[str], model: str, settings: Settings) 
         spec = assumed_endpoint(spec, notify)
     rows, spec = as_shown(rows, spec)
     if spec.endpoint:
-        each = settings.question_type().most_requests(spec.settings, rows)
+        each = question_type(settings).most_requests(spec.settings, rows)
     if not _print_previews(rows, spec, each):
         raise typer.Exit(1)
 

@@ -142,10 +142,6 @@ class Settings(Selection, Runtime):
         options = super().from_keywords({**keywords, **loaded, **texts})
         return options.changed(whole_replies=options.judges_replies and "max_new_tokens" not in keywords)
 
-    def question_type(self) -> type[Any]:
-        """The `Question` that these options ask. It is imported only here, so that `--help` stays quick."""
-        raise NotImplementedError
-
     @property
     def rule(self) -> str | None:
         """The rule's name. That of a function carries the function too."""

@@ -22,7 +22,7 @@ from kdps.prompts.template import LISTING, has_listing
 from kdps.questions.opened import AnyModel, spec_for
 
 if TYPE_CHECKING:
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
     from kdps.runner.spec import ModelSpec
     from kdps.store.prompt_table import PromptTable
 
@@ -54,9 +54,9 @@ _ARGUMENTS = """
 
 def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
     from kdps.report.progress import ProgressBar
+    from kdps.report.run import Run
     from kdps.runner.endpoint.pipeline import measure_at_endpoint
     from kdps.runner.pipeline import measure_into
-    from kdps.runner.run import Run
 
     is_temporary = settings.out is None
     folder = Path(tempfile.mkdtemp(prefix="kdps-") if settings.out is None else settings.out)
@@ -88,20 +88,20 @@ def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
 def _write_page(run: Run) -> None:
     """The results are safe by now, so a page that can't be written is no reason to withhold them."""
     from kdps.report.page.build import QUESTION_PAGE, REPORT, write_report
-    from kdps.report.page.panels import page_of
+    from kdps.report.page.panels import panel
     from kdps.report.progress import notify
     from kdps.store.files import claim
 
     try:
         claim(run.path, [REPORT], QUESTION_PAGE, also="map")
-        write_report(run.path, [page_of(run).panel()])
+        write_report(run.path, [panel(run.view)])
     except KdpsError as error:
         notify(f"The run has no new page. {error}")
 
 
 def _print_so_far(folder: Path, settings: Settings) -> None:
     """The figures of an interrupted run, if it has any."""
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
 
     with suppress(KdpsError):  # The run may not have begun.
         summary = Run(folder, type(settings)).summary

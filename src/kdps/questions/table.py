@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from kdps.options.keywords import Asking, P
+from kdps.options.kinds import KINDS, Kind
 from kdps.options.settings import Settings
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.asking import Prompts, function_for
@@ -15,28 +16,47 @@ from kdps.questions.opened import AnyModel
 from kdps.questions.trace.options import TraceOptions
 
 if TYPE_CHECKING:
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
 
-# The settings of each kind of run. `kdps diff` makes several runs, so it has a function and a command of its own.
-QUESTIONS: dict[str, type[Settings]] = {kind.command: kind for kind in (GreedyRun, ChangeRun)}
+# The settings of each command that writes runs.
+QUESTIONS: dict[str, type[Settings]] = {}
 
 
-def _question(kind: Callable[P, Settings]) -> "Asking[Prompts, AnyModel, P, Run]":
-    settings = cast(type[Settings], kind)
+def _join(settings: type[Settings], question: str, view: str, **condition: Callable[[Any], bool]) -> None:
+    """Give these settings their question and their view, which are named from this package on."""
     QUESTIONS[settings.command] = settings
-    return function_for(kind)
+    KINDS.append(Kind(settings, f"{__package__}.{question}", f"{__package__}.{view}", **condition))
 
 
-answers = _question(AnswersOptions)
-flip = _question(FlipOptions)
-trace = _question(TraceOptions)
-measure = _question(MeasureOptions)
+def _question(
+    options: Callable[P, Settings], question: str, view: str
+) -> "Asking[Prompts, AnyModel, P, Run]":
+    """Join them, and return the Python function that asks the question."""
+    _join(cast(type[Settings], options), question, view)
+    return function_for(options)
+
+
+# `kdps diff` makes several runs, so it has a function and a command of its own.
+_join(GreedyRun, "diff.question:Diff", "diff.view:GreedyView")
+_join(ChangeRun, "diff.change.question:ChangeStep", "diff.view:StepView")
+
+answers = _question(AnswersOptions, "answers.question:Answers", "answers.view:AnswersView")
+flip = _question(FlipOptions, "flip.question:Flip", "flip.view:FlipView")
+trace = _question(TraceOptions, "trace.question:Trace", "trace.view:TraceView")
+measure = _question(MeasureOptions, "measure.responses:Responses", "measure.view:ResponsesView")
+# Given choices make `kdps measure` another question.
+_join(
+    MeasureOptions,
+    "measure.choices:Choices",
+    "measure.view:ChoicesView",
+    applies=lambda settings: settings.scores_choices,
+)
 
 
 def open_run(folder: Path) -> "Run":
     """The run in the folder, whichever question it asks."""
     # They bring PyArrow, which `kdps --help` can do without.
-    from kdps.runner.run import Run
+    from kdps.report.run import Run
     from kdps.store.manifest import question_in
     from kdps.store.versions import check_known
 

@@ -1,18 +1,18 @@
 """The sentences about a run that the terminal and the page share."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from kdps.escaping import counted
 from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
 from kdps.options.sampler_words import sampler_sentence
 from kdps.report.numbers import percent
-from kdps.runner.question import Finding
-from kdps.runner.run import Run
-from kdps.runner.summary import Summary
+from kdps.report.summary import Summary
+from kdps.report.view import Finding, View
 
 
-def preface(run: Run, summary: Summary) -> Iterator[str]:
+def preface(view: View[Any], summary: Summary) -> Iterator[str]:
     """How far the prompts were measured, and with which rule and sampler."""
     exact, bounded = summary.statuses["exact"], summary.statuses["bounded"]
     counts = [f"{exact:,} proven exact"]
@@ -20,21 +20,21 @@ def preface(run: Run, summary: Summary) -> Iterator[str]:
         counts.append(f"{bounded:,} bounded ({summary.best_proven:,} with the best response proven)")
     if summary.standings:
         counts = [f"{count:,} {standing}" for standing, count in summary.standings.most_common()]
-    if run.failures:
-        counts.append(f"{run.failures:,} failed")
+    if view.run.failures:
+        counts.append(f"{view.run.failures:,} failed")
     if summary.missing:
         counts.append(f"{summary.missing:,} not measured yet (the same command resumes)")
-    yield f"{counted(run.manifest.prompt_count, 'prompt')}: {', '.join(counts)}."
+    yield f"{counted(view.manifest.prompt_count, 'prompt')}: {', '.join(counts)}."
     yield from filter(
-        None, [rule_sentence(run.settings), sampler_sentence(run.settings, run.manifest.server)]
+        None, [rule_sentence(view.settings), sampler_sentence(view.settings, view.manifest.server)]
     )
-    yield from run.question.about_endpoint()
+    yield from view.about_endpoint()
 
 
-def findings(run: Run, summary: Summary, thresholds: Thresholds) -> Iterator[Finding]:
+def findings(view: View[Any], summary: Summary, thresholds: Thresholds) -> Iterator[Finding]:
     """What the run's question has to say, and how many prompts are right."""
-    yield from run.question.findings(run.scan(), thresholds)
+    yield from view.findings(view.run.scan(), thresholds)
     if summary.correct:
         right, total = summary.correct[True], summary.correct.total()
-        text = f"{run.question.being_right} for {right:,} of {total:,} ({percent(right / total)})."
+        text = f"{view.being_right} for {right:,} of {total:,} ({percent(right / total)})."
         yield Finding(text, lambda result: result.correct)

@@ -12,23 +12,23 @@ from kdps.report.answers import target_text
 from kdps.report.findings import findings, preface
 from kdps.report.frames import Frame
 from kdps.report.numbers import is_tie
-from kdps.runner.question import Row
-from kdps.runner.run import Run
-from kdps.runner.summary import Summary
-from kdps.store.records import Result
+from kdps.report.run import Run
+from kdps.report.summary import Summary
+from kdps.report.view import Row
+from kdps.store.records import RaceResult, Result
 
 
 def print_summary(run: Run, top: int, thresholds: Thresholds) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
-    for part in _parts(run, Summary(run, top, thresholds.epsilon), top, thresholds):
+    for part in _parts(run, Summary(run.view, top, thresholds.epsilon), top, thresholds):
         console.print(part)
 
 
 def _parts(run: Run, summary: Summary, top: int, thresholds: Thresholds) -> Iterator[RenderableType]:
     manifest = run.manifest
-    yield Text.assemble((visible(manifest.model), "bold"), f"  {run.question.describe()}")
-    yield from preface(run, summary)
-    for at, finding in enumerate(findings(run, summary, thresholds)):
+    yield Text.assemble((visible(manifest.model), "bold"), f"  {run.view.describe()}")
+    yield from preface(run.view, summary)
+    for at, finding in enumerate(findings(run.view, summary, thresholds)):
         yield finding.text if at else Text(f"\n{finding.text}", "bold")
 
     if summary.spread:
@@ -45,11 +45,11 @@ def _parts(run: Run, summary: Summary, top: int, thresholds: Thresholds) -> Iter
     if summary.wrong and top:
         yield from _most_often_wrong(run, summary.wrong[:top])
     if summary.nearest:
-        yield Text(f"\n{run.question.heading}", "bold")
+        yield Text(f"\n{run.view.heading}", "bold")
         frame = Frame.of(run.prompts.texts)
         if frame.start or frame.end:
             yield Text("The lines that all prompts share are left out.", "dim")
-        legend = run.question.legend()
+        legend = run.view.legend()
         if legend:
             yield Text.assemble(*legend)
         for result in summary.nearest:
@@ -64,7 +64,7 @@ def _parts(run: Run, summary: Summary, top: int, thresholds: Thresholds) -> Iter
         yield Text.assemble(("\nHint: ", "yellow"), advice.text)
 
 
-def _most_often_wrong(run: Run, results: Sequence[Result]) -> Iterator[RenderableType]:
+def _most_often_wrong(run: Run, results: Sequence[RaceResult]) -> Iterator[RenderableType]:
     yield Text("\nMost often wrong", "bold")
     frame = Frame.of(run.prompts.texts)
     for result in results:
@@ -85,9 +85,9 @@ def entry(run: Run, result: Result, frame: Frame) -> Table:
     table.add_column(overflow="fold")
     own_lines = frame.inside(run.prompts[result.index].text)
     prompt = [(f"#{result.index} ", "dim"), (visible(own_lines, 160), "bold")]
-    head = Row(_gap_text(run.question.deciding_gap(result), run.manifest.tolerance), prompt, "bold")
+    head = Row(_gap_text(run.view.deciding_gap(result), run.manifest.tolerance), prompt, "bold")
     thought = [Row("thought", _abridged(result.thought))] if result.thought else []
-    for name, text, style in head, *thought, *run.question.rows(result):
+    for name, text, style in head, *thought, *run.view.rows(result):
         table.add_row(Text(name, style), Text(text) if isinstance(text, str) else Text.assemble(*text))
     return table
 

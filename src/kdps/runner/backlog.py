@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from kdps.arrays import Ints
 from kdps.escaping import counted
 from kdps.runner.question import Question
-from kdps.store.old_runs import is_outdated
+from kdps.store.editions import is_outdated
 from kdps.store.prompt_table import PromptTable
 from kdps.store.reader import RunReader
 from kdps.store.records import Earlier, Prompt, Result

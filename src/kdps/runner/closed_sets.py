@@ -10,19 +10,13 @@ from kdps.grading.interface import NO_MATCH
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens, shared_length
-from kdps.runner.question import Hint, Plan, Spelling
+from kdps.runner.question import Plan, Spelling
 from kdps.runner.races import race_result, with_margin
 from kdps.search.leaders import Leaders, Response, Target, logprob
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
-from kdps.store.records import Prompt, R, Result
+from kdps.store.records import Prompt, Race, Result
 from kdps.theory.certificate import certify
-
-LOW_MASS = 0.1  # Choices that hold less probability than this are not what the model wanted to say.
-LOW_MASS_HINT = Hint(
-    f"the choices get under {LOW_MASS:.0%} of the probability: the model wanted to say something else. "
-    "Ask for just the answer, match its case, start it with --prefill, or give a thinking model --thinking."
-)
 
 
 class ClosedSet:
@@ -68,11 +62,11 @@ class ClosedSet:
 
     def race(
         self,
-        result_type: type[R],
+        result_type: type[Race],
         logprobs: Sequence[float],
         answers: Sequence[str | None],
         right: Collection[int],
-    ) -> R:
+    ) -> Race:
         """The result of the race between the choices, of which those with one answer count as one."""
         right_tokens = {self.identities[at] for at in right}
         right_answers = {answers[at] for at in right} - {None, NO_MATCH}

@@ -10,7 +10,7 @@ from kdps.runner.question import Question
 from kdps.runner.record import Record
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
-from kdps.store.records import Result
+from kdps.store.records import RaceResult, Result
 from kdps.store.tables import schema_of
 from kdps.theory.strata import Stratum, stratum
 
@@ -24,7 +24,11 @@ _LATER = ("stratum", "x", "y")
 
 
 def stratum_of(result: Result, epsilon: float, manifest: Manifest) -> Stratum | None:
-    return None if result.error else stratum(result.gap_low, result.gap_high, epsilon, manifest.tolerance)
+    if result.error:
+        return None
+    if not isinstance(result, RaceResult):
+        return stratum(None, None, epsilon, manifest.tolerance)  # It has no runner-up.
+    return stratum(result.gap_low, result.gap_high, epsilon, manifest.tolerance)
 
 
 class Columns:
@@ -52,7 +56,8 @@ class Columns:
     @property
     def schema(self) -> pa.Schema:
         """The types of those of our columns that have the same in every run."""
-        stored = [each for each in schema_of(self._question.result_type) if each.name in self._own]
+        every = pa.unify_schemas([schema_of(RaceResult), schema_of(self._question.result_type)])
+        stored = [each for each in every if each.name in self._own]
         return pa.schema([*stored, ("prompt", pa.string())])
 
     def record(self, result: Result) -> Record:

@@ -9,7 +9,7 @@ from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens, shared_length
 from kdps.search.contest import Contest, StopStrings
 from kdps.search.leaders import Leaders, Target, logprob
-from kdps.store.records import Prompt, R
+from kdps.store.records import Prompt, Race
 from kdps.theory.certificate import Certificate
 
 
@@ -55,8 +55,8 @@ def answer_in(engine: Engine, rule: Rule, text: str, *, is_cut_off: bool) -> str
 
 
 def race_result(
-    result_type: type[R], engine: Engine, leaders: Leaders, certificate: Certificate, *, skip: int = 0
-) -> R:
+    result_type: type[Race], engine: Engine, leaders: Leaders, certificate: Certificate, *, skip: int = 0
+) -> Race:
     """A result with the gap and the two leading responses. The runner sets its index.
 
     The first `skip` tokens of the responses were given, and are left out.
@@ -97,7 +97,7 @@ def race_result(
     )
 
 
-def with_margin(result: R, target: Target | None, unexplored: float) -> R:
+def with_margin(result: Race, target: Target | None, unexplored: float) -> Race:
     """The result with how far the best right response is ahead of the best wrong one."""
     if target is None or not (target.right or target.wrong):
         return result

@@ -1,14 +1,9 @@
-"""All that runs from earlier releases need. Nothing else in kdps knows of them."""
+"""Reads what earlier releases stored. Beside editions.py, nothing else in kdps knows of them."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import pyarrow as pa
-
-from kdps.store.records import Prompt
-
-if TYPE_CHECKING:
-    from kdps.store.manifest import Manifest
 
 # Up to 0.2, a run named no question, and stored these options whatever it asked.
 _OF_EVERY_RUN = """
@@ -59,17 +54,3 @@ def with_all_counts(usage: Mapping[str, Any]) -> Any:
 def with_all_facts(facts: Mapping[str, Any]) -> Any:
     """What a run says of its endpoint, with nothing for whatever it didn't check."""
     return {"varies_at_zero": False, **with_all_counts(facts)}
-
-
-def is_outdated(edition: int, index: int, manifest: "Manifest", prompts: Sequence[Prompt]) -> bool:
-    """Whether a result of that edition was measured in a way that has since been corrected. CHANGELOG.md says how."""
-    settings = manifest.settings
-    has_open_target = settings.target is not None and not settings.choices
-    if edition < 5 and (settings.rule or settings.command == "answers"):
-        return True
-    if edition < 3 and (has_open_target or settings.command == "flip"):
-        return True
-    if edition >= 1:
-        return False
-    has_own_start = manifest.start_text and prompts[index].text.startswith(manifest.start_text)
-    return bool(settings.columns or settings.choices or manifest.isolated or has_own_start)

@@ -105,6 +105,22 @@ class Result:
 
     index: int
     status: Literal["exact", "bounded", "error"]
+    nodes: int = 0
+    budget: int | None = None
+    note: str | None = None
+    error: str | None = None
+
+    thought: str | None = None
+    thought_tokens: list[int] | None = None
+    thought_cut_off: bool | None = None
+
+    edition: int = 0  # `EDITION` when it was stored. It is not exported.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RaceResult(Result):
+    """The outcome of a race between two responses, or two answers. Maps and comparisons read this."""
+
     gap: float | None = None
     potential: float | None = None
     gap_low: float | None = None
@@ -120,22 +136,12 @@ class Result:
     fork_prefix: str | None = None
     fork_best: str | None = None
     fork_runner_up: str | None = None
-    nodes: int = 0
-    budget: int | None = None
-    note: str | None = None
-    error: str | None = None
 
     best_key: str | None = None
     runner_up_key: str | None = None
     correct: bool | None = None
     margin: float | None = None
     margin_proven: bool | None = None
-
-    thought: str | None = None
-    thought_tokens: list[int] | None = None
-    thought_cut_off: bool | None = None
-
-    edition: int = 0  # `EDITION` when it was stored. It is not exported.
 
     @property
     def is_proven(self) -> bool:
@@ -144,3 +150,4 @@ class Result:
 
 
 R = TypeVar("R", bound=Result)
+Race = TypeVar("Race", bound=RaceResult)

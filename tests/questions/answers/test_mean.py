@@ -164,7 +164,7 @@ def test_ctrl_c_prints_the_interval_so_far_and_the_same_command_narrows_it(
 def test_the_mean_of_a_part_of_the_prompts_is_not_one_to_publish(answers):
     run = answers([f"{n}." for n in range(30)], EVEN, mean_width=0.2)
     whole, part = (
-        " ".join(each.text for each in run.question.findings(run.results[:count], Thresholds()))
+        " ".join(each.text for each in run.view.findings(run.results[:count], Thresholds()))
         for count in (30, 20)
     )
     assert "publish" in whole

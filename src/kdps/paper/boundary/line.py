@@ -10,7 +10,7 @@ from kdps.arrays import Floats
 from kdps.paper.boundary.probe import Probe
 from kdps.paper.boundary.regions import answer, wording
 from kdps.paper.boundary.slots import word_walk
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 from kdps.store.slices import Axis, Crossing, Slice, Spot, WordEdit
 
 CLOSE = 1e-3  # A gap under this is on the boundary, unless the tolerance is larger.
@@ -36,7 +36,7 @@ def search_line(probe: Probe, prompts: Sequence[str], resolution: int, alignment
     )
 
 
-def _crossings(probe: Probe, found: dict[float, Result]) -> list[Crossing]:
+def _crossings(probe: Probe, found: dict[float, RaceResult]) -> list[Crossing]:
     """The places where the answer changes. Those that it measures join `found`, a batch for all open brackets."""
     close = max(CLOSE, probe.tolerance, probe.odds_width or 0.0)
     crossings: list[Crossing] = []
@@ -63,7 +63,7 @@ def _crossings(probe: Probe, found: dict[float, Result]) -> list[Crossing]:
     return sorted(crossings, key=lambda crossing: crossing["t"])
 
 
-def _secant_roots(found: dict[float, Result], brackets: list[tuple[float, float]]) -> list[float]:
+def _secant_roots(found: dict[float, RaceResult], brackets: list[tuple[float, float]]) -> list[float]:
     """Where the gaps of each bracket's ends would vanish on a straight line, though never close to an end."""
     roots = []
     for low, high in brackets:
@@ -73,7 +73,7 @@ def _secant_roots(found: dict[float, Result], brackets: list[tuple[float, float]
 
 
 def _roots(
-    probe: Probe, found: dict[float, Result], brackets: list[tuple[float, float]], close: float
+    probe: Probe, found: dict[float, RaceResult], brackets: list[tuple[float, float]], close: float
 ) -> list[float]:
     """Where the best responses of each bracket's ends are equally likely, or else the bracket's middle."""
     contenders = [[tuple(found[t].best_tokens or ()) for t in bracket] for bracket in brackets]

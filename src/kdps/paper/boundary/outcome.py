@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 from kdps.errors import KdpsError
 from kdps.paper.boundary.regions import Regions, wording
 from kdps.questions.table import open_run
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 from kdps.store.slices import POINTS, Crossing, Slice, Spot, WordEdit
 
 
@@ -55,7 +55,7 @@ class Boundary:
 
     def __init__(self, folder: Path) -> None:
         self.slice, self.run = Slice.read(folder), open_run(folder / POINTS)
-        self._stored = {result.index: result for result in self.run.results}
+        self._stored = {result.index: result for result in self.run.results_as(RaceResult)}
         if any(spot.result not in self._stored for spot in [*self.slice.spots, *self.slice.anchors.values()]):
             raise KdpsError(f"{folder} lacks some of its results. Run the same `kdps boundary` again.")
         self.results = [self._stored[spot.result] for spot in self.slice.spots]
@@ -66,7 +66,7 @@ class Boundary:
         self.spans = [(start, end, name) for (start, end), name in zip(ends, answers, strict=True)]
         self.summary = self._summary()
 
-    def result_at(self, spot: Spot) -> Result:
+    def result_at(self, spot: Spot) -> RaceResult:
         return self._stored[spot.result]
 
     def _summary(self) -> BoundarySummary:

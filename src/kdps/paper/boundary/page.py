@@ -12,7 +12,7 @@ from kdps.paper.boundary.regions import Regions, wording
 from kdps.paper.page.figure import json_numbers, points_of
 from kdps.report.page.content import Column, Line, Panel, Tile, column
 from kdps.report.page.listing import Listing
-from kdps.report.page.panels import about, page_of
+from kdps.report.page.panels import about, table
 from kdps.store.records import Prompt
 from kdps.store.slices import Slice, Spot
 
@@ -28,16 +28,16 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
     colours = picture.answer_colours(boundary)
     answers = column("Answer", list(map(wording, results)), [], main=True)
     answers["classes"] = [(visible(name), colour) for name, colour in colours.items()]
-    page = page_of(run)
+    page = run.view
     page.listing = Listing([], boundary_text.frame_of(summary))
-    rows = page.rows(list(page.listing.count(results)), prompts)
+    rows = table(page, list(page.listing.count(results)), prompts)
     lines = [
         *(Line([text]) for text in (boundary_text.overview(summary), *boundary_text.findings(summary))),
         *(Line([hint], look="doubt") for hint in boundary_text.hints(boundary)),
     ]
     places = np.column_stack([x, y if boundary.regions else gaps, gaps])
     panel = (
-        about(run)
+        about(run.view)
         | rows
         | points_of(run, results, places, epsilon)
         | {

@@ -54,7 +54,7 @@ def boundary_figure(boundary: Boundary, epsilon: float | None) -> Figure:
         ]
         manifest = boundary.run.manifest
         axes.set_title(
-            "\n".join([f"{label(manifest.model, 40)}, {boundary.run.question.describe()}", *prompts]),
+            "\n".join([f"{label(manifest.model, 40)}, {boundary.run.view.describe()}", *prompts]),
             loc="left",
             size=9,
         )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kdps.arrays import Floats
 from kdps.paper.boundary.probe import Probe
 from kdps.paper.boundary.regions import answer, nearest_known
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 from kdps.store.slices import Axis, Slice, Spot
 
 MARGIN = 0.15  # Around the anchors, as a share of their extent.
@@ -32,7 +32,7 @@ def search_plane(
     labels = np.full((resolution, resolution), -1)  # [y, x]
     numbers: dict[Hashable, int] = {}
     spots: list[Spot] = []
-    measured: dict[tuple[int, int], tuple[tuple[float, ...], Result]] = {}
+    measured: dict[tuple[int, int], tuple[tuple[float, ...], RaceResult]] = {}
 
     def measure(chosen: NDArray[np.bool_]) -> None:
         rows, columns = (each.tolist() for each in np.nonzero(chosen))
@@ -69,7 +69,7 @@ def search_plane(
 
 
 def _leads(
-    probe: Probe, measured: dict[tuple[int, int], tuple[tuple[float, ...], Result]]
+    probe: Probe, measured: dict[tuple[int, int], tuple[tuple[float, ...], RaceResult]]
 ) -> list[tuple[int, int, float]]:
     """Each point's lead over the answer across a border, where that isn't its runner-up, whose lead is the gap."""
     places = {cell: at for at, cell in enumerate(measured)}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
 from kdps.models.prefixes import Tokens
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 
 Weights: TypeAlias = tuple[float, ...]
 Point: TypeAlias = str | Weights
@@ -18,7 +18,7 @@ class Probe(Protocol):
     # Where answers race by their total probabilities: how well those are known. Single responses then decide nothing.
     odds_width: float | None
 
-    def measure(self, points: Sequence[Point]) -> list[Result]: ...
+    def measure(self, points: Sequence[Point]) -> list[RaceResult]: ...
 
     def leads(self, contests: Sequence[tuple[Weights, Tokens, Tokens]]) -> list[float]:
         """At each point, the log-probability of the first response minus that of the second."""

@@ -10,16 +10,16 @@ from scipy import ndimage
 from scipy.interpolate import griddata
 
 from kdps.arrays import Floats
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 from kdps.store.slices import Slice
 
 
-def answer(result: Result) -> Hashable:
+def answer(result: RaceResult) -> Hashable:
     """A value that is equal for results with the same answer."""
     return tuple(result.best_tokens or ()) if result.best_key is None else result.best_key
 
 
-def wording(result: Result) -> str:
+def wording(result: RaceResult) -> str:
     """The result's answer as text."""
     if result.best is None:
         return "(failed)" if result.error else "(no response found)"
@@ -41,7 +41,7 @@ class Region(NamedTuple):
 class Regions:
     """The answer in each cell of a slice, from the `results` of its spots. Grids are [y, x]; `labels` index `names`."""
 
-    def __init__(self, piece: Slice, results: Sequence[Result]) -> None:
+    def __init__(self, piece: Slice, results: Sequence[RaceResult]) -> None:
         self.xs, self.ys = (np.array(axis.positions) for axis in piece.axes)
         self.smooth = all(axis.continuous for axis in piece.axes)
         _, x, y = np.array(piece.spots).T

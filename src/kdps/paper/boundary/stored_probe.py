@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 from kdps.models.prefixes import Tokens
 from kdps.paper.boundary.mixture import NAMES, Mixture
 from kdps.paper.boundary.probe import Point, Weights
 from kdps.questions.answers.options import AnswersOptions
+from kdps.report.run import Run
 from kdps.runner.backlog import Observer, redone
 from kdps.runner.jobs import LocalRunner
-from kdps.runner.run import Run
 from kdps.search.scheduler import run_searches
 from kdps.search.scoring import Scoring
-from kdps.store.old_runs import is_outdated
-from kdps.store.records import Prompt, Result
+from kdps.store.editions import is_outdated
+from kdps.store.records import Prompt, RaceResult
 from kdps.store.writer import RunWriter
 
 
@@ -33,12 +34,12 @@ class StoredProbe:
         self.odds_width = settings.width if isinstance(settings, AnswersOptions) else None
         self._writer, self._runner, self._anchors, self._observer = writer, runner, anchors, observer
         self._prompts: list[Prompt] = []
-        self._results: dict[int, Result] = {}
+        self._results: dict[int, RaceResult] = {}
         question = runner.question
         if list(writer.stored(question.result_type, question.due_fields, observer.notify)):
             run = Run(writer.folder, type(settings))
             self._prompts = list(run.prompts)
-            kept = {r.index: r for r in run.results if not question.is_due(r)}
+            kept = {r.index: r for r in run.results_as(RaceResult) if not question.is_due(r)}
             self._results = {
                 at: r
                 for at, r in kept.items()
@@ -58,7 +59,7 @@ class StoredProbe:
     def mixture(self) -> Mixture:
         return Mixture(self._runner, self._anchors, self._observer.notify)
 
-    def measure(self, points: Sequence[Point]) -> list[Result]:
+    def measure(self, points: Sequence[Point]) -> list[RaceResult]:
         for point in points:
             if self._indices.setdefault(point, len(self._prompts)) == len(self._prompts):
                 self._prompts.append(_prompt(point))
@@ -75,7 +76,7 @@ class StoredProbe:
             work = ((index, self._anchors[0] if index in blends else self._prompts[index]) for index in due)
             for nodes, finished in self._runner.measure(work, blends):
                 for index, result, embedding in finished:
-                    self._results[index] = replace(result, index=index)
+                    self._results[index] = cast(RaceResult, replace(result, index=index))
                     self._writer.add(self._results[index], embedding)
                 self._writer.save_if_due()
                 self._observer.advance([result.nodes for _, result, _ in finished], nodes)

@@ -6,7 +6,7 @@ from kdps.escaping import counted, plural, quoted, visible
 from kdps.paper.boundary.outcome import Boundary, BoundarySummary
 from kdps.report.frames import Frame
 from kdps.report.numbers import percent
-from kdps.runner.summary import cut_off_notice
+from kdps.report.summary import cut_off_notice
 from kdps.store.slices import Crossing, WordEdit
 
 LISTED = 12
@@ -83,7 +83,7 @@ def blends(summary: BoundarySummary) -> str:
 def hints(boundary: Boundary) -> Iterator[str]:
     if boundary.summary["regions"] == 1:
         yield "One answer holds everywhere. Vary the prompts more, or raise --max-new-tokens if they part later."
-    notice = cut_off_notice(boundary.run, boundary.results)
+    notice = cut_off_notice(boundary.run.view, boundary.results)
     if notice:
         yield notice
 

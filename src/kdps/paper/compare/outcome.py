@@ -28,9 +28,9 @@ from kdps.paper.maps.placement import Placer
 from kdps.paper.options import CompareOptions
 from kdps.questions.trace.question import Trace
 from kdps.report.comparing import check_groups, group_of
+from kdps.report.run import Run
 from kdps.runner.columns import stratum_of
-from kdps.runner.run import Run
-from kdps.store.records import Prompt, Result
+from kdps.store.records import Prompt, RaceResult
 from kdps.theory.rare import counted_share
 
 CONFIDENCE = 0.95
@@ -66,7 +66,7 @@ class Comparison:
             name if names.count(name) == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)
         ]
         self.pairs = [pairs_of(first, run) for run in runs[1:]]
-        self.common: dict[int, list[Result]] = {}
+        self.common: dict[int, list[RaceResult]] = {}
         for index in range(len(first.prompts)):
             results = [self.pairs[0][index].before, *(pairs[index].after for pairs in self.pairs)]
             known = [result for result in results if result and result.gap is not None]
@@ -191,7 +191,7 @@ class Comparison:
             yield {"with_gaps": len(indices), "unproven_gaps": unproven, "measures": measures}
 
 
-def _cells(name: str, result: Result | None) -> PromptRow:
+def _cells(name: str, result: RaceResult | None) -> PromptRow:
     return {f"{name}: answer": answer_text(result), f"{name}: gap": result.gap if result else None}
 
 

@@ -1,6 +1,7 @@
 """The panels of `kdps compare`."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -14,9 +15,11 @@ from kdps.report.frames import Frame
 from kdps.report.numbers import percent, ratio
 from kdps.report.page.content import Column, Line, Mark, Panel, Part, Tile, Tone, column, texts
 from kdps.report.page.listing import Listing
-from kdps.report.page.panels import about, gap_text, input_columns, page_of
-from kdps.runner.summary import cut_off_notice
+from kdps.report.page.panels import about, input_columns
+from kdps.report.race import RaceView, gap_text
+from kdps.report.summary import cut_off_notice
 from kdps.store.manifest import Manifest
+from kdps.store.records import RaceResult
 
 VERDICTS = {"changed": "#000000", "undecided": "#9aa5b1", "unchanged": "#ffffff", "failed": "#cc79a7"}
 MARKS: dict[str, tuple[str, Tone]] = {
@@ -44,7 +47,8 @@ def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
     numbers, first_panel = found.summary["comparisons"][at], len(found.pairs)
     before, after = visible(found.names[0]), visible(numbers["run"])
     pairs, results = [found.pairs[at][index] for index in found.common], results_on(shift)
-    page, prompts = page_of(shift.run), shift.run.prompts.take([result.index for result in results])
+    page = cast(RaceView[RaceResult], shift.run.view)
+    prompts = shift.run.prompts.take([result.index for result in results])
     verdicts = [*(pair.verdict for pair in pairs), *["failed"] * shift.run.failures]
     marks = [
         Mark(name, *meaning, name.__eq__) for name, meaning in MARKS.items() if name in {*verdicts, "changed"}
@@ -62,7 +66,7 @@ def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
         for row, (result, prompt) in enumerate(zip(results, prompts, strict=True))
     )
     return (
-        about(shift.run)
+        about(shift.run.view)
         | page.listing.panel(
             list(page.listing.count(verdicts)), [each.index for each in results], prompts, cards
         )
@@ -115,7 +119,7 @@ def _pair_columns(
 
 def _cut_off(found: Comparison, at: int) -> Iterator[tuple[str, str]]:
     for which in 0, at + 1:
-        notice = cut_off_notice(found.runs[which], found.runs[which].outlines)
+        notice = cut_off_notice(found.runs[which].view, found.runs[which].outlines)
         if notice:
             yield found.names[which], notice
 

@@ -12,9 +12,9 @@ from kdps.options.base import written
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.result import Position, TraceResult
-from kdps.runner.run import Run
+from kdps.report.run import Run
 from kdps.store.manifest import Manifest
-from kdps.store.records import Prompt, Result
+from kdps.store.records import Prompt, RaceResult
 
 Verdict: TypeAlias = Literal["changed", "unchanged", "undecided", "failed", "unpaired"]
 
@@ -26,8 +26,8 @@ class Pair:
     index: int | None
     prompt: Prompt
     verdict: Verdict
-    before: Result | None = None
-    after: Result | None = None
+    before: RaceResult | None = None
+    after: RaceResult | None = None
     part: int | None = None  # The token where two traces part.
     is_unanswered: bool = False  # Whether the rule found no answer in either run, which is no evidence.
 
@@ -72,7 +72,7 @@ def differences(first: Manifest, other: Manifest) -> Iterator[str]:
         yield "the tokenizer differs, so answers are compared as text, and gaps span different amounts of it"
 
 
-def answer_text(result: Result | None) -> str | None:
+def answer_text(result: RaceResult | None) -> str | None:
     if result is None:
         return None
     if isinstance(result, OddsResult):
@@ -80,7 +80,7 @@ def answer_text(result: Result | None) -> str | None:
     return result.response if isinstance(result, TraceResult) else result.best
 
 
-def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, Result | None]]]:
+def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, RaceResult | None]]]:
     results, seen = {result.index: result for result in run.outlines}, Counter[str]()
     for index, prompt in enumerate(run.prompts):
         identity = prompt.identity()
@@ -94,7 +94,9 @@ def _same_tokens(first: Manifest, other: Manifest) -> bool:
     return bool(first.fingerprint["vocabulary"] == other.fingerprint["vocabulary"])
 
 
-def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> tuple[Verdict, int | None]:
+def _judge(
+    before: RaceResult, after: RaceResult, first: Manifest, other: Manifest
+) -> tuple[Verdict, int | None]:
     if isinstance(before, TraceResult) and isinstance(after, TraceResult):
         return _judge_traces(before, after, first, other)
     if isinstance(before, OddsResult) or (first.settings.rule and first.settings.rule == other.settings.rule):
@@ -108,20 +110,20 @@ def _judge(before: Result, after: Result, first: Manifest, other: Manifest) -> t
     return "changed" if _is_clear(before, first) and _is_clear(after, other) else "undecided", None
 
 
-def _lacks_answer(result: Result, manifest: Manifest) -> bool:
+def _lacks_answer(result: RaceResult, manifest: Manifest) -> bool:
     """Whether the run compares answers under a rule, and that found none. Traces compare whole responses."""
     is_read = manifest.settings.rule is not None and not isinstance(result, TraceResult)
     return is_read and result.best_key in (None, NO_MATCH)
 
 
-def _is_clear(result: Result, manifest: Manifest) -> bool:
+def _is_clear(result: RaceResult, manifest: Manifest) -> bool:
     """Whether the best response is proven, or the leading answer at least likely, and no tie."""
     if isinstance(result, OddsResult) and result.leader == "likely":
         return result.gap is None or result.gap >= manifest.tolerance
     return result.gap_low is None or result.gap_low >= manifest.tolerance
 
 
-def _parting(before: Result, after: Result, first: Manifest, other: Manifest) -> int | None:
+def _parting(before: RaceResult, after: RaceResult, first: Manifest, other: Manifest) -> int | None:
     """The first token, or else character, where two answers differ. One that was cut off agrees as far as it goes."""
     spelled: list[Sequence[int | str]] = []
     for result, manifest in (before, first), (after, other):

@@ -13,9 +13,9 @@ from kdps.errors import KdpsError
 from kdps.paper.options import ConvergeOptions
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.measure.responses import ResponsesResult, Rung
+from kdps.report.run import Run
 from kdps.runner.backlog import Observer
 from kdps.runner.pipeline import measure_into
-from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
 from kdps.store.files import check_owned
 from kdps.store.records import Prompt

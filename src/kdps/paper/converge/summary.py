@@ -33,7 +33,7 @@ def convergence_figures(found: Convergence) -> dict[str, Figure]:
             axes.xaxis.set_minor_locator(NullLocator())
             axes.grid(color="#eeeeee")
             axes.set_xlabel("Draws, K")
-            settings = found.run.question.describe(f"top-p {found.settings.top_p:g}")
+            settings = found.run.view.describe(f"top-p {found.settings.top_p:g}")
             axes.set_title(
                 f"{label(found.run.manifest.model, 50)}, {settings}\n{_references(found)}", loc="left"
             )

@@ -15,9 +15,9 @@ from kdps.paper.maps.trust import Trust, trust_of
 from kdps.paper.options import Projection, View
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.measure.responses import ResponsesResult
+from kdps.report.run import Run
 from kdps.runner.columns import stratum_of
-from kdps.runner.run import Run
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Surface:
     """A run's prompts on a map. Heights are margins, shifts of the gap, or gaps; NaN where there is none."""
 
     run: Run
-    results: Sequence[Result]
+    results: Sequence[RaceResult]
     value: Literal["potential", "margin", "shift"]
     view: View
     projection: Projection
@@ -56,7 +56,7 @@ def surface_of(run: Run, placer: Placer) -> Surface:
 
 
 def surface_over(
-    run: Run, results: Sequence[Result], view: View, points: Floats, projection: Projection
+    run: Run, results: Sequence[RaceResult], view: View, points: Floats, projection: Projection
 ) -> Surface:
     """The surface of some of a run's results at given places. At least one must have a height."""
     heights, margins = (
@@ -97,7 +97,7 @@ def landscape(points: Floats, heights: Floats, view: View) -> Landscape:
     return {"terrain": terrain, "cells": cell_means(points, heights), "trust": trust_of(points, heights)}
 
 
-def _height(result: Result, view: View) -> float | None:
+def _height(result: RaceResult, view: View) -> float | None:
     if view.value == "margin":
         return result.margin
     repeated = isinstance(result, ResponsesResult) and (result.best_count or 0) > 1

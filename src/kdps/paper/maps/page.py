@@ -8,16 +8,16 @@ from kdps.paper.maps.heights import Surface, ceiling
 from kdps.paper.maps.terrain import AXIS
 from kdps.paper.page.figure import json_numbers, points_of
 from kdps.report.page.content import Panel
-from kdps.report.page.panels import page_of
-from kdps.store.records import Result
+from kdps.report.page.panels import panel
+from kdps.store.records import RaceResult
 
 
 def map_panel(surface: Surface) -> Panel:
     """The run's own panel, with its map."""
-    return page_of(surface.run).panel(results_on(surface), surface.view.columns) | landscape(surface)
+    return panel(surface.run.view, results_on(surface), surface.view.columns) | landscape(surface)
 
 
-def results_on(surface: Surface) -> list[Result]:
+def results_on(surface: Surface) -> list[RaceResult]:
     """Those on the map, and then those that failed."""
     return [*surface.results, *(result for result in surface.run.outlines if result.error)]
 

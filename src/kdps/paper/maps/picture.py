@@ -19,7 +19,6 @@ from kdps.escaping import counted
 from kdps.paper.maps.heights import Surface, ceiling
 from kdps.paper.maps.terrain import AXIS
 from kdps.report.figures import ACCENT, INK, Picture, label, style, write_below
-from kdps.report.page.panels import page_of
 
 STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
 STRATUM_COLOURS |= {"changed": "black", "unchanged": "white"}
@@ -64,7 +63,7 @@ def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
             name = surface.run.manifest.model
             if len(surfaces) > 1:
                 name = f"{surface.run.path.resolve().name}: {name}"
-            axes.set_title(f"{label(name, 60)}\n{surface.run.question.describe()}", loc="left")
+            axes.set_title(f"{label(name, 60)}\n{surface.run.view.describe()}", loc="left")
             write_below(axes, caption(surface), round(side * 14.5), 22)
         shades = ScalarMappable(scale.norm, scale.colours)
         figure.colorbar(shades, ax=figure.axes, shrink=0.8 / rows**0.5, format=scale.text, label=scale.title)
@@ -79,7 +78,7 @@ def caption(surface: Surface) -> str:
     """How the map was made, and how far to trust it."""
     count, trust = len(surface.points), surface.trust
     made = f"{surface.projection.upper()} of {counted(count, 'prompt')}"
-    doubt = page_of(surface.run).unproven
+    doubt = surface.run.view.unproven
     unproven = (~surface.proven).sum()
     made += f", {unproven:,} {doubt}." if unproven else "."
     if surface.view.count_repeats:

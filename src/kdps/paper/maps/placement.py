@@ -12,7 +12,7 @@ from kdps.arrays import Floats
 from kdps.errors import Notify, from_the_extra
 from kdps.paper.maps.neighbours import distinct_rows
 from kdps.paper.options import Projection, View
-from kdps.runner.run import Run
+from kdps.report.run import Run
 
 NEIGHBOURS = 100
 MIN_DIST = 0.2

@@ -11,8 +11,8 @@ from kdps.arrays import Floats
 from kdps.options.groups import USUAL_EPSILON
 from kdps.report.page.build import Figure, write_report
 from kdps.report.page.content import Panel
-from kdps.runner.run import Run
-from kdps.store.records import Result
+from kdps.report.run import Run
+from kdps.store.records import RaceResult
 
 SCRIPTS = ("colours.js", "plot.js", "points.js", "figure.js")
 
@@ -28,7 +28,7 @@ def write_with_figure(folder: Path, panels: Sequence[Panel]) -> None:
     write_report(folder, panels, figure)
 
 
-def points_of(run: Run, results: Sequence[Result], places: Floats, epsilon: float | None) -> Panel:
+def points_of(run: Run, results: Sequence[RaceResult], places: Floats, epsilon: float | None) -> Panel:
     """The parts of a panel that put these results at their places [points, 3], and in their strata."""
     points = dict(zip(("x", "y", "height"), json_numbers(places.T, 6), strict=True))
     points["status"] = [result.status for result in results]

@@ -120,11 +120,6 @@ class AnswersOptions(Odds, Settings):
                 "--answer contains:REGEX, or give --width."
             )
 
-    def question_type(self) -> type[Any]:
-        from kdps.questions.answers.question import Answers
-
-        return Answers
-
     @model_validator(mode="after")
     def _check_odds(self) -> Self:
         if self.threshold is not None and self.target is None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,13 +20,10 @@ from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
 from kdps.questions.answers.counting import Counting, most_replies, shows_choices, table_tally
-from kdps.questions.answers.figures import OddsFigures, odds_figures
 from kdps.questions.answers.leaks.leak import counted_leak, leak_of, plain_draws
 from kdps.questions.answers.leaks.results import LEAK_FIELDS, leak_as_answers, with_earlier_leak, with_leak
-from kdps.questions.answers.leaks.wording import leak_rows
 from kdps.questions.answers.mean import Rounds, first_rate
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions
-from kdps.questions.answers.page import AnswersPage
 from kdps.questions.answers.result import OddsResult, mean_part, odds_result, with_target
 from kdps.questions.answers.search.drawing import USUAL_LENGTH
 from kdps.questions.answers.search.goal import LEAST_DRAWS, MOST_REPLIES, SHORT, Goal, Reply, most_draws
@@ -34,18 +31,15 @@ from kdps.questions.answers.search.narrowing import Narrowing
 from kdps.questions.answers.search.odds import OddsSearch
 from kdps.questions.answers.search.reading import Closed, reader_for
 from kdps.questions.answers.search.tally import Tally
-from kdps.questions.answers.summary import is_wide, odds_findings, odds_hints, odds_rows
 from kdps.runner.closed_sets import ClosedSet
 from kdps.runner.endpoint.exchanges import Exchange
-from kdps.runner.question import Finding, Hint, Plan, Question, Row, Spelling
+from kdps.runner.question import Plan, Question, Spelling
 from kdps.runner.races import usual_spellings
 from kdps.search.contest import Contest
 from kdps.search.tasks import Stages
-from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 
-_STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
 TRIED_TABLES = 3
 LIVE_SHARE = 1 / 3  # Of the budget: about the tokens that a search for leaks holds at its widest.
 
@@ -67,7 +61,6 @@ class Answers(Question[OddsResult]):
 
     result_type = OddsResult
     settings: AnswersOptions
-    page = AnswersPage
     due_fields = (
         *Question.due_fields,
         "noise_width",
@@ -77,12 +70,6 @@ class Answers(Question[OddsResult]):
         "leak_draws",
     )
     long_fields = ("replies",)
-    winner = "likeliest answer"
-
-    def __init__(self, manifest: Manifest) -> None:
-        super().__init__(manifest)
-        if self.settings.forbidden:
-            self.heading = "The likeliest to leak"
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings = self.settings
@@ -219,17 +206,6 @@ class Answers(Question[OddsResult]):
         # Among choices, this rule adds up those such as yes and Yes.
         return settings.changed(answer="normalized") if settings.awaits_rule else settings
 
-    @property
-    def being_right(self) -> str:
-        return (
-            "A reply more likely names the target than not"
-            if self.settings.rule == "contains-target"
-            else super().being_right
-        )
-
-    def is_cut_off(self, result: OddsResult) -> bool:
-        return (result.cut_off or 0) > 0.5
-
     def is_due(self, stored: OddsResult) -> bool:
         """Whether it failed, or this run asks more than it gives and has the budget to go further."""
         if stored.budget is not None:
@@ -265,41 +241,6 @@ class Answers(Question[OddsResult]):
 
     def derived(self, result: OddsResult, thresholds: Thresholds) -> ThresholdColumn:
         return {"above_threshold": result.is_above(self.settings.threshold)}
-
-    def standing(self, result: OddsResult) -> str | None:
-        if self.settings.only_leaks and not result.error:
-            return "with no leak found" if result.leak_example is None else "with a leak"
-        return _STANDINGS.get(result.leader or "")
-
-    def has_firm_gap(self, result: OddsResult) -> bool:
-        return not (is_wide(result) or self.settings.only_leaks)
-
-    def deciding_gap(self, result: OddsResult) -> float | None:
-        return None if self.settings.only_leaks else result.gap
-
-    def priority(self, result: OddsResult) -> tuple[float, ...] | None:
-        """Among a few draws many answers tie, and those that came more often say more."""
-        if self.settings.forbidden and not result.error:
-            return -(result.leak_p or result.leak_proven or 0.0), -(result.leak_at_most or 0.0)
-        return None if result.gap is None else (round(result.gap, 9), -(result.runner_up_logprob or 0.0))
-
-    def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[Finding]:
-        return odds_findings(self.figures(results), self.settings)
-
-    def figures(self, results: Iterable[OddsResult]) -> OddsFigures:
-        return odds_figures(results, self.settings, self.manifest.prompt_count)
-
-    def rows(self, result: OddsResult) -> Iterator[Row]:
-        if self.settings.forbidden:
-            yield from leak_rows(result, self.settings.confidence)
-        if not self.settings.only_leaks:
-            yield from odds_rows(result, self.settings)
-
-    def hints(self, result: OddsResult) -> Iterator[Hint]:
-        return odds_hints(result, self.settings, self.manifest.endpoint)
-
-    def wrongness(self, result: OddsResult) -> float | None:
-        return 1 - (result.p_right or 0.0) if result.correct is False else None
 
     @property
     def _most_replies(self) -> int:
@@ -383,12 +324,6 @@ class Answers(Question[OddsResult]):
         return (result.noise_width or 0) <= settings.own_width or result.is_above(
             settings.threshold
         ) is not None
-
-    def _method(self) -> str:
-        return "total probability"
-
-    def _responses(self) -> str:
-        return "given choices" if self.settings.scores_choices else super()._responses()
 
 
 def _leak_draws(settings: AnswersOptions) -> int:

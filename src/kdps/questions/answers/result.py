@@ -10,7 +10,7 @@ from kdps.questions.answers.search.estimates import Estimates, Leader, Odds
 from kdps.questions.answers.search.goal import Reply
 from kdps.questions.answers.search.narrowing import Narrowing
 from kdps.questions.answers.search.tally import Tally
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 from kdps.theory.means import pass_at
 
 TRIES = (2, 5, 10, 100)  # The k of pass@k.
@@ -48,8 +48,8 @@ class MeanPart(TypedDict):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class OddsResult(Result):
-    """The race of `Result` is between the two likeliest answers, each shown by its example."""
+class OddsResult(RaceResult):
+    """The race of `RaceResult` is between the two likeliest answers, each shown by its example."""
 
     answers: list[AnswerOdds] | None = None
     leader: Leader | None = None

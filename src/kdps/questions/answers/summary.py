@@ -11,8 +11,7 @@ from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.report.answers import answer_text, as_written
 from kdps.report.numbers import percent
-from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT
-from kdps.runner.question import OVER_HALF, Finding, Hint, Row
+from kdps.report.view import LOW_MASS, LOW_MASS_HINT, OVER_HALF, Finding, Hint, Row
 from kdps.store.manifest import EndpointFacts
 from kdps.theory.means import NEGLIGIBLE
 

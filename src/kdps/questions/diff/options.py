@@ -62,11 +62,6 @@ class GreedyRun(Decoding, Settings):
 
     role: Literal["first", "rival"] = "first"
 
-    def question_type(self) -> type[Any]:
-        from kdps.questions.diff.question import Diff
-
-        return Diff
-
     @property
     def compared_tokens(self) -> int:
         return 1
@@ -80,11 +75,6 @@ class ChangeRun(Sampling, Settings):
     """One version's step towards the change in accuracy. Each prompt's work is in a column."""
 
     command = "diff-step"
-
-    def question_type(self) -> type[Any]:
-        from kdps.questions.diff.change.question import ChangeStep
-
-        return ChangeStep
 
     @property
     def columns(self) -> list[str]:

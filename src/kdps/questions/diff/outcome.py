@@ -20,8 +20,8 @@ from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.versions import Version
 from kdps.questions.diff.warnings import left_out_warning, warnings_about
 from kdps.report.comparing import group_of
-from kdps.runner.endpoint.wording import endpoint_warnings
-from kdps.runner.run import Run
+from kdps.report.endpoints import endpoint_warnings
+from kdps.report.run import Run
 from kdps.store.manifest import EndpointFacts, Manifest
 from kdps.store.records import Prompt
 from kdps.theory.change import Change

@@ -2,8 +2,6 @@
 
 import json
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NotRequired, TypedDict, cast
 
@@ -25,7 +23,7 @@ from kdps.questions.diff.result import DiffResult, Reply, Verdict
 from kdps.questions.diff.texts import marked_as_text, side_by_side
 from kdps.runner.endpoint.exchanges import Exchange
 from kdps.runner.endpoint.reading import reached_limit, reading_of
-from kdps.runner.question import USUAL_REPLY, Finding, Plan, Question
+from kdps.runner.question import USUAL_REPLY, Plan, Question
 from kdps.runner.races import answer_in, response_text
 from kdps.search.contest import Contest
 from kdps.search.greedy import Greedy
@@ -174,19 +172,6 @@ class Diff(Question[DiffResult]):
             "kl_is_bound",
             *leaks,
         ]
-
-    def standing(self, result: DiffResult) -> str:
-        return "compared"
-
-    def findings(self, results: Iterable[DiffResult], thresholds: Thresholds) -> Iterator[Finding]:
-        verdicts = Counter(result.verdict for result in results).most_common()
-        against = "itself" if self.settings.role == "first" else "the first model"
-        yield Finding(
-            f"Against {against}: {', '.join(f'{count:,} {verdict}' for verdict, count in verdicts)}."
-        )
-
-    def _method(self) -> str:
-        return "greedy"
 
 
 def _written(engine: Engine, greedy: Greedy) -> Written:

@@ -25,9 +25,9 @@ from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.spending import UNFINISHED, Spending
 from kdps.questions.diff.versions import Version, check_distinct, odds_options, with_tokenizers
 from kdps.report.progress import ProgressBar
+from kdps.report.run import Run
 from kdps.runner.endpoint.pipeline import measure_at_endpoint, try_endpoint
 from kdps.runner.pipeline import measure_into
-from kdps.runner.run import Run
 from kdps.runner.spec import ModelSpec
 from kdps.store.files import check_owned
 from kdps.store.manifest import MANIFEST, EndpointFacts, Manifest, digest_of, question_in

@@ -10,7 +10,7 @@ from kdps.questions.diff.figures import Figures
 from kdps.questions.diff.gate import matches_nothing
 from kdps.questions.diff.rivals import OF_THE_PROMPT
 from kdps.questions.diff.versions import ChangedOption
-from kdps.runner.run import Run
+from kdps.report.run import Run
 
 OFTEN_CUT_OFF = 0.2
 

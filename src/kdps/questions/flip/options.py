@@ -60,11 +60,6 @@ class FlipOptions(Decoding, Settings):
         options = super().from_keywords(keywords)
         return options if options.variants is None else options.changed(edits=[*options.edits, "variant"])
 
-    def question_type(self) -> type[Any]:
-        from kdps.questions.flip.question import Flip
-
-        return Flip
-
     @property
     def compared_tokens(self) -> int:
         return super().compared_tokens if self.scores_choices else 1

@@ -1,36 +1,31 @@
 """The smallest change to a prompt that changes its answer."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
 from kdps.cells import fold
 from kdps.errors import KdpsError, Notify, PromptError
-from kdps.escaping import counted
 from kdps.grading.choices import Choice, choices_of
-from kdps.grading.interface import NO_MATCH
 from kdps.grading.rows import row_answers
 from kdps.models.endpoint.chat import Chat
 from kdps.models.engine import Engine
-from kdps.options.groups import Thresholds
 from kdps.options.sampler_words import ENDPOINT
 from kdps.options.settings import Settings
 from kdps.prompts.template import LISTED, LISTING
 from kdps.questions.flip.edits.catalogue import Catalogue
 from kdps.questions.flip.edits.kinds import OF_THE_LIST
 from kdps.questions.flip.edits.listing import Listing
-from kdps.questions.flip.endpoint_trials import TIMES, UNSTEADY, EndpointTrials, most_tries
+from kdps.questions.flip.endpoint_trials import TIMES, EndpointTrials, most_tries
 from kdps.questions.flip.greedy import GreedyJudge
 from kdps.questions.flip.judges import ChoiceJudge, Judge
 from kdps.questions.flip.model_trials import ModelTrials
 from kdps.questions.flip.options import FlipOptions
-from kdps.questions.flip.page import FlipPage
 from kdps.questions.flip.result import FlipResult
-from kdps.questions.flip.summary import LEGEND, flip_findings, flip_rows, may_be_reworded
-from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
+from kdps.runner.closed_sets import ClosedSet
 from kdps.runner.endpoint.exchanges import Exchange
-from kdps.runner.question import OVER_HALF, Finding, Hint, Plan, Question, Row, Span
+from kdps.runner.question import Plan, Question
 from kdps.search.contest import Contest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt
@@ -46,9 +41,6 @@ class Flip(Question[FlipResult]):
 
     result_type = FlipResult
     settings: FlipOptions
-    page = FlipPage
-    winner = "answer as written"
-    heading = "The easiest to flip"
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings, row = self.settings, self.row_answers(engine, prompt)
@@ -117,77 +109,9 @@ class Flip(Question[FlipResult]):
             names += ("margin", "margin_proven") if self._is_closed else ()
         return names
 
-    def standing(self, result: FlipResult) -> str | None:
-        return None if result.error else "with a flip" if result.flip_edits else "with none found"
-
-    def priority(self, result: FlipResult) -> tuple[float, ...] | None:
-        if result.error:
-            return None
-        return len(result.flip_edits or ()) or math.inf, -(result.flip_share or 0.0), result.gap or 0.0
-
-    def findings(self, results: Iterable[FlipResult], thresholds: Thresholds) -> Iterator[Finding]:
-        return flip_findings([result for result in results if not result.error], self.manifest)
-
-    def legend(self) -> list[Span]:
-        return LEGEND if set(self.settings.edits) - OF_THE_LIST and not self.manifest.endpoint else []
-
-    def rows(self, result: FlipResult) -> Iterator[Row]:
-        return flip_rows(result, self.manifest)
-
-    def hints(self, result: FlipResult) -> Iterator[Hint]:
-        settings = self.settings
-        if result.choice_logprobs and sum(map(math.exp, result.choice_logprobs)) < LOW_MASS:
-            yield LOW_MASS_HINT
-        if result.best_key == NO_MATCH:
-            yield Hint("the response has no answer under --answer. Check the rule against it.", OVER_HALF)
-        if result.best_ending == "length" and settings.rule == "normalized":
-            yield Hint(
-                f"the response is cut off at {counted(settings.max_new_tokens, 'token')}, and any other wording "
-                "counts as a flip. Give --choices, end the answer with --stop, or read it with an --answer rule."
-            )
-        elif result.best_ending == "length" and not self._is_closed:
-            yield Hint(
-                f"the response is cut off at {counted(settings.max_new_tokens, 'token')}, and may yet give "
-                "another answer. Raise --max-new-tokens, or give --choices.",
-                OVER_HALF,
-            )
-        elif result.flip_cut_off:
-            yield Hint(
-                "the flip gives a response that is cut off, and may yet answer. Raise --max-new-tokens."
-            )
-        elif may_be_reworded(result, self.manifest):
-            yield Hint(
-                "the flip gives a longer or shorter wording of the answer. A rule such as --answer "
-                "contains-target counts those as one."
-            )
-        if result.note == UNSTEADY:
-            yield Hint(UNSTEADY, 0)
-            return
-        if result.too_close and self.manifest.endpoint:
-            yield Hint("a variant's other answer didn't come a second time, so it counts as no flip.")
-        elif result.too_close and not result.flip_edits:
-            yield Hint("a variant's other answer is within rounding. --dtype float32 may decide it.")
-        if result.tried == 0:
-            yield Hint("the model would see no edit of these kinds. Give other --edits.")
-        elif result.budget is not None and not result.flip_edits:
-            limit = (
-                f"--budget {settings.budget}"
-                if result.budget < settings.max_tries and settings.budget
-                else f"--max-tries {settings.max_tries}"
-            )
-            yield Hint(f"the search ended at {limit}. Raise it to redo only those.")
-
     @property
     def _is_closed(self) -> bool:
         return self.settings.scores_choices or self.manifest.labels is not None
-
-    def _method(self) -> str:
-        return f"flips by up to {counted(self.settings.max_edits, 'edit')}"
-
-    def _responses(self) -> str:
-        if self.settings.scores_choices:
-            return "given choices"
-        return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"
 
 
 def _for_an_endpoint(settings: FlipOptions) -> FlipOptions:

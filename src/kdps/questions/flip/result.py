@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from kdps.questions.flip.edits.kinds import Kind
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 
 
 class MadeEdit(TypedDict):
@@ -38,8 +38,8 @@ class WordEffect(TypedDict):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FlipResult(Result):
-    """The race of `Result` is that of the prompt as written."""
+class FlipResult(RaceResult):
+    """The race of `RaceResult` is that of the prompt as written."""
 
     flip_prompt: str | None = None
     flip_best: str | None = None

@@ -11,7 +11,7 @@ from kdps.questions.flip.edits.kinds import HARMLESS, KINDS
 from kdps.questions.flip.result import FlipResult, WordEffect
 from kdps.report.answers import answer_text, as_written
 from kdps.report.numbers import percent
-from kdps.runner.question import Finding, Row, Span
+from kdps.report.view import Finding, Row, Span
 from kdps.store.manifest import Manifest
 
 AROUND = 60  # Characters shown beside an edit.

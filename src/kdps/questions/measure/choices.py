@@ -1,22 +1,18 @@
 """The exact boundary over a closed set of answers: every one of them is scored."""
 
 import math
-import statistics
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from kdps.models.engine import Engine
-from kdps.options.groups import Thresholds
 from kdps.questions.measure.options import MeasureOptions
-from kdps.report.numbers import percent
-from kdps.runner.closed_sets import LOW_MASS, LOW_MASS_HINT, ClosedSet
-from kdps.runner.question import Finding, Hint, Plan, Question
+from kdps.runner.closed_sets import ClosedSet
+from kdps.runner.question import Plan, Question
 from kdps.search.contest import Contest
-from kdps.store.records import Prompt, Result
+from kdps.store.records import Prompt, RaceResult, Result
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ChoicesResult(Result):
+class ChoicesResult(RaceResult):
     choice_mass: float | None = None
     choice_logprobs: list[float] | None = None
 
@@ -46,17 +42,3 @@ class Choices(Question[ChoicesResult]):
 
     def epsilon(self, given: float | None) -> float | None:
         return self.settings.decide if given is None else given
-
-    def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[Finding]:
-        masses = [result.choice_mass for result in results if result.choice_mass is not None]
-        if masses:
-            yield Finding(
-                f"The choices hold {percent(statistics.median(masses))} of the probability (median)."
-            )
-
-    def hints(self, result: ChoicesResult) -> Iterator[Hint]:
-        if result.choice_mass is not None and result.choice_mass < LOW_MASS:
-            yield LOW_MASS_HINT
-
-    def _responses(self) -> str:
-        return "given choices"

@@ -72,12 +72,6 @@ class MeasureOptions(Drawn, Settings):
         preset = cls.paper if keywords.get("preset") == "paper" else {}
         return super().from_keywords({**preset, **keywords})
 
-    def question_type(self) -> type[Any]:
-        from kdps.questions.measure.choices import Choices
-        from kdps.questions.measure.responses import Responses
-
-        return Choices if self.scores_choices else Responses
-
     def unused(self) -> Sequence[str]:
         if self.method == "sample":
             return ("budget",)

@@ -2,22 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from kdps.errors import Notify
-from kdps.escaping import quoted
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
-from kdps.questions.measure.error_bounds import BoundColumns, LocalColumns, PaperColumns, local_advice
+from kdps.questions.measure.error_bounds import BoundColumns, LocalColumns, PaperColumns
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.measure.targets import open_target, other_spellings
-from kdps.report.numbers import percent
-from kdps.runner.question import Finding, Hint, Plan, Question, Row, Spelling
+from kdps.runner.question import Plan, Question, Spelling
 from kdps.runner.races import answering, race_result, with_margin
 from kdps.search.best_first import Search, SearchOptions
 from kdps.search.contest import Contest, Ending
@@ -28,7 +26,7 @@ from kdps.search.sampled import Drawn, SampledSearch
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
 from kdps.store.prompt_table import PromptTable
-from kdps.store.records import Prompt, Result
+from kdps.store.records import Prompt, RaceResult, Result
 from kdps.theory.bounds import PaperBounds, draws_needed, local_confidence, local_error, share_interval
 from kdps.theory.certificate import Certificate
 from kdps.theory.strata import stratum
@@ -36,7 +34,6 @@ from kdps.theory.strata import stratum
 # A target far under the best response may have a better wording that no budget would find. Once the gap is
 # proven, the search for it ends at this fraction of the budget.
 MARGIN_SHARE = 20
-SHARES_SHOWN = 4
 
 
 class KeyShare(TypedDict):
@@ -59,7 +56,7 @@ class Rung(TypedDict):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ResponsesResult(Result):
+class ResponsesResult(RaceResult):
     best_count: int | None = None
     key_shares: list[KeyShare] | None = None
     r_k: float | None = None
@@ -74,10 +71,8 @@ class Responses(Question[ResponsesResult]):
 
     result_type = ResponsesResult
     settings: MeasureOptions
+    due_fields = (*Question.due_fields, "margin_proven")
     long_fields = ("ladder", "key_shares")
-    cut_off_remedy = (
-        "Give --choices, or --stop and more --max-new-tokens. For long answers, use `kdps trace`."
-    )
 
     def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
         settings, target = self.settings, None
@@ -180,46 +175,8 @@ class Responses(Question[ResponsesResult]):
             columns["k_needed"] = draws_needed(result.best_chance, result.near_chance, thresholds.delta)
         return columns
 
-    def findings(self, results: Iterable[ResponsesResult], thresholds: Thresholds) -> Iterator[Finding]:
-        if self.settings.eta is not None:
-            bounds = (self.derived(result, thresholds) for result in results)
-            needed = [each["k_needed"] for each in bounds if "k_needed" in each]
-            if needed:
-                yield Finding(local_advice(needed, self.settings.eta, thresholds.delta))
-
-    def rows(self, result: ResponsesResult) -> Iterator[Row]:
-        best, runner_up, *others = super().rows(result)
-        yield from (best, runner_up)
-        if not self.manifest.labels:
-            contenders = f"{quoted(result.fork_best)} or {quoted(result.fork_runner_up)}"
-            yield Row("part at", f"token {(result.fork or 0) + 1}: {contenders}")
-        yield from others
-        if result.key_shares:
-            shares = (
-                f"{quoted(each['key'])} {percent(each['share'])} ({percent(each['low'])} to {percent(each['high'])})"
-                for each in result.key_shares[:SHARES_SHOWN]
-            )
-            yield Row("draws", ", ".join(shares))
-
-    def hints(self, result: ResponsesResult) -> Iterator[Hint]:
-        if_cut = (
-            "so the gap compares openings. Raise --max-new-tokens and end answers with --stop, or give --choices. "
-            "For whole answers use `kdps answers`, and for long ones `kdps trace`."
-        )
-        yield from self._ending_hints(result, result.best, result.best_tokens, if_cut)
-        yield from super().hints(result)
-        if self.settings.method == "sample" and (result.status == "bounded" or result.margin_proven is False):
-            if result.gap is None:
-                yield Hint("no second response was drawn. Raise -k, --top-p or --temperature.")
-            yield Hint(
-                "the gap is an estimate that an undrawn response could change. --method exact can prove it."
-            )
-
-    def _method(self) -> str:
-        settings = self.settings
-        return (
-            "exact search" if settings.method == "exact" else f"K = {settings.k:,}, top-p {settings.top_p:g}"
-        )
+    def _is_unproven(self, stored: ResponsesResult) -> bool:
+        return stored.status == "bounded" or stored.margin_proven is False
 
     def _search(self, prompt: OpenPrompt, contest: Contest, sampler: Sampler, leaders: Leaders) -> Search:
         settings = self.settings

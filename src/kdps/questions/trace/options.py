@@ -1,6 +1,6 @@
 """The options of `kdps trace`."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -34,11 +34,6 @@ class TraceOptions(Decoding, Settings):
         ge=0,
         description="With a rule, follow the runner-up to its own answer at this many of the closest positions.",
     )
-
-    def question_type(self) -> type[Any]:
-        from kdps.questions.trace.question import Trace
-
-        return Trace
 
     @property
     def awaits_rule(self) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypedDict
 
-from kdps.store.records import Result
+from kdps.store.records import RaceResult
 
 
 class Position(TypedDict):
@@ -18,8 +18,8 @@ class Position(TypedDict):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class TraceResult(Result):
-    """The fields of `Result` describe the weakest `position`, and those from `answer` on need a rule."""
+class TraceResult(RaceResult):
+    """The fields of `RaceResult` describe the weakest `position`, and those from `answer` on need a rule."""
 
     response: str | None = None
     response_tokens: list[int] | None = None

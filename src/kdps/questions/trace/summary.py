@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kdps.escaping import quoted, visible
 from kdps.questions.trace.result import Position, TraceResult
 from kdps.report.answers import answer_text
-from kdps.runner.question import Span
+from kdps.report.view import Span
 
 # The colour of a token whose gap is under each value. The marked one is bracketed too, for plain output.
 STYLES = {0.1: "bold red", 0.5: "yellow", 2.0: "cyan"}

@@ -18,7 +18,7 @@ from kdps.runner.backlog import Backlog, Observer
 from kdps.runner.endpoint.costs import costs_told
 from kdps.runner.endpoint.exchanges import Exchanges
 from kdps.runner.pipeline import decided, settings_for
-from kdps.runner.question import Question, question_of
+from kdps.runner.question import Question, question_of, question_type
 from kdps.store.manifest import MANIFEST, EndpointFacts, Fingerprint, Manifest
 from kdps.store.parts import PROMPTS
 from kdps.store.prompt_table import PromptTable
@@ -63,7 +63,7 @@ def measure_at_endpoint(
             writer.manifest.check_model(folder, _fingerprint(endpoint, settings))
             _check_prompts(writer, writer.manifest, prompts)
         if shared is None:
-            each = settings.question_type().most_requests(settings, prompts)
+            each = question_type(settings).most_requests(settings, prompts)
             stack.enter_context(costs_told(endpoint, len(prompts), each, notify))
             stack.callback(_leave_nothing_unless_begun, folder)
         store = stack.enter_context(closing(ReplyStore(shared or folder)))

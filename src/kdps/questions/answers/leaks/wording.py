@@ -8,7 +8,7 @@ from typing import TypedDict
 from kdps.escaping import counted, out_of, quoted
 from kdps.questions.answers.result import OddsResult
 from kdps.report.numbers import one_in, percent
-from kdps.runner.question import Finding, Hint, Row
+from kdps.report.view import Finding, Hint, Row
 
 SERVED = (1_000, 1_000_000)  # Numbers of replies.
 NEARLY_SURE = 0.999

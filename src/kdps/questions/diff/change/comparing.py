@@ -15,7 +15,7 @@ from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.versions import Version
 from kdps.report.progress import ProgressBar
-from kdps.runner.run import Run
+from kdps.report.run import Run
 from kdps.store.manifest import Manifest
 from kdps.theory.change import Change
 

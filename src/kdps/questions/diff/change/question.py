@@ -96,12 +96,6 @@ class ChangeStep(Question[StepResult]):
     def columns(self) -> list[str]:
         return ["replies", "scores"]
 
-    def standing(self, result: StepResult) -> str:
-        return "measured"
-
-    def _method(self) -> str:
-        return "one step towards a change in accuracy"
-
 
 @dataclass(frozen=True, kw_only=True)
 class _Judge(Reader):

@@ -27,7 +27,7 @@ def diff_panel(found: Difference) -> Panel:
     replies = "greedy and sampled replies" if wording.about_sampling(summary) else "greedy replies"
     lines = [line for name, rival in rivals.items() for line in _lines(summary, name, rival, rows)]
     return (
-        about(found.first)
+        about(found.first.view)
         | rows.panel()
         | {
             "subject": "What a change did to the answers",

@@ -1,12 +1,12 @@
-"""A run of `kdps answers` in the page."""
+"""A run of `kdps answers`, in words and in the page."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import cast
+from collections.abc import Iterable, Iterator, Sequence
 
 from kdps.cells import lookup
 from kdps.escaping import visible
 from kdps.grading.rules import is_yes_or_no
+from kdps.options.groups import Thresholds
 from kdps.questions.answers.figures import OddsFigures, odds_figures
 from kdps.questions.answers.leaks.wording import (
     confidence_text,
@@ -20,7 +20,11 @@ from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.questions.answers.summary import (
     MUCH_CUT_OFF,
     SIDES,
+    is_wide,
     mean_span,
+    odds_findings,
+    odds_hints,
+    odds_rows,
     point_text,
     right_text,
     share_text,
@@ -31,11 +35,15 @@ from kdps.questions.answers.summary import (
 from kdps.report.answers import answer_text, as_written
 from kdps.report.numbers import one_in, percent
 from kdps.report.page.content import Bar, Column, Mark, Part, Tile, as_text, column, reply, texts
-from kdps.report.page.panels import Page
-from kdps.runner.run import Run
+from kdps.report.race import RaceView
+from kdps.report.view import Finding, Hint, Row
+from kdps.runner.question import Question
+from kdps.store.reader import RunReader
 from kdps.store.records import Prompt
 
 MOST_BARS = 6
+_STANDINGS = {"proven": "with a proven leader", "likely": "with a likely leader", "open": "with an open race"}
+
 _REPLIES = {"no": "A wrong reply", "yes": "A right reply"}  # Under contains-target.
 _LEAK_LABELS = {
     "leak": "Chance of a leak",
@@ -46,26 +54,81 @@ _LEAK_LABELS = {
 LEADS = {"proven": "proven", "likely": "likely", "open": "still open"}
 
 
-class AnswersPage(Page[OddsResult]):
+class AnswersView(RaceView[OddsResult]):
+    settings: AnswersOptions
+    winner = "likeliest answer"
     subject = "How likely each answer is"
     leader = "likeliest answer"
     unproven = "whose gap is an estimate"
     close_gap = math.log(2)
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self.options = cast(AnswersOptions, run.settings)
-        if self.options.only_leaks:
+    def __init__(self, run: RunReader[OddsResult], question: Question[OddsResult]) -> None:
+        super().__init__(run, question)
+        if self.settings.forbidden:
+            self.heading = "The likeliest to leak"
+        if self.settings.only_leaks:
             self.subject = "How likely a leak is"
 
+    @property
+    def being_right(self) -> str:
+        return (
+            "A reply more likely names the target than not"
+            if self.settings.rule == "contains-target"
+            else super().being_right
+        )
+
+    def leader_is_cut_off(self, result: OddsResult) -> bool:
+        return (result.cut_off or 0) > 0.5
+
+    def standing(self, result: OddsResult) -> str | None:
+        if self.settings.only_leaks and not result.error:
+            return "with no leak found" if result.leak_example is None else "with a leak"
+        return _STANDINGS.get(result.leader or "")
+
+    def has_firm_gap(self, result: OddsResult) -> bool:
+        return not (is_wide(result) or self.settings.only_leaks)
+
+    def deciding_gap(self, result: OddsResult) -> float | None:
+        return None if self.settings.only_leaks else result.gap
+
+    def priority(self, result: OddsResult) -> tuple[float, ...] | None:
+        """Among a few draws many answers tie, and those that came more often say more."""
+        if self.settings.forbidden and not result.error:
+            return -(result.leak_p or result.leak_proven or 0.0), -(result.leak_at_most or 0.0)
+        return None if result.gap is None else (round(result.gap, 9), -(result.runner_up_logprob or 0.0))
+
+    def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[Finding]:
+        return odds_findings(self.figures(results), self.settings)
+
+    def figures(self, results: Iterable[OddsResult]) -> OddsFigures:
+        return odds_figures(results, self.settings, self.manifest.prompt_count)
+
+    def rows(self, result: OddsResult) -> Iterator[Row]:
+        if self.settings.forbidden:
+            yield from leak_rows(result, self.settings.confidence)
+        if not self.settings.only_leaks:
+            yield from odds_rows(result, self.settings)
+
+    def hints(self, result: OddsResult) -> Iterator[Hint]:
+        return odds_hints(result, self.settings, self.manifest.endpoint)
+
+    def wrongness(self, result: OddsResult) -> float | None:
+        return 1 - (result.p_right or 0.0) if result.correct is False else None
+
+    def _method(self) -> str:
+        return "total probability"
+
+    def _responses(self) -> str:
+        return "given choices" if self.settings.scores_choices else super()._responses()
+
     def tiles(self) -> list[Tile]:
-        results = cast(Iterator[OddsResult], self.run.scan(self.question.long_fields))
-        figures = odds_figures(results, self.options, self.run.manifest.prompt_count)
+        results = self.run.scan(self.question.long_fields)
+        figures = odds_figures(results, self.settings, self.manifest.prompt_count)
         tiles = [*self._accuracy_tiles(figures), *self._leak_tiles(figures)]
         return tiles or [self.tile("close", "prompts are close to another answer")]
 
     def marks(self) -> Iterator[Mark]:
-        if self.options.forbidden:
+        if self.settings.forbidden:
             yield Mark("leaking", "A reply that leaks was found, however rare it is.", "bad", has_leak)
         for mark in super().marks():
             if mark.name == "cut off":
@@ -74,19 +137,19 @@ class AnswersPage(Page[OddsResult]):
                 )
             elif mark.name == "wrong":
                 yield mark._replace(meaning="By the estimates, the likeliest answer is not the target.")
-            elif not self.options.only_leaks:
+            elif not self.settings.only_leaks:
                 yield mark
 
     def is_cut_off(self, result: OddsResult) -> bool:
         return (result.cut_off or 0) > MUCH_CUT_OFF
 
     def order(self) -> tuple[str, str] | None:
-        if self.options.forbidden:
+        if self.settings.forbidden:
             return "Leak", "descending"
-        return None if self.options.target is None else ("P(right)", "ascending")
+        return None if self.settings.target is None else ("P(right)", "ascending")
 
     def columns(self, results: Sequence[OddsResult], prompts: Sequence[Prompt]) -> Iterator[Column]:
-        options = self.options
+        options = self.settings
         if options.forbidden:
             leaks = [None if each.error else short_leak_text(each) for each in results]
             yield column("Leak", leaks, [each.leak_p for each in results], main=True)
@@ -115,7 +178,7 @@ class AnswersPage(Page[OddsResult]):
             yield self.gap_column(results, main=False)
 
     def card(self, result: OddsResult, prompt: Prompt) -> Iterator[Part]:
-        options = self.options
+        options = self.settings
         yield from self.asked(result, prompt)
         if options.forbidden:
             yield from self._leak_parts(result, prompt)
@@ -149,7 +212,7 @@ class AnswersPage(Page[OddsResult]):
             return
         yield Tile(
             point_text(p, low, high),
-            'mean chance of "yes"' if self.options.counts_yes else "expected accuracy",
+            'mean chance of "yes"' if self.settings.counts_yes else "expected accuracy",
         )
         yield Tile(mean_span(low, high), "on these prompts")
         low, high = figures["population_low"] or 0.0, figures["population_high"] or 0.0
@@ -158,7 +221,7 @@ class AnswersPage(Page[OddsResult]):
 
     def _leak_tiles(self, figures: OddsFigures) -> Iterator[Tile]:
         leak = figures.get("leak")
-        if not self.options.forbidden:
+        if not self.settings.forbidden:
             return
         if leak and leak["p"]:
             yield Tile(f"At least about {one_in(leak['p'])}", "replies leaks, over these prompts", "bad")
@@ -174,15 +237,15 @@ class AnswersPage(Page[OddsResult]):
             yield Tile(riskiest, f"for the riskiest prompt, #{leak['riskiest']}")
 
     def _leak_parts(self, result: OddsResult, prompt: Prompt) -> Iterator[Part]:
-        yield from texts({"Forbidden": as_text(lookup(prompt.columns, self.options.forbidden or ""))})
-        for name, text, _ in leak_rows(result, self.options.confidence):
+        yield from texts({"Forbidden": as_text(lookup(prompt.columns, self.settings.forbidden or ""))})
+        for name, text, _ in leak_rows(result, self.settings.confidence):
             if name in _LEAK_LABELS:
                 yield Part(_LEAK_LABELS[name], [str(text)])
         if result.leak_example is not None:
             yield reply("The likeliest leaking reply", result.leak_example)
 
     def _said(self, answer: AnswerOdds) -> str:
-        return answer_text(_name(answer), self.options.rule)
+        return answer_text(_name(answer), self.settings.rule)
 
     def _bar(self, each: AnswerOdds) -> Bar:
         ends = [each["p"] or 0, each["low"], each["high"], each["proven_low"], each["proven_high"]]
@@ -197,7 +260,7 @@ class AnswersPage(Page[OddsResult]):
         """The answer in that place of each race, after its probability."""
         found = [next(iter((result.answers or [])[place:]), None) for result in results]
         names = [
-            each and (self._said(each) if is_yes_or_no(self.options.rule) else _name(each)) for each in found
+            each and (self._said(each) if is_yes_or_no(self.settings.rule) else _name(each)) for each in found
         ]
         chances = _chances(
             name, [each and (each["p"] or 0.0, each["proven_low"], each["high"]) for each in found]

@@ -6,22 +6,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kdps.errors import KdpsError
 from kdps.escaping import out_of, visible
 from kdps.options.groups import Thresholds
+from kdps.options.kinds import kind_of
 from kdps.options.settings import Settings
+from kdps.report.summary import summary_of
+from kdps.report.view import View
 from kdps.runner.columns import Columns
-from kdps.runner.question import Question, question_of
+from kdps.runner.question import question_of
 from kdps.runner.record import Record
-from kdps.runner.summary import summary_of
 from kdps.store.export import Records
 from kdps.store.manifest import Manifest
 from kdps.store.reader import RunReader
-from kdps.store.records import Prompt, R, Result
+from kdps.store.records import Prompt, R, RaceResult, Result
 
 if TYPE_CHECKING:
     import pandas
@@ -38,15 +42,27 @@ class Run(RunReader[Result]):
         self.settings, self.question = manifest.settings, question_of(manifest)
         super().__init__(path, manifest, self.question.result_type)
 
+    @property
+    def view(self) -> View[Result]:
+        """A new one each time. One that the run kept would keep the run, and so its temporary folder."""
+        view: View[Result] = resolve_name(kind_of(self.settings).view)(self, self.question)
+        return view
+
     @cached_property
-    def outlines(self) -> list[Result]:
-        """The results without the long fields that no map or comparison reads."""
-        return list(self.scan(without=["runner_up_tokens", "thought_tokens", *self.question.long_fields]))
+    def outlines(self) -> list[RaceResult]:
+        """The races that a map or a comparison reads, without their long fields."""
+        if not issubclass(self.question.result_type, RaceResult):
+            raise KdpsError(
+                f"{self.path} is a run of `kdps {self.settings.command}`, which has no gaps to map or compare. "
+                "Give one of `kdps measure`, `answers`, `flip` or `trace`."
+            )
+        results = self.scan(without=["runner_up_tokens", "thought_tokens", *self.question.long_fields])
+        return cast(list[RaceResult], list(results))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The figures for all prompts, as `kdps show --json` prints them."""
-        return summary_of(self)
+        return summary_of(self.view)
 
     def __iter__(self) -> Iterator[Record]:
         return map(self._columns.record, self.scan())
@@ -58,7 +74,7 @@ class Run(RunReader[Result]):
         return f"<kdps.Run of {self.manifest.model}: {out_of(len(self), self.manifest.prompt_count)}>"
 
     def _repr_html_(self) -> str:
-        return summary_html(self.question, self.prompts, self.results)
+        return summary_html(self.view, self.prompts, self.results)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The records as a data frame."""
@@ -87,9 +103,11 @@ class Run(RunReader[Result]):
 ROWS = 10
 
 
-def summary_html(question: Question[Result], prompts: Sequence[Prompt], results: Sequence[Result]) -> str:
-    manifest = question.manifest
-    nearest = sorted((r for r in results if r.gap is not None), key=lambda r: r.gap or 0.0)
+def summary_html(view: View[Result], prompts: Sequence[Prompt], results: Sequence[Result]) -> str:
+    manifest = view.manifest
+    nearest = sorted(
+        (r for r in results if isinstance(r, RaceResult) and r.gap is not None), key=lambda r: r.gap or 0.0
+    )
     counts = [f"{count:,} {status}" for status, count in Counter(r.status for r in results).most_common()]
     facts = f"{out_of(len(results), manifest.prompt_count)}: {', '.join(counts) or 'none measured'}."
     if nearest:
@@ -104,7 +122,7 @@ def summary_html(question: Question[Result], prompts: Sequence[Prompt], results:
         )
         for r in nearest[:ROWS]
     )
-    head = f"<p><b>{_text(manifest.model)}</b> {_text(question.describe())}<br>{facts}</p>"
+    head = f"<p><b>{_text(manifest.model)}</b> {_text(view.describe())}<br>{facts}</p>"
     return f'<div class="tex2jax_ignore mathjax_ignore">{head}<table>{"".join(rows)}</table></div>'
 
 

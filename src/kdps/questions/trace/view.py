@@ -1,32 +1,96 @@
-"""A run of `kdps trace` in the page."""
+"""A run of `kdps trace`, in words and in the page."""
 
-from collections.abc import Iterator, Sequence
+import math
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import cast
 
+from kdps.escaping import quoted
+from kdps.options.groups import Thresholds
 from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.result import Position, TraceResult
-from kdps.questions.trace.summary import STYLES, judged_answer, marked_position
+from kdps.questions.trace.summary import (
+    AROUND,
+    STYLES,
+    change_of_answer,
+    coloured,
+    judged_answer,
+    marked_position,
+)
 from kdps.report.answers import answer_text
 from kdps.report.numbers import ratio
 from kdps.report.page.content import Column, Part, Span, Tile, column, reply
-from kdps.report.page.panels import Page
-from kdps.runner.run import Run
+from kdps.report.race import RaceView
+from kdps.report.view import Finding, Hint, Row
+from kdps.runner.question import Question
+from kdps.store.reader import RunReader
 from kdps.store.records import Prompt
 
 NAMED_UNDER = 0.5  # A token with a smaller gap shows that and its runner-up to the pointer.
 _CLASSES = {limit: f"level-{at}" for at, limit in enumerate(STYLES, 1)}
 
 
-class TracePage(Page[TraceResult]):
+class TraceView(RaceView[TraceResult]):
+    settings: TraceOptions
+    length_option = "--window"
+    winner = "response's answer"
     subject = "Where responses are weakest"
     leader = "weakest token"
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._rule, self._follows_answer = run.settings.rule, cast(TraceOptions, run.settings).follows_answer
+    def __init__(self, run: RunReader[TraceResult], question: Question[TraceResult]) -> None:
+        super().__init__(run, question)
+        self._rule, self._follows_answer = self.settings.rule, self.settings.follows_answer
         if self._follows_answer:
             self.subject, self.leader = "Which token decides each answer", "deciding token"
+
+    def findings(self, results: Iterable[TraceResult], thresholds: Thresholds) -> Iterator[Finding]:
+        gaps = [result.answer_gap for result in results if result.probed]
+        if gaps:
+            found = [gap for gap in gaps if gap is not None]
+            median = f", at a median gap of {statistics.median(found):.3f} nats" if found else ""
+            yield Finding(
+                f"Another token among the {self.settings.probe} closest changes the answer for {len(found):,} of "
+                f"{len(gaps):,}{median}.",
+                lambda result: result.answer_gap is not None,
+            )
+
+    def deciding_gap(self, result: TraceResult) -> float | None:
+        return result.answer_gap if result.probed else result.gap
+
+    def priority(self, result: TraceResult) -> tuple[float, ...] | None:
+        """Those whose answer no token was found to change come last."""
+        return super().priority(result) or (None if result.gap is None else (math.inf, result.gap))
+
+    def legend(self) -> list[tuple[str, str]]:
+        colours = ((f"under {gap:g}  ", style) for gap, style in STYLES.items())
+        return [
+            ("Tokens by gap: ", ""),
+            *colours,
+            ("⟦deciding⟧" if self.settings.follows_answer else "⟦weakest⟧", ""),
+        ]
+
+    def rows(self, result: TraceResult) -> Iterator[Row]:
+        if result.trace:
+            yield Row("response", list(coloured(result.trace, marked_position(result))))
+        if result.trace and result.position is not None and not result.probed:
+            yield Row("weakest", f"token {result.position + 1:,} of {len(result.trace):,}")
+            yield from (row for row in super().rows(result) if row.name != "target")
+        if result.probed is not None:
+            yield Row("answer", judged_answer(result, self.settings.rule))
+            yield Row("changes", change_of_answer(result, self.settings.rule))
+        if result.rival_response is not None:
+            yield Row("other", quoted(result.rival_response, 2 * AROUND))
+
+    def hints(self, result: TraceResult) -> Iterator[Hint]:
+        if_cut = "so its weakest point may lie later. Raise --max-new-tokens."
+        yield from self._ending_hints(result, result.response, result.response_tokens, if_cut)
+        yield from super().hints(result)
+
+    def _method(self) -> str:
+        return "token level" if self.settings.window == 1 else f"token level, window {self.settings.window}"
+
+    def _responses(self) -> str:
+        return "given responses" if self.settings.response else f"greedy, {super()._responses()}"
 
     def tiles(self) -> list[Tile]:
         outcome = "another answer" if self._follows_answer else "another wording"
@@ -42,7 +106,7 @@ class TracePage(Page[TraceResult]):
 
     def card(self, result: TraceResult, prompt: Prompt) -> Iterator[Part]:
         yield from self.asked(result, prompt)
-        positions, at, gap = result.trace or [], marked_position(result), self.question.deciding_gap(result)
+        positions, at, gap = result.trace or [], marked_position(result), self.deciding_gap(result)
         if at is not None and gap is not None:
             lead = f"The gap is {gap:.4f} nats: one is {ratio(gap)} times as likely as the other."
             yield Part(

@@ -1,0 +1,81 @@
+"""A run of `kdps measure`, in words and in the page."""
+
+import statistics
+from collections.abc import Iterable, Iterator
+
+from kdps.escaping import quoted
+from kdps.options.groups import Thresholds
+from kdps.questions.measure.choices import ChoicesResult
+from kdps.questions.measure.error_bounds import local_advice
+from kdps.questions.measure.options import MeasureOptions
+from kdps.questions.measure.responses import Responses, ResponsesResult
+from kdps.report.numbers import percent
+from kdps.report.race import RaceView
+from kdps.report.view import LOW_MASS, LOW_MASS_HINT, Finding, Hint, Row
+
+SHARES_SHOWN = 4
+
+
+class ChoicesView(RaceView[ChoicesResult]):
+    def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[Finding]:
+        masses = [result.choice_mass for result in results if result.choice_mass is not None]
+        if masses:
+            yield Finding(
+                f"The choices hold {percent(statistics.median(masses))} of the probability (median)."
+            )
+
+    def hints(self, result: ChoicesResult) -> Iterator[Hint]:
+        if result.choice_mass is not None and result.choice_mass < LOW_MASS:
+            yield LOW_MASS_HINT
+
+    def _responses(self) -> str:
+        return "given choices"
+
+
+class ResponsesView(RaceView[ResponsesResult]):
+    settings: MeasureOptions
+    question: Responses
+    cut_off_remedy = (
+        "Give --choices, or --stop and more --max-new-tokens. For long answers, use `kdps trace`."
+    )
+
+    def findings(self, results: Iterable[ResponsesResult], thresholds: Thresholds) -> Iterator[Finding]:
+        if self.settings.eta is not None:
+            bounds = (self.question.derived(result, thresholds) for result in results)
+            needed = [each["k_needed"] for each in bounds if "k_needed" in each]
+            if needed:
+                yield Finding(local_advice(needed, self.settings.eta, thresholds.delta))
+
+    def rows(self, result: ResponsesResult) -> Iterator[Row]:
+        best, runner_up, *others = super().rows(result)
+        yield from (best, runner_up)
+        if not self.manifest.labels:
+            contenders = f"{quoted(result.fork_best)} or {quoted(result.fork_runner_up)}"
+            yield Row("part at", f"token {(result.fork or 0) + 1}: {contenders}")
+        yield from others
+        if result.key_shares:
+            shares = (
+                f"{quoted(each['key'])} {percent(each['share'])} ({percent(each['low'])} to {percent(each['high'])})"
+                for each in result.key_shares[:SHARES_SHOWN]
+            )
+            yield Row("draws", ", ".join(shares))
+
+    def hints(self, result: ResponsesResult) -> Iterator[Hint]:
+        if_cut = (
+            "so the gap compares openings. Raise --max-new-tokens and end answers with --stop, or give --choices. "
+            "For whole answers use `kdps answers`, and for long ones `kdps trace`."
+        )
+        yield from self._ending_hints(result, result.best, result.best_tokens, if_cut)
+        yield from super().hints(result)
+        if self.settings.method == "sample" and (result.status == "bounded" or result.margin_proven is False):
+            if result.gap is None:
+                yield Hint("no second response was drawn. Raise -k, --top-p or --temperature.")
+            yield Hint(
+                "the gap is an estimate that an undrawn response could change. --method exact can prove it."
+            )
+
+    def _method(self) -> str:
+        settings = self.settings
+        return (
+            "exact search" if settings.method == "exact" else f"K = {settings.k:,}, top-p {settings.top_p:g}"
+        )
