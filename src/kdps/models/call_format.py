@@ -1,4 +1,4 @@
-"""Whether a model's tool calls can be read, as shown by a known call that its own chat template writes."""
+"""Checks that a model's tool calls can be parsed, on a known call that its chat template writes."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from kdps.models.tokenization import Tokenization
 
 _QUESTION = "Please reserve it."
 _NAME = "book_table"
-# The text is all digits, since some templates write texts without the quotes that their model gives them.
+# Only digits, since some templates leave out the quotes that their model puts around strings.
 _ARGUMENTS = {"phone": "55501", "guests": 4}
 _TOOL = {
     "type": "function",
@@ -46,7 +46,10 @@ _REMEDY = (
 def call_parser(
     name: str, tokenization: Tokenization, stop_tokens: Collection[int], rule: Rule, notify: Notify
 ) -> ShippedCalls | None:
-    """The checkpoint's own parser, or None if the rule needs none. Refuses a model whose calls neither can read."""
+    """Return the checkpoint's own call parser, or None if the rule needs none.
+
+    Refuses a model whose calls neither kdps nor that parser can read.
+    """
     vocabulary = tokenization.vocabulary
     written = _known_call(tokenization.chat) if tokenization.chat else None
     if written is None:
@@ -54,12 +57,13 @@ def call_parser(
     tokens = vocabulary.encode_more(written)
     end = next((at for at, token in enumerate(tokens) if token in stop_tokens), len(tokens))
     reply = vocabulary.decode(tokens[:end])
-    if _reads_back(calls_in, reply) or rule.answer(reply) == _NAME:  # The rule `tool` needs only the name.
+    # The rule `tool` needs only the name.
+    if _round_trips(calls_in, reply) or rule.answer(reply) == _NAME:
         return None
     cause = "it has no response_template for them"
     if ships_call_parser(vocabulary.tokenizer):
         shipped = ShippedCalls(vocabulary.tokenizer, vocabulary.decode(tokens[end : end + 1]))
-        if _reads_back(shipped.calls_in, reply):
+        if _round_trips(shipped.calls_in, reply):
             return shipped
         cause = "this version of transformers can't by its response_template"
     raise KdpsError(
@@ -69,7 +73,7 @@ def call_parser(
 
 
 def _by_marks(name: str, tokenization: Tokenization, notify: Notify) -> ShippedCalls | None:
-    """The same where the template writes no calls. What the model is told counts first, and then its tokens."""
+    """`call_parser` for a template that writes no calls. Instructions count before added tokens."""
     tokenizer = tokenization.vocabulary.tokenizer
     if has_known_mark(tokenization.instructions):
         return None
@@ -91,8 +95,8 @@ def _by_marks(name: str, tokenization: Tokenization, notify: Notify) -> ShippedC
     return None
 
 
-def _reads_back(read: Callable[[str], list[Call] | None], reply: str) -> bool:
-    """Values are compared as text, since a template may write their types otherwise than its model."""
+def _round_trips(read: Callable[[str], list[Call] | None], reply: str) -> bool:
+    """Whether the known call is read back. Values compare as text: a template may change types."""
     found = [(call.name, _as_texts(call.arguments)) for call in read(reply) or ()]
     return found == [(_NAME, _as_texts(_ARGUMENTS))]
 
@@ -106,22 +110,25 @@ def _known_call(chat: ChatTemplate) -> str | None:
     question: Any = {"role": "user", "content": _QUESTION}
     for turn in _turns():
         with suppress(PromptError):
-            asking = chat.render_with_tools([question], [_TOOL]).rpartition(_QUESTION)[2]
-            whole = chat.render_with_tools([question, turn], [_TOOL], reply=False).rpartition(_QUESTION)[2]
-            written = _after(asking, whole)
+            prompt = chat.render_with_tools([question], [_TOOL]).rpartition(_QUESTION)[2]
+            whole = chat.render_with_tools([question, turn], [_TOOL], reply=False)
+            written = _after(prompt, whole.rpartition(_QUESTION)[2])
             if str(_ARGUMENTS["phone"]) in written:
-                return after_thought(written, left_open(asking)) or written
+                return after_thought(written, left_open(prompt)) or written
     return None
 
 
-def _after(asking: str, whole: str) -> str:
-    """The conversation from where it parts from the prompt. That may be inside a tag, as of <think> and <tool_call>."""
-    shared = whole[: shared_length([asking, whole])]
+def _after(prompt: str, whole: str) -> str:
+    """The conversation from its first divergence from the prompt, or from the tag that holds it.
+
+    For example, <think> and <tool_call> diverge inside a tag.
+    """
+    shared = whole[: shared_length([prompt, whole])]
     return whole.removeprefix(_UNFINISHED_TAG.sub("", shared))
 
 
 def _turns() -> Iterator[Any]:
-    """The call in each form that some template insists on."""
+    """The known call as an assistant's turn, in each form that some template requires."""
     for arguments in _ARGUMENTS, json.dumps(_ARGUMENTS):
         call = {"id": "a1b2c3d4e", "type": "function", "function": {"name": _NAME, "arguments": arguments}}
         for rest in {"content": ""}, {"content": None}, {"content": "", "reasoning_content": ""}:

@@ -15,7 +15,7 @@ from kdps.options.parsing import Tool
 from kdps.options.settings import Settings
 from kdps.store.records import Messages, Request
 
-if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
+if TYPE_CHECKING:  # Reading a run imports this module, and must not wait for transformers.
     from transformers import PreTrainedTokenizerBase
 
 _MARK = "kdps"
@@ -35,17 +35,21 @@ _SWITCHES = {"enable_thinking": (False, True), "thinking": (False, True), "think
 
 
 class ChatTemplate:
-    """`today` is the date that it prints, so that a run resumed tomorrow has the same prompts."""
+    """Renders messages. It prints `today` as the date, so a resumed run has the same prompts."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: Settings, today: datetime) -> None:
-        self._tokenizer, self._options = tokenizer, dict(settings.chat_options)
+        self._tokenizer = tokenizer
+        self._options = dict(settings.chat_options)
         self.source = _dated(tokenizer.get_chat_template(), today)
-        self.tool_source = _dated(tokenizer.get_chat_template(tools=[{}]), today)  # Some models have two.
+        # Some models have a second template for tools.
+        self.tool_source = _dated(tokenizer.get_chat_template(tools=[{}]), today)
         self._wants_parts = False
         if not self._shows_text():  # As in many models that also read images.
             self._wants_parts = True
             self._wants_parts = self._shows_text()
-        self.switch = self._find_switch() if settings.thinking else None  # That `--thinking` has set.
+        self.switch: str | None = None  # The variable that `--thinking` sets.
+        if settings.thinking:
+            self.switch = next((s for s in _SWITCHES if self._has_effect(s, _QUESTION)), None)
         if self.switch:
             off, on = _SWITCHES[self.switch]
             given = self._options.setdefault(self.switch, off if settings.thinking == "off" else on)
@@ -55,17 +59,16 @@ class ChatTemplate:
                 )
 
     def render(self, messages: Messages, *, reply: bool = True, **options: object) -> str:
-        """The conversation, and the request for a `reply`."""
+        """Render the conversation. With `reply`, end it with the generation prompt."""
         turns: Sequence[Mapping[str, object]] = messages
         if self._wants_parts:
             turns = [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in messages]
         options = {"chat_template": self.source, **self._options, **options}
         try:
-            return str(
-                self._tokenizer.apply_chat_template(
-                    turns, tokenize=False, add_generation_prompt=reply, **options
-                )
+            text = self._tokenizer.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=reply, **options
             )
+            return str(text)
         except Exception as error:  # A template is a program, and may raise anything.
             raise PromptError(
                 f"The chat template refused this prompt ({first_line(error)}). Change the messages or --system."
@@ -75,14 +78,15 @@ class ChatTemplate:
         return self.render(messages, **{**options, "chat_template": self.tool_source, "tools": tools})
 
     def render_request(self, messages: Messages, request: Request) -> str:
-        """The conversation with the rest of its request. What can't reach the model is refused."""
+        """Render with the request's tools and options. Refuses what the model would never see."""
         for name in "tool_choice", "response_format":
             if name in request:
                 raise KdpsError(
                     f"A row's {name} makes a server constrain the reply, which kdps can't do. "
                     "Remove it, or ask a chat endpoint with --server."
                 )
-        own, tools = request.get("chat_template_kwargs", {}), request.get("tools")
+        own = request.get("chat_template_kwargs", {})
+        tools = request.get("tools")
         reserved = own.keys() & {*_RESERVED, "reply"}
         if reserved:
             raise KdpsError(
@@ -104,8 +108,8 @@ class ChatTemplate:
         return None
 
     def obeys_switch(self, messages: Messages) -> bool:
-        """Whether the switch acts on this conversation. In SmolLM3, "/think" in the system message overrules it."""
-        return self.switch is not None and self._heeds(self.switch, messages)
+        """Whether the thinking switch acts here. A system message's "/think" beats SmolLM3's."""
+        return self.switch is not None and self._has_effect(self.switch, messages)
 
     @cached_property
     def after_reply(self) -> str:
@@ -117,9 +121,10 @@ class ChatTemplate:
 
     @cached_property
     def before_reply(self) -> str:
-        """The white space between the request for a reply and the reply."""
+        """The white space between the generation prompt and the reply."""
         with suppress(PromptError):
-            asking, whole = self.render(_QUESTION), self.render(_EXCHANGE, reply=False)
+            asking = self.render(_QUESTION)
+            whole = self.render(_EXCHANGE, reply=False)
             between = whole.rpartition(_MARK)[0].removeprefix(asking)
             return between if between.isspace() else ""
         return ""
@@ -139,14 +144,11 @@ class ChatTemplate:
             return _MARK in self.render([{"role": "user", "content": _MARK}])
         return False
 
-    def _find_switch(self) -> str | None:
-        return next((name for name in _SWITCHES if self._heeds(name, _QUESTION)), None)
-
-    def _heeds(self, switch: str, messages: Messages) -> bool:
+    def _has_effect(self, switch: str, messages: Messages) -> bool:
         with suppress(PromptError):
-            return (
-                len({self.render(messages, reply=True, **{switch: value}) for value in _SWITCHES[switch]}) > 1
-            )
+            off, on = _SWITCHES[switch]
+            text = self.render(messages, reply=True, **{switch: off})
+            return text != self.render(messages, reply=True, **{switch: on})
         return False
 
 

@@ -14,7 +14,7 @@ NEUTRAL = {"repetition_penalty": 1.0, "temperature": 1.0, "top_k": 0, "top_p": 1
 LLAMA_CPP = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
 LLAMA_CPP_WINDOW = 64  # Tokens that its repetition penalty looks back on.
 _SUPPRESSING = ("suppress_tokens", "begin_suppress_tokens")
-# Settings that kdps can't follow, each with the value that turns it off. Only drawing obeys the second kind.
+# Settings that kdps can't follow, each with the value that turns it off.
 _OF_ANY_DECODING = {
     "num_beams": 1, "no_repeat_ngram_size": 0, "encoder_no_repeat_ngram_size": 0, "encoder_repetition_penalty": 1,
     "min_length": 0, "min_new_tokens": 0, "guidance_scale": 1, "penalty_alpha": 0, "presence_penalty": 0,
@@ -22,14 +22,14 @@ _OF_ANY_DECODING = {
     "dola_layers": None, "forced_bos_token_id": None, "exponential_decay_length_penalty": None,
     "watermarking_config": None, "penalty_last_n": LLAMA_CPP_WINDOW,
 }  # fmt: skip
-_OF_DRAWING = {
+_OF_DRAWING = {  # These act only on sampling.
     "typical_p": 1, "epsilon_cutoff": 0, "eta_cutoff": 0, "top_h": None, "mirostat": 0, "xtc_probability": 0,
     "sequence": None,
 }  # fmt: skip
 
 
 class Deployment(NamedTuple):
-    """The settings with every value filled in, their sampler, and the values that came with the model."""
+    """The settings with every value filled in, their sampler, and the model's own values."""
 
     settings: Settings
     sampler: Sampler
@@ -37,12 +37,17 @@ class Deployment(NamedTuple):
 
 
 def deployment(settings: Settings, config: Mapping[str, Any], gguf: Mapping[str, Any]) -> Deployment:
-    """Decide the sampler, from the entries of the model's generation `config` and those of its `gguf` file."""
+    """Decide the sampler, from the settings and the model's generation `config` or `gguf` file."""
     if not isinstance(settings, Decoding):
         return Deployment(settings, Sampler(), {})
     names = [name for name in NEUTRAL if name in type(settings).model_fields]
     is_llama_cpp = settings.sampler == "llama.cpp"
-    source, entries = ("the GGUF file", gguf) if gguf or is_llama_cpp else ("generation_config.json", config)
+    if gguf or is_llama_cpp:
+        source = "the GGUF file"
+        entries = gguf
+    else:
+        source = "generation_config.json"
+        entries = config
     shipped = {} if settings.sampler == "raw" else _followed(entries, names, source)
     layers = {
         "from llama.cpp's defaults": LLAMA_CPP if is_llama_cpp else {},
@@ -53,7 +58,8 @@ def deployment(settings: Settings, config: Mapping[str, Any], gguf: Mapping[str,
     origins: dict[str, str] = {}
     for origin, layer in layers.items():
         for name in layer.keys() & {*names, *_SUPPRESSING}:
-            values[name], origins[name] = layer[name], origin
+            values[name] = layer[name]
+            origins[name] = origin
     penalties = Penalties(
         values["repetition_penalty"],
         LLAMA_CPP_WINDOW if is_llama_cpp and values["repetition_penalty"] != 1 else None,
@@ -68,13 +74,16 @@ def deployment(settings: Settings, config: Mapping[str, Any], gguf: Mapping[str,
         penalties,
     )
     filled = {name: values[name] for name in names}
-    return Deployment(settings.changed(**filled, sampler_origin=_in_words(values, origins)), sampler, shipped)
+    settings = settings.changed(**filled, sampler_origin=_in_words(values, origins))
+    return Deployment(settings, sampler, shipped)
 
 
 def _followed(entries: Mapping[str, Any], names: list[str], source: str) -> dict[str, Any]:
-    """The entries that change how a run with these options decodes."""
-    is_drawn = "temperature" in names
-    for name, off in (_OF_ANY_DECODING | (_OF_DRAWING if is_drawn else {})).items():
+    """The entries that affect this run's decoding. Refuses those that kdps can't follow."""
+    unsupported = dict(_OF_ANY_DECODING)
+    if "temperature" in names:
+        unsupported |= _OF_DRAWING
+    for name, off in unsupported.items():
         if entries.get(name) not in (None, off):
             raise KdpsError(
                 f"The model's {source.removeprefix('the ')} sets {name}, which kdps can't follow. "
@@ -97,13 +106,13 @@ def _in_words(values: Mapping[str, Any], origins: Mapping[str, str]) -> str | No
     """As in "temperature 0.7 and top-k 20 from generation_config.json; top-p 0.9 as given"."""
     by_origin: dict[str, list[str]] = {}
     for name in (*NEUTRAL, *_SUPPRESSING):
-        if name in _SUPPRESSING and name in origins:
-            word = counted(len(values[name]), "suppressed token") + (
-                " at the start" * name.startswith("begin")
-            )
-        elif name in origins:
-            word = values_in_words({name: values[name]}) or ""
-        else:
+        if name not in origins:
             continue
+        if name in _SUPPRESSING:
+            word = counted(len(values[name]), "suppressed token")
+            if name.startswith("begin"):
+                word += " at the start"
+        else:
+            word = values_in_words({name: values[name]}) or ""
         by_origin.setdefault(origins[name], []).append(word)
     return "; ".join(f"{', '.join(words)} {origin}" for origin, words in by_origin.items()) or None

@@ -16,7 +16,12 @@ from kdps.models.memory import available_bytes
 def choose_device(name: str) -> torch.device:
     """The named device if it works; for `auto`, CUDA, then MPS, then the CPU."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        if torch.cuda.is_available():
+            name = "cuda"
+        elif torch.backends.mps.is_available():
+            name = "mps"
+        else:
+            name = "cpu"
     if name.partition(":")[0] not in ("cpu", "cuda", "mps"):
         raise KdpsError(f"Unknown device {name!r}. Give --device auto, cpu, cuda, cuda:N or mps.")
     try:
@@ -37,7 +42,7 @@ def free_bytes(device: torch.device) -> int:
 
 
 def emulates_bfloat16(device: torch.device) -> bool:
-    """Whether it is a GPU without bfloat16 of its own, such as a T4 or V100. By default torch says they have it."""
+    """Whether it is a GPU with no native bfloat16, like a T4 or V100, where torch emulates it."""
     if device.type != "cuda":
         return False
     with torch.cuda.device(device):
@@ -46,9 +51,10 @@ def emulates_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def chosen_kernels(device: torch.device) -> Iterator[None]:
-    """While this lasts, float32 products are exact, and attention is not cuDNN's, which plans anew for each shape.
+    """Keep float32 products exact, and avoid cuDNN's attention, which plans anew for each shape.
 
-    NVIDIA's containers and many training scripts let torch round such products to TF32, or on a CPU to bfloat16.
+    NVIDIA's containers and many training scripts let torch round them to TF32, or on a CPU to
+    bfloat16.
     """
     backends: Any = torch.backends
     with ExitStack() as undo:
@@ -63,19 +69,21 @@ def chosen_kernels(device: torch.device) -> Iterator[None]:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """Whether torch ran out of memory. Only CUDA has an exception class for that; the others have only words."""
-    text = str(error)
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "can't allocate" in text
+    """Whether torch ran out of memory. Only CUDA has an exception class for that."""
+    says_so = "out of memory" in str(error) or "can't allocate" in str(error)
+    return isinstance(error, torch.OutOfMemoryError) or says_so
 
 
 def upload(array: NDArray[np.generic], device: torch.device) -> torch.Tensor:
     """Copy to the device without waiting for the work queued on it."""
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def download(tensor: torch.Tensor) -> Callable[[], NDArray[np.float32]]:
-    """Start to copy from the device. The result waits for that copy, and not for work that is queued later."""
+    """Start a copy to the host. The returned function waits for it, but not for later work."""
     if tensor.device.type != "cuda":
         return lambda: tensor.cpu().numpy()
     copy = tensor.to("cpu", non_blocking=True)
@@ -89,15 +97,15 @@ def download(tensor: torch.Tensor) -> Callable[[], NDArray[np.float32]]:
 
 
 def reserve(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """A large empty tensor. On a CPU it is NumPy's, which asks for huge pages: those are faster to touch first."""
+    """Allocate a large tensor. On a CPU NumPy does, as its huge pages are faster to touch first."""
     if device.type != "cpu":
         return torch.empty(shape, dtype=dtype, device=device)
     return torch.from_numpy(np.empty(shape, dtype=f"i{dtype.itemsize}")).view(dtype)
 
 
 def keep_freed_memory() -> None:
-    """Have glibc keep the memory of a pass's activations, which it would give back and fault in again at each layer.
+    """Make glibc keep activations' memory, and not release and fault it in again at each layer.
 
-    It keeps twice the largest block of under 32 MiB that was ever freed. Elsewhere this does nothing.
+    glibc keeps twice the largest block under 32 MiB ever freed. Elsewhere this does nothing.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8)

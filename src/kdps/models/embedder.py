@@ -10,7 +10,7 @@ from kdps.hub import hub_or_cache
 
 
 def embed(texts: Sequence[str], name: str) -> NDArray[np.float32]:
-    """A unit vector for each text. Equal texts get equal ones, which separate batches wouldn't promise."""
+    """Embed texts as unit vectors. Each distinct text runs once, so equal texts agree exactly."""
     # They load torch, which most maps don't need.
     with from_the_extra("Placing prompts by their text", "read the run with `kdps show`"):
         from sentence_transformers import SentenceTransformer
@@ -21,7 +21,7 @@ def embed(texts: Sequence[str], name: str) -> NDArray[np.float32]:
     try:
         with quiet(), hub_or_cache(name):
             vectors = SentenceTransformer(name).encode(list(places), normalize_embeddings=True)
-    except Exception as error:  # The Hub client, transformers and sentence-transformers have their own.
+    except Exception as error:  # Each library on the way has errors of its own.
         raise KdpsError(
             f"Can't place the prompts with {name} ({first_line(error)[:200]}). Check the network, "
             "or give a sentence-transformers model or its folder as --embed-model."

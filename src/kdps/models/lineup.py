@@ -1,4 +1,4 @@
-"""Finds every model of a comparison without loading any weights, so that a typing slip costs no hour."""
+"""Finds every model of a comparison before any weights are loaded, so that a typo fails early."""
 
 import os
 from collections.abc import Sequence
@@ -28,10 +28,10 @@ Entry: TypeAlias = tuple[AnySource, Runtime]
 
 
 def rival_tokenizers(first: Entry | None, rivals: Sequence[Entry]) -> list[TokenizerSource]:
-    """Each rival's tokenizer, where None is its own. Raises `KdpsError` for a model that can't be found.
+    """Each rival's tokenizer, or None for its own. Raises `KdpsError` if a model isn't found.
 
-    A GGUF file with the first model's tokens gets that model's tokenizer, since transformers rebuilds a file's
-    own only roughly.
+    A GGUF file with the first model's tokens gets that model's tokenizer, since transformers
+    rebuilds a file's own only roughly.
     """
     with quiet():
         lent = _find(*first) if first else None
@@ -44,28 +44,33 @@ def rival_tokenizers(first: Entry | None, rivals: Sequence[Entry]) -> list[Token
 def is_chat_model(model: AnySource, runtime: Runtime) -> bool:
     """Whether it writes text, and has a chat template."""
     with quiet():
-        if runtime.server and isinstance(model, str | os.PathLike):  # A dry run must not ask the server.
+        # A dry run must not ask the server.
+        if runtime.server and isinstance(model, str | os.PathLike):
             tokenizer, configs = tokenizer_and_configs(runtime.tokenizer or model, runtime)
         elif isinstance(model, str | os.PathLike):
-            tokenizer, configs = _find(model, runtime), load_configs(os.fspath(model), runtime)
+            tokenizer = _find(model, runtime)
+            configs = load_configs(os.fspath(model), runtime)
         else:
-            network = getattr(getattr(model, "loaded", None), "model", model)  # That of an opened one.
+            network = getattr(getattr(model, "loaded", None), "model", model)  # If it is opened.
             if is_classifier(network):
                 return False
-            tokenizer, configs = _find(model, runtime), [getattr(network, "config", None)]
+            tokenizer = _find(model, runtime)
+            configs = [getattr(network, "config", None)]
     return bool(tokenizer and tokenizer.chat_template) and not any(map(names_classifier, configs))
 
 
 def digests_of_sources(model: AnySource, runtime: Runtime) -> list[dict[str, str]] | None:
-    """The digests of the files of a model and its tokenizer. None if more than files decides what it computes."""
+    """Hash a model's and its tokenizer's files. None if they alone don't decide its output."""
     tokenizer = runtime.tokenizer
     if runtime.server or runtime.trust_remote_code or runtime.ray_address:
         return None
     if not isinstance(model, str | os.PathLike) or not isinstance(tokenizer, str | os.PathLike | None):
         return None
     try:
-        own = digests_of_files(os.fspath(model), runtime.revision)
-        return [own] if tokenizer is None else [own, digests_of_files(os.fspath(tokenizer), None)]
+        digests = [digests_of_files(os.fspath(model), runtime.revision)]
+        if tokenizer is not None:
+            digests.append(digests_of_files(os.fspath(tokenizer), None))
+        return digests
     except OSError:
         return None
 
@@ -85,7 +90,7 @@ def _find(model: AnySource, runtime: Runtime) -> PreTrainedTokenizerBase | None:
     tokenizer = runtime.tokenizer
     if isinstance(model, CheckedModel):
         vocabulary = getattr(model, "vocabulary", None)
-        return vocabulary and vocabulary.tokenizer
+        return vocabulary.tokenizer if vocabulary else None
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     if name and runtime.server:
         return ServedModel(name, tokenizer, runtime, lambda notice: None).vocabulary.tokenizer

@@ -8,8 +8,8 @@ import psutil
 
 GROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
-# By the controller in MEMBERSHIP, for control groups of version 2 and 1: the files of the limit and of what is used,
-# and how the cached files among that are named.
+# For cgroups v2 and v1, by the controller in MEMBERSHIP: the file of the limit, the file of the
+# usage, and the page cache's entries in memory.stat.
 _NAMES = {
     "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
     "memory": (
@@ -21,19 +21,21 @@ _NAMES = {
 
 
 def available_bytes() -> int:
-    """What the machine has free, or less if a container or a job scheduler sets a limit, which psutil ignores."""
+    """The free memory, or less under a container's or scheduler's limit, which psutil ignores."""
     return min([int(psutil.virtual_memory().available), *_left_under_limits()])
 
 
 def _left_under_limits() -> Iterator[int]:
-    """The room in the process's control group and in each above it. Cached files give way, and so count as room."""
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+    """The room in the process's cgroup and in each above it. The page cache counts as room."""
+    if not MEMBERSHIP.exists():
+        return
+    for line in MEMBERSHIP.read_text().splitlines():
         _, controller, path = line.split(":", 2)
         if controller in _NAMES:
             limit, used, cached = _NAMES[controller]
             own = Path(path.lstrip("/"))
             for group in (GROUPS / controller / each for each in (own, *own.parents)):
-                with suppress(OSError, ValueError):  # A container hides the group, or its limit is "max".
+                with suppress(OSError, ValueError):  # The group is hidden, or its limit is "max".
                     counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
                     left = int((group / limit).read_text()) - int((group / used).read_text())
                     yield max(0, left + sum(int(counts.get(name, 0)) for name in cached))

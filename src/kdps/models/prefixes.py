@@ -16,12 +16,13 @@ ROOT = 0
 
 def shared_length(sequences: Sequence[Spelled]) -> int:
     """How many tokens, or characters, all of them begin with."""
-    lowest, highest = min(sequences), max(sequences)
+    lowest = min(sequences)
+    highest = max(sequences)
     return next((at for at, token in enumerate(lowest) if token != highest[at]), len(lowest))
 
 
 class Prefixes:
-    """Gives each node a number, higher than its parent's. `parent`, `token` and `length` go by that number."""
+    """A trie. A node's number exceeds its parent's, and indexes `parent`, `token` and `length`."""
 
     def __init__(self) -> None:
         self._count = 1
@@ -39,11 +40,12 @@ class Prefixes:
         return nodes
 
     def path(self, tokens: Tokens) -> Ints:
-        """The root, and then the node after each of the tokens. Paths that begin alike share those nodes."""
+        """The root, then the node after each token. Paths that begin alike share those nodes."""
         path = [ROOT]
         for token in tokens:
             path.append(self._spelled.setdefault((path[-1], token), self._count))
-            self._count += path[-1] == self._count
+            if path[-1] == self._count:
+                self._count += 1
         nodes = np.array(path, dtype=np.int64)
         self._record(nodes[1:], nodes[:-1], np.array(tokens, dtype=np.int64), np.arange(1, len(nodes)))
         return nodes
@@ -58,7 +60,8 @@ class Prefixes:
 
     def recall(self, nodes: Iterable[int]) -> dict[int, Ints]:
         """The nodes' prefixes. That is quick for the children of the last call's nodes."""
-        earlier, self._recalled = self._recalled, {}
+        earlier = self._recalled
+        self._recalled = {}
         for node in nodes:
             parent = self.parent.item(node)
             before = earlier.get(parent, self._recalled.get(parent)) if node != ROOT else None
@@ -74,4 +77,6 @@ class Prefixes:
             self.parent, self.token, self.length = (
                 np.concatenate([each, room]) for each in (self.parent, self.token, self.length)
             )
-        self.parent[nodes], self.token[nodes], self.length[nodes] = parents, tokens, lengths
+        self.parent[nodes] = parents
+        self.token[nodes] = tokens
+        self.length[nodes] = lengths

@@ -12,7 +12,7 @@ from kdps.grading.interface import Rule
 from kdps.grading.tool_calls import Call, Untyped, call_in, calls_in
 from kdps.options.parsing import Tool
 
-if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
+if TYPE_CHECKING:  # Reading a run imports this module, and must not wait for transformers.
     from transformers import PreTrainedTokenizerBase
 
 _FIELD = "tool_calls"
@@ -24,14 +24,14 @@ def ships_call_parser(tokenizer: PreTrainedTokenizerBase) -> bool:
 
 
 class ShippedCalls:
-    """`ending` is the text of the token that ends a call's turn, which the parser expects and a reply lacks."""
+    """Parses calls. The parser expects the end-of-turn token `ending`, which a reply lacks."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, ending: str = "") -> None:
         self._tokenizer = tokenizer
         self._ending = ending or tokenizer.eos_token or ""
 
     def rule(self, rule: Rule, tools: Sequence[Tool]) -> Rule:
-        """The rule, reading calls in this way. It waits for a reply's end, since the parser promises nothing sooner."""
+        """The rule with this parser. It waits for a reply's end, as partial parses aren't final."""
 
         def answer(text: str) -> str | None:
             calls = self.calls_in(text)

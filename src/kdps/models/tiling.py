@@ -7,7 +7,7 @@ TILE = 256  # Tokens.
 
 
 def tiled_product(rows: Tensor, weight: Tensor, out: Tensor) -> None:
-    """Write rows @ weight.T to `out`, with each CPU thread on tiles of the vocabulary that stay in its cache.
+    """Write rows @ weight.T to `out`, in tiles of the vocabulary that fit each thread's cache.
 
     That is a tenth faster than one product for a full batch, and twice as fast for a few rows.
     """

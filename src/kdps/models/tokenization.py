@@ -32,31 +32,35 @@ class Placed(NamedTuple):
 class Tokenization:
     """A tokenizer under a run's settings, in which `chat` is decided.
 
-    `today` is the date that chat templates print, so that a run resumed tomorrow has the same prompts.
+    `today` is the date that chat templates print, so that a run resumed tomorrow has the same
+    prompts.
     """
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings, today: datetime) -> None:
-        self.vocabulary, self._tokenizer = vocabulary, vocabulary.tokenizer
-        self._encode, self.decode = vocabulary.encode, vocabulary.decode
+        self.vocabulary = vocabulary
+        self._tokenizer = vocabulary.tokenizer
+        self._encode = vocabulary.encode
+        self.decode = vocabulary.decode
         self._settings = settings
         self.chat = ChatTemplate(self._tokenizer, settings, today) if settings.chat else None
         self._start = self._start_tokens()
 
     def encode(self, prompt: Prompt) -> Tokens:
-        """Exactly the tokens before the scored response: the prompt's are fixed before the prefill's."""
-        text, prefill = self._rendered(prompt), self._prefill(prompt)
+        """The tokens before the scored response. A prefill never changes the prompt's own."""
+        text = self._rendered(prompt)
+        prefill = self._prefill(prompt)
         tokens = self._encode(text)
         if not tokens:
             raise PromptError("The tokenizer gives no tokens for this prompt. Check that it fits the model.")
         if prompt.thought:
             return self._joined(prompt, text, prefill)
         if prefill:
-            joined = self._encode(text + prefill)  # Alone, SentencePiece would put a space before it.
+            joined = self._encode(text + prefill)  # Alone, SentencePiece would add a space.
             tokens = joined if joined[: len(tokens)] == tokens else tokens + self._encode(prefill)
         return self._started(tokens)
 
     def opening(self) -> Tokens:
-        """The tokens that any question begins with, such as those of the system message."""
+        """The prefix that all prompts share, such as the tokens of the system message."""
         with suppress(PromptError):
             one, other = (self.encode(Prompt(text)) for text in ("Why?", "How?"))
             return one[: shared_length([one, other])]
@@ -65,27 +69,29 @@ class Tokenization:
     def place(self, prompt: Prompt, responses: Sequence[str], *, verbatim: bool = False) -> Placed:
         """The tokens of the prompt and of each response, as they are in the joined text.
 
-        Unless they are `verbatim`, the responses follow the separator that a writer would put before them. Where
-        a token spans the seam, as after a trailing space, the prompt's part of it moves into every response.
+        Unless they are `verbatim`, the responses follow the separator that a writer would put
+        before them. Where a token spans the seam, as after a trailing space, the prompt's part of
+        it moves into every response.
         """
-        rendered, prefill = self._rendered(prompt), self._prefill(prompt)
+        rendered = self._rendered(prompt)
+        prefill = self._prefill(prompt)
         head = self._joined(prompt, rendered, prefill)
-        texts = [text if verbatim else self._separator(prompt, rendered, text) + text for text in responses]
-        joined = [self._joined(prompt, rendered, prefill + text) for text in texts]
+        if not verbatim:
+            responses = [self._separator(prompt, rendered, text) + text for text in responses]
+        joined = [self._joined(prompt, rendered, prefill + text) for text in responses]
         kept = min(shared_length([head, *joined]), min(map(len, joined)) - 1)
         if kept < 1:
             raise PromptError("The prompt and the response make a single token. Lengthen the prompt.")
         return Placed(head[:kept], [tokens[kept:] for tokens in joined])
 
     def spell(self, prompt: Prompt, response: str) -> Tokens:
-        """The tokens of a response after the whole prompt, which an open search never changes."""
+        """The tokens of a response after the prompt's own tokens, as a search would write it."""
         with suppress(PromptError):
             placed = self.place(prompt, [response])
             if placed.prompt == self.encode(prompt):
                 return placed.responses[0]
-        return self.vocabulary.encode_more(
-            self._separator(prompt, self._rendered(prompt), response) + response
-        )
+        separator = self._separator(prompt, self._rendered(prompt), response)
+        return self.vocabulary.encode_more(separator + response)
 
     def lost_parts(self, prompt: Prompt) -> Iterator[str]:
         """The parts of the prompt that the chat template leaves out."""
@@ -98,14 +104,14 @@ class Tokenization:
 
     @cached_property
     def marks(self) -> Marks | None:
-        """Those of the model's thoughts, if its chat template, its tokens or the system message name any."""
+        """The marks around thoughts, if the template, the tokens or the system message name any."""
         added = (token.content for token in self._tokenizer.added_tokens_decoder.values())
         known = " ".join([self.chat.source if self.chat else "", self._settings.system or "", *added])
         return next((marks for marks in FAMILIES if marks.sign in known), None)
 
     @property
     def instructions(self) -> str:
-        """Where the model may be told how to call a tool: the template for tools, and the system message."""
+        """The texts that may describe tool calls: the template for tools and the system message."""
         return "\n".join([self.chat.tool_source if self.chat else "", self._settings.system or ""])
 
     @property
@@ -114,7 +120,7 @@ class Tokenization:
         return bool(self.marks or (self.chat and self.chat.switch))
 
     def thought_left_open(self, prompt: Prompt) -> Marks | None:
-        """The marks of the thought that the response begins inside of, if it does."""
+        """If the response begins inside an open thought, that thought's marks."""
         if prompt.thought:
             return None
         prefill = self._prefill(prompt)
@@ -131,7 +137,7 @@ class Tokenization:
         return before_stop(text, self._settings.stops) != text
 
     def end_tokens(self) -> list[int]:
-        """The tokens that end a reply: in a chat the template's special one, and then the tokenizer's EOS."""
+        """The tokens that end a reply: a chat template's end-of-turn token, and then EOS."""
         eos = [token for token in [self._tokenizer.eos_token_id] if token is not None]
         if not self.chat:
             return eos
@@ -140,12 +146,8 @@ class Tokenization:
         return [token for token in closing[:1] if token in special] + eos
 
     def _rendered(self, prompt: Prompt) -> str:
-        """The text before the model's own, in which `--thinking off` has closed any thought."""
-        text = (
-            self.chat.render_request(self._conversation(prompt), prompt.request)
-            if self.chat
-            else plain_text(prompt)
-        )
+        """The prompt's text. With `--thinking off`, any thought in it is closed."""
+        text = self._templated(prompt)
         if self._settings.thinking != "off":
             return text
         marks = left_open(text)
@@ -153,16 +155,23 @@ class Tokenization:
             return text + marks.closing
         if not (self.chat and self.marks) or text.rstrip().endswith(self.marks.closer):
             return text
-        return text if self.chat.obeys_switch(self._conversation(prompt)) else text + self.marks.empty
+        if self.chat.obeys_switch(self._conversation(prompt)):
+            return text
+        return text + self.marks.empty
+
+    def _templated(self, prompt: Prompt) -> str:
+        if self.chat:
+            return self.chat.render_request(self._conversation(prompt), prompt.request)
+        return plain_text(prompt)
 
     def _prefill(self, prompt: Prompt) -> str:
         """The run's prefill, which begins the answer, and so waits until the model has thought."""
-        return (
-            "" if self._settings.thinking == "greedy" and prompt.thought is None else self._settings.prefill
-        )
+        if self._settings.thinking == "greedy" and prompt.thought is None:
+            return ""
+        return self._settings.prefill
 
     def _joined(self, prompt: Prompt, rendered: str, more: str) -> Tokens:
-        """The tokens of the prompt and more text. A thought between them keeps the tokens that it was written in."""
+        """Encode the prompt and more text. A thought between them keeps its generated tokens."""
         if not prompt.thought:
             return self._started(self._encode(rendered + more))
         after = self.vocabulary.encode_after(prompt.thought, more)
@@ -174,11 +183,12 @@ class Tokenization:
         return tuple(tokens) if has_start else (*self._start, *tokens)
 
     def _separator(self, prompt: Prompt, rendered: str, response: str) -> str:
-        """What a writer would put between the text so far and the response."""
+        """The white space that belongs between the text so far and the response."""
         if response[:1].isspace():
             return ""
         prefill = self._prefill(prompt)
-        before = rendered + self.decode(prompt.thought) + prefill if prompt.thought else rendered + prefill
+        thought = self.decode(prompt.thought) if prompt.thought else ""
+        before = rendered + thought + prefill
         if self.chat and not prefill:
             follows_thought = before.rstrip().endswith(tuple(marks.closer for marks in FAMILIES))
             return "" if follows_thought and self._settings.thinking else self.chat.before_reply
@@ -190,21 +200,21 @@ class Tokenization:
 
     @cached_property
     def _special_texts(self) -> tuple[str, ...]:
-        return tuple(
-            token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special
-        )
+        added = self._tokenizer.added_tokens_decoder.values()
+        return tuple(token.content for token in added if token.special)
 
     def _conversation(self, prompt: Prompt) -> Messages:
         return prompt.conversation(self._settings.system)
 
     def _start_tokens(self) -> list[int]:
-        """What the tokenizer puts before any text, such as BOS. An EOS that it appends would end the prompt."""
-        bare, full = self._encode(_MARK), list(self._tokenizer.encode(_MARK))
+        """What the tokenizer puts before any text, such as BOS, without an EOS that it appends."""
+        bare = self._encode(_MARK)
+        full = list(self._tokenizer.encode(_MARK))
         return next((full[:at] for at in range(len(full)) if full[at : at + len(bare)] == bare), [])
 
 
 def plain_text(prompt: Prompt) -> str:
-    """The prompt for a model without a chat template: a system message and a question become paragraphs."""
+    """The prompt without a chat template: a system message and a question become paragraphs."""
     turns = prompt.conversation()
     if prompt.tools:
         raise KdpsError(

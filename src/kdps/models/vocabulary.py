@@ -1,4 +1,4 @@
-"""A tokenizer's tokens as text. Nothing here depends on a run's settings, so an opened model finds it out once."""
+"""A tokenizer's tokens as text. It depends on no setting, so an opened model computes it once."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from kdps.grading.folding import spelling_of
 from kdps.models.prefixes import Tokens
 from kdps.store.manifest import digest_of
 
-if TYPE_CHECKING:  # Reading a run comes by here, and must not wait for transformers.
+if TYPE_CHECKING:  # Reading a run imports this module, and must not wait for transformers.
     from transformers import PreTrainedTokenizerBase
 
 _WITHIN_NAMES = (*" -.,'’/:*", "**", " **")
@@ -31,7 +31,7 @@ class Vocabulary:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def encode_more(self, text: str) -> Tokens:
-        """The tokens of text that continues other text, without the space that SentencePiece would put first."""
+        """Encode a continuation, without the space that SentencePiece would put first."""
         joined = self.encode("a" + text)
         fits = joined[: len(self._anchor)] == self._anchor
         return tuple(joined[len(self._anchor) :] if fits else self.encode(text))
@@ -39,8 +39,11 @@ class Vocabulary:
     def encode_after(self, tokens: Tokens, text: str) -> Tokens:
         """The tokens of text that follows these, which stay as they are."""
         before = self.decode(tokens[-1:])
-        own, joined = self.encode(before), self.encode(before + text)
-        return tuple(joined[len(own) :]) if own and joined[: len(own)] == own else self.encode_more(text)
+        own = self.encode(before)
+        joined = self.encode(before + text)
+        if own and joined[: len(own)] == own:
+            return tuple(joined[len(own) :])
+        return self.encode_more(text)
 
     def decode(self, tokens: Sequence[int]) -> str:
         """The text of tokens that continue other text."""
@@ -66,7 +69,7 @@ class Vocabulary:
 
     @cached_property
     def tokens_by_spelling(self) -> dict[str, list[int]]:
-        """The tokens by their letters and digits. Of those without any, it has the few that stand within names."""
+        """The tokens by their letters and digits, and the few others that occur within names."""
         tokens = defaultdict(list)
         for token, piece in enumerate(self.pieces):
             spelling = spelling_of(piece)
@@ -76,7 +79,7 @@ class Vocabulary:
 
     @cached_property
     def byte_tokens(self) -> frozenset[int]:
-        """SentencePiece's tokens for single bytes. One that is no part of a character garbles all beside it."""
+        """SentencePiece's byte tokens. One outside a valid character garbles its neighbours."""
         names = self.tokenizer.get_vocab().items()
         return frozenset(token for name, token in names if re.fullmatch("<0x[0-9A-F]{2}>", name))
 
@@ -90,7 +93,7 @@ class Vocabulary:
         return digest_of(self.tokenizer.get_vocab())
 
     def stop_suspects(self, stops: tuple[str, ...]) -> list[int]:
-        """Every token that could complete a stop string: it holds one, ends one, or is part of a character."""
+        """Tokens that may complete a stop string: they hold or end one, or split a character."""
         if stops not in self._suspects:
             ends = tuple(stop[at:] for stop in stops for at in range(1, len(stop)))
             self._suspects[stops] = [
@@ -102,5 +105,5 @@ class Vocabulary:
 
 
 def agree(first: Sequence[str | None], other: Sequence[str | None]) -> bool:
-    """Whether every id that two lists of tokens both have is the same token. One may have gained some at its end."""
+    """Whether two vocabularies have the same token at each id. One may have more at its end."""
     return all(a == b for a, b in zip(first, other, strict=False))

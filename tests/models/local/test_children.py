@@ -32,8 +32,12 @@ def random_logits(seed, rows, vocabulary, spread):
 )
 def test_top_children_are_the_top_and_rest_bounds_the_others(seed, vocabulary, asked, also, as_a_gpu):
     logits = random_logits(seed, len(asked), vocabulary, 3)
-    way = (lambda logprobs, count, _: choosing._exactly(logprobs, count)) if as_a_gpu else choosing._above
-    with patch.object(choosing, "_above", way):
+    way = (
+        (lambda logprobs, count, _: choosing._top_k(logprobs, count))
+        if as_a_gpu
+        else choosing._top_by_threshold
+    )
+    with patch.object(choosing, "_top_by_threshold", way):
         answers = choose(logits, *[(Top(also), count, floor) for count, floor in asked])
     for row, (count, floor), children in zip(
         logits.double().log_softmax(1).numpy(), asked, answers, strict=True

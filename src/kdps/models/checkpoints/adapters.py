@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 from transformers.utils import find_adapter_config_file
 
 from kdps.errors import KdpsError
+from kdps.models.checkpoints.gguf_files import is_gguf
 
 _TOKEN_LAYER = re.compile(
     r"\.(embed_tokens|embed_in|embed_out|wte|word_embeddings|lm_head)(\.base_layer|\.token_adapter\.base_layer)?\.weight$"
@@ -28,7 +29,7 @@ class AdapterConfig(TypedDict, total=False):
 
 def adapter_config(name: str, revision: str | None) -> AdapterConfig | None:
     """The adapter's configuration, or None if `name` is a whole model."""
-    path = find_adapter_config_file(name, revision=revision)
+    path = None if is_gguf(name) else find_adapter_config_file(name, revision=revision)
     if path is None:
         return None
     config: AdapterConfig = json.loads(Path(path).read_bytes())
@@ -44,7 +45,7 @@ def adapter_config(name: str, revision: str | None) -> AdapterConfig | None:
 
 
 class SavedSizes(NamedTuple):
-    """The sizes of the layers that an adapter brings whole, and that its base model must be given."""
+    """The sizes of the layers that an adapter saves whole. The base model is resized to match."""
 
     vocabulary: int | None
     labels: int | None
@@ -66,19 +67,19 @@ def saved_sizes(name: str, revision: str | None) -> SavedSizes:
 
 
 def needs_own_forward(model: PreTrainedModel) -> bool:
-    """Whether the model is an activated LoRA, whose `forward` finds the tokens from which the adapter applies."""
-    return any(
-        getattr(each, "alora_invocation_tokens", None) for each in getattr(model, "peft_config", {}).values()
-    )
+    """Whether it is an activated LoRA, whose `forward` finds where the adapter starts to apply."""
+    configs = getattr(model, "peft_config", {}).values()
+    return any(getattr(config, "alora_invocation_tokens", None) for config in configs)
 
 
 def with_adapter(model: PreTrainedModel, name: str, revision: str | None) -> PreTrainedModel:
-    """The model with the adapter's layers in it, unmerged: half precision or quantising would round a merge away."""
+    """Add the adapter unmerged, since half precision or quantisation would round a merge away."""
     from peft import PeftConfig, get_peft_model
 
     config = PeftConfig.from_pretrained(name, revision=revision)
     config.inference_mode = True
-    with warnings.catch_warnings(action="ignore"):  # About the base model's name, and the keys checked below.
+    # It warns about the base model's name, and about the keys that are checked below.
+    with warnings.catch_warnings(action="ignore"):
         adapted = get_peft_model(model, config)
         loaded = adapted.load_adapter(name, "default", revision=revision, torch_device=str(model.device))
     if loaded.missing_keys:

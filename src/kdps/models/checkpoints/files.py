@@ -11,7 +11,7 @@ from kdps.models.checkpoints.gguf_files import gguf_path, is_gguf
 
 
 def digests_of_files(name: str, revision: str | None) -> dict[str, str]:
-    """The digest of each file, with those of an adapter's base model. On the Hub, the commit stands for them all."""
+    """Hash each file, and those of an adapter's base. On the Hub, the commit stands for all."""
     with hub_or_cache(name):
         if is_gguf(name):
             return {name: _digest(gguf_path(name, revision))}

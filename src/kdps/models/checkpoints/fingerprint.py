@@ -16,13 +16,14 @@ _PIECE = 2**26  # Bytes brought to the host at a time.
 
 
 class Identity:
-    """Gives a local model's fingerprint. The weights are hashed once, so they must not change meanwhile."""
+    """Fingerprints a local model. The weights are hashed once, so they must not change later."""
 
     def __init__(self, model: PreTrainedModel, vocabulary: Vocabulary) -> None:
-        self._model, self._vocabulary = model, vocabulary
+        self._model = model
+        self._vocabulary = vocabulary
 
     def fingerprint(self, stop_tokens: Collection[int], *, chat: bool, weights: bool) -> Fingerprint:
-        """The model's digests. An adapter's weights are among the model's, and `adapter` says which are active."""
+        """The digests. `weights` includes the adapters', and `adapter` says which are active."""
         return {
             "weights": self._weights if weights else None,
             "adapter": self._adapter,
@@ -36,15 +37,17 @@ class Identity:
 
     @cached_property
     def _adapter(self) -> str | None:
-        layers = [
-            m for m in self._model.modules() if "base_layer" in m._modules and hasattr(m, "active_adapters")
+        adapters = [
+            (layer.active_adapters, layer.disable_adapters, getattr(layer, "scaling", None))
+            for layer in self._model.modules()
+            if "base_layer" in layer._modules and hasattr(layer, "active_adapters")
         ]
-        adapters = [(m.active_adapters, m.disable_adapters, getattr(m, "scaling", None)) for m in layers]
         return digest_of(adapters) if adapters else None
 
     @cached_property
     def _configuration(self) -> dict[str, object]:
-        config = json.loads(self._model.config.get_text_config(decoder=True).to_json_string(use_diff=False))
+        text_config = self._model.config.get_text_config(decoder=True)
+        config = json.loads(text_config.to_json_string(use_diff=False))
         return {k: v for k, v in config.items() if k not in _INCIDENTAL and not k.startswith("_")}
 
 
@@ -63,8 +66,10 @@ def _digest_of_weights(model: PreTrainedModel) -> str:
         sha.update(name.encode())
         if not isinstance(value, torch.Tensor) or value.is_meta:
             continue
-        parts = value.__tensor_flatten__()[0] if hasattr(value, "__tensor_flatten__") else ()
-        for tensor in [getattr(value, part) for part in parts] or [value]:  # A quantised tensor has parts.
+        tensors = [value]
+        if hasattr(value, "__tensor_flatten__"):  # A quantised tensor has parts.
+            tensors = [getattr(value, part) for part in value.__tensor_flatten__()[0]] or tensors
+        for tensor in tensors:
             for piece in tensor.detach().contiguous().view(-1).view(torch.uint8).split(_PIECE):
                 sha.update(piece.cpu().numpy().data)
     return sha.hexdigest()

@@ -28,7 +28,7 @@ def gguf_path(name: str, revision: str | None) -> Path:
 
 
 def located(name: str, revision: str | None) -> tuple[str, dict[str, str | None]]:
-    """The first argument of `from_pretrained`, and the keywords that choose this checkpoint there."""
+    """The first argument and the keywords with which `from_pretrained` finds this checkpoint."""
     if not is_gguf(name):
         return name, {"revision": revision}
     path = gguf_path(name, revision)

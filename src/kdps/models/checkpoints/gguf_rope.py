@@ -1,4 +1,4 @@
-"""The scaling of positions that a GGUF file declares, which transformers drops."""
+"""Restores the RoPE scaling that a GGUF file declares, which transformers drops."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,16 +37,18 @@ def restore_rope(config: PreTrainedConfig, path: Path) -> None:
         or (factors and scaling)
     ):
         raise _refusal(path)
-    config.rope_parameters = own | (
-        _by_frequency(config, path) if factors else _by_kind(config, scaling, path)
-    )
+    if factors:
+        config.rope_parameters = own | _by_frequency(config, path)
+    else:
+        config.rope_parameters = own | _by_kind(config, scaling, path)
 
 
 def _by_frequency(config: PreTrainedConfig, path: Path) -> dict[str, object]:
-    """LongRoPE takes a factor for each frequency. With the same ones for every length, it does no more."""
+    """Express a factor for each frequency as LongRoPE, with the same factors for every length."""
     from gguf import GGUFReader
 
-    factors = next(tensor for tensor in GGUFReader(path).tensors if tensor.name == _FREQUENCIES).data.tolist()
+    tensor = next(each for each in GGUFReader(path).tensors if each.name == _FREQUENCIES)
+    factors = tensor.data.tolist()
     return {
         "rope_type": "longrope",
         "short_factor": factors,

@@ -42,20 +42,18 @@ class LoadedModel:
 
 
 def load(
-    model: ModelSource,
-    tokenizer: TokenizerSource,
-    dtype: str,
-    runtime: Runtime,
-    notify: Notify,
+    model: ModelSource, tokenizer: TokenizerSource, dtype: str, runtime: Runtime, notify: Notify
 ) -> LoadedModel:
     """Load whichever of the two is given by name. A loaded model is used where and as it is."""
-    file, dequantised = None, False
+    file = None
+    dequantised = False
     with quiet():
         if isinstance(model, str | os.PathLike):
             source = os.fspath(model)
             name = source if runtime.revision is None else f"{source}@{runtime.revision}"
             network, dequantised = load_model(source, dtype, runtime, notify)
-            file = gguf_path(source, runtime.revision) if is_gguf(source) else None
+            if is_gguf(source):
+                file = gguf_path(source, runtime.revision)
         else:
             network = _checked(model, dtype, runtime)
             source = network.config.name_or_path
@@ -70,11 +68,12 @@ def load(
                     "This model was not loaded by name, so its tokenizer is unknown. Pass tokenizer=."
                 )
             tokenizer = load_tokenizer(os.fspath(tokenizer), runtime)
-        # A GGUF file has no generation config, so it shares that of the checkpoint whose tokenizer it has.
-        beside = getattr(tokenizer, "name_or_path", None)
-        for config in load_configs(beside, runtime) if file and beside else ():
-            if isinstance(config, GenerationConfig):
-                network.generation_config = config
+        # A GGUF file has no generation config, so it takes that of its tokenizer's checkpoint.
+        checkpoint = getattr(tokenizer, "name_or_path", None)
+        if file and checkpoint:
+            for config in load_configs(checkpoint, runtime):
+                if isinstance(config, GenerationConfig):
+                    network.generation_config = config
     return LoadedModel(
         name,
         network,
@@ -91,7 +90,7 @@ def is_classifier(model: PreTrainedModel) -> bool:
 
 
 def _checked(model: PreTrainedModel, dtype: str, runtime: Runtime) -> PreTrainedModel:
-    """The given model, unless kdps can't run it or the options contradict it."""
+    """Return the model, or refuse it if kdps can't run it or the options contradict it."""
     kind = type(model).__name__
     if not (hasattr(model, "get_output_embeddings") and issubclass(type(model), torch.nn.Module)):
         raise KdpsError(f"The model must be a name, a folder or a transformers model, not a {kind}.")

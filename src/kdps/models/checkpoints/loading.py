@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
@@ -42,11 +42,11 @@ from kdps.models.checkpoints.quantisation import (
 from kdps.models.devices import choose_device, emulates_bfloat16, free_bytes, is_out_of_memory
 from kdps.options.groups import Runtime
 
-WEIGHT_SHARE = 0.7  # Of free memory, up to which a model counts as fitting in float32.
+WEIGHT_SHARE = 0.7  # A model runs in float32 if that takes at most this share of free memory.
 
 
 class Checkpoint(NamedTuple):
-    """A loaded model. One that `is_dequantised` has its quantised weights, but not their arithmetic."""
+    """A loaded model. If it `is_dequantised`, it runs quantised weights in plain arithmetic."""
 
     model: PreTrainedModel
     is_dequantised: bool
@@ -55,13 +55,13 @@ class Checkpoint(NamedTuple):
 def load_model(
     name: str, dtype: str, runtime: Runtime, notify: Notify, labels: int | None = None
 ) -> Checkpoint:
-    """The named checkpoint. With `labels` it becomes a classifier of that many, whose head an adapter brings."""
+    """Load a checkpoint. With `labels`, it becomes a classifier whose head an adapter supplies."""
     if runtime.revision is not None and Path(name).is_dir():
         raise KdpsError(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
         )
     with _explained(name, runtime):
-        adapter = None if is_gguf(name) else adapter_config(name, runtime.revision)
+        adapter = adapter_config(name, runtime.revision)
         if adapter:
             base = runtime.changed(revision=adapter.get("revision"))
             sizes = saved_sizes(name, runtime.revision)
@@ -81,7 +81,9 @@ def load_model(
         is_quantised = quantisation_of(config) is not None
         if is_gguf(name):
             restore_rope(config, gguf_path(name, runtime.revision))
-        auto = AutoModelForSequenceClassification if labels or names_classifier(config) else _writer(config)
+        auto = _generator_class(config)
+        if labels or names_classifier(config):
+            auto = AutoModelForSequenceClassification
         if labels and labels != config.num_labels:
             config.num_labels = labels
         if not is_quantised and dtype == "auto":
@@ -93,7 +95,8 @@ def load_model(
                     f"The model doesn't fit on {device} in float32, so it runs in {dtype}, which is less exact."
                 )
         # Dequantising draws a bar that `quiet` can't turn off.
-        with redirect_stderr(io.StringIO() if is_gguf(name) and not sys.stderr.isatty() else sys.stderr):
+        hides_bar = is_gguf(name) and not sys.stderr.isatty()
+        with redirect_stderr(io.StringIO() if hides_bar else sys.stderr):
             model, report = auto.from_pretrained(
                 place,
                 **which,
@@ -123,9 +126,10 @@ def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:
     """The checkpoint's tokenizer. An adapter that has none of its own gets its base model's."""
     revision = runtime.revision
     with _explained(name, runtime):
-        adapter = None if is_gguf(name) else adapter_config(name, revision)
+        adapter = adapter_config(name, revision)
         if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
-            name, revision = adapter["base_model_name_or_path"], adapter.get("revision")
+            name = adapter["base_model_name_or_path"]
+            revision = adapter.get("revision")
         place, which = located(name, revision)
         tokenizer = AutoTokenizer.from_pretrained(place, **which, trust_remote_code=runtime.trust_remote_code)
         if not (tokenizer.chat_template or is_gguf(name)):
@@ -143,11 +147,12 @@ def _processor_template(name: str, revision: str | None) -> str | None:
 
 
 def _check_generation_config(name: str, revision: str | None) -> None:
-    """transformers takes one that it can't read for a missing one, which would mean another sampler."""
+    """Refuse an unreadable one. transformers would take it for missing, and change the sampler."""
     path = None if is_gguf(name) else _optional_file(name, "generation_config.json", revision)
+    if not path:
+        return
     try:
-        if path:
-            json.loads(Path(path).read_text(encoding="utf-8"))
+        json.loads(Path(path).read_text(encoding="utf-8"))
     except ValueError as error:
         raise KdpsError(
             f"The generation_config.json of {name} can't be read: {error}. Save it as valid JSON in plain UTF-8."
@@ -182,8 +187,9 @@ def load_gguf_tokens(name: str, runtime: Runtime) -> list[str | None]:
 
 
 def load_configs(name: str, runtime: Runtime) -> list[PreTrainedConfig]:
-    """The configurations that declare a model's stop tokens and sampler, as far as they can be loaded."""
-    configs, shared = [], {"revision": runtime.revision}
+    """Load whichever it can of the configs that declare a model's stop tokens and sampler."""
+    configs = []
+    shared = {"revision": runtime.revision}
     with hub_or_cache(name), suppress(OSError, ValueError):
         _check_generation_config(name, runtime.revision)
         configs.append(GenerationConfig.from_pretrained(name, **shared))
@@ -194,9 +200,8 @@ def load_configs(name: str, runtime: Runtime) -> list[PreTrainedConfig]:
 
 
 def names_classifier(config: PreTrainedConfig) -> bool:
-    return any(
-        name.endswith("ForSequenceClassification") for name in getattr(config, "architectures", None) or ()
-    )
+    architectures = getattr(config, "architectures", None) or ()
+    return any(name.endswith("ForSequenceClassification") for name in architectures)
 
 
 def check_supported(config: PreTrainedConfig) -> None:
@@ -209,12 +214,12 @@ def check_supported(config: PreTrainedConfig) -> None:
         )
 
 
-def _writer(config: PreTrainedConfig) -> type[PreTrainedModel]:
-    """The class that loads a model to write text. Most that also read images have no class for their text alone."""
+def _generator_class(config: PreTrainedConfig) -> Any:
+    """The auto class for text generation. Most image-text models have none for text alone."""
     kind = type(config)
-    needs_whole = kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-    loader: type[PreTrainedModel] = AutoModelForImageTextToText if needs_whole else AutoModelForCausalLM
-    return loader
+    if kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return AutoModelForImageTextToText
+    return AutoModelForCausalLM
 
 
 def _widest_dtype(parameters: int, device: torch.device) -> str:
@@ -225,8 +230,9 @@ def _widest_dtype(parameters: int, device: torch.device) -> str:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Keep transformers' advice, which is about `generate` and training, from burying our notices."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    """Silence transformers' advice on `generate` and training, which would bury our notices."""
+    verbosity = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     hide_bars = bars and not sys.stderr.isatty()
     if hide_bars:
@@ -246,7 +252,7 @@ def _explained(name: str, runtime: Runtime) -> Iterator[None]:
             yield
         except KdpsError:
             raise
-        except Exception as error:  # The Hub client, safetensors and each quantiser have errors of their own.
+        except Exception as error:  # The Hub client, safetensors and quantisers have their own.
             raise LoadError(f"Can't load {name}: {_diagnosis(name, runtime, error, offline)}") from error
 
 

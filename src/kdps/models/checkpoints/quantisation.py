@@ -48,6 +48,6 @@ def check_scales_used(name: str, model: PreTrainedModel, unused: Iterable[str]) 
 
 
 def is_dequantised(model: PreTrainedModel) -> bool:
-    """Whether a checkpoint that is quantised was loaded as plain weights, as FP8 is without a GPU for it."""
+    """Whether a quantised checkpoint was loaded as plain weights, as FP8 is with no GPU for it."""
     loaded = quantisation_of(model.config)
     return loaded is None or bool(getattr(loaded, "dequantize", False))

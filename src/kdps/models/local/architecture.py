@@ -1,4 +1,4 @@
-"""What a model's configuration says about its layers: the limits that no short sample can show."""
+"""Reads from a model's configuration the limits on tree attention that a short sample misses."""
 
 from typing import Any
 
@@ -28,13 +28,14 @@ def context_length(config: PreTrainedConfig) -> int:
 def has_state(config: PreTrainedConfig) -> bool:
     """Whether the model has recurrent or convolution layers.
 
-    In a flat pass their state would leak between branches, in half precision perhaps by too little to be seen.
+    In a flat pass their state would leak between branches, in half precision perhaps by too little
+    to be seen.
     """
     return not _STATEFUL.isdisjoint(_layer_kinds(config))
 
 
 def obstacle(model: PreTrainedModel, config: PreTrainedConfig) -> str | None:
-    """Why the model can take no tree at all, if its layers show it."""
+    """Why the model's layers rule out tree attention, if they do."""
     if needs_own_forward(model):
         return "its adapter starts at certain tokens"
     others = _layer_kinds(config) - _STATELESS - _STATEFUL
@@ -46,8 +47,9 @@ def obstacle(model: PreTrainedModel, config: PreTrainedConfig) -> str | None:
 
 
 def reach(config: PreTrainedConfig, *, knows_window: bool) -> tuple[int, str]:
-    """How long a sequence a tree is right for, and why no longer."""
-    limits, kinds = [(UNLIMITED, "")], _layer_kinds(config)
+    """The longest sequence for which tree attention is correct, and the reason for that limit."""
+    limits = [(UNLIMITED, "")]
+    kinds = _layer_kinds(config)
     for rope in _ropes(config):
         if rope.get("rope_type") in ("dynamic", "longrope"):
             original = rope.get("original_max_position_embeddings") or config.max_position_embeddings

@@ -30,10 +30,12 @@ from kdps.theory.certificate import tolerance
 
 
 class CausalModel:
-    """A causal language model in this process, with what was found out about it."""
+    """A causal language model in this process, with the results of its checks at load."""
 
     def __init__(self, loaded: LoadedModel) -> None:
-        self.name, self.loaded, self.vocabulary = loaded.name, loaded, Vocabulary(loaded.tokenizer)
+        self.name = loaded.name
+        self.loaded = loaded
+        self.vocabulary = Vocabulary(loaded.tokenizer)
         self._build: object = None
         self._read()
 
@@ -57,16 +59,19 @@ class CausalModel:
             self.network.pack()
 
     def sizes(self, runtime: Runtime) -> Sizes:
-        found, network = self.findings, self.network
-        return choose_sizes(network, runtime, found.slot_bytes, found.state_bytes, network.packed_bytes)
+        found = self.findings
+        packed_bytes = self.network.packed_bytes
+        return choose_sizes(self.network, runtime, found.slot_bytes, found.state_bytes, packed_bytes)
 
     def _read(self) -> None:
-        """Take the weights as they are now, and check the model if its build is new."""
+        """Wrap the current weights, and check the model again if its `build` has changed."""
         model = self.loaded.model
-        self.network, self.identity = Network(model), Identity(model, self.vocabulary)
+        self.network = Network(model)
+        self.identity = Identity(model, self.vocabulary)
         build = self.loaded.build
         if build != self._build:
-            self.findings, self._build = examine(self.network, self.sample), build
+            self.findings = examine(self.network, self.sample)
+            self._build = build
 
 
 class CausalEngine(LanguageEngine):
@@ -75,8 +80,10 @@ class CausalEngine(LanguageEngine):
     server: str | None = None
 
     def __init__(self, checked: CausalModel, settings: Settings, today: datetime, notify: Notify) -> None:
-        model, network = checked.loaded.model, checked.network
-        self.name, self.device = checked.name, str(model.device)
+        model = checked.loaded.model
+        network = checked.network
+        self.name = checked.name
+        self.device = str(model.device)
         super().__init__(
             checked.vocabulary,
             settings,
@@ -87,8 +94,10 @@ class CausalEngine(LanguageEngine):
             notify=notify,
             gguf=checked.loaded.gguf_sampling,
         )
-        self._penalties, self.sampler = self.sampler.penalties, replace(self.sampler, penalties=NO_PENALTIES)
-        self._findings, self._identity = checked.findings, checked.identity
+        self._penalties = self.sampler.penalties
+        self.sampler = replace(self.sampler, penalties=NO_PENALTIES)
+        self._findings = checked.findings
+        self._identity = checked.identity
         self.tolerance = tolerance(self._findings.token_error, self.settings.compared_tokens)
         self.isolated = self._findings.isolated
         sizes = checked.sizes(settings)
@@ -103,15 +112,17 @@ class CausalEngine(LanguageEngine):
             pack=network.pack if sizes.packs else None,
             penalties=self._penalties,
         )
-        self._checked, self._kept, self._told_of_fallback = checked, settings.kept, False
-        self.weight_bytes, self.dequantised = checked.loaded.weight_bytes, checked.loaded.dequantised
+        self._checked = checked
+        self._kept = settings.kept
+        self._told_of_fallback = False
+        self.weight_bytes = checked.loaded.weight_bytes
+        self.dequantised = checked.loaded.dequantised
 
     @cached_property
     def scorer(self) -> Scorer:
         found = self._findings
-        reach = (
-            0 if found.forking or found.isolated else found.reach
-        )  # Within it, a model has plain attention.
+        # Up to this length, the model has plain attention.
+        reach = 0 if found.forking or found.isolated else found.reach
         with quiet():
             tables = LocalTables(
                 self._checked.network,
@@ -127,7 +138,8 @@ class CausalEngine(LanguageEngine):
         longest = len(tokens) + length - 1
         if longest > self.model.reach and not self._told_of_fallback:
             self._told_of_fallback = True
-            reach, reason = self.model.reach, self._findings.reason
+            reach = self.model.reach
+            reason = self._findings.reason
             if reach < self._findings.reach:
                 reason = "the pool holds no more; raise --memory"
             where = f" past {reach:,} tokens" if reach else ""

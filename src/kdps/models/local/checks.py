@@ -1,4 +1,4 @@
-"""What is found out about a model at load: which tree is right for it and how far, and how exact its arithmetic is."""
+"""The checks at load: which tree attention is correct, up to what length, and how exactly."""
 
 from dataclasses import dataclass, replace
 from itertools import product
@@ -22,14 +22,14 @@ SHORTEST_SAMPLE = 6
 SMALL_TRUNKS = Worth(rows=4, slots=4, pairs=32)  # So that a short sample tries those too.
 LIKELY = 5  # Errors are measured on each position's likeliest tokens: responses are made of those.
 
-# The most that rounding may move a log-probability. Fixed, so that a fault can't raise its own limit.
+# The most that rounding may move a log-probability. Fixed, so a fault can't raise its own limit.
 CEILINGS = {torch.float64: 2e-3, torch.float32: 2e-3, torch.float16: 0.15, torch.bfloat16: 0.75}
 
 
 @dataclass(frozen=True)
 class Findings:
-    reach: int  # The tree is right for sequences up to this long.
-    reason: str  # Why no further.
+    reach: int  # Tree attention is correct for sequences up to this long.
+    reason: str  # Why not for longer ones.
     token_error: float  # The most that rounding moved one token's log-probability.
     slot_bytes: int = 0
     forking: Forking | None = None  # How the tree is run, if not as one flat sequence.
@@ -53,7 +53,7 @@ def rounding_error(network: PlainNetwork, sample: Tokens) -> float:
 
 
 def depends_on_batch(network: PlainNetwork, sample: Tokens) -> bool:
-    """Whether a sequence's scores move with its neighbours, as where a quantised layer scales a whole batch.
+    """Whether scores depend on the rest of the batch, as when a quantised layer scales it whole.
 
     The two batches have one shape, so the same kernels round the same way in both.
     """
@@ -69,7 +69,7 @@ def depends_on_batch(network: PlainNetwork, sample: Tokens) -> bool:
 
 
 def examine(network: Network, sample: Tokens) -> Findings:
-    """Find the fastest way that is right on `sample`, which is ordinary text."""
+    """Find the fastest way to run the model that is correct on `sample`, an ordinary text."""
     noise = rounding_error(network, sample)
     if depends_on_batch(network, sample):
         return Findings(0, BATCH_DEPENDENT, noise, isolated=True)
@@ -85,14 +85,18 @@ def examine(network: Network, sample: Tokens) -> Findings:
 
 
 class _Trial:
-    """Sets trees against plain passes, on two prompts that start alike and have interleaved branches."""
+    """Compares trees with plain passes, on prompts with a shared start and interleaved branches."""
 
     def __init__(self, network: Network, sample: Tokens, noise: float) -> None:
-        self._network, self._noise, self._slots = network, noise, 4 * len(sample)
-        third, other = len(sample) // 3, sample[:1] + sample[:0:-1]
+        self._network = network
+        self._noise = noise
+        self._slots = 4 * len(sample)
+        third = len(sample) // 3
+        other = sample[:1] + sample[:0:-1]
         sibling = sample[: 2 * third] + other[1 : 1 + third]
-        # Each text with the length of its prompt, and then the lengths of response that each batch asks for.
+        # Each text, with the length of its prompt.
         self._texts = [(sample, third), (other, third - 1), (sibling, third)]
+        # The lengths of response that each batch asks for.
         self._batches = range(third + 2), [third + 2], range(third + 3, 2 * third + 1)
         self._expected = [_plain(network, text) for text, _ in self._texts]
 
@@ -100,7 +104,7 @@ class _Trial:
         return self._findings(Tree(self._network, self._slots, SMALL_TRUNKS), None)
 
     def forked(self, *, own_attention: bool) -> Findings:
-        """Single steps are how every model generates. Some forget their state when they get more at once."""
+        """Try single tokens, as every model generates, then several, which some get wrong."""
         stepping = self._forked(Forking(own_attention, stepwise=True))
         if not stepping.reach:
             return stepping
@@ -124,12 +128,14 @@ class _Trial:
             if isinstance(failure, RuntimeError) and is_out_of_memory(failure):
                 raise KdpsError("The model leaves no memory to run in. Use a smaller --dtype.") from failure
             return Findings(0, f"its code fails on a tree ({first_line(failure)[:80]})", self._noise)
-        own_attention, slot_bytes = bool(forking and forking.own_attention), tree.attention.cache.slot_bytes
+        own_attention = bool(forking and forking.own_attention)
+        slot_bytes = tree.attention.cache.slot_bytes
         if not (slot_bytes or (own_attention and has_state(self._network.config))):
             return Findings(0, "it keeps no keys and values that kdps can reach", self._noise)
         if not error <= ceiling_for(self._network.dtype):
             return Findings(0, f"a tree differs from a plain forward pass by {error:.2g} nats", self._noise)
-        longest, reason = reach(self._network.config, knows_window=own_attention or tree.attention.saw_window)
+        knows_window = own_attention or tree.attention.saw_window
+        longest, reason = reach(self._network.config, knows_window=knows_window)
         return Findings(longest, reason, max(self._noise, error), slot_bytes, forking)
 
     def _tree_error(self, tree: Tree) -> float:
@@ -148,7 +154,8 @@ class _Trial:
             with torch.inference_mode():
                 for done in tree.passes(asked, (), self._slots):
                     logprobs = done.logits.float().log_softmax(dim=-1).cpu()
-                    errors.append(_error(logprobs, torch.stack([wanted[place] for place in done.places])))
+                    expected = torch.stack([wanted[place] for place in done.places])
+                    errors.append(_error(logprobs, expected))
         return float(np.max(errors))
 
 
@@ -158,7 +165,7 @@ def _plain(network: PlainNetwork, tokens: Tokens) -> Tensor:
 
 
 def _nudged(network: PlainNetwork, tokens: Tokens) -> Tensor:
-    """A plain pass with each input embedding moved by about one rounding, so that all later ones differ."""
+    """A plain pass with the embeddings perturbed by one rounding, so all later roundings differ."""
 
     def nudge(_module: torch.nn.Module, _inputs: object, output: Tensor) -> Tensor:
         signs = torch.randint(-1, 2, output.shape, generator=torch.Generator().manual_seed(0))

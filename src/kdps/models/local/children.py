@@ -1,7 +1,7 @@
-"""From logits to the children that matter, in batched tensor operations and without sorting the vocabulary.
+"""Selects each node's next tokens from its logits, in batches and without sorting the vocabulary.
 
-Off the CPU every shape is known on the host beforehand, so the device is never asked a question until a pass's
-results are fetched in one copy.
+Off the CPU, the host knows every shape beforehand. So it synchronises with the device only once a
+pass, to fetch the results in one copy.
 """
 
 from collections import defaultdict
@@ -35,16 +35,16 @@ from kdps.models.local.sampling import draw, draw_chances
 from kdps.models.penalising import penalise
 from kdps.models.prefixes import ROOT, Tokens
 
-# Logits handled at a time: on a CPU few enough to stay in cache, on a GPU enough to hide the launches.
+# Logits at a time: few enough for a CPU's cache, or enough to hide a GPU's kernel launches.
 CPU_CHUNK = 2**21
 GPU_CHUNK = 2**24
 GPU_CHUNKS = 8  # The most in a pass of rows that ask alike.
 LEAST_COLUMNS = 64  # Of a folded row. Fewer can't fill a CPU's vectors.
-_COUNTS = 4 ** np.arange(1, 16)  # Counts of top children are rounded up to these, which leaves few shapes.
+_COUNTS = 4 ** np.arange(1, 16)  # The k of a top-k is rounded up to these, to have few shapes.
 
 
 class _Chosen(NamedTuple):
-    """Children on the device. `rows` says which row each one follows, and `rest` has an entry for each row."""
+    """Children on the device. `rows` has each child's row, and `rest` bounds each row's others."""
 
     rows: Ints
     tokens: Tensor
@@ -53,7 +53,7 @@ class _Chosen(NamedTuple):
 
 
 class _Fetch(NamedTuple):
-    """A pass's results on their way to the host: tokens, log-probabilities, rests and hidden states."""
+    """A pass's pending copy to the host: tokens, log-probabilities, rests and hidden states."""
 
     wait: Callable[[], NDArray[np.float32]]
     parents: Ints  # The place of each child's node.
@@ -62,12 +62,13 @@ class _Fetch(NamedTuple):
 
 
 class Answers:
-    """The answers to a batch of queries, gathered pass by pass. A node's place counts through all the queries."""
+    """Collects the answers to a batch of queries. A *place* is a node's index in the batch."""
 
     def __init__(self, queries: Sequence[Query], penalties: Penalties = NO_PENALTIES) -> None:
-        self._queries, self._penalties = queries, penalties
+        self._queries = queries
+        self._penalties = penalties
         sizes = np.array([len(query.nodes) for query in queries])
-        self.starts: Ints = np.append(0, sizes.cumsum())  # Each query's first place, and then the end.
+        self.starts: Ints = np.append(0, sizes.cumsum())  # Each query's first place, then the end.
         kinds = [(query.wanted, query.under) for query in queries]
         self._kinds = list(dict.fromkeys(kinds))
         self._kind = np.repeat([self._kinds.index(kind) for kind in kinds], sizes)
@@ -78,24 +79,27 @@ class Answers:
         is_top = np.array([isinstance(kind, Top) for kind, _ in self._kinds])[self._kind]
         numbered = np.where(is_top, 0, self._counts)
         self._first_number = numbered.cumsum() - numbered
-        self._rounded = np.where(is_top, _COUNTS.searchsorted(self._counts), 0)  # As a place in `_COUNTS`.
+        self._rounded = np.where(is_top, _COUNTS.searchsorted(self._counts), 0)  # Into `_COUNTS`.
         self._before = _tokens_before(queries) if penalties else []
         self._fetches: list[_Fetch] = []
 
     def add(self, places: Ints, logits: Tensor, hidden: Tensor) -> None:
-        """Choose the children of the nodes at these places, from a row of logits each, which this overwrites."""
-        device, chosen, answered = logits.device, [], []
+        """Choose the children of the nodes at these places. Overwrites their rows of logits."""
+        device = logits.device
+        chosen = []
+        answered = []
         for rows, (wanted, under), count in self._chunks(places, logits):
-            is_slice = rows[-1] - rows[0] < len(rows)
-            logprobs = (
-                logits[rows[0] : rows[-1] + 1] if is_slice else logits.index_select(0, upload(rows, device))
-            )
+            if rows[-1] - rows[0] < len(rows):  # They are consecutive.
+                logprobs = logits[rows[0] : rows[-1] + 1]
+            else:
+                logprobs = logits.index_select(0, upload(rows, device))
             logprobs = logprobs.float().contiguous()
             if self._penalties and wanted != Given(raw=True):
                 penalise(logprobs, self._penalties, [self._before[place] for place in places[rows]])
             torch.log_softmax(logprobs, dim=1, out=logprobs)
             broken = logprobs[:, 0].isnan()
-            logprobs = draw_chances(logprobs, under).log_() if under else logprobs
+            if under:
+                logprobs = draw_chances(logprobs, under).log_()
             chosen.append(self._choose(logprobs, places[rows], wanted, count))
             chosen[-1].rest.masked_fill_(broken, torch.nan)
             answered.append(places[rows])
@@ -112,8 +116,10 @@ class Answers:
         )
 
     def collect(self) -> list[Children]:
-        """Wait for the device, and give each query's children. Each prompt whose root was asked gets its embedding."""
-        rest, tokens, logprobs = np.empty(self.starts[-1], dtype=np.float32), [], []
+        """Wait for each query's children, and set the embedding of prompts whose root was asked."""
+        rest = np.empty(self.starts[-1], dtype=np.float32)
+        tokens = []
+        logprobs = []
         for wait, parents, places, embedded in self._fetches:
             ends = np.cumsum([len(parents), len(parents), len(places)])
             floats, values, rest[places], hidden = np.split(wait(), ends)
@@ -124,20 +130,20 @@ class Answers:
 
         parents = np.concatenate([fetch.parents for fetch in self._fetches])
         order = parents.argsort(kind="stable")
-        parents, ids = parents[order], np.concatenate(tokens)[order].astype(np.int64)
+        parents = parents[order]
+        ids = np.concatenate(tokens)[order].astype(np.int64)
         values = np.concatenate(logprobs)[order]
-        bounds = zip(
-            pairwise(self.starts.tolist()), pairwise(parents.searchsorted(self.starts).tolist()), strict=True
-        )
+        node_ranges = pairwise(self.starts.tolist())
+        child_ranges = pairwise(parents.searchsorted(self.starts).tolist())
         return [
             Children(parents[a:b] - start, ids[a:b], values[a:b], rest[start:end])
-            for (start, end), (a, b) in bounds
+            for (start, end), (a, b) in zip(node_ranges, child_ranges, strict=True)
         ]
 
     def _chunks(
         self, places: Ints, logits: Tensor
     ) -> Iterator[tuple[Ints, tuple[Wanted, Sampler | None], int]]:
-        """Rows that ask alike and are handled together, with what they want and how many top children."""
+        """Group the rows that ask for the same. Yields rows, their request and the k of top-k."""
         elements = CPU_CHUNK if logits.is_cpu else max(GPU_CHUNK, logits.numel() // GPU_CHUNKS)
         size = max(1, elements // logits.shape[1])
         groups = self._kind[places] * len(_COUNTS) + self._rounded[places]
@@ -148,7 +154,8 @@ class Answers:
                 yield rows[start : start + size], self._kinds[kind], _COUNTS.item(rounded)
 
     def _choose(self, logprobs: Tensor, places: Ints, wanted: Wanted, count: int) -> _Chosen:
-        floors, counts = self._floors[places], self._counts[places]
+        floors = self._floors[places]
+        counts = self._counts[places]
         if isinstance(wanted, Top):
             return _top(logprobs, wanted, count, floors)
         numbers = self._numbers[spans(self._first_number[places], counts)]
@@ -169,9 +176,10 @@ def _tokens_before(queries: Sequence[Query]) -> list[tuple[Tokens, Ints]]:
 
 
 def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints, floors: Floats) -> _Chosen:
-    """One child for each of the numbers, in the row beside it."""
-    device, flat = logprobs.device, logprobs.view(-1)
-    given = as_given(numbers) if isinstance(wanted, Draws) else numbers  # Negative where a token is drawn.
+    """One child for each number (a uniform to sample with, or a given token), in its row."""
+    device = logprobs.device
+    flat = logprobs.view(-1)
+    given = as_given(numbers) if isinstance(wanted, Draws) else numbers  # Negative if sampled.
     if given.max() >= logprobs.shape[1]:
         raise KdpsError(f"The model has no token {given.max()}. Check that the tokenizer is its own.")
     if isinstance(wanted, Given):
@@ -179,8 +187,10 @@ def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints
     elif given.max() < 0:
         tokens = draw(logprobs, wanted.sampler, rows, numbers, floors)
     else:
-        tokens, drawn = upload(given, device), np.flatnonzero(given < 0)
-        tokens[upload(drawn, device)] = draw(logprobs, wanted.sampler, rows[drawn], numbers[drawn], floors)
+        tokens = upload(given, device)
+        drawn = np.flatnonzero(given < 0)
+        sampled = draw(logprobs, wanted.sampler, rows[drawn], numbers[drawn], floors)
+        tokens[upload(drawn, device)] = sampled
     entries = upload(rows * logprobs.shape[1], device) + tokens
     values = flat.index_select(0, entries)
     flat.index_fill_(0, entries, -torch.inf)
@@ -190,10 +200,11 @@ def _numbered(logprobs: Tensor, wanted: Draws | Given, rows: Ints, numbers: Ints
 def _top(logprobs: Tensor, wanted: Top, count: int, floors: Floats) -> _Chosen:
     """The tokens that are always wanted, and the top `count` of the others."""
     height, vocabulary = logprobs.shape
-    always = upload(np.array([t for t in wanted.also if t < vocabulary], dtype=np.int64), logprobs.device)
+    known = [token for token in wanted.also if token < vocabulary]
+    always = upload(np.array(known, dtype=np.int64), logprobs.device)
     values = logprobs.index_select(1, always).flatten()
     logprobs.index_fill_(1, always, -torch.inf)
-    top = _above(logprobs, count, floors) if logprobs.device.type == "cpu" else _exactly(logprobs, count)
+    top = _top_by_threshold(logprobs, count, floors) if logprobs.is_cpu else _top_k(logprobs, count)
     return _Chosen(
         np.concatenate([top.rows, np.arange(height).repeat(len(always))]),
         torch.cat([top.tokens, always.repeat(height)]),
@@ -202,16 +213,14 @@ def _top(logprobs: Tensor, wanted: Top, count: int, floors: Floats) -> _Chosen:
     )
 
 
-def _exactly(logprobs: Tensor, count: int) -> _Chosen:
-    """Each row's top `count` tokens. They lie in the `count` columns of the folded row with the highest maxima."""
+def _top_k(logprobs: Tensor, count: int) -> _Chosen:
+    """Each row's top `count` tokens, found in the `count` folded columns with the top maxima."""
     height, vocabulary = logprobs.shape
     if vocabulary < 16 * count:
         values, tokens = logprobs.topk(min(count, vocabulary), dim=1, sorted=False)
     else:
-        columns, every = (
-            2 ** ((vocabulary * count).bit_length() // 2),
-            torch.arange(vocabulary, device=logprobs.device),
-        )
+        columns = 2 ** ((vocabulary * count).bit_length() // 2)
+        every = torch.arange(vocabulary, device=logprobs.device)
         best = folded(logprobs, columns).amax(dim=1).topk(count, dim=1, sorted=False).indices
         whole = vocabulary // columns * columns
         tokens = (every[:whole:columns, None] + best[:, None]).flatten(1)
@@ -222,12 +231,14 @@ def _exactly(logprobs: Tensor, count: int) -> _Chosen:
     return _Chosen(np.arange(height).repeat(values.shape[1]), tokens.flatten(), values.flatten(), rest)
 
 
-def _above(logprobs: Tensor, count: int, floors: Floats) -> _Chosen:
-    """Each row's tokens from its floor up, or the top `count` and a few more. Several times faster than `topk`.
+def _top_by_threshold(logprobs: Tensor, count: int, floors: Floats) -> _Chosen:
+    """Each row's tokens from its floor up, or else its top `count` and a few more.
 
-    The row is folded into columns. At least `count` tokens reach the `count`-th highest of the columns' maxima.
+    This is several times faster than `topk`. The row is folded into columns. At least `count`
+    tokens reach the `count`-th highest of the columns' maxima.
     """
-    table, vocabulary = logprobs.numpy(), logprobs.shape[1]
+    table = logprobs.numpy()
+    vocabulary = logprobs.shape[1]
     cuts = np.nextafter(floors.astype(np.float32), np.float32(-np.inf))
     if count < vocabulary:
         fold = max(1, min(vocabulary // (8 * count), vocabulary // LEAST_COLUMNS))
@@ -239,4 +250,5 @@ def _above(logprobs: Tensor, count: int, floors: Floats) -> _Chosen:
         cuts[crowded] = maxima[:, -count]
     entries = np.flatnonzero(table >= np.maximum(cuts, np.finfo(np.float32).min)[:, None])
     rows = entries // vocabulary
-    return _Chosen(rows, *map(torch.from_numpy, (entries - rows * vocabulary, table.take(entries), cuts)))
+    tokens = entries - rows * vocabulary
+    return _Chosen(rows, *map(torch.from_numpy, (tokens, table.take(entries), cuts)))

@@ -41,7 +41,8 @@ SAMPLES = ("It was fine.", "The ferry closed a year later.", "Nobody knows why, 
 
 class ClassifierNetwork:
     def __init__(self, model: PreTrainedModel) -> None:
-        self.model, self.config = model, model.config
+        self.model = model
+        self.config = model.config
         self.device: torch.device = model.device
         self.dtype: torch.dtype = model.dtype
         kind = model.config.model_type
@@ -49,8 +50,9 @@ class ClassifierNetwork:
         self._summary = -1 if decoder else 0  # The position that stands for the whole text.
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
-        """Logits and hidden states [sequences, 1, size]. Without a padding token, a model takes one at a time."""
-        parts = tokens.split(1 if getattr(self.config, "pad_token_id", None) is None else len(tokens))
+        """Logits and hidden states [sequences, 1, size]. With no padding token, each runs alone."""
+        has_padding = getattr(self.config, "pad_token_id", None) is not None
+        parts = tokens.split(len(tokens) if has_padding else 1)
         with torch.inference_mode(), chosen_kernels(self.device), ExitStack() as undo:
             evaluating(self.model.modules(), undo)
             outputs = [
@@ -62,7 +64,7 @@ class ClassifierNetwork:
 
 
 class Classifier:
-    """A sequence classifier in this process, with what was found out about it."""
+    """A sequence classifier in this process, with the results of its checks at load."""
 
     def __init__(self, loaded: LoadedModel) -> None:
         config = loaded.model.config
@@ -70,7 +72,9 @@ class Classifier:
             raise KdpsError(
                 "This model doesn't choose one label among several. Give a single-label classifier."
             )
-        self.name, self.loaded, self._vocabulary = loaded.name, loaded, Vocabulary(loaded.tokenizer)
+        self.name = loaded.name
+        self.loaded = loaded
+        self._vocabulary = Vocabulary(loaded.tokenizer)
         self._build: object = None
         self._read()
 
@@ -84,14 +88,17 @@ class Classifier:
         """Do nothing: whole prompts make full batches, which gain little from packed weights."""
 
     def _read(self) -> None:
-        """Take the weights as they are now, and check the model if its build is new."""
-        model, tokenizer = self.loaded.model, self.loaded.tokenizer
-        self.network, self.identity = ClassifierNetwork(model), Identity(model, self._vocabulary)
+        """Wrap the current weights, and check the model again if its `build` has changed."""
+        model = self.loaded.model
+        tokenizer = self.loaded.tokenizer
+        self.network = ClassifierNetwork(model)
+        self.identity = Identity(model, self._vocabulary)
         build = self.loaded.build
         if build != self._build:
             samples = [tuple(tokenizer.encode(text, verbose=False)) for text in SAMPLES]
             self.token_error = max(rounding_error(self.network, sample) for sample in samples)
-            self.isolated, self._build = depends_on_batch(self.network, samples[-1]), build
+            self.isolated = depends_on_batch(self.network, samples[-1])
+            self._build = build
 
 
 class ClassifierEngine:
@@ -102,13 +109,16 @@ class ClassifierEngine:
     stop_tokens: frozenset[int] = frozenset()
 
     def __init__(self, checked: Classifier, settings: Settings) -> None:
-        model, tokenizer = checked.loaded.model, checked.loaded.tokenizer
-        self.name, self.device = checked.name, str(model.device)
+        model = checked.loaded.model
+        tokenizer = checked.loaded.tokenizer
+        self.name = checked.name
+        self.device = str(model.device)
         for_text = (each for each in settings.given() if each.use.needs == "text")
         unusable = [each.flag for each in for_text if getattr(settings, each.name)]
         if unusable:
             raise KdpsError(f"A classifier answers with a label, so leave out {', '.join(unusable)}.")
-        self._tokenizer, self._identity = tokenizer, checked.identity
+        self._tokenizer = tokenizer
+        self._identity = checked.identity
         self.context = min(context_length(model.config), tokenizer.model_max_length)
         self._labels = [str(model.config.id2label[at]) for at in range(model.config.num_labels)]
         self.labels: list[str] | None = self._labels
@@ -116,7 +126,8 @@ class ClassifierEngine:
         settings, self.sampler, _ = deployment(settings, {}, {})
         self.settings = settings.changed(chat=False, max_new_tokens=1, whole_replies=False)
         self.dequantised = checked.loaded.dequantised
-        self.tolerance, self.isolated = tolerance(checked.token_error, 4), checked.isolated
+        self.tolerance = tolerance(checked.token_error, 4)
+        self.isolated = checked.isolated
         batch_size = choose_sizes(checked.network, settings).batch_size
         self.model = LocalModel(
             checked.network, reach=0, slots=0, batch_size=batch_size, isolated=self.isolated

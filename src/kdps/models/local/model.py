@@ -30,15 +30,15 @@ from kdps.models.tree.forking import Forking, ForkingTree
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import KEPT_SHARE, Asked, Pass, Tree, plain_passes
 
-PACK_AT = 5  # The batch. Packing takes about as long as ten passes of a few rows.
-OWN_SHARE = 2 / 3  # Of the live tokens, which one prompt may fill. Its waiting draws need the rest.
+PACK_AT = 5  # Weights are packed at this batch. That takes as long as ten passes of a few rows.
+OWN_SHARE = 2 / 3  # One prompt's share of the live tokens. Its waiting draws need the rest.
 
 
 class LocalModel:
     """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly.
 
-    With `forking`, the tree keeps that many `states`. It calls `pack` once a run has shown that it is long
-    enough to repay that. Its scores include the `penalties`.
+    With `forking`, the tree keeps that many `states`. It calls `pack` once a run has shown that it
+    is long enough to repay that. Its scores include the `penalties`.
     """
 
     def __init__(
@@ -55,11 +55,15 @@ class LocalModel:
         penalties: Penalties = NO_PENALTIES,
     ) -> None:
         self._penalties = penalties
-        self._isolated, self._pack, self._batches = isolated, pack, 0
+        self._isolated = isolated
+        self._pack = pack
+        self._batches = 0
         self.batch_size = batch_size
         self.lookahead = 1 if network.device.type == "cuda" else 0
         self.reach = min(reach, slots)
-        whole, slots = cast(Network, network), slots if reach else 0  # No tree is run without a reach.
+        whole = cast(Network, network)  # A classifier's has no reach, so it runs no tree.
+        if not reach:
+            slots = 0
         self.tree = ForkingTree(whole, slots, forking, states) if forking else Tree(whole, slots)
         self.live_tokens = KEPT_SHARE * slots or math.inf
         self._open: WeakSet[OpenPrompt] = WeakSet()
@@ -72,10 +76,11 @@ class LocalModel:
         return fits or not self.reach
 
     def can_fade(self, tokens: Tokens, length: int) -> bool:
-        """Whether an all but absent token changes nothing, in prompts and responses of this total length."""
+        """Whether a token of presence near 0 changes nothing, in sequences of this length."""
         if length > self.reach or not self.tree.is_flat:
             return False
-        blends, ceiling = self.tree.blends, ceiling_for(self._network.dtype)
+        blends = self.tree.blends
+        ceiling = ceiling_for(self._network.dtype)
         try:
             plain = self._after(tokens)
             with_faint_token = (tokens[0], blends.token(tokens[:1], [1.0], 1e-30), *tokens[1:])
@@ -103,7 +108,7 @@ class LocalModel:
 
         def collect() -> list[Children]:
             answers = started.collect()
-            # A NaN spreads through masked attention to other prompts. Plain passes tell whose it really is.
+            # NaN leaks through masked attention to other prompts. Plain passes find its source.
             suspects = [at for at, children in enumerate(answers) if math.isnan(children.rest.max())]
             if suspects and self.reach:
                 self.tree.pool.clear()
@@ -137,21 +142,24 @@ class LocalModel:
     def _passes(
         self, queries: Sequence[Query], starts: Ints, upcoming: Iterable[Nodes], reach: int
     ) -> Iterator[Pass]:
-        near, far = [], []
+        in_tree = []
+        too_long = []
         for query, (start, end) in zip(queries, pairwise(starts.tolist()), strict=True):
             asked = Asked(query.prompt, query.nodes, np.arange(start, end))
             fits = query.prompt.prefixes.length[query.nodes] <= reach - len(query.prompt.tokens)
             if fits.all():
-                near.append(asked)
-            else:
-                near += [asked.part(fits)] if fits.any() else []
-                far.append(asked.part(~fits))
-        yield from self.tree.passes(near, upcoming, self.batch_size)
-        yield from plain_passes(self._network, far, 1 if self._isolated else self.batch_size)
+                in_tree.append(asked)
+                continue
+            if fits.any():
+                in_tree.append(asked.part(fits))
+            too_long.append(asked.part(~fits))
+        yield from self.tree.passes(in_tree, upcoming, self.batch_size)
+        yield from plain_passes(self._network, too_long, 1 if self._isolated else self.batch_size)
 
     def _after(self, prompt: Tokens, given: Ints | None = None) -> Children:
         """The given next tokens of a prompt, or else its likeliest ones."""
-        root, no_floor = np.array([ROOT]), np.array([-np.inf])
+        root = np.array([ROOT])
+        no_floor = np.array([-np.inf])
         if given is None:
             query = Query(OpenPrompt(prompt), root, Top(), np.array([LIKELY]), no_floor)
         else:

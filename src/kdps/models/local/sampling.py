@@ -1,4 +1,4 @@
-"""Draws tokens by inverting the sampler's distribution in token-id order."""
+"""Inverse transform sampling of tokens, with the cumulative distribution in token-id order."""
 
 import math
 from dataclasses import replace
@@ -14,56 +14,62 @@ from kdps.models.devices import upload
 from kdps.models.interface import Sampler
 from kdps.models.local.folding import folded
 
-UNIT = 2**30  # Probabilities are counted in whole parts of this, which add up exactly in any order.
-BLOCK = 64  # Tokens.
-COLUMNS = 2048  # That a long row is folded into.
+UNIT = 2**30  # Probabilities are fixed-point integers, which add up exactly in any order.
+BLOCK = 64  # Tokens in a block.
+COLUMNS = 2048  # A long row is folded into this many.
 DIGIT_BITS = 10  # Three digits spell any float32 between 0 and 1.
 DIGITS = 2**DIGIT_BITS
 
 
 def draw(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints, floors: Floats) -> Tensor:
-    """A token for each of the integer `uniforms` in [0, 2³²), from the row of `logprobs` beside it.
+    """Sample a token for each of the integer `uniforms` in [0, 2³²), from its row of `logprobs`.
 
-    A CPU draws nothing for a row that is all under its floor, as about half are, and gives token 0.
+    A CPU skips the rows that are all under their floor, as about half are, and gives token 0.
     """
     if not logprobs.is_cpu or (matters := ~(logprobs.amax(dim=1).numpy() < floors)).all():
         return _invert(logprobs, sampler, rows, uniforms)
-    tokens, draws = np.zeros_like(rows), matters[rows]
+    tokens = np.zeros_like(rows)
+    draws = matters[rows]
     if matters.any():
         fewer = logprobs.index_select(0, torch.from_numpy(np.flatnonzero(matters)))
-        tokens[draws] = _invert(fewer, sampler, matters.cumsum()[rows[draws]] - 1, uniforms[draws]).numpy()
+        renumbered = matters.cumsum()[rows[draws]] - 1
+        tokens[draws] = _invert(fewer, sampler, renumbered, uniforms[draws]).numpy()
     return torch.from_numpy(tokens)
 
 
 def _invert(logprobs: Tensor, sampler: Sampler, rows: Ints, uniforms: Ints) -> Tensor:
-    row, uniform = upload(rows, logprobs.device), upload(uniforms, logprobs.device)
+    row = upload(rows, logprobs.device)
+    uniform = upload(uniforms, logprobs.device)
     if sampler.top_p == 1 or sampler.min_p or sampler.temperature_last:
         return _invert_by_blocks(draw_chances(logprobs, sampler), row, uniform)
     places, starts, probs = _nucleus(_tempered(logprobs, sampler), sampler.top_p)
-    drawn, _, _ = _landing(probs, starts, row, uniform)
+    drawn, _, _ = _search_cdf(probs, starts, row, uniform)
     return places[drawn] % logprobs.shape[1]
 
 
 def _invert_by_blocks(chances: Tensor, row: Tensor, uniform: Tensor) -> Tensor:
-    """First the block of neighbouring tokens and then the token, which spares a running sum over all."""
+    """Sample a block of tokens and then a token in it, to avoid a full cumulative sum."""
     count, vocabulary = chances.shape
-    blocks = (pad(chances, (0, -vocabulary % BLOCK)) if vocabulary % BLOCK else chances).view(-1, BLOCK)
-    sums, per_row = blocks.sum(dim=1).nan_to_num_(), len(blocks) // count
-    block, into, units = _landing(sums, torch.arange(count + 1, device=row.device) * per_row, row, uniform)
+    if vocabulary % BLOCK:
+        chances = pad(chances, (0, -vocabulary % BLOCK))
+    blocks = chances.view(-1, BLOCK)
+    sums = blocks.sum(dim=1).nan_to_num_()
+    per_row = len(blocks) // count
+    starts = torch.arange(count + 1, device=row.device) * per_row
+    block, into, units = _search_cdf(sums, starts, row, uniform)
     within = (blocks[block] / sums[block, None] * UNIT).nan_to_num_().round_().long().cumsum(dim=1)
     targets = (2 * into + 1) * within[:, -1] // (2 * units).clamp_(min=1)
     tokens = block % per_row * BLOCK + (within <= targets[:, None]).sum(dim=1)
     return tokens.clamp_(max=vocabulary - 1)  # For rows of NaN.
 
 
-def _landing(probs: Tensor, starts: Tensor, row: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The entry of its row that each uniform lands on, how many units into it, and how many that entry has."""
+def _search_cdf(probs: Tensor, starts: Tensor, row: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The entry that each uniform selects, the offset into it, and its width, both in `UNIT`s."""
     totals = pad((probs * UNIT).round_().long().cumsum(dim=0), (1, 0))
     before = totals[starts]
     targets = before[row] + (uniform * before.diff()[row] >> 32)
-    drawn = (torch.searchsorted(totals, targets, right=True) - 1).clamp_(
-        max=len(probs) - 1
-    )  # For rows of NaN.
+    drawn = torch.searchsorted(totals, targets, right=True) - 1
+    drawn.clamp_(max=len(probs) - 1)  # For rows of NaN.
     return drawn, targets - totals[drawn], totals[drawn + 1] - totals[drawn]
 
 
@@ -82,7 +88,9 @@ def draw_chances(logprobs: Tensor, sampler: Sampler) -> Tensor:
         table = logprobs.exp()
     if sampler.min_p:
         table *= table >= sampler.min_p * table.amax(dim=1, keepdim=True)
-    return table.div_(table.sum(dim=1, keepdim=True)) if sampler.top_p < 1 or sampler.min_p else table
+    if sampler.top_p < 1 or sampler.min_p:
+        table.div_(table.sum(dim=1, keepdim=True))
+    return table
 
 
 def _tempered(logprobs: Tensor, sampler: Sampler) -> Tensor:
@@ -96,8 +104,9 @@ def _tempered(logprobs: Tensor, sampler: Sampler) -> Tensor:
 
 
 def _nucleus(logprobs: Tensor, top_p: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Places in the flattened rows, where each row's places start, and their probabilities, or 0 outside it."""
-    (count, vocabulary), places = logprobs.shape, _candidates(logprobs, top_p)
+    """Apply top-p. Returns flat indices, each row's start in them, and probabilities (0 if cut)."""
+    count, vocabulary = logprobs.shape
+    places = _candidates(logprobs, top_p)
     starts = torch.searchsorted(places, torch.arange(count + 1, device=places.device) * vocabulary)
     probs = logprobs.flatten().index_select(0, places).exp_().nan_to_num_()
     if probs.is_cpu:
@@ -111,9 +120,10 @@ def _nucleus(logprobs: Tensor, top_p: float) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _candidates(logprobs: Tensor, top_p: float) -> Tensor:
-    """Places in the flattened rows of all the tokens that might be drawn.
+    """The flat indices of all the tokens that might be in the nucleus.
 
-    A CPU skips most tokens outside the nucleus. A GPU takes them along, because counting would stall its queue.
+    A CPU skips most tokens outside the nucleus. A GPU takes them along, because counting would
+    stall its queue.
     """
     if not logprobs.is_cpu:
         return torch.arange(logprobs.numel(), device=logprobs.device)
@@ -124,8 +134,8 @@ def _candidates(logprobs: Tensor, top_p: float) -> Tensor:
 def _under_the_nucleus(logprobs: Tensor, top_p: float) -> NDArray[np.float32]:
     """For each row, a log-probability that is cheap to find, and that the whole nucleus exceeds.
 
-    All tokens under (1 − top_p) / vocabulary hold too little to be in it. And once the likeliest tokens of a
-    folded row's columns hold `top_p`, no less likely one is in it.
+    All tokens under (1 − top_p) / vocabulary hold too little to be in it. And once the likeliest
+    tokens of a folded row's columns hold `top_p`, no less likely one is in it.
     """
     height, vocabulary = logprobs.shape
     cuts = np.full(height, math.log((1 - top_p) / vocabulary), dtype=np.float32)
@@ -139,7 +149,7 @@ def _under_the_nucleus(logprobs: Tensor, top_p: float) -> NDArray[np.float32]:
 
 
 def _edges_by_sorting(probs: Tensor, rows: Tensor, starts: Tensor, top_p: float) -> Tensor:
-    """For each row, the highest probability whose tokens, with all likelier ones, hold `top_p`."""
+    """Each row's top-p threshold: the highest probability that, with all above, holds `top_p`."""
     keys = ((rows << 32) - probs.view(torch.int32)).numpy()  # By row, then the likeliest first.
     keys.sort()
     ordered = torch.from_numpy((-keys).astype(np.int32)).view(torch.float32)
@@ -151,7 +161,7 @@ def _edges_by_sorting(probs: Tensor, rows: Tensor, starts: Tensor, top_p: float)
 def _edges_by_digits(probs: Tensor, rows: Tensor, count: int, top_p: float) -> Tensor:
     """The same as `_edges_by_sorting`, for a GPU, whose rows hold the whole vocabulary.
 
-    Floats order as their bits do, so the edge is found digit by digit, each from one histogram.
+    This is a radix select. Floats order as their bits do, so one histogram finds each digit.
     """
     bits = probs.view(torch.int32)
     edge = bits.new_zeros(count)

@@ -8,11 +8,11 @@ from kdps.models.tree.forking import LEAST_STATES
 from kdps.models.tree.network import PlainNetwork
 from kdps.options.groups import Runtime
 
-CPU_BATCH = 1024  # Larger ones are no faster, unless the model is so narrow that Python's time counts.
+CPU_BATCH = 1024  # More is no faster, unless the model is so narrow that Python's time counts.
 NARROW = 1024  # Logits and hidden values of a token, together.
 CPU_SLOTS = 43_000  # Enough for the tree of 2,500 draws of 32 tokens. Unused slots take no memory.
 GPU_SLOTS = 256  # For each row of a batch, so that long replies can fill it.
-IN_FLIGHT = 1.5  # For each state that is kept, a pass may hold a quarter of a copy and of its successor.
+IN_FLIGHT = 1.5  # For each kept state, a pass may hold a quarter of a copy and of its successor.
 
 
 class Sizes(NamedTuple):
@@ -27,25 +27,31 @@ def choose_sizes(
 ) -> Sizes:
     """Share out the memory for caches: `--memory`, or else half of what is free.
 
-    Packed weights get up to half. If the model has states, keys and values get up to half of the rest.
+    Packed weights get up to half. If the model has states, keys and values get up to half of the
+    rest.
     """
     free = free_bytes(network.device)
     if network.device.type == "cuda":
-        # A token in flight holds its logits, perhaps rescaled into a copy, and a layer's activations.
+        # A token in flight holds its logits, perhaps a rescaled copy, and a layer's activations.
         token_bytes = 8 * network.config.vocab_size + 128 * network.config.hidden_size
         batch_size = min(max(free // 4 // token_bytes, 16), 8192)
+        slots_per_row = GPU_SLOTS
     else:
         width = getattr(network.config, "vocab_size", NARROW) + getattr(network.config, "hidden_size", NARROW)
         batch_size = 4 * CPU_BATCH if width <= NARROW else CPU_BATCH
+        slots_per_row = 32
     room = free // 2 if runtime.memory is None else int(runtime.memory * 1e9)
     if room > free:
         raise KdpsError(f"Only {free / 1e9:.1f} GB are free on {network.device}. Lower --memory.")
     packs = packed_bytes <= room // 2
-    room -= packed_bytes if packs else 0
-    slots = states = max(CPU_SLOTS, (GPU_SLOTS if network.device.type == "cuda" else 32) * batch_size)
+    if packs:
+        room -= packed_bytes
+    slots = states = max(CPU_SLOTS, slots_per_row * batch_size)
     if slot_bytes:
         fitting = (room // 2 if state_bytes else room) // slot_bytes
         slots = min(slots, fitting) if runtime.memory is None else fitting
     if state_bytes:
         states = min(states, int((room - slots * slot_bytes) / IN_FLIGHT / state_bytes))
-    return Sizes(slots if states >= LEAST_STATES else 0, states, runtime.batch_size or batch_size, packs)
+    if states < LEAST_STATES:
+        slots = 0
+    return Sizes(slots, states, runtime.batch_size or batch_size, packs)

@@ -1,6 +1,6 @@
-"""A local model's tables along a response, from one plain pass over that sequence alone.
+"""A local model's next-token distributions along a response, from one pass over it alone.
 
-No other prompt and no packed weight takes part, so a model gives the same bits every time, in any dtype.
+No other prompt and no packed weight takes part, so the bits are the same every time, in any dtype.
 """
 
 import copy
@@ -23,9 +23,9 @@ SHORTEST_OPENING = 16  # Tokens. Fewer don't repay copying their cache.
 
 
 class LocalTables:
-    """The `TableSource` of a network. Its tables are whole if an `OutputLayer` gives its own on the `sample`.
+    """A network's `TableSource`. Tables are whole if an `OutputLayer` matches it on `sample`.
 
-    The `opening` that prompts share is computed once, for all sequences of up to `reach` tokens.
+    The prompts' shared `opening` has one KV cache, for all sequences of up to `reach` tokens.
     """
 
     def __init__(
@@ -36,26 +36,36 @@ class LocalTables:
         opening: Tokens = (),
         reach: int = 0,
     ) -> None:
-        self._penalties, self._opening, self._reach = penalties, opening, reach
-        self._network, self.device = network, network.device
+        self._penalties = penalties
+        self._opening = opening
+        self._reach = reach
+        self._network = network
+        self.device = network.device
         logits, states = network.alone(self._tensor(sample), len(sample))
-        expected, self.size = logits.log_softmax(dim=1), logits.shape[1]
+        expected = logits.log_softmax(dim=1)
+        self.size = logits.shape[1]
         weight, bias = network.output_weights(states)
         self._probe = OutputLayer.probe(len(weight), self.device)
         probed, _ = network.alone(self._tensor(sample), 1, self._probe)
-        layer, likely = OutputLayer.fitted(weight, bias, probed[0]), expected.topk(min(LIKELY, self.size))
-        error = (layer.logprobs(states).to(self.device).gather(1, likely.indices) - likely.values).abs().max()
-        self.layer = layer if len(weight) == self.size and error <= ceiling_for(network.dtype) else None
+        layer = OutputLayer.fitted(weight, bias, probed[0])
+        likely = expected.topk(min(LIKELY, self.size))
+        rebuilt = layer.logprobs(states).to(self.device).gather(1, likely.indices)
+        error = (rebuilt - likely.values).abs().max()
+        matches = len(weight) == self.size and error <= ceiling_for(network.dtype)
+        self.layer = layer if matches else None
         keep_freed_memory()
 
     def tables(self, prompt: Tokens, response: Tokens) -> Tables:
-        sequence, shared, cache = prompt + response[:-1], len(self._opening), None
+        sequence = prompt + response[:-1]
+        shared = len(self._opening)
+        cache = None
         if (
             prompt[:-1][:shared] == self._opening
             and shared >= SHORTEST_OPENING
             and len(sequence) <= self._reach
         ):
-            sequence, cache = sequence[shared:], copy.deepcopy(self._after_opening)
+            sequence = sequence[shared:]
+            cache = copy.deepcopy(self._after_opening)
         tokens = self._tensor(sequence)
         if self.layer:
             states = self._network.alone(tokens, len(response), self._probe, cache)[1]

@@ -10,7 +10,7 @@ from kdps.models.prefixes import Tokens
 
 
 class Decoded(NamedTuple):
-    """One step of decoding: the likeliest tokens with their log-probabilities, the likeliest first.
+    """One step of decoding: the top logprobs by token, the likeliest first.
 
     No other token is above `rest`. A local model may also give its hidden `state`.
     """
@@ -48,9 +48,7 @@ class Divergence(NamedTuple):
     is_bound: bool  # Whether those are lower bounds, since only the top of a table was known.
     first_best: list[int]
     rival_best: list[int]
-    first_gaps: list[
-        float
-    ]  # How far the first model puts its best token above the rival's. Infinite if unknown.
+    first_gaps: list[float]  # The first's logprob of its best token minus the rival's best, or inf.
 
 
 class Scorer(Protocol):
@@ -62,7 +60,7 @@ class Scorer(Protocol):
     listed: int  # How many tokens each `Decoded` table needs.
 
     def keep(self, key: str, written: Written, steps: Sequence[Decoded]) -> Divergence | None:
-        """Score the model's own response, and keep that. Returns how far it is from the steps that wrote it."""
+        """Score and keep the model's own response. Returns its divergence from the `steps`."""
 
     def kept(self, key: str) -> Written:
         """The first model's response. Raises `PromptError` if there is none."""

@@ -1,4 +1,4 @@
-"""The folder with what is kept of the first model: a file for each prompt, and one for the output layer."""
+"""The first model's tables on disk: a file for each prompt, and one for the output layer."""
 
 import hashlib
 import json
@@ -23,14 +23,15 @@ MODEL = "model"
 
 
 class Kept:
-    """The first model's workers write here, and its rivals' read. `key` tells one prompt from another."""
+    """The first model's workers write here, and its rivals' read. `key` identifies a prompt."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         if not folder.parent.is_dir():
             raise KdpsError(
                 f"A worker can't see {folder.parent}. Put --out on a disk that all machines share."
             )
-        self._folder, self._device = folder, device
+        self._folder = folder
+        self._device = device
 
     def write_model(self, tokens: list[str | None], layer: OutputLayer | None) -> None:
         with disk_errors(self._folder):
@@ -41,7 +42,8 @@ class Kept:
     def write(self, key: str, written: Written, tables: Tables) -> None:
         penalties: tuple[object, ...] = ()
         if isinstance(tables, WholeTables):
-            tensors, penalties = {"states": tables.states}, astuple(tables.penalties)
+            tensors = {"states": tables.states}
+            penalties = astuple(tables.penalties)
         else:
             tensors = {"tokens": tables.tokens, "values": tables.values, "size": torch.tensor(tables.size)}
         self._write(_name(key), tensors, [*written, *penalties])

@@ -1,4 +1,4 @@
-"""A model's last step, from hidden states to log-probabilities, in a form that works without the model."""
+"""A model's output layer, from hidden states to log-probabilities, usable without the model."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,12 +9,14 @@ from torch import Tensor
 from kdps.models.devices import chosen_kernels, upload
 from kdps.models.tiling import tiled_product
 
-_FAINT, _HUGE = 2.0**-12, 2.0**30  # Logits that a cap leaves alone, and that it meets.
+# A logit that soft-capping leaves alone, and one that it saturates.
+_FAINT = 2.0**-12
+_HUGE = 2.0**30
 
 
 @dataclass(frozen=True)
 class OutputLayer:
-    """logits = cap × tanh(scale × (states @ weight.T + bias) / cap), in float32. Most models have no cap."""
+    """Computes cap × tanh(scale × (states @ weight.T + bias) / cap) in float32. Few have a cap."""
 
     weight: Tensor
     bias: Tensor | None
@@ -23,16 +25,16 @@ class OutputLayer:
 
     @staticmethod
     def probe(size: int, device: torch.device) -> Tensor:
-        """Logits [size] whose fate in a model's forward shows its scale and cap."""
+        """Logits [size] to pass through the end of a model's forward, to find its scale and cap."""
         return torch.tensor([_FAINT, _HUGE, *[0.0] * (size - 2)], device=device)
 
     @classmethod
     def fitted(cls, weight: Tensor, bias: Tensor | None, probed: Tensor) -> Self:
         """The layer of a model that turned the `probe` into `probed`."""
         faint, huge = probed[:2].tolist()
-        return cls(
-            _aligned(weight), bias, faint / _FAINT, huge if huge / _HUGE < faint / _FAINT / 2 else None
-        )
+        scale = faint / _FAINT
+        cap = huge if huge / _HUGE < scale / 2 else None
+        return cls(_aligned(weight), bias, scale, cap)
 
     def logprobs(self, states: Tensor) -> Tensor:
         """[rows, vocabulary] for states [rows, hidden]."""
@@ -62,9 +64,10 @@ class OutputLayer:
         narrowed = (self.weight.to(dtype) for dtype in (torch.bfloat16, torch.float16))
         weight = next((each for each in narrowed if each.float().equal(self.weight)), self.weight)
         numbers = torch.tensor([self.scale, self.cap or 0.0], dtype=torch.float64)
-        return {"weight": weight, "scale_and_cap": numbers} | (
-            {} if self.bias is None else {"bias": self.bias}
-        )
+        tensors = {"weight": weight, "scale_and_cap": numbers}
+        if self.bias is not None:
+            tensors["bias"] = self.bias
+        return tensors
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
@@ -74,5 +77,5 @@ class OutputLayer:
 
 
 def _aligned(tensor: Tensor) -> Tensor:
-    """The tensor at the start of a cache line. A product of a few rows rounds by where its factors lie in memory."""
+    """Align a tensor to a cache line: a product of few rows rounds by its factors' addresses."""
     return tensor.clone() if tensor.data_ptr() % 64 else tensor

@@ -18,19 +18,21 @@ from kdps.models.vocabulary import Vocabulary, agree
 
 
 class TableSource(Protocol):
-    """A model of `size` tokens. It gives whole tables if it has a `layer`."""
+    """A model of `size` tokens. With a `layer` it gives whole tables, and else top logprobs."""
 
     size: int
     device: torch.device
     layer: OutputLayer | None
 
     def tables(self, prompt: Tokens, response: Tokens) -> Tables:
-        """The table before each token of the response. Nothing but these tokens may decide the result."""
+        """The distribution before each token of the response. It may depend on nothing else."""
 
 
 class TableScorer:
     def __init__(self, source: TableSource, vocabulary: Vocabulary, folder: Path) -> None:
-        self._source, self._vocabulary, self._kept = source, vocabulary, Kept(folder, source.device)
+        self._source = source
+        self._vocabulary = vocabulary
+        self._kept = Kept(folder, source.device)
         self.listed = 1 if source.layer else LISTED
         self._has_kept_model = False
 
@@ -39,7 +41,8 @@ class TableScorer:
         scored = source.tables(written.prompt, written.tokens)
         decoded: Tables
         if isinstance(scored, WholeTables):
-            decoded = replace(scored, states=torch.stack([torch.as_tensor(step.state) for step in steps]))
+            states = torch.stack([torch.as_tensor(step.state) for step in steps])
+            decoded = replace(scored, states=states)
         else:
             decoded = TopTables.of([step.table for step in steps], source.size)
         found = divergence(decoded, scored, source.device)
@@ -61,7 +64,8 @@ class TableScorer:
         return self._shares_tokens and max(response) < self._source.size
 
     def against(self, key: str, prompt: Tokens, response: Tokens) -> Divergence | None:
-        return divergence(self._kept.tables(key), self._source.tables(prompt, response), self._source.device)
+        first = self._kept.tables(key)
+        return divergence(first, self._source.tables(prompt, response), self._source.device)
 
     @cached_property
     def _shares_tokens(self) -> bool:

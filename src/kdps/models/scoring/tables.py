@@ -1,4 +1,4 @@
-"""A model's next-token tables along one response, whole or only their tops, and how far two are apart."""
+"""Next-token distributions (*tables*) along a response, whole or top logprobs, and their KL."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ from kdps.models.scoring.interface import Divergence
 from kdps.models.scoring.layer import OutputLayer
 
 LISTED = 64  # Tokens in a table that isn't whole.
-CHUNK = 2**23 - 2**20  # Log-probabilities at a time on a CPU, where larger blocks are always fresh memory.
+CHUNK = 2**23 - 2**20  # Logprobs at a time on a CPU, where larger blocks are always fresh memory.
 GPU_CHUNK = 2**26
-LEAST_REST = 1e-5  # Rounding may hide this much of what a table leaves out. Granting it only lowers a bound.
-# The probability that a rival is granted for all the tokens that it lacks. At 0, mere padding would be infinitely far.
+LEAST_REST = 1e-5  # Residual mass that rounding may hide. Adding it only lowers a bound.
+# A rival's probability for all the tokens that it lacks. At 0, mere padding would give infinite KL.
 LACKING = 1e-30
 MOST_KL = 1e4  # Stands for infinity, where the rival rules a token out.
 
@@ -61,7 +61,7 @@ class TopTables:
 
     @classmethod
     def of(cls, tables: Sequence[Mapping[int, float]], size: int) -> Self:
-        """From a table for each position. A short one repeats its first entry, and a server may know more tokens."""
+        """Stack top logprobs, padded with their first entry. A server's ids may exceed `size`."""
         longest = max(map(len, tables))
         entries = [
             [*table.items()] + [next(iter(table.items()))] * (longest - len(table)) for table in tables
@@ -90,14 +90,16 @@ def divergence(first: Tables, rival: Tables, device: torch.device) -> Divergence
     chunks = []
     for start in range(0, len(first), step):
         p, q = (tables.logprobs(slice(start, start + step)).to(device) for tables in (first, rival))
-        (p_top, p_best), (q_top, q_best) = p.max(dim=1), q.max(dim=1)
+        p_top, p_best = p.max(dim=1)
+        q_top, q_best = q.max(dim=1)
         gaps = p_top - p.gather(1, q_best.clamp(max=first.size - 1)[:, None])[:, 0]
         gaps.masked_fill_(q_best >= first.size, torch.inf)
-        shared = min(first.size, rival.size)  # The rest is padding, or tokens that one model gained.
+        shared = min(first.size, rival.size)  # The rest is padding, or tokens added to one model.
         lacking = p[:, shared:].exp().sum(dim=1)
-        kl = (_kl if is_whole else _least_kl)(p[:, :shared], q[:, :shared])
         if is_whole:
-            kl += torch.xlogy(lacking, lacking / LACKING)
+            kl = _kl(p[:, :shared], q[:, :shared]) + torch.xlogy(lacking, lacking / LACKING)
+        else:
+            kl = _least_kl(p[:, :shared], q[:, :shared])
         parts = [kl.clamp(0, MOST_KL), gaps, lacking, p_top + q_top, p_best.float(), q_best.float()]
         chunks.append(torch.stack(parts))  # Ids are exact to 2²⁴.
     found = download(torch.cat(chunks, dim=1))()
@@ -116,8 +118,9 @@ def _kl(p: Tensor, q: Tensor) -> Tensor:
 
 
 def _least_kl(p: Tensor, q: Tensor) -> Tensor:
-    """A lower bound: the tokens that either table leaves out count as one, and merging never raises a KL."""
+    """A lower bound on KL: tokens that either table omits are merged, which never raises it."""
     unlisted = p.isinf() | q.isinf()
-    p, q = p.masked_fill(unlisted, -torch.inf), q.masked_fill(unlisted, -torch.inf)
+    p = p.masked_fill(unlisted, -torch.inf)
+    q = q.masked_fill(unlisted, -torch.inf)
     p_rest, q_rest = ((1 - each.exp().sum(dim=1)).clamp(min=0) for each in (p, q))
     return _kl(p, q) + torch.xlogy(p_rest, p_rest / (q_rest + LEAST_REST))

@@ -1,12 +1,13 @@
-"""Tree attention over the key/value pool, as an attention function for the stock transformers classes.
+"""Tree attention over the KV cache, as an attention function for stock transformers models.
 
 A pass is a list of rows with explicit positions. Every layer first writes the rows' keys and values
 to their slots and then attends, so a row's ancestors may be in the same pass.
 
-A row's path is some trunks (`trunks.py`), which it shares with many rows, and then its *branch*. It attends to each
-of those apart, and the results are joined by their total weights.
+A row's path is some shared prefixes (`trunks.py`) and then its own *branch*. As in cascade
+attention, it attends to each part separately, and the results are merged by their log-sum-exps.
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -24,21 +25,23 @@ from kdps.models.tree.shapes import wants_few_shapes
 from kdps.models.tree.sparse import SparsePlan, share_little
 from kdps.models.tree.trunks import Worth, find_trunks
 
-OUTLIER, LEAST_USUAL = (
-    8,
-    32,
-)  # Branches that many times as long as usual would pad all others, so they go apart.
+# A branch this many times longer than the mean would pad all others, so it is run separately.
+OUTLIER = 8
+LEAST_USUAL = 32
 
 
+@dataclass
 class _Branches:
     """The branches of some `rows`, in one table."""
 
-    def __init__(self, rows: Ints, paths: NDArray[np.int32], lengths: Ints, device: torch.device) -> None:
-        self.rows, self.paths, self.lengths, self._device = rows, paths, lengths, device
+    rows: Ints
+    paths: NDArray[np.int32]
+    lengths: Ints
+    device: torch.device
 
     @cached_property
     def layout(self) -> tuple[list[Group], Ints]:
-        return lay_out(self.paths, self.lengths, padded=wants_few_shapes(self._device))
+        return lay_out(self.paths, self.lengths, padded=wants_few_shapes(self.device))
 
 
 _Plans = tuple[list[tuple[Places, SparsePlan | DensePlan]], list[TrunkPlan]]
@@ -50,13 +53,16 @@ class TreeAttention:
     def __init__(self, pool: Pool, worth: Worth, device: torch.device) -> None:
         self.cache = KeyValues(pool.capacity)
         self.saw_window = False
-        self._pool, self._worth, self._device = pool, worth, device
+        self._pool = pool
+        self._worth = worth
+        self._device = device
 
     def begin(self, slots: Ints, presence: NDArray[np.float32] | None = None) -> None:
-        """Prepare a pass whose rows go to these slots. `presence` weighs each slot for later rows."""
+        """Prepare a pass that writes these slots. `presence` weighs each slot for later rows."""
         pool = self._pool
         self.cache.begin(slots)
-        self._positions, self._presence = pool.position[slots], presence
+        self._positions = pool.position[slots]
+        self._presence = presence
         self._trunks = find_trunks(pool, slots, self._worth) if presence is None else []
         lengths = self._positions + 1
         for trunk in self._trunks:
@@ -85,7 +91,8 @@ class TreeAttention:
     ) -> tuple[Tensor, None]:
         if attention_mask is not None:  # transformers makes none for us, so it is the model's own.
             raise TypeError("it brings its own attention mask")
-        batch, query = (len(query), -1), as_rows(query)
+        batch = (len(query), -1)
+        query = as_rows(query)
         keys, values = self.cache.write(key, value, query.dtype)
         self.saw_window |= sliding_window is not None
 
@@ -104,14 +111,15 @@ class TreeAttention:
         for trunk in trunks:
             trunk.add_to(found, query, keys, values, scale, softcap)
         outputs = found.outputs
-        if s_aux is not None:  # A sink takes its share of the weight, and has no value.
+        if s_aux is not None:  # An attention sink takes its share of the weight, and has no value.
             outputs = outputs * (found.totals - s_aux).sigmoid_()[..., None]
         return outputs.to(query.dtype).contiguous().unflatten(0, batch), None
 
     def _planned(
         self, query: Tensor, keys: Tensor, window: int | None, softcap: float | None, *, is_joined: bool
     ) -> _Plans:
-        heads, presence = query.shape[1], self._presence
+        heads = query.shape[1]
+        presence = self._presence
         share = heads // keys.shape[1]
         may_be_sparse = presence is None and softcap is None and query.is_cpu and query.dtype == torch.float32
 

@@ -1,7 +1,8 @@
-"""Prompts between prompts.
+"""Interpolation between prompts, in embedding space.
 
-A blend is a weighted sum of input embeddings with a token id of its own, past the vocabulary. So a blended
-prompt is a tuple of ids like any other, and shares the pool, the batches and the search with them.
+A blend is a weighted sum of input embeddings with a token id of its own, past the vocabulary. So a
+blended prompt is a tuple of ids like any other, and shares the pool, the batches and the search
+with them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +29,8 @@ class _Blend(NamedTuple):
 
 class Blends:
     def __init__(self, model: PreTrainedModel) -> None:
-        self._model, self._table = model, model.get_input_embeddings()
+        self._model = model
+        self._table = model.get_input_embeddings()
         self._first: int = self._table.weight.shape[0]
         self._ids: dict[_Blend, int] = {}
         self._blends: list[_Blend] = []
@@ -37,8 +39,8 @@ class Blends:
     def token(self, tokens: Sequence[int], weights: Sequence[float], presence: float = 1.0) -> int:
         """The id of a blend of up to three tokens, whose weights add up to 1.
 
-        With a `presence` under 1, later tokens attend to it that much less, and it takes up that share of a
-        position. Only a tree can do that.
+        With a `presence` under 1, later tokens attend to it that much less, and it takes up that
+        share of a position. Only a tree can do that.
         """
         used = {token for token, weight in zip(tokens, weights, strict=True) if weight}
         if len(used) == 1 and presence == 1:
@@ -55,22 +57,22 @@ class Blends:
 
     def vectors(self, tokens: Sequence[int]) -> Floats:
         with torch.inference_mode():
-            vectors: Floats = (
-                self._table(torch.tensor(tokens, device=self._table.weight.device)).cpu().double().numpy()
-            )
+            ids = torch.tensor(tokens, device=self._table.weight.device)
+            vectors: Floats = self._table(ids).cpu().double().numpy()
         return vectors
 
     @contextmanager
     def understood(self) -> Iterator[None]:
-        """While this lasts, the model reads blends' ids, and tables of positions read fractions."""
+        """In this context the model accepts blends' ids, and position embeddings take fractions."""
         with ExitStack() as undo:
             if self._blends:
-                undo.enter_context(
-                    replaced(self._table, "forward", partial(self._embed, self._table.forward))
-                )
-            for module in self._model.modules() if self.fading else ():
-                if type(module) is torch.nn.Embedding and module is not self._table:
-                    undo.enter_context(replaced(module, "forward", partial(_between, module.forward)))
+                embed = partial(self._embed, self._table.forward)
+                undo.enter_context(replaced(self._table, "forward", embed))
+            if self.fading:
+                for module in self._model.modules():
+                    if type(module) is torch.nn.Embedding and module is not self._table:
+                        interpolate = partial(_interpolate, module.forward)
+                        undo.enter_context(replaced(module, "forward", interpolate))
             yield
 
     def _embed(self, forward: Callable[[Tensor], Tensor], ids: Tensor) -> Tensor:
@@ -90,8 +92,9 @@ def _padded(tokens: Sequence[int], weights: Sequence[float], presence: float) ->
     return _Blend((*tokens, *[tokens[0]] * spare), (*weights, *[0.0] * spare), presence)
 
 
-def _between(forward: Callable[[Tensor], Tensor], places: Tensor) -> Tensor:
+def _interpolate(forward: Callable[[Tensor], Tensor], places: Tensor) -> Tensor:
     if not places.is_floating_point():
         return forward(places)
-    below, above = forward(places.floor().long()), forward(places.ceil().long())
+    below = forward(places.floor().long())
+    above = forward(places.ceil().long())
     return torch.lerp(below, above, places.frac()[..., None].to(below.dtype))

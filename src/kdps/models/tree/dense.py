@@ -16,7 +16,7 @@ from kdps.models.tree.pool import PAGE
 from kdps.models.tree.shapes import padded_rows, wants_few_shapes
 from kdps.models.tree.trunks import Trunk
 
-UNSEEN = -3e4  # A score that gets no weight. Unlike −∞, it leaves a row that sees nothing free of NaN.
+UNSEEN = -3e4  # A masked score. Unlike −∞, it gives no NaN in a row that is all masked.
 
 
 class Places:
@@ -27,14 +27,18 @@ class Places:
         self.index = slice(places.item(0), places.item(-1) + 1) if is_run else upload(places, device)
 
     def of(self, tensor: Tensor) -> Tensor:
-        return tensor[self.index] if isinstance(self.index, slice) else tensor.index_select(0, self.index)
+        if isinstance(self.index, slice):
+            return tensor[self.index]
+        return tensor.index_select(0, self.index)
 
 
 class TrunkPlan:
-    """One product for all rows of a trunk. Only a sliding window needs a mask. `positions` are the pass's."""
+    """One product for all the rows of a trunk. Only a sliding window needs a mask."""
 
     def __init__(self, trunk: Trunk, positions: Ints, like: Tensor, share: int, window: int | None) -> None:
-        device, slots, self._mask = like.device, trunk.slots, None
+        device = like.device
+        slots = trunk.slots
+        self._mask = None
         rows = padded_rows(trunk.rows) if wants_few_shapes(device) else trunk.rows
         firsts = positions[rows] + 1 - window - trunk.start if window else np.zeros(1, dtype=np.int64)
         skipped = min(max(firsts.min(), 0), len(slots) - 1) // PAGE * PAGE
@@ -42,7 +46,8 @@ class TrunkPlan:
             hidden = torch.arange(skipped, len(slots), device=device) < upload(firsts, device)[:, None]
             mask = like.new_zeros(hidden.shape).masked_fill_(hidden, UNSEEN)
             self._mask = mask[:, None].expand(-1, share, -1).flatten(0, 1)[None, None]
-        self._rows, self._slots = Places(rows, device), Places(slots[skipped:], device)
+        self._rows = Places(rows, device)
+        self._slots = Places(slots[skipped:], device)
 
     def add_to(
         self,
@@ -53,8 +58,9 @@ class TrunkPlan:
         scale: float,
         softcap: float | None,
     ) -> None:
-        """Join the attention to the trunk with what its rows have `so_far`."""
-        rows, slots = self._rows, self._slots
+        """Merge the attention to the trunk into what its rows have `so_far`, by log-sum-exp."""
+        rows = self._rows
+        slots = self._slots
         outputs, totals = attend(
             rows.of(query)[None], slots.of(keys)[None], slots.of(values)[None], self._mask, scale, softcap
         )
@@ -65,7 +71,7 @@ class TrunkPlan:
 
 
 class DensePlan:
-    """Products for blocks of rows (`blocks.py`), with masks. `presence` weighs each slot for later rows."""
+    """Masked products for blocks of rows (`blocks.py`). `presence` weighs slots for later rows."""
 
     def __init__(
         self,
@@ -75,8 +81,10 @@ class DensePlan:
         window: int | None,
         presence: NDArray[np.float32] | None,
     ) -> None:
-        (groups, restore), device = layout, like.device
-        self._restore, self._groups = Places(restore, device), []
+        groups, restore = layout
+        device = like.device
+        self._restore = Places(restore, device)
+        self._groups = []
         for group in groups:
             hidden = group.distance < 0
             if window is not None:
@@ -95,11 +103,10 @@ class DensePlan:
         """For a query [rows, heads, size], from keys and values [slots, key heads, size]."""
         found = []
         for rows, slots, mask in self._groups:
-            in_blocks = (
+            q, k, v = (
                 each.unflatten(0, (len(mask), -1))
                 for each in (rows.of(query), slots.of(keys), slots.of(values))
             )
-            q, k, v = in_blocks
             found.append([each.flatten(0, 1) for each in attend(q, k, v, mask, scale, softcap)])
         joined = (torch.cat(each) if len(each) > 1 else each[0] for each in zip(*found, strict=True))
         return Attended(*map(self._restore.of, joined))

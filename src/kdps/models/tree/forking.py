@@ -1,8 +1,9 @@
-"""A tree for the models that can't take it as one flat sequence: those with recurrent layers, or with ALiBi.
+"""A tree for models that can't run it as one flat sequence: those that are recurrent or use ALiBi.
 
-The tree is cut into *chains*, stretches without a branch. A pass is a batch of chains, each of which starts from
-a copy of the state after the token before it. So a prompt is read once, and a node is mostly a chain of one token.
-Where its parent's state has been dropped, a node is computed from the nearest one above it.
+The tree is cut into *chains*, stretches without a branch. A pass is a batch of chains, each of
+which starts from a copy of the state after the token before it. So a prompt is read once, and a
+node is mostly a chain of one token. Where its parent's state has been dropped, a node is computed
+from the nearest one above it.
 """
 
 from collections import defaultdict
@@ -29,9 +30,9 @@ GATHERED = 16  # The most slots that a layer gathers in one pass, in batch sizes
 
 @dataclass(frozen=True)
 class Forking:
-    """How a model goes on from a state."""
+    """How a model continues from a state."""
 
-    own_attention: bool  # Whether it attends with its own code, to keys and values that are gathered for it.
+    own_attention: bool  # Whether its own attention runs, on keys and values gathered for it.
     stepwise: bool  # Whether it takes only one token at a time.
 
 
@@ -42,7 +43,8 @@ class ForkingTree(Tree):
 
     def __init__(self, network: Network, capacity: int, forking: Forking, states: int) -> None:
         super().__init__(network, capacity)
-        self.states, self._forking = States(states, capacity), forking
+        self.states = States(states, capacity)
+        self._forking = forking
         self.most_prompts = states // 2
 
     def _run(self, slots: Ints, places: Ints, batch_size: int) -> Iterator[Pass]:
@@ -51,7 +53,8 @@ class ForkingTree(Tree):
         for slot, place in zip(slots.tolist(), places.tolist(), strict=True):
             if place != NONE:
                 waiting[slot].append(place)
-        fresh, unanswered = set(slots.tolist()), dict(waiting)
+        fresh = set(slots.tolist())
+        unanswered = dict(waiting)
         while unanswered:
             chains = self._next_chains(dict(islice(unanswered.items(), self.states.capacity // 4)), fresh)
             chains = [self._runnable(chain, batch_size) for chain in chains]
@@ -66,13 +69,14 @@ class ForkingTree(Tree):
                     yield Pass(own, logits, hidden)
 
     def _next_chains(self, asked: Mapping[int, object], fresh: set[int]) -> list[list[int]]:
-        """The first chain on each way from a state that is held, or from nothing, down to the asked slots.
+        """The first chain on each path from a cached state, or the start, to the asked slots.
 
-        A chain also ends where a state will be wanted again: before an asked token, which may have siblings,
-        and where a new prompt parts from an earlier one.
+        A chain also ends where a state will be wanted again: before an asked token, which may have
+        siblings, and at a new prompt's first divergence from an earlier one.
         """
         children: dict[int, list[int]] = defaultdict(list)
-        chains, seen = [], set()
+        chains = []
+        seen = set()
         for slot in asked:
             while slot not in seen:
                 seen.add(slot)
@@ -89,7 +93,7 @@ class ForkingTree(Tree):
         return chains
 
     def _runnable(self, chain: list[int], batch_size: int) -> list[int]:
-        """As much of the chain as one pass can take. A stepwise model reads a long one with all before it."""
+        """As much of the chain as one pass takes. A stepwise model rereads a long one's path."""
         if not self._forking.stepwise:
             return chain[:batch_size]
         if len(chain) > FEW_STEPS or self.pool.parent[chain[0]] == NONE:
@@ -97,11 +101,13 @@ class ForkingTree(Tree):
         return chain[:1]
 
     def _batches(self, chains: Sequence[list[int]], batch_size: int) -> Iterator[Ints]:
-        """The chains as slots [sequences, length]. Only single tokens after a state are ever padded."""
+        """The chains as slots [sequences, length]. Only single tokens after a state are padded."""
         alike = defaultdict(list)
         for chain in chains:
             past = self.pool.position.item(chain[0])
-            alike[len(chain), past if self._gathers and len(chain) > 1 else min(past, 1)].append(chain)
+            if not (self._gathers and len(chain) > 1):
+                past = min(past, 1)
+            alike[len(chain), past].append(chain)
         for same in alike.values():
             slots = np.array(same, dtype=np.int64)
             size = min(batch_size // slots.shape[1], self.states.most_at_once)
@@ -110,15 +116,17 @@ class ForkingTree(Tree):
             yield from np.array_split(slots, -(-len(slots) // max(size, 1)))
 
     def _pass(self, slots: Ints, chosen: Ints) -> tuple[Tensor, Tensor]:
-        """Run a batch of chains, and keep the states at their ends. Gives the chosen rows' logits and hidden states."""
-        pool, device = self.pool, self._network.device
+        """Run chains and cache their last states. Returns chosen rows' logits and hidden states."""
+        pool = self.pool
+        device = self._network.device
         positions = pool.position[slots]
         attention: TreeAttention | Tensor | None
         past = int(positions[:, 0].max())
         if self._forking.own_attention:
             attention, exchange = self._gathering(slots)
         else:
-            attention, exchange = self.attention, _unchanged
+            attention = self.attention
+            exchange = _unchanged
             attention.begin(slots.ravel())
         cache = PassCache(self._network.config, past, exchange)
         if past:
@@ -135,8 +143,9 @@ class ForkingTree(Tree):
         return logits, hidden
 
     def _gathering(self, slots: Ints) -> tuple[Tensor | None, Exchange]:
-        """An attention mask, and an exchange that gives each chain its whole path, padded on the left."""
-        paths, device = self.pool.paths(slots[:, -1]), self._network.device
+        """An attention mask, and an exchange that gives each chain its whole path, left-padded."""
+        paths = self.pool.paths(slots[:, -1])
+        device = self._network.device
         columns = np.arange(-paths.shape[1], 0) + self.pool.position[slots[:, -1:]] + 1
         gathered = upload(np.take_along_axis(paths, columns.clip(min=0), axis=1).astype(np.int64), device)
         self.attention.cache.begin(slots.ravel())
@@ -148,11 +157,12 @@ class ForkingTree(Tree):
             )
             return keys.transpose(1, 2).contiguous(), values.transpose(1, 2).contiguous()
 
-        return upload((columns >= 0).astype(np.int64), device) if self._gathers else None, exchange
+        mask = upload((columns >= 0).astype(np.int64), device) if self._gathers else None
+        return mask, exchange
 
     @property
     def _gathers(self) -> bool:
-        """Whether keys and values are gathered. A model that has shown none may have no attention at all."""
+        """Whether keys and values are gathered. A model that wrote none may have no attention."""
         return self._forking.own_attention and bool(self.attention.cache.layers)
 
 

@@ -1,4 +1,4 @@
-"""Two modules that most models copy from Llama, with fewer passes over memory."""
+"""Fused forms of Llama's RMSNorm and MLP, which most models copy, with fewer passes over memory."""
 
 from functools import partial
 
@@ -12,8 +12,9 @@ from kdps.models.tree.packing import Product
 
 
 def fused(module: torch.nn.Module) -> Product | None:
-    """A faster `forward` for the module, if it runs Llama's very code in float32 and nobody listens inside it."""
-    is_norm, is_mlp = _same_code(module, LlamaRMSNorm), _same_code(module, LlamaMLP)
+    """A faster `forward`, if the module runs exactly Llama's code in float32 and has no hooks."""
+    is_norm = _same_code(module, LlamaRMSNorm)
+    is_mlp = _same_code(module, LlamaMLP)
     if not (is_norm or is_mlp) or any(
         "forward" in vars(each) or each._forward_hooks or each._forward_pre_hooks for each in module.modules()
     ):
@@ -26,7 +27,8 @@ def fused(module: torch.nn.Module) -> Product | None:
 
 
 def _same_code(module: torch.nn.Module, kind: type[torch.nn.Module]) -> bool:
-    own, other = getattr(type(module).forward, "__code__", None), kind.forward.__code__
+    own = getattr(type(module).forward, "__code__", None)
+    other = kind.forward.__code__
     parts = "co_code", "co_names", "co_consts"
     return own is not None and all(getattr(own, part) == getattr(other, part) for part in parts)
 
@@ -38,7 +40,6 @@ def _norm(module: LlamaRMSNorm, hidden: Tensor) -> Tensor:
 
 
 def _mlp(module: LlamaMLP, hidden: Tensor) -> Tensor:
-    output: Tensor = module.down_proj(
-        silu(module.gate_proj(hidden), inplace=True).mul_(module.up_proj(hidden))
-    )
+    gate = silu(module.gate_proj(hidden), inplace=True)
+    output: Tensor = module.down_proj(gate.mul_(module.up_proj(hidden)))
     return output

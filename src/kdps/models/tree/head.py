@@ -34,7 +34,7 @@ class Head:
         self._packed = [packed(part, None) for part in weight.split(PACKED_TILE)]
 
     def weights(self, like: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The layer's weight and bias. A quantised or adapted one shows them in what it makes of unit vectors."""
+        """The weight and bias. A quantised or adapted layer is probed with unit vectors."""
         if self._weight is not None:
             return self._weight, self._bias
         units = torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
@@ -45,7 +45,7 @@ class Head:
         if self._weight is None:
             return self._forward(hidden).float()
         rows = hidden.to(self._weight.device, torch.float32).flatten(0, -2)
-        if rows.device.type == "cpu":  # Fresh memory of this size costs a third as much as the product.
+        if rows.is_cpu:  # Reuse a buffer: fresh memory costs a third as much as the product.
             if len(self._logits) < len(rows) or not self._logits.numel():
                 self._logits = reserve((2 * len(rows), len(self._weight)), rows.dtype, rows.device)
             logits = self._logits[: len(rows)]

@@ -1,4 +1,4 @@
-"""Dense attention that also gives its log-sum-exps, by which attention to several sets of slots is joined."""
+"""Dense attention that also returns its log-sum-exps, so that partial results can be merged."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ ALIGNED = 16  # Entries.
 
 
 class Attended(NamedTuple):
-    """`outputs` [..., size], and the logarithm of each one's total weight before it was normalised."""
+    """`outputs` [..., size], and in `totals` the log-sum-exp of each one's scores."""
 
     outputs: Tensor
     totals: Tensor
@@ -20,14 +20,16 @@ class Attended(NamedTuple):
 def attend(
     query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scale: float, softcap: float | None
 ) -> Attended:
-    """Attention of a query [blocks, height, heads, size] to keys and values [blocks, width, key heads, size].
+    """Attend from [blocks, height, heads, size] to [blocks, width, key heads, size].
 
-    The `mask` is [blocks, 1, height × share, width], where `share` query heads have one key head. They become
-    rows of one product.
+    The `mask` is [blocks, 1, height × share, width]. In grouped-query attention `share` query heads
+    have one key head, and become rows of one product.
     """
-    height, key_heads = query.shape[1], keys.shape[2]
+    height = query.shape[1]
+    key_heads = keys.shape[2]
     rows = query.unflatten(2, (key_heads, -1)).transpose(1, 2).flatten(2, 3)
-    keys, values = keys.transpose(1, 2), values.transpose(1, 2)
+    keys = keys.transpose(1, 2)
+    values = values.transpose(1, 2)
     is_ordinary = softcap is None and keys.shape == values.shape
     if is_ordinary and rows.is_cpu:
         found = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default(
@@ -62,7 +64,9 @@ def _on_cuda(rows: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, sc
 def _step_by_step(
     rows: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scale: float, softcap: float | None
 ) -> Attended:
-    outputs, totals, step = [], [], max(MOST_SCORES // keys.shape[:3].numel(), 1)
+    outputs = []
+    totals = []
+    step = max(MOST_SCORES // keys.shape[:3].numel(), 1)
     for start in range(0, rows.shape[2], step):
         scores = (rows[:, :, start : start + step] @ keys.mT).float().mul_(scale)
         if softcap is not None:

@@ -1,4 +1,4 @@
-"""The keys and values of the pool's slots, for every attention layer."""
+"""The KV cache: the keys and values of the pool's slots, for every attention layer."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from kdps.models.devices import reserve, upload
 
 
 class KeyValues:
-    """Holds `capacity` slots. Call `begin` before each forward pass, whose layers then `write` in turn."""
+    """Holds `capacity` slots. Call `begin` before each pass, whose layers then `write` in turn."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -17,12 +17,14 @@ class KeyValues:
 
     def begin(self, slots: Ints) -> None:
         """Prepare a pass whose rows go to these slots."""
-        self._slots, self._layer = slots, 0
+        self._slots = slots
+        self._layer = 0
         self._uploaded: dict[torch.device, Tensor] = {}
 
     def write(self, key: Tensor, value: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """Store the next layer's keys and values [sequences, heads, length, size], and give all that it has."""
-        key, value = as_rows(key), as_rows(value)
+        """Store the next layer's [sequences, heads, length, size], and return its whole cache."""
+        key = as_rows(key)
+        value = as_rows(value)
         if self._layer == len(self.layers):
             self.layers.append((self._allocate(key, dtype), self._allocate(value, dtype)))
         keys, values = self.layers[self._layer]

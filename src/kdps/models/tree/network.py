@@ -1,4 +1,4 @@
-"""Forward passes of a transformers model, which is borrowed for each pass and handed back unchanged."""
+"""Forward passes of a transformers model, which is patched for each pass and then restored."""
 
 import inspect
 import sys
@@ -46,17 +46,15 @@ class Network:
         self.device: torch.device = model.get_input_embeddings().weight.device
         self.dtype: torch.dtype = model.dtype
         self._modules: list[torch.nn.Module] = list(model.modules())
-        self._configs = list(
-            {id(c): c for m in self._modules if hasattr(c := getattr(m, "config", 0), "sub_configs")}.values()
-        )
-        bare = (
-            model.get_base_model() if hasattr(model, "get_base_model") else model
-        )  # PEFT hides its arguments.
+        configs = (getattr(module, "config", None) for module in self._modules)
+        self._configs = list({id(c): c for c in configs if hasattr(c, "sub_configs")}.values())
+        # PEFT's wrapper hides the arguments of `forward`.
+        bare = model.get_base_model() if hasattr(model, "get_base_model") else model
         self._arguments = inspect.signature(getattr(bare, "_orig_mod", bare).forward).parameters
         known = (name for name in ("cache", "cache_params") if name in self._arguments)
         self._cache_name = next(known, "past_key_values")
-        capped = getattr(self.config, "attn_logit_softcapping", None)  # The fused kernel ignores the cap.
-        self._own_attention = "eager" if capped else None
+        capped = getattr(self.config, "attn_logit_softcapping", None)
+        self._own_attention = "eager" if capped else None  # The fused kernel ignores the cap.
         # Llama 4 scales its queries from this row on, and takes a row's number for its position.
         is_scaled = getattr(self.config, "attn_temperature_tuning", False)
         self.most_rows: int = self.config.floor_scale - 1 if is_scaled else sys.maxsize
@@ -71,7 +69,7 @@ class Network:
         return sum(weight.nbytes for weight in self._packable.values())
 
     def pack(self) -> None:
-        """From now on, run large layers on packed copies of their weights, and fuse the small steps between them.
+        """From now on, run large layers on packed copies of their weights, and fuse small steps.
 
         Later changes to those weights go unseen.
         """
@@ -86,16 +84,16 @@ class Network:
                     self._packed[layer] = packed(weight, cast(Tensor | None, layer.bias))
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
-        """Logits and hidden states [sequences, last, size] of unpadded sequences [sequences, length]."""
+        """Logits and hidden states [sequences, last, size] of unpadded [sequences, length]."""
         return self._plain(tokens, last, self._project, self._packed or {})
 
     def alone(
         self, tokens: Tensor, last: int, stand_in: Tensor | None = None, cache: Cache | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Logits and hidden states [last, size] of one sequence, on the model's own layers even if it is packed.
+        """Logits and hidden states [last, size] of one sequence, never on packed weights.
 
-        A `stand_in` [vocabulary] takes the place of all that the output layer would compute. The tokens follow
-        those in the `cache`, and are added to it.
+        A `stand_in` [vocabulary] takes the place of all that the output layer would compute. The
+        tokens follow those in the `cache`, and are added to it.
         """
         project = self._project if stand_in is None else lambda _: stand_in.clone()[None, None]
         if cache is None:
@@ -114,7 +112,7 @@ class Network:
     def tree(
         self, tokens: Tensor, positions: Tensor, rows: Tensor, attention: TreeAttention
     ) -> tuple[Tensor, Tensor]:
-        """Logits and hidden states [len(rows), size] of a flat pass that `attention` is prepared for."""
+        """Logits and hidden states [len(rows), size] of the flat pass that `attention` began."""
         with _attending(attention):
             inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
             logits, hidden = self._forward(inputs, rows, _TREE, self._project, self._packed or {})
@@ -128,9 +126,9 @@ class Network:
         cache: Cache,
         attention: TreeAttention | Tensor | None,
     ) -> tuple[Tensor, Tensor]:
-        """The same for tokens [sequences, length] that follow those in the cache. `rows` count through them all.
+        """Like `tree`, for tokens [sequences, length] that follow those in the cache.
 
-        In place of our `attention`, a mask or None has the model use its own.
+        `rows` index the flattened tokens. If `attention` is a mask or None, the model uses its own.
         """
         inputs = {"input_ids": tokens, self._cache_name: cache, "use_cache": True}
         if "position_ids" in self._arguments:
@@ -140,7 +138,8 @@ class Network:
                 implementation: str | None = _TREE
                 undo.enter_context(_attending(attention))
             else:
-                implementation, inputs["attention_mask"] = self._own_attention, attention
+                implementation = self._own_attention
+                inputs["attention_mask"] = attention
             logits, hidden = self._forward(inputs, rows, implementation, self._project, self._packed or {})
         return logits[0], hidden[0]
 
@@ -158,7 +157,7 @@ class Network:
         project: Product,
         products: Products,
     ) -> tuple[Tensor, Tensor]:
-        """The model's own forward runs to the end, since some models rescale or cap the head's output."""
+        """Run the model's whole `forward`, since some models rescale or cap the head's output."""
         seen = []
 
         def head(hidden: Tensor) -> Tensor:
@@ -166,19 +165,20 @@ class Network:
                 raise KdpsError(
                     f"{self.config.model_type} predicts several tokens at once. Give an ordinary causal language model."
                 )
-            seen.append(hidden[:, rows] if isinstance(rows, slice) else hidden.flatten(0, 1)[None, rows])
-            return project(seen[-1])
+            chosen = hidden[:, rows] if isinstance(rows, slice) else hidden.flatten(0, 1)[None, rows]
+            seen.append(chosen)
+            return project(chosen)
 
         with (
             torch.inference_mode(),
             chosen_kernels(self.device),
-            self._borrowed({**products, self._head: head}, implementation),
+            self._patched({**products, self._head: head}, implementation),
         ):
             logits = self.model(**{"use_cache": False, **inputs}, return_dict=True).logits
         return logits, seen[-1]
 
     @contextmanager
-    def _borrowed(self, products: Products, implementation: str | None) -> Iterator[None]:
+    def _patched(self, products: Products, implementation: str | None) -> Iterator[None]:
         with ExitStack() as undo:
             evaluating(self._modules, undo)
             if implementation is not None:

@@ -1,7 +1,7 @@
 """Copies of weights in the layout that a CPU's matrix kernels read.
 
-An ordinary product lays its weights out anew each time, which for a few rows takes longer than the arithmetic.
-MKL's packed products are the fastest on Intel's processors, and oneDNN's on AMD's.
+An ordinary product lays its weights out anew each time, which for a few rows takes longer than the
+arithmetic. MKL's packed products are the fastest on Intel's processors, and oneDNN's on AMD's.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ def has_packed_kernels() -> bool:
 
 
 def packable_weight(layer: torch.nn.Module) -> Tensor | None:
-    """The weight [outputs, inputs] of a large and ordinary float32 layer on an x86 CPU, or else None."""
+    """The weight [outputs, inputs] of a large, ordinary float32 layer on an x86 CPU, or None."""
     if type(layer) not in (torch.nn.Linear, Conv1D) or "forward" in vars(layer):
         return None
     weight = layer.weight
@@ -37,8 +37,10 @@ def packable_weight(layer: torch.nn.Module) -> Tensor | None:
 def packed(weight: Tensor, bias: Tensor | None) -> Product:
     """The function x @ weight.T + bias, on a packed copy of the weight."""
     with_mkl = _is_intel()
-    pack = torch.ops.mkl._mkl_reorder_linear_weight if with_mkl else torch.ops.mkldnn._reorder_linear_weight
-    copy = pack(weight.contiguous(), USUAL_ROWS)
+    if with_mkl:
+        copy = torch.ops.mkl._mkl_reorder_linear_weight(weight.contiguous(), USUAL_ROWS)
+    else:
+        copy = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), USUAL_ROWS)
 
     def product(inputs: Tensor) -> Tensor:
         rows = inputs.numel() // inputs.shape[-1]

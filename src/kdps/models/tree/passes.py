@@ -1,4 +1,4 @@
-"""Two ways to get the logits of nodes: as a tree over the pool, or plainly, each from its first token."""
+"""Two ways to get nodes' logits: as a tree over the pool, or each from its first token."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,9 +19,9 @@ from kdps.models.tree.pool import NONE, PAGE, Placed, Pool
 from kdps.models.tree.shapes import padded_rows, wants_few_shapes
 from kdps.models.tree.trunks import ON_A_CPU, ON_A_GPU, Worth
 
-SLACK = 2**26  # Bytes that may fill with dead branches between sweeps,
+SLACK = 2**26  # Bytes that may fill with dead branches between evictions,
 LEAST_SLACK = 2048  # and at least this many slots.
-KEPT_SHARE = 0.75  # Of the pool, which a sweep leaves in use at most.
+KEPT_SHARE = 0.75  # The most of the pool that an eviction leaves in use.
 
 
 class Asked(NamedTuple):
@@ -36,7 +36,7 @@ class Asked(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """The places that a forward pass answers, each with a row of logits that the next pass overwrites."""
+    """The places that a pass answers, each with a row of logits that the next pass overwrites."""
 
     places: Ints
     logits: Tensor
@@ -44,11 +44,12 @@ class Pass(NamedTuple):
 
 
 def plain_passes(network: PlainNetwork, asked: Sequence[Asked], batch_size: int) -> Iterator[Pass]:
-    """Passes without a cache or padding, which are right for any causal model. Equal lengths go together."""
+    """Passes without a cache or padding, correct for any causal model, batched by length."""
     by_length = defaultdict(list)
     for prompt, nodes, places in asked:
         for node, place in zip(nodes.tolist(), places.tolist(), strict=True):
-            by_length[len(prompt.tokens) + prompt.prefixes.length.item(node)].append((prompt, node, place))
+            length = len(prompt.tokens) + prompt.prefixes.length.item(node)
+            by_length[length].append((prompt, node, place))
     for length, alike in by_length.items():
         size = max(1, batch_size // length)
         for start in range(0, len(alike), size):
@@ -61,22 +62,22 @@ def plain_passes(network: PlainNetwork, asked: Sequence[Asked], batch_size: int)
 class Tree:
     """Computes each token once, for as long as the pool can hold it.
 
-    A node's missing ancestors, be they prompt tokens or dropped branches, are extra rows in the same pass.
-    `worth` says which shared stretches become trunks, where that isn't left to the device.
+    A node's missing ancestors, be they prompt tokens or dropped branches, are extra rows in the
+    same pass. `worth` overrides the device's thresholds for which shared prefixes become trunks.
     """
 
     is_flat = True  # Whether a pass is one sequence, whose positions and attention are all ours.
 
     def __init__(self, network: Network, capacity: int, worth: Worth | None = None) -> None:
         worth = worth or (ON_A_CPU if network.device.type == "cpu" else ON_A_GPU)
-        self.most_prompts = capacity  # That may be open at a time.
+        self.most_prompts = capacity  # How many may be open at a time.
         self.pool = Pool(capacity, min(PAGE, worth.slots))
         self.attention = TreeAttention(self.pool, worth, network.device)
         self.rows_computed = 0
         self.blends = Blends(network.model)
         self._presence = np.ones(capacity, dtype=np.float32)  # By slot.
         self._network = network
-        self._kept = 0  # Slots in use after the last sweep.
+        self._kept = 0  # Slots in use after the last eviction.
 
     def passes(self, asked: Sequence[Asked], upcoming: Iterable[Nodes], batch_size: int) -> Iterator[Pass]:
         pool = self.pool
@@ -86,7 +87,8 @@ class Tree:
             pool.keep(chain((each[:2] for each in asked), upcoming), int(KEPT_SHARE * pool.capacity))
             self._kept = pool.used
 
-        waiting, ready = list(reversed(asked)), []
+        waiting = list(reversed(asked))
+        ready = []
         while waiting:
             first = waiting.pop()
             placed = pool.place(first.prompt, first.nodes)
@@ -94,7 +96,8 @@ class Tree:
                 ready.append((placed, first.places))
                 continue
             yield from self._run(*_joined(ready), batch_size)
-            ready, used = [], pool.used
+            ready = []
+            used = pool.used
             pool.keep((each[:2] for each in [first, *reversed(waiting)]), pool.capacity // 2)
             if pool.used < used:
                 waiting.append(first)
@@ -106,15 +109,17 @@ class Tree:
         yield from self._run(*_joined(ready), batch_size)
 
     def _run(self, slots: Ints, places: Ints, batch_size: int) -> Iterator[Pass]:
-        """Compute the slots, which come after their ancestors. The place is NONE for one that is only context."""
+        """Compute the slots, which follow their ancestors. Mere context has the place NONE."""
         if not len(slots):
             return
-        count, device = -(-len(slots) // min(batch_size, self._network.most_rows)), self._network.device
+        count = -(-len(slots) // min(batch_size, self._network.most_rows))
+        device = self._network.device
         for rows, answers in zip(np.array_split(slots, count), np.array_split(places, count), strict=True):
             self.rows_computed += len(rows)
             chosen = answered = np.flatnonzero(answers != NONE)
             if wants_few_shapes(device):
-                rows, chosen = padded_rows(rows)[: self._network.most_rows], padded_rows(answered)
+                rows = padded_rows(rows)[: self._network.most_rows]
+                chosen = padded_rows(answered)
             inputs = self.pool.token[rows], self._begin(rows), chosen
             tokens, positions, uploaded = (upload(values, device) for values in inputs)
             logits, hidden = self._network.tree(tokens, positions, uploaded, self.attention)
@@ -138,7 +143,8 @@ class Tree:
 def _joined(ready: Sequence[tuple[Placed, Ints]]) -> tuple[Ints, Ints]:
     """All the slots to compute, and each one's place in the batch or else NONE."""
     slots = np.concatenate([np.empty(0, dtype=np.int64), *(placed.slots for placed, _ in ready)])
-    places, start = np.full(len(slots), NONE), 0
+    places = np.full(len(slots), NONE)
+    start = 0
     for placed, own in ready:
         places[placed.asked + start] = own
         start += len(placed.slots)

@@ -1,4 +1,4 @@
-"""The few sizes that a pass is padded to on an accelerator, where each new shape is planned, or cached for good."""
+"""Pads passes to a few sizes on an accelerator, which plans or caches each new shape."""
 
 import numpy as np
 import torch
@@ -13,15 +13,15 @@ def wants_few_shapes(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
-def power_from(least: int, size: int, base: int = 2) -> int:
-    """The first of `least`, `base` times that, and so on, that reaches the size."""
+def power_from(least: int, size: int) -> int:
+    """Double `least` until it reaches the size."""
     while least < size:
-        least *= base
+        least *= 2
     return least
 
 
 def padded_rows(rows: Ints) -> Ints:
-    """The rows and repeats of the last. Their number is a power of two, or for many, one of four steps to the next."""
+    """Repeat the last row up to a power of two, or for many rows, a quarter step between two."""
     if not len(rows):
         return rows
     size = power_from(LEAST_ROWS, len(rows))

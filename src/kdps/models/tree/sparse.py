@@ -1,7 +1,7 @@
 """Tree attention as sparse products, which read keys and values where they lie in the pool.
 
-On a CPU that is faster than gathering blocks wherever rows share little: for short paths, for few rows, and for
-long responses to different prompts.
+On a CPU that is faster than gathering blocks wherever rows share little: for short paths, for few
+rows, and for long responses to different prompts.
 """
 
 import warnings
@@ -28,18 +28,21 @@ def share_little(paths: NDArray[np.int32], lengths: Ints) -> bool:
 
 
 def _by_length(lengths: Ints) -> list[Ints]:
-    """The rows in groups that can be padded to one length with little waste, each with its longest first."""
-    left, groups = np.argsort(-lengths, kind="stable"), []
+    """Group the rows so that padding to one length wastes little. Each has its longest first."""
+    left = np.argsort(-lengths, kind="stable")
+    groups = []
     while len(left):
         longest = lengths[left[0]]
-        count = np.count_nonzero(lengths[left] >= LEAST_FILLED * longest) if longest > SHORT else len(left)
+        count = len(left)
+        if longest > SHORT:
+            count = int(np.count_nonzero(lengths[left] >= LEAST_FILLED * longest))
         groups.append(left[:count])
         left = left[count:]
     return groups
 
 
 class SparsePlan:
-    """Which entries of the pool each query head of each row attends to. It serves all layers that are alike."""
+    """The entries of the pool that each row's query heads attend to, for all layers of a kind."""
 
     def __init__(
         self,
@@ -54,7 +57,9 @@ class SparsePlan:
         self._with_totals = with_totals
         capacity, key_heads, _ = keys.shape
         key_head = np.arange(heads) // (heads // key_heads)
-        groups, entries, masks = _by_length(lengths), [], []
+        groups = _by_length(lengths)
+        entries = []
+        masks = []
         for rows in groups:
             own = paths[rows, : lengths[rows[0]]]
             hidden = own < 0
@@ -85,7 +90,7 @@ class SparsePlan:
     def attend(
         self, query: Tensor, keys: Tensor, values: Tensor, scale: float, _softcap: float | None
     ) -> Attended:
-        """For a query [rows, heads, size], from keys and values [slots, key heads, size]. It can't cap scores."""
+        """Attend from [rows, heads, size] to [slots, key heads, size]. It can't cap scores."""
         queries = query.index_select(0, self._order).flatten(0, 1)
         scores = torch.sparse.sampled_addmm(self._mask, queries, keys.flatten(0, 1).T, alpha=scale).values()
         totals = []

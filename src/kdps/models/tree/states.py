@@ -1,7 +1,7 @@
 """The recurrent and convolution states that a model has after some of the pool's tokens.
 
-A state can be a thousand times larger than one token's keys and values, so only some slots have one. Like the pool,
-this is a cache.
+A state can be a thousand times larger than one token's keys and values, so only some slots have
+one. Like the pool, this is a cache.
 """
 
 import copy
@@ -20,15 +20,17 @@ from kdps.models.tree.pool import NONE
 Exchange: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 """From a layer's new keys and values to all those that it attends to."""
 
-REUSED_BYTES, LEAST_AT_ONCE = 2**24, 16
+REUSED_BYTES = 2**24
+LEAST_AT_ONCE = 16
 
 
 class PassCache(DynamicCache):  # type: ignore[misc]  # mypy doesn't read transformers.
-    """The cache for one forward pass, after `past` tokens. Keys and values go by it, to and from the pool."""
+    """A cache for one pass after `past` tokens. It routes keys and values through the pool."""
 
     def __init__(self, config: PreTrainedConfig, past: int, exchange: Exchange) -> None:
         super().__init__(config=config)
-        self._past, self._exchange = past, exchange
+        self._past = past
+        self._exchange = exchange
 
     def update(self, key: Tensor, value: Tensor, *_layer: object, **_unused: object) -> tuple[Tensor, Tensor]:
         return self._exchange(key, value)
@@ -41,15 +43,16 @@ class PassCache(DynamicCache):  # type: ignore[misc]  # mypy doesn't read transf
 
 
 class States:
-    """Up to `capacity` states, for a pool of that many `slots`. The one that was used longest ago goes first."""
+    """An LRU cache of up to `capacity` states, for a pool of that many `slots`."""
 
     def __init__(self, capacity: int, slots: int) -> None:
         self.capacity = capacity
         self._place = np.full(slots + 1, NONE, dtype=np.int32)  # Of each slot's state.
         self._slot = np.full(capacity, NONE)
-        self._last_used, self._clock = np.zeros(capacity, dtype=np.int64), 0
+        self._last_used = np.zeros(capacity, dtype=np.int64)
+        self._clock = 0
         self._stores: list[Tensor] = []  # One for each part of a state, each [capacity, ...].
-        self._layers: Sequence[object] = ()  # A cache's layers as a pass leaves them, with empty parts.
+        self._layers: Sequence[object] = ()  # A cache's layers after a pass, with empty parts.
 
     @property
     def state_bytes(self) -> int:
@@ -57,7 +60,7 @@ class States:
 
     @property
     def most_at_once(self) -> int:
-        """How many states a pass should take. A CPU is slow to touch the fresh memory that larger tensors get."""
+        """How many states a pass should take. Larger tensors get fresh memory, slow on a CPU."""
         largest = max((store[0].nbytes for store in self._stores if store.is_cpu), default=1)
         return max(REUSED_BYTES // largest, LEAST_AT_ONCE)
 
@@ -65,13 +68,15 @@ class States:
         return bool(self._place.item(slot) != NONE)
 
     def use(self, slots: Ints) -> None:
-        """Make the states of these slots, where they have one, the last to go."""
+        """Mark the states of these slots, where they have one, as the most recently used."""
         self._clock += 1
         self._last_used[self._places_of(slots)] = self._clock
 
     def forget(self, slots: Ints) -> None:
         places = self._places_of(slots)
-        self._place[slots], self._slot[places], self._last_used[places] = NONE, NONE, 0
+        self._place[slots] = NONE
+        self._slot[places] = NONE
+        self._last_used[places] = 0
 
     def load(self, slots: Ints, cache: PassCache) -> None:
         """Give the cache a copy of each slot's state, as one batch."""
@@ -89,7 +94,8 @@ class States:
         self.forget(slots)
         places = self._last_used.argsort(kind="stable")[: len(slots)]
         self._place[self._slot[places]] = NONE
-        self._place[slots], self._slot[places] = places, slots
+        self._place[slots] = places
+        self._slot[places] = slots
         self.use(slots)
         if parts:
             uploaded = upload(places, parts[0].device)

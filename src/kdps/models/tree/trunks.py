@@ -1,6 +1,7 @@
-"""Finds the *trunks* of a pass: long stretches of slots that many of its rows have in their paths.
+"""Finds the *trunks* of a pass: long stretches of slots that many of its rows' paths share.
 
-Paths are followed in pages, and each page once, so a longer prompt adds nothing to a row's cost here.
+Paths are followed in pages, and each page once, so a longer prompt adds nothing to a row's cost
+here.
 """
 
 from collections import Counter, defaultdict
@@ -14,14 +15,15 @@ from kdps.models.tree.pool import NONE, Pool
 
 
 class Worth(NamedTuple):
-    """The least `rows`, `slots`, and `pairs` of both, that repay a trunk's own calls."""
+    """The least `rows`, `slots`, and their product `pairs`, for which a trunk saves time."""
 
     rows: int
     slots: int
     pairs: int
 
 
-ON_A_CPU, ON_A_GPU = Worth(4, 128, 2**12), Worth(4, 128, 2**16)
+ON_A_CPU = Worth(4, 128, 2**12)
+ON_A_GPU = Worth(4, 128, 2**16)
 
 
 class Trunk(NamedTuple):
@@ -33,11 +35,11 @@ class Trunk(NamedTuple):
 
 
 def find_trunks(pool: Pool, slots: Ints, worth: Worth) -> list[Trunk]:
-    """A row's trunks come in order, and leave no gap from its first token on. None holds the row itself."""
+    """Find the trunks. A row's come in order, gapless from its first token, and end before it."""
     positions = pool.position[slots]
     if len(slots) < worth.rows or positions.max() < worth.slots:
         return []
-    # A page goes by its last slot.
+    # A page is identified by its last slot.
     last_pages = pool.parent[pool.paths(slots, positions % pool.page + 1)[:, 0]]
     ending = Counter(last_pages.tolist())
     above = _pages_above(pool, list(ending))
@@ -49,9 +51,11 @@ def find_trunks(pool: Pool, slots: Ints, worth: Worth) -> list[Trunk]:
     firsts = dict(zip(pages, np.cumsum([0, *(ending[page] for page in pages)]).tolist(), strict=False))
     in_order = np.argsort([firsts[page] for page in last_pages.tolist()], kind="stable")
     goes_on = {above[page] for page in pages[1:] if passing[page] == passing[above[page]]}
-    trunks, loose = [], {NONE: 0}  # For each page, the slots up to its end that no trunk has.
+    trunks = []
+    loose = {NONE: 0}  # For each page, the slots up to its end that no trunk has.
     for page in pages[1:]:
-        rows, length = passing[page], loose[above[page]] + pool.page
+        rows = passing[page]
+        length = loose[above[page]] + pool.page
         is_worth = rows >= worth.rows and length >= worth.slots and rows * length >= worth.pairs
         loose[page] = length
         if is_worth and page not in goes_on:
@@ -62,7 +66,7 @@ def find_trunks(pool: Pool, slots: Ints, worth: Worth) -> list[Trunk]:
 
 
 def _pages_above(pool: Pool, pages: Sequence[int]) -> dict[int, int]:
-    """For these pages and all before them, the page before."""
+    """Map these pages, and all their ancestors, to the page before."""
     above = {}
     for page in pages:
         while page != NONE and page not in above:
@@ -78,7 +82,8 @@ def _depth_first(above: Mapping[int, int]) -> Iterator[int]:
         below[before].append(page)
     waiting = [NONE]
     while waiting:
-        yield (page := waiting.pop())
+        page = waiting.pop()
+        yield page
         waiting += below[page]
 
 
