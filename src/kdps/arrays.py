@@ -1,4 +1,4 @@
-"""The two kinds of NumPy array that most of kdps uses, and lists of uneven length in one array."""
+"""The two kinds of NumPy array that most of kdps uses, and helpers for ragged arrays."""
 
 from typing import TypeAlias
 
@@ -10,12 +10,12 @@ Floats: TypeAlias = NDArray[np.float64]
 
 
 def spans(starts: Ints, counts: Ints) -> Ints:
-    """`counts[i]` consecutive numbers from `starts[i]` on, for each i in turn."""
+    """Concatenate `range(start, start + count)` for each start and count."""
     ends = counts.cumsum()
     offsets: Ints = (starts - ends + counts).repeat(counts)
     return offsets + np.arange(len(offsets))
 
 
 def owners(counts: Ints) -> Ints:
-    """The list that each item belongs to, where lists of these lengths are joined."""
+    """For lists of these lengths, concatenated, the index of the list that each item is from."""
     return np.arange(len(counts)).repeat(counts)

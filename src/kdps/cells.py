@@ -13,7 +13,7 @@ _PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})(?:\s*,\s*|\s+|(?=\])))*\]")
 
 
 def lookup(row: Mapping[str, object], path: str) -> object:
-    """The value of a column, or of a nested field such as `question.stem` or `options[0]`. None if there is none.
+    """The value of a column or a nested field, such as `question.stem` or `options[0]`, or None.
 
     A name may differ in letter case, and after a list it takes that field of each item.
     """
@@ -31,7 +31,7 @@ def root_of(path: str) -> str:
 
 
 def structured(cell: object) -> object:
-    """The list or dict that the cell holds, also as text in JSON or as pandas writes one. Else the cell itself."""
+    """Parse a list or dict that was saved as JSON or by pandas. Any other cell stays as it is."""
     if hasattr(cell, "tolist"):
         return cell.tolist()
     text = cell.strip() if isinstance(cell, str) else ""
@@ -40,9 +40,8 @@ def structured(cell: object) -> object:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if _PRINTED_LIST.fullmatch(
-            text
-        ):  # An array is printed without commas, and Python would join its texts.
+        # An array is printed without commas, and Python would concatenate its strings.
+        if _PRINTED_LIST.fullmatch(text):
             return [ast.literal_eval(item) for item in re.findall(_QUOTED, text)]
         value = ast.literal_eval(text)
         if isinstance(value, list | dict):

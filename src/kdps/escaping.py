@@ -1,4 +1,4 @@
-"""Users' text for terminals and pictures, where it must never act as a command or reorder a line."""
+"""Escapes users' text for terminals and pictures, so it can't run a command or reorder a line."""
 
 import json
 import re
@@ -9,7 +9,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def visible(text: str, limit: int | None = None, *, keep_lines: bool = False) -> str:
-    """The text with control characters as their escapes, such as \\n. Over `limit`, it loses its middle."""
+    """Escape control characters, as in \\n. Text longer than `limit` loses its middle."""
     if limit is not None and len(text) > limit:
         text = f"{text[: limit // 2]} … {text[-(limit // 2 - 3) :]}"
     if keep_lines:
@@ -18,17 +18,19 @@ def visible(text: str, limit: int | None = None, *, keep_lines: bool = False) ->
 
 
 def well_formed(value: Any) -> Any:
-    """A JSON value with U+FFFD for each half of a surrogate pair, which JSON allows and no file can hold."""
+    """Replace a JSON value's lone surrogates by U+FFFD. JSON allows them, but UTF-8 doesn't."""
     return json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
 def shown_url(url: str) -> str:
-    """The URL's scheme, host and port. A mark stands for any path but the usual ones, since it may hold a key."""
+    """The URL's scheme, host and port. An unusual path is hidden, since it may hold a key."""
     scheme, separator, rest = url.partition("://") if "://" in url else ("", "", url)
     authority = re.split("[/?#]", rest)[0]
     path = rest.removeprefix(authority)
     is_usual = re.fullmatch("(/v1)?(/chat/completions)?/*", path)
-    return scheme + separator + authority.rpartition("@")[2] + (path if is_usual else "/…")
+    if not is_usual:
+        path = "/…"
+    return scheme + separator + authority.rpartition("@")[2] + path
 
 
 def quoted(text: str | None, limit: int | None = None) -> str:

@@ -1,4 +1,4 @@
-"""Reads the cache at once when the Hub is out of reach. The Hub's own client retries each file for half a minute."""
+"""Goes straight to the cache if the Hub is unreachable. Its client retries each file for 30 s."""
 
 import time
 from collections.abc import Iterator
@@ -14,10 +14,10 @@ TRUSTED_FOR = 30  # Seconds, which spares the parts of one model a probe each.
 
 @contextmanager
 def hub_or_cache(name: str) -> Iterator[bool]:
-    """A context for loading `name`. It gives whether the Hub is out of reach, so that only the cache is read."""
+    """A context for loading `name`. Yields whether it is offline, and so reads only the cache."""
     before = constants.HF_HUB_OFFLINE
-    local = before or Path(name).exists()
-    constants.HF_HUB_OFFLINE = before if local else not _answers(time.monotonic() // TRUSTED_FOR)
+    if not (before or Path(name).exists()):
+        constants.HF_HUB_OFFLINE = not _is_reachable(time.monotonic() // TRUSTED_FOR)
     try:
         yield constants.HF_HUB_OFFLINE
     finally:
@@ -25,7 +25,8 @@ def hub_or_cache(name: str) -> Iterator[bool]:
 
 
 @lru_cache(maxsize=1)
-def _answers(period: float) -> bool:
+def _is_reachable(_period: float) -> bool:
+    """Probe the Hub. The argument only makes the cached result expire."""
     try:
         get_session().head(constants.ENDPOINT, timeout=TIMEOUT, follow_redirects=False)
     except Exception:  # The client's HTTP library differs between its versions.

@@ -5,7 +5,8 @@ from typing import Any
 
 from kdps.errors import KdpsError
 
-ANSWERS_FOLDER, ANSWERS = "possible_answer", "ground_truth"
+ANSWERS_FOLDER = "possible_answer"
+ANSWERS = "ground_truth"
 # It names types as Python and Java do, which servers refuse.
 _TYPES = {
     "dict": "object", "hashmap": "object", "tuple": "array", "arraylist": "array", "float": "number",
@@ -47,4 +48,6 @@ def with_answers(
     """The rows, each with the right calls that have its id."""
     by_id = {str(each.get("id")): each.get(ANSWERS) for _, each in answers if isinstance(each, Mapping)}
     for place, row in rows:
-        yield place, {ANSWERS: by_id.get(str(row.get("id"))), **row} if isinstance(row, Mapping) else row
+        if isinstance(row, Mapping):
+            row = {ANSWERS: by_id.get(str(row.get("id"))), **row}
+        yield place, row

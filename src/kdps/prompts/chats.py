@@ -1,4 +1,4 @@
-"""Rows that are chat requests: their messages, tools and other fields, in the form that a chat template takes."""
+"""Converts rows that are chat requests, tools included, to the form that a chat template takes."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from kdps.prompts.bfcl import as_json_schema
 from kdps.prompts.shapes import as_message
 from kdps.store.records import Message, Messages, Prompt, Request
 
-# A run has one sampler and one limit, so its options decide these.
+# Request fields that are ignored: a run has one sampler and one limit, which its options decide.
 OF_THE_RUN = (
     "temperature", "top_p", "top_k", "min_p", "max_tokens", "max_completion_tokens", "stop", "logit_bias",
     "frequency_penalty", "presence_penalty", "repetition_penalty", "reasoning_effort",
@@ -21,16 +21,15 @@ _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 def unwrapped(row: object) -> object:
-    """A line of OpenAI's batch files with the fields of its `body` as columns. Any other row stays as it is."""
+    """Turn the `body` of a line of an OpenAI batch file into columns. Other rows stay the same."""
     if isinstance(row, Mapping) and "custom_id" in row and isinstance(row.get("body"), Mapping):
-        return {"custom_id": row["custom_id"], **row["body"]} | {
-            name: cell for name, cell in row.items() if name not in ("body", "method", "url")
-        }
+        others = {name: cell for name, cell in row.items() if name not in ("body", "method", "url")}
+        return {"custom_id": row["custom_id"], **row["body"], **others}
     return row
 
 
 def without_padding(row: Mapping[str, object]) -> dict[str, object]:
-    """A row from Arrow, whose messages and tools lose the null fields that they got from those of other rows."""
+    """Drop the null fields that Arrow adds to messages and tools to give all rows one schema."""
 
     def bare(value: object) -> object:
         if isinstance(value, Mapping):
@@ -46,7 +45,7 @@ def messages_in(place: str, turns: Sequence[object]) -> Messages:
 
 
 def with_request(place: str, prompt: Prompt, used: Sequence[str]) -> Prompt:
-    """The prompt with what its row's other columns add to a request, but for those that a template has `used`."""
+    """Add the row's request fields to the prompt, except the columns that a template `used`."""
     row = {
         fold(name): cell
         for name, cell in prompt.columns.items()
@@ -58,23 +57,24 @@ def with_request(place: str, prompt: Prompt, used: Sequence[str]) -> Prompt:
         return replace(prompt, request=request) if request else prompt
     first = _message(place, {"role": "system", "content": system})
     turns = prompt.messages or [{"role": "user", "content": prompt.text}]
-    if turns[0]["role"] == "system" and turns[0]["content"] != first["content"]:
+    if turns[0]["role"] != "system":
+        turns = [first, *turns]
+    elif turns[0]["content"] != first["content"]:
         raise KdpsError(f"{place}: has one system message in 'system' and another in its messages. Keep one.")
-    return replace(
-        prompt, messages=turns if turns[0]["role"] == "system" else [first, *turns], request=request
-    )
+    return replace(prompt, messages=turns, request=request)
 
 
 def _request_fields(place: str, row: Mapping[str, object]) -> Iterator[tuple[str, object]]:
-    """A column that has a field's name but not its shape, as with tools that are "hammer, saw", is only a column."""
-    column = next(
-        (name for name in ("tools", "functions", "function") if _holds_objects(row.get(name))), None
-    )
+    """The row's request fields. A column of the wrong shape, like tools "hammer, saw", is none."""
+    names = ("tools", "functions", "function")
+    column = next((name for name in names if _holds_objects(row.get(name))), None)
     if column:
         tools = parse_tools(row[column], f"{place}: {column!r}")
         if column == "function":
             tools = list(map(as_json_schema, tools))
-        yield "tools", tools if column == "tools" else list(map(wrapped, tools))
+        if column != "tools":
+            tools = list(map(wrapped, tools))
+        yield "tools", tools
         if row.get("tool_choice") not in (None, "", "auto"):
             yield "tool_choice", structured(row["tool_choice"])
         if row.get("parallel_tool_calls") is False:
@@ -89,7 +89,8 @@ def wrapped(tool: Mapping[str, Any]) -> Mapping[str, Any]:
     """The tool in OpenAI's form."""
     if "function" in tool:
         return {"type": "function", **tool}
-    return {"type": "function", "function": {name: each for name, each in tool.items() if name != "type"}}
+    function = {name: each for name, each in tool.items() if name != "type"}
+    return {"type": "function", "function": function}
 
 
 def _holds_objects(cell: object) -> bool:
@@ -102,20 +103,20 @@ def _holds_objects(cell: object) -> bool:
 
 
 def _message(place: str, turn: object) -> Message:
-    given = (
-        {name: value for name, value in turn.items() if value is not None}
-        if isinstance(turn, Mapping)
-        else {}
-    )
+    given = {}
+    if isinstance(turn, Mapping):
+        given = {name: value for name, value in turn.items() if value is not None}
     if "function_call" in given:  # The form from before there could be several calls.
         given["tool_calls"] = [{"type": "function", "function": given.pop("function_call")}]
     if given.get("role") == "function":
         given["role"] = "tool"
     calls = structured(given.get("tool_calls", []))
     if calls:
-        given["tool_calls"] = [_call(place, call) for call in (calls if isinstance(calls, list) else [calls])]
+        listed = calls if isinstance(calls, list) else [calls]
+        given["tool_calls"] = [_call(place, call) for call in listed]
     content = given.get("content", "" if calls else given.get("refusal"))
-    content = content if isinstance(content, str) else structured(content)
+    if not isinstance(content, str):
+        content = structured(content)
     if isinstance(content, list):
         content = "\n".join(_text_of(place, part) for part in content)
     if not isinstance(given.get("role"), str) or not isinstance(content, str):
@@ -137,7 +138,7 @@ def _text_of(place: str, part: object) -> str:
 
 
 def _call(place: str, call: object) -> dict[str, object]:
-    """The call with its arguments as an object. Requests have them as JSON text, which a template would escape."""
+    """Parse a call's arguments. Requests hold them as JSON text, which a template would escape."""
     function = call.get("function", call) if isinstance(call, Mapping) else None
     if not (
         isinstance(call, Mapping) and isinstance(function, Mapping) and isinstance(function.get("name"), str)
@@ -147,9 +148,11 @@ def _call(place: str, call: object) -> dict[str, object]:
         )
     arguments = function.get("arguments") or {}
     try:
-        parsed = {**function, "arguments": json.loads(arguments) if isinstance(arguments, str) else arguments}
+        if isinstance(arguments, str):
+            arguments = json.loads(arguments)
     except (ValueError, RecursionError) as error:
         raise KdpsError(
             f"{place}: the arguments of the call to {function['name'][:40]!r} are not valid JSON ({error}). Mend them."
         ) from error
+    parsed = {**function, "arguments": arguments}
     return {**call, "function": parsed} if "function" in call else parsed

@@ -21,7 +21,7 @@ _FILE_ENDING = re.compile(r"\.[A-Za-z]{2,7}$")
 
 
 def is_corpus(name: str) -> bool:
-    """A corpus's name, `hf:` and an id, or an id that can't be taken for a file; then `:CONFIG:SPLIT`."""
+    """Whether it is a corpus's name, `hf:ID` or an id unlike a file. `:CONFIG:SPLIT` may follow."""
     first = name.partition(":")[0]
     is_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", first) and not _FILE_ENDING.search(first)
     return first in CORPORA or name.startswith("hf:") or bool(is_id)
@@ -67,14 +67,11 @@ def _diagnosis(hub_id: str, config: str | None, error: Exception) -> str:
     """The cause and the remedy, for an error that reading the data set raised."""
     from huggingface_hub.errors import GatedRepoError
 
-    # `datasets` erases the cause, and only its text tells.
+    # `datasets` drops the cause, which then shows only in the message.
     if caused_by(error, GatedRepoError) or "is a gated dataset" in str(error):
         return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
-    if (
-        isinstance(error, ValueError)
-        and (names := _configurations(hub_id)) not in ([], ["default"])
-        and config not in names
-    ):
+    names = _configurations(hub_id) if isinstance(error, ValueError) else []
+    if names not in ([], ["default"]) and config not in names:
         return f"it has the configurations {', '.join(names)[:400]}. Give one as NAME:CONFIG."
     if isinstance(error, ConnectionError | FileNotFoundError):
         return (

@@ -9,13 +9,13 @@ from kdps.store.records import Prompt
 
 
 def is_sample(row: object) -> TypeGuard[Mapping[str, Any]]:
-    return (
-        isinstance(row, Mapping) and "doc_id" in row and lookup(row, "arguments.gen_args_0.arg_0") is not None
-    )
+    if not isinstance(row, Mapping) or "doc_id" not in row:
+        return False
+    return lookup(row, "arguments.gen_args_0.arg_0") is not None
 
 
 def without_other_filters(rows: Iterable[tuple[str, object]]) -> Iterator[tuple[str, object]]:
-    """The rows, with each document of a harness log only once. It has a line for each of the task's filters."""
+    """Keep one row for each document. A harness log has a line for each of the task's filters."""
     first: dict[str, object] = {}
     for place, row in rows:
         if not is_sample(row) or row.get("filter") == first.setdefault("filter", row.get("filter")):
@@ -23,9 +23,9 @@ def without_other_filters(rows: Iterable[tuple[str, object]]) -> Iterator[tuple[
 
 
 def sample_prompt(row: Mapping[str, Any]) -> Prompt:
-    """The sample's context, with its `choices` or its stop strings `until`, its `target` and its document."""
+    """The sample's context, with its `choices` or stop strings `until`, `target` and document."""
     arguments = row["arguments"]
-    # By their numbers, which the target refers to. A tool that rewrote the file may have reordered the keys.
+    # The target refers to their numbers, and a tool may have reordered the keys.
     in_order = (arguments[name] for name in sorted(arguments, key=lambda name: (len(name), name)))
     requests = [(each["arg_0"], each.get("arg_1")) for each in in_order]
     context, given = requests[0]
@@ -34,15 +34,15 @@ def sample_prompt(row: Mapping[str, Any]) -> Prompt:
         until = given.get("until") or []
         columns["until"] = [until] if isinstance(until, str) else until
     elif len(requests) > 1:
-        # A task that also scores each choice without its context, for mutual information, logs those last.
+        # A task that uses mutual information also logs each choice without its context, last.
         columns["choices"] = [{"text": text, "context": before} for before, text in requests if before]
-        if len({text for _, text in requests}) == 1:  # The target is then the common ending, and names none.
+        if len({text for _, text in requests}) == 1:  # The target is then just the common ending.
             del columns["target"]
     return Prompt(context, None, columns)
 
 
 def implied_options(first: Prompt, notify: Notify) -> dict[str, object]:
-    """The options under which a harness log's prompts are measured as the harness did. Empty for other files."""
+    """The options that measure a harness log as the harness did. Empty for other files."""
     if first.columns.get("harness") is not True:
         return {}
     options: dict[str, object] = {"chat": False}

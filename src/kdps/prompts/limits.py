@@ -1,4 +1,4 @@
-"""Limits on input, far above real use, so that a wrong or hostile file is refused before it fills the memory."""
+"""Limits on input, far above real use, that refuse a wrong or hostile file before memory fills."""
 
 from collections.abc import Mapping
 

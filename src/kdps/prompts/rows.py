@@ -26,13 +26,13 @@ from kdps.prompts.template import LISTING, built, fields_of
 from kdps.store.records import Prompt
 
 Rows: TypeAlias = Iterator[tuple[str, object]]
-"""The place that an error would name, and text, a list of messages, or a mapping of columns."""
+"""The location that errors name, and the row: text, messages, or a mapping of columns."""
 
-DECIDED_WITHIN = 10_000  # Rows, whose columns decide which holds the prompt.
+DECIDED_WITHIN = 10_000  # The columns of this many rows decide which one holds the prompt.
 
 
 def wanted_columns(selection: Selection) -> set[str]:
-    """The folded names by which a header is known."""
+    """The folded column names that identify a header row."""
     if selection.template is not None:
         paths = fields_of(selection.template)
     elif selection.column is not None:
@@ -47,9 +47,11 @@ def to_prompts(rows: Rows, name: str, selection: Selection, notify: Notify) -> I
     head = list(islice(rows, DECIDED_WITHIN))
     if not head:
         raise KdpsError(f"There are no prompts in {name}. Give at least one.")
-    read, size = _reader([row for _, row in head], name, selection, notify), 0
+    read = _reader([row for _, row in head], name, selection, notify)
+    size = 0
     tools = None if selection.tools is None else parse_tools(selection.tools, "--tools")
-    used = [fold(root_of(field)) for field in fields_of(selection.template)] if selection.template else []
+    fields = fields_of(selection.template) if selection.template else []
+    used = [fold(root_of(field)) for field in fields]
     _tell_of_requests([row for _, row in head if isinstance(row, Mapping)], used, notify)
     for place, row in chain(head, rows):
         check_depth(row, place)
@@ -58,7 +60,9 @@ def to_prompts(rows: Rows, name: str, selection: Selection, notify: Notify) -> I
         prompt = with_request(place, read(place, row), used)
         if tools is not None:
             prompt = prompt.with_tools(tools)
-        yield prompt if selection.max_chars is None else prompt.with_text(prompt.text[: selection.max_chars])
+        if selection.max_chars is not None:
+            prompt = prompt.with_text(prompt.text[: selection.max_chars])
+        yield prompt
 
 
 def _tell_of_requests(rows: Sequence[Mapping[str, object]], used: Sequence[str], notify: Notify) -> None:
@@ -77,7 +81,8 @@ def _tell_of_requests(rows: Sequence[Mapping[str, object]], used: Sequence[str],
 def _reader(
     head: Sequence[object], name: str, selection: Selection, notify: Notify
 ) -> Callable[[str, object], Prompt]:
-    mappings, column = [row for row in head if isinstance(row, Mapping)], selection.column
+    mappings = [row for row in head if isinstance(row, Mapping)]
+    column = selection.column
     keys = list(dict.fromkeys(str(key) for row in mappings for key in row))
     template = selection.template
     if template is not None:
@@ -98,14 +103,10 @@ def _reader(
         and column not in (*keys, root_of(column))
         and any(lookup(row, column) is not None for row in mappings)
     ):
-        return lambda place, row: _prompt(
-            place, {**_cells(row, "prompt"), column: lookup(_cells(row, "prompt"), column)}, column
-        )
+        return lambda place, row: _nested_prompt(place, row, column)
     outright = column is not None or any(fold(key) in (*OUTRIGHT, "messages") for key in keys)
     if not outright and any(shaped_prompt(row) is not None for row in mappings):
-        return lambda place, row: _prompt(
-            place, {**row, "prompt": shaped_prompt(row)} if isinstance(row, Mapping) else row, "prompt"
-        )
+        return _shaped
     chosen = _prompt_column(keys, name, column) if keys else "prompt"
     contexts = [key for key in keys if fold(key) in CONTEXT_COLUMNS]
     if column is None and fold(chosen) == "question" and contexts:
@@ -115,6 +116,17 @@ def _reader(
         )
         return lambda place, row: _in_context(place, _prompt(place, row, chosen), contexts)
     return lambda place, row: _prompt(place, row, chosen)
+
+
+def _nested_prompt(place: str, row: object, path: str) -> Prompt:
+    cells = _cells(row, "prompt")
+    return _prompt(place, {**cells, path: lookup(cells, path)}, path)
+
+
+def _shaped(place: str, row: object) -> Prompt:
+    if isinstance(row, Mapping):
+        row = {**row, "prompt": shaped_prompt(row)}
+    return _prompt(place, row, "prompt")
 
 
 def _in_context(place: str, question: Prompt, columns: Sequence[str]) -> Prompt:
@@ -131,9 +143,8 @@ def _in_context(place: str, question: Prompt, columns: Sequence[str]) -> Prompt:
             f"{place}: {_listing(list(columns))} is not text. Build the prompt with --template, or take the "
             "question alone with --column."
         )
-    return question.with_text(
-        "\n\n".join(text for text in map(str, [*passages, question.text]) if text.strip())
-    )
+    texts = map(str, [*passages, question.text])
+    return question.with_text("\n\n".join(text for text in texts if text.strip()))
 
 
 def _sample(place: str, row: object) -> Prompt:
@@ -174,14 +185,17 @@ def _check_field(keys: list[str], name: str, field: str) -> None:
 
 
 def _cells(row: object, column: str) -> dict[str, object]:
-    return {str(key): item for key, item in row.items()} if isinstance(row, Mapping) else {column: row}
+    if isinstance(row, Mapping):
+        return {str(key): item for key, item in row.items()}
+    return {column: row}
 
 
 def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
     if column in keys:
         return str(column)
     listing = _listing(keys)
-    for names in [(fold(column),)] if column is not None else [OUTRIGHT, PROMPT_COLUMNS]:
+    candidates = [OUTRIGHT, PROMPT_COLUMNS] if column is None else [(fold(column),)]
+    for names in candidates:
         found = [key for key in keys if fold(key) in names]
         if len(found) == 1:
             return found[0]
@@ -203,9 +217,11 @@ def _prompt_column(keys: list[str], name: str, column: str | None) -> str:
 def _prompt(place: str, row: object, column: str) -> Prompt:
     columns = _cells(row, column)
     value = columns.pop(column, None)
-    value = value.tolist() if hasattr(value, "tolist") else value  # pandas holds lists as arrays.
-    if value is None and isinstance(columns.get("messages"), list):  # Text and chat rows in one file.
-        column, value = "messages", columns.pop("messages")
+    if hasattr(value, "tolist"):  # pandas holds lists as arrays.
+        value = value.tolist()
+    if value is None and isinstance(columns.get("messages"), list):  # A file of text and chats.
+        column = "messages"
+        value = columns.pop("messages")
     if fold(column) == "messages" and isinstance(value, str) and value.lstrip().startswith("["):
         try:
             value = json.loads(value)
@@ -227,8 +243,9 @@ def _prompt(place: str, row: object, column: str) -> Prompt:
         )
     if value and all(isinstance(turn, list) for turn in value):
         value = only_turn(place, value, columns)
-        if "irrelevance" in str(columns.get("id")):  # These have no file of answers, since no call is right.
+        if "irrelevance" in str(columns.get("id")):  # No call is right, so no file has answers.
             columns.setdefault(ANSWERS, [])
     whole = messages_in(place, value)
     messages = without_last_reply(whole)
-    return Prompt(messages[-1]["content"] if messages else "", messages, {"messages": whole, **columns})
+    text = messages[-1]["content"] if messages else ""
+    return Prompt(text, messages, {"messages": whole, **columns})

@@ -8,7 +8,7 @@ from typing import Any
 from kdps.cells import fold, lookup, structured
 from kdps.store.records import Messages
 
-# A column named outright comes first. Among the others kdps doesn't guess.
+# A column with one of these names wins. kdps doesn't guess between several of the others.
 OUTRIGHT = ("prompt", "prompts")
 PROMPT_COLUMNS = (
     *OUTRIGHT,
@@ -21,7 +21,8 @@ PROMPT_COLUMNS = (
     "goal",
     "document",
 )
-CONTEXT_COLUMNS = ("body", "context", "passage", "paragraph", "story", "article")  # That a question is about.
+# The text that a question is about.
+CONTEXT_COLUMNS = ("body", "context", "passage", "paragraph", "story", "article")
 DIALOGUE_COLUMNS = ("conversations", "turns")
 _ROLES = {
     "human": "user",
@@ -34,7 +35,7 @@ _FIRST_HUMAN_TURN = re.compile(r"\s*Human: ?(.*?)(?:\n\nAssistant:|\Z)", re.DOTA
 
 
 def shaped_prompt(row: Mapping[str, object]) -> object:
-    """The prompt of a row in the shape of HH-RLHF, Alpaca, ShareGPT, MT-Bench or OpenBookQA. Else None."""
+    """The prompt of an HH-RLHF, Alpaca, ShareGPT, MT-Bench or OpenBookQA row, or else None."""
     chosen = row.get("chosen")
     turn = _FIRST_HUMAN_TURN.match(chosen) if isinstance(chosen, str) else None
     if turn:
@@ -44,7 +45,9 @@ def shaped_prompt(row: Mapping[str, object]) -> object:
         instances = row.get("instances")
         holder = instances[0] if isinstance(instances, list) and instances else row
         extra = holder.get("input") if isinstance(holder, Mapping) else None
-        return f"{instruction}\n\n{extra}" if isinstance(extra, str) and extra.strip() else instruction
+        if isinstance(extra, str) and extra.strip():
+            return f"{instruction}\n\n{extra}"
+        return instruction
     stem = lookup(row, "question.stem") or row.get("question_stem")
     if isinstance(stem, str):
         return stem
@@ -54,7 +57,7 @@ def shaped_prompt(row: Mapping[str, object]) -> object:
 
 
 def dialogue_in(cell: object) -> object:
-    """The cell's messages, or None. Of the user's turns alone it is the first, since the replies are missing."""
+    """The cell's messages, or None. If it has only the user's turns, just the first is usable."""
     turns = structured(cell)
     if not isinstance(turns, list) or not turns:
         return None
@@ -63,14 +66,14 @@ def dialogue_in(cell: object) -> object:
 
 def as_message(turn: object) -> object:
     """A ShareGPT turn as a chat message. Anything else stays as it is."""
-    speaker = turn.get("from") if isinstance(turn, Mapping) else None
-    if isinstance(turn, Mapping) and "role" not in turn and isinstance(speaker, str):
-        return {"role": _ROLES.get(speaker.lower(), speaker.lower()), "content": turn.get("value")}
-    return turn
+    if not isinstance(turn, Mapping) or "role" in turn or not isinstance(turn.get("from"), str):
+        return turn
+    speaker = turn["from"].lower()
+    return {"role": _ROLES.get(speaker, speaker), "content": turn.get("value")}
 
 
 def without_last_reply(messages: Messages) -> Messages:
-    """The messages before the reply that they end in, as a training example does. The model is to write that."""
+    """Drop the final reply that a training example has, since the model is to write it."""
     end = len(messages)
     while end and messages[end - 1]["role"] == "assistant":
         end -= 1

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from importlib import resources
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from kdps.errors import KdpsError, Notify
 from kdps.options.groups import Selection
@@ -27,13 +27,14 @@ _ENDINGS = ".txt, .csv, .tsv, .json, .jsonl, .parquet or .xlsx"
 
 
 def read_prompts(source: Source, selection: Selection, notify: Notify) -> PromptTable:
-    """Read a file, a Hub data set, `-` for standard input, the `demo` prompts, or a Python iterable."""
+    """Read a file, a Hub data set, `-` for standard input, the `demo` prompts, or an iterable."""
     if isinstance(source, str) and is_corpus(source) and not Path(source).is_file():
         if selection.limit is None:
             notify(
                 f"There is no file {source}, so all of that Hub data set is read. --limit takes its first rows."
             )
-        name, rows = source, corpus_rows(source)
+        name = source
+        rows = corpus_rows(source)
     elif isinstance(source, str | os.PathLike):
         name = "standard input" if source == "-" else os.fspath(source)
         rows = _parse(unpacked(_read(source), name), name, selection, notify)
@@ -43,12 +44,13 @@ def read_prompts(source: Source, selection: Selection, notify: Notify) -> Prompt
     elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise KdpsError(f"The prompts must be a list or the path of a file, not a {type(source).__name__}.")
     else:
-        as_dicts = getattr(source, "to_dict", None) if hasattr(source, "iterrows") else None
-        items = as_dicts("records") if as_dicts else source  # A pandas frame would yield its column names.
-        name, rows = "the list", ((f"Item {at} of the list", row) for at, row in enumerate(items))
-    return PromptTable.of(
-        to_prompts(islice(without_other_filters(rows), selection.limit), name, selection, notify)
-    )
+        items: Any = source
+        if hasattr(items, "iterrows") and hasattr(items, "to_dict"):
+            items = items.to_dict("records")  # A pandas frame would yield its column names.
+        name = "the list"
+        rows = ((f"Item {at} of the list", row) for at, row in enumerate(items))
+    rows = islice(without_other_filters(rows), selection.limit)
+    return PromptTable.of(to_prompts(rows, name, selection, notify))
 
 
 def _read(source: str | os.PathLike[str]) -> bytes:
@@ -79,7 +81,8 @@ def _read_stream(stream: BinaryIO, name: str) -> bytes:
 
 def _parse(data: bytes, name: str, selection: Selection, notify: Notify) -> Rows:
     """The file's rows. A binary format is known by its first bytes, whatever the file is called."""
-    ending, wanted = Path(name.lower().removesuffix(".gz")).suffix, wanted_columns(selection)
+    ending = Path(name.lower().removesuffix(".gz")).suffix
+    wanted = wanted_columns(selection)
     if ending == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         return parquet_rows(data, name)
     if ending == ".xlsx" or (data.startswith(b"PK\3\4") and b"xl/workbook" in data):

@@ -10,14 +10,15 @@ from kdps.errors import KdpsError
 
 LISTING = "{choices:labelled}"
 LISTED = "choices"  # Its name in --fields.
-# {name}, or {{name}} for that text itself. Other braces around quotes or a colon are JSON or code, and stay.
+# {name}, or {{name}} for that text itself. Braces around quotes or a colon are JSON or code.
 PLACEHOLDER = re.compile(
     r"""\{\{(?P<literal>[^{}"':\n]+)\}\}|\{(?P<field>[^{}"':\n]+)\}|(?P<listing>\{choices:labell?ed\})"""
 )
 
 
 def fields_of(template: str) -> list[str]:
-    fields = list(dict.fromkeys(match["field"] for match in PLACEHOLDER.finditer(template) if match["field"]))
+    named = (match["field"] for match in PLACEHOLDER.finditer(template) if match["field"])
+    fields = list(dict.fromkeys(named))
     if fields:
         return fields
     raise KdpsError("--template names no column. Put one in braces, as in 'Q: {question} A:'.")
@@ -46,8 +47,10 @@ def parts_of(
         field = match["field"]
         if field:
             yield Part(_cell(row, field, place), field)
+        elif match["listing"]:
+            yield Part(listing, is_listing=True)
         else:
-            yield Part(listing, is_listing=True) if match["listing"] else Part(f"{{{match['literal']}}}")
+            yield Part(f"{{{match['literal']}}}")
     yield Part(template[end:])
 
 

@@ -20,11 +20,12 @@ _CODE_PAGES = {
     "cp949": "Windows-949",
 }
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_ENCODINGS = ("ascii", *_UNICODE, *_CODE_PAGES)  # Among all encodings, a short Western file is often misread.
+# Detection is limited to these. Among all encodings, a short Western file is often misread.
+_ENCODINGS = ("ascii", *_UNICODE, *_CODE_PAGES)
 
 
 def unpacked(data: bytes, name: str) -> bytes:
-    """The data, without any gzip. It is first unpacked only to be counted, so that too much takes no memory."""
+    """Decompress gzip data. A first pass only checks the size, so a bomb takes no memory."""
     if not data.startswith(b"\x1f\x8b"):
         return data
     try:
@@ -56,5 +57,5 @@ def _likeliest_encoding(data: bytes) -> str:
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """The lines with their ends. `str.splitlines` would also split at characters that belong to a prompt."""
+    """The lines with their ends. `str.splitlines` would also split at other control characters."""
     return (match[0] for match in re.finditer(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n", text))

@@ -22,8 +22,9 @@ def csv_rows(text: str, name: str, wanted: Collection[str], notify: Notify) -> R
     delimiter, header_line, is_named = _find_header(text, name, wanted)
     head = (cells for line, cells in _records(text, name, delimiter, strict=False) if line == header_line)
     titles = next(head, [])
-    spaced = len(titles) > 1 and all(title.startswith(" ") for title in titles[1:])  # Typed as "a, b".
-    delimiter = delimiter if len(titles) > 1 else _NO_DELIMITER
+    spaced = len(titles) > 1 and all(title.startswith(" ") for title in titles[1:])  # As "a, b".
+    if len(titles) <= 1:
+        delimiter = _NO_DELIMITER
     rows = (row for row in _records(text, name, delimiter, skipinitialspace=spaced) if row[0] >= header_line)
     numbered = [] if is_named else numbered_titles(titles, wanted, name, notify)
     titles = numbered or next(rows, (0, titles))[1]
@@ -40,7 +41,8 @@ def csv_rows(text: str, name: str, wanted: Collection[str], notify: Notify) -> R
 def _find_header(text: str, name: str, wanted: Collection[str]) -> tuple[str, int, bool]:
     """The delimiter, the header's line, and whether that names a wanted column."""
     heads: dict[str, list[tuple[int, list[str]]]] = {}
-    for delimiter in sorted(DELIMITERS, key=lambda d: d != ("\t" if ".tsv" in name.lower() else ",")):
+    usual = "\t" if ".tsv" in name.lower() else ","
+    for delimiter in sorted(DELIMITERS, key=lambda d: d != usual):
         rows = islice(_records(text, name, delimiter, strict=False), HEADER_WITHIN)
         heads[delimiter] = [row for row in rows if not row[1][0].lower().startswith("sep=")]
     headers = {
@@ -50,7 +52,8 @@ def _find_header(text: str, name: str, wanted: Collection[str]) -> tuple[str, in
         delimiter = max(headers, key=lambda d: len(headers[d][1]))
         return delimiter, headers[delimiter][0], True
     delimiter = max(heads, key=lambda d: len(heads[d][0][1]) if heads[d] else 0)
-    return delimiter, heads[delimiter][0][0] if heads[delimiter] else 1, False
+    header_line = heads[delimiter][0][0] if heads[delimiter] else 1
+    return delimiter, header_line, False
 
 
 def _records(

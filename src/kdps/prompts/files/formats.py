@@ -30,8 +30,9 @@ def text_rows(text: str, name: str) -> Iterator[tuple[str, str]]:
 
 
 def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
-    """One JSON list, an object around one, or JSON Lines. People save each under the others' endings."""
-    text, items = unfenced(text), None
+    """Read a JSON list, an object around one, or JSON Lines, whatever the file's ending says."""
+    text = unfenced(text)
+    items = None
     if re.match(r"\s*\[", text) and not _starts_with_conversation(text, wanted):
         items = _parse(text, name, _ONE_LIST)
     elif re.match(r"\s*\{\s*[\r\n]", text):
@@ -50,10 +51,10 @@ def json_rows(text: str, name: str, wanted: Collection[str]) -> Rows:
 
 def _starts_with_conversation(text: str, wanted: Collection[str]) -> bool:
     """Whether the first line is a whole list of chat messages, and so one prompt of JSON Lines."""
-    with suppress(ValueError, RecursionError, LookupError, TypeError):
-        return bool(
-            re.match(r"\s*\[ *\{", text) and _is_message(json.loads(next(lines_of(text.lstrip())))[0], wanted)
-        )
+    if re.match(r"\s*\[ *\{", text):
+        with suppress(ValueError, RecursionError, LookupError, TypeError):
+            first_line_items = json.loads(next(lines_of(text.lstrip())))
+            return _is_message(first_line_items[0], wanted)
     return False
 
 
@@ -108,9 +109,8 @@ BATCH = 128  # Rows. A long value may be stored once for all of them.
 def parquet_rows(data: bytes, name: str) -> Rows:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        check_size(
-            sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups)), name
-        )
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_size(sum(group.total_byte_size for group in groups), name)
         column_names(file.schema_arrow.names, name)
         rows = (without_padding(row) for batch in file.iter_batches(BATCH) for row in batch.to_pylist())
         yield from ((f"{name}, row {number}", row) for number, row in enumerate(rows, 1))

@@ -16,9 +16,9 @@ HEADER_WITHIN = 20  # Records.
 def find_header(records: Sequence[NumberedCells], wanted: Collection[str]) -> NumberedCells | None:
     """The record that is the header and names a wanted column, if there is one.
 
-    The first line is the header unless it looks like a title: it has fewer cells than the line that names the
-    column, or a blank line sets that one off. A first line that names the column itself gives way only to a wider
-    header right under it, as a title "Prompts" does.
+    The first line is the header unless it looks like a title: it has fewer cells than the line that
+    names the column, or a blank line sets that one off. A first line that names the column itself
+    gives way only to a wider header right under it, as a title "Prompts" does.
     """
     widths = [sum(bool(str(cell).strip()) for cell in cells) for _, cells in records]
     naming = [at for at, (_, cells) in enumerate(records) if any(fold(str(cell)) in wanted for cell in cells)]
@@ -39,7 +39,7 @@ def find_header(records: Sequence[NumberedCells], wanted: Collection[str]) -> Nu
 
 
 def numbered_titles(first: Sequence[object], wanted: Collection[str], name: str, notify: Notify) -> list[str]:
-    """The titles 1, 2, … for a table without a header, if its columns are asked for by number. Else none."""
+    """The titles 1, 2, … if columns are asked for by number, which means there is no header."""
     if not all(each.isdecimal() for each in wanted):
         return []
     notify(

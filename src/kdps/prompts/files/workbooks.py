@@ -27,9 +27,10 @@ _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # How Excel stores a control ch
 
 
 def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Notify) -> Rows:
-    """The rows of the first sheet that names a wanted column, or else of the first that isn't empty."""
+    """The rows of the first sheet that names a wanted column, or else the first with any."""
     try:
-        check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()), name)
+        members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        check_size(sum(member.file_size for member in members), name)
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions.
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -44,7 +45,8 @@ def workbook_rows(data: bytes, name: str, wanted: Collection[str], notify: Notif
             notify(f"Of the {len(heads)} sheets in {name}, only {sheet.title!r} is read.")
         header_line, first = headers[sheet] or heads[sheet][0]
         numbered = [] if headers[sheet] else numbered_titles(first, wanted, name, notify)
-        yield from _rows((record for record in _records(sheet) if record[0] >= header_line), numbered, name)
+        records = (record for record in _records(sheet) if record[0] >= header_line)
+        yield from _rows(records, numbered, name)
     except KdpsError:
         raise
     except Exception as error:  # From zipfile, the XML parser or openpyxl.
@@ -73,7 +75,7 @@ def _records(sheet: Worksheet) -> Iterator[NumberedCells]:
 
 
 def _value(cell: Cell) -> object:
-    """The text that the cell shows. A date or a formatted number shows other text than it holds, and stays as it is."""
+    """The text that the cell shows. A date or a formatted number is returned as its value."""
     value = cell.value
     if value is None or isinstance(value, str):
         return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value or "")
