@@ -1,8 +1,9 @@
-"""When a search leaves best-first order for a beam, which reaches whole responses early.
+"""When best-first search switches to beam search, which reaches whole responses early.
 
-A beam takes the best branches of one length, then of the next, until none is left. The first has width 1, and
-its number of steps is the depth. Each further one is four times as wide, and starts once the search has spent
-its width times the depth in nodes, which is about what it will cost. The budget plays no part in this.
+A beam takes the best branches of one length, then of the next, until none is left. The first has
+width 1, and its number of steps is the depth. Each further one is four times as wide, and starts
+once the search has spent its width times the depth in nodes, which is about what it will cost. The
+budget plays no part in this.
 """
 
 import math
@@ -24,27 +25,31 @@ class Beams:
 
     @property
     def next_start(self) -> float:
-        """The nodes spent from which on `choose` gives the steps of the next beam."""
+        """The number of expanded nodes at which the next beam starts."""
         return self._start_of(self._width)
 
     def choose(self, frontier: Branches, nodes: int) -> Ints | None:
-        """The places in the frontier of a beam's next step, or None if no beam is due after that many nodes."""
+        """The frontier's indices for a beam's next step, or None if no beam is due at `nodes`."""
         while nodes >= self.next_start:
             lengths = frontier.length
             for length in range(max(self._length + 1, lengths.min()), lengths.max() + 1):
                 level: Ints = (lengths == length).nonzero()[0]
                 if len(level):
                     self._length = length
-                    self._depth += self._width == 1
+                    if self._width == 1:
+                        self._depth += 1
                     return level[highest(frontier.score[level], self._width)]
-            self._width, self._length = WIDENING * self._width, -1
+            self._width *= WIDENING
+            self._length = -1
         return None
 
     def most_of_a_length(self, budget: int) -> int:
-        """The most branches of any one length that beams can still take within a budget of nodes."""
-        width, total = self._width, 0
+        """The most branches of one length that beams can still take within a budget of nodes."""
+        width = self._width
+        total = 0
         while self._start_of(width) < budget:
-            width, total = WIDENING * width, total + width
+            total += width
+            width *= WIDENING
         return total
 
     def _start_of(self, width: int) -> float:

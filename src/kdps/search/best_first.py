@@ -1,11 +1,12 @@
-"""The search that both methods share.
+"""Best-first branch and bound over responses, which the exact and the sampled method share.
 
-Extending a prefix never raises its probability, so a prefix under the runner-up (the floor) can be dropped,
-and the search is over when none is left. It advances in steps: `queries` names the nodes to expand next, and
-`advance` takes their children. What a step holds depends on this search alone, never on the batch it joins.
+Extending a prefix never raises its probability, so a prefix under the runner-up (the floor) can be
+pruned, and the search is over when none is left. It advances in steps: `queries` names the nodes to
+expand next, and `advance` takes their children. What a step holds depends on this search alone,
+never on the batch it joins.
 
-Best-first order is the cheapest proof, but it reaches whole responses late. So it takes turns with ever wider
-beams (`beams.py`), which find good responses early and so raise the floor.
+Best-first order is the cheapest proof, but it reaches whole responses late. So it takes turns with
+ever wider beams (`beams.py`), which find good responses early and so raise the floor.
 """
 
 import math
@@ -36,12 +37,13 @@ class SearchOptions(TypedDict, total=False):
 class Search(ABC):
     """The search for one prompt's two best responses. It is finished when `queries` is empty.
 
-    Every response begins with `start`, which is not scored. The search stops early once its certificate is
-    `enough`.
+    Every response begins with `start`, which is not scored. The search stops early once its
+    certificate is `enough`.
     """
 
     widest_beam = math.inf
-    # A best-first step adds one node for every `growth` expanded. Wider steps overshoot the final floor more.
+    # A best-first step takes one more node for every `growth` expanded. Wider steps waste more
+    # nodes under the final floor.
     growth = 4
     widest_step = 1024
 
@@ -70,7 +72,8 @@ class Search(ABC):
 
     def advance(self, answers: Sequence[Children]) -> None:
         """Take the children of `queries`, and choose the next step."""
-        (children,), (query,) = answers, self.queries
+        (children,) = answers
+        (query,) = self.queries
         self.queries = []
         if math.isnan(children.rest.max()):
             self.failed = True
@@ -82,22 +85,24 @@ class Search(ABC):
 
         step = self._step = self._next_step()
         if len(step):
-            nodes, tokens = step.parent, step.token
+            nodes = step.parent
+            tokens = step.token
             is_new = tokens != ITSELF
             nodes[is_new] = self.prompt.prefixes.grow(nodes[is_new], tokens[is_new])
             self.queries = [self._query(step, nodes)]
 
     @property
     def unexplored(self) -> float:
-        """The highest log-probability that an unseen response could have, unless it is under the floor."""
+        """An upper bound on the log-probability of any unseen response above the floor."""
         return float(self._frontier.score.max(initial=self._left_out))
 
     def certificate(self) -> Certificate:
-        best, runner_up = logprob(self.leaders.best), logprob(self.leaders.runner_up)
+        best = logprob(self.leaders.best)
+        runner_up = logprob(self.leaders.runner_up)
         return certify(best, runner_up, self.unexplored, keyed=self.contest.key is not None)
 
     def upcoming(self) -> Iterator[Nodes]:
-        """This step's nodes, then those whose children are waiting, in the order they are likely to be needed."""
+        """This step's nodes, then the frontier's parents, in the order of their likely need."""
         yield from ((self.prompt, query.nodes) for query in self.queries)
         priority = np.full(len(self.prompt.prefixes.parent), -np.inf)
         np.maximum.at(priority, self._frontier.parent, self._priority())
@@ -110,7 +115,7 @@ class Search(ABC):
 
     @abstractmethod
     def _grown(self, query: Query, children: Children) -> Branches:
-        """The branches that go on from the step's children. Finished ones are offered to the leaders."""
+        """Offer the step's finished children to the leaders, and return the others as branches."""
 
     @property
     def _floor(self) -> float:
@@ -126,7 +131,7 @@ class Search(ABC):
         return len(self._frontier)
 
     def _trimmed(self, frontier: Branches) -> Branches:
-        """The branches that are still worth keeping."""
+        """Prune the branches that are under their floor."""
         return frontier.where(frontier.score >= self._floors(frontier))
 
     def _priority(self) -> Floats:
@@ -148,7 +153,9 @@ class Search(ABC):
         found = found.where((found.score >= self._floors(found)) & (found.score > -math.inf))
         is_open = ~self.contest.may_end(found.length, found.token)
         (doubtful,) = (~is_open).nonzero()
-        for at in doubtful[(-found.score[doubtful]).argsort()] if len(doubtful) else ():
+        if not len(doubtful):
+            return found
+        for at in doubtful[(-found.score[doubtful]).argsort()]:
             score = found.score.item(at)
             if score < self._floor:
                 break
@@ -167,9 +174,8 @@ class Search(ABC):
         while len(frontier := self._frontier) and self._allowance:
             chosen = self._beams.choose(frontier, self.nodes)
             if chosen is None:
-                width = min(
-                    2 + self.nodes // self.growth, self.widest_step, self._beams.next_start - self.nodes
-                )
+                until_beam = self._beams.next_start - self.nodes
+                width = min(2 + self.nodes // self.growth, self.widest_step, until_beam)
                 chosen = highest(self._priority(), int(width))
             if len(chosen) > self._allowance:
                 chosen = chosen[highest(frontier.score[chosen], self._allowance)]

@@ -1,4 +1,4 @@
-"""Which of a prompt's draws each branch holds, and their random numbers."""
+"""Assigns a prompt's draws to branches, and gives their random numbers from a counter-based RNG."""
 
 import hashlib
 from collections.abc import Sequence
@@ -16,17 +16,19 @@ def seed_for(seed: int, prompt: Tokens) -> int:
 
 
 def random_numbers(seed: int, place: Sequence[int], count: int) -> Ints:
-    """The first numbers, each under 2³², of the stream that belongs to that place.
+    """The first `count` numbers, each under 2³², of the Philox stream keyed by `seed` and `place`.
 
-    All randomness comes from here. Nothing is used up, so no draw depends on the batch or on another's fate.
+    All randomness comes from here. There is no state, so no draw depends on the batch or on another
+    draw.
     """
     return (np.random.Philox([seed, *place]).random_raw(count) >> 32).astype(np.int64)
 
 
 class Deck:
-    """Draws in an `order` in which those of a branch lie together, the lowest number first.
+    """A permutation of the draws, `order`, in which each branch's are adjacent and ascending.
 
-    A branch is known by where its draws start, and `counts` has their number in that place. The root starts at 0.
+    A branch is identified by where its draws start, and `counts` has their number at that index.
+    The root starts at 0.
     """
 
     def __init__(self, k: int, seed: int, prompt: Tokens) -> None:
@@ -48,14 +50,15 @@ class Deck:
         return counts, self._uniforms[depths.repeat(counts), draws].astype(np.int64)
 
     def deal(self, starts: Ints, children: Children) -> tuple[Ints, Ints]:
-        """Deal the branches' draws among the children that they drew.
+        """Partition the branches' draws among the children that they drew.
 
         Returns one entry of `children` for each distinct child, and where its draws start.
         """
         places = spans(starts, self.counts[starts])
         keys = children.rows << 32 | children.tokens
         by_child = keys.argsort(kind="stable")
-        keys, self.order[places] = keys[by_child], self.order[places[by_child]]
+        keys = keys[by_child]
+        self.order[places] = self.order[places[by_child]]
         is_edge = np.ones(len(keys) + 1, dtype=bool)
         is_edge[1:-1] = keys[1:] != keys[:-1]
         (edges,) = is_edge.nonzero()

@@ -1,10 +1,12 @@
 """The exact method: consider every child above the floor, within a budget of nodes.
 
-A node may have thousands of children above the floor, of which few are ever expanded. So it first gives only its
-likeliest. The bound on the rest waits in the frontier like a branch, and in its turn the node is asked for more.
+A node may have thousands of children above the floor, of which few are ever expanded. So it first
+gives only its likeliest (partial expansion). The bound on the rest waits in the frontier like a
+branch, and in its turn the node is asked for more.
 
-The budget only says when to stop, and which branches can be forgotten because it will run out before their
-turn. So a larger budget takes the same steps and then further ones, and its responses are never worse.
+The budget only says when to stop, and which branches can be forgotten because it will run out
+before their turn. So a larger budget takes the same steps and then further ones, and its responses
+are never worse.
 """
 
 from typing import NamedTuple, Unpack
@@ -38,7 +40,8 @@ class ExactSearch(Search):
         self._budget = budget
         self._wanted = Top(also=contest.stop_tokens)
         self._partial: dict[int, _Partial] = {}
-        self._out_of_reach = np.full(1, -np.inf)  # By length, the last entry for all greater ones.
+        # By length, the score under which the budget runs out first. The last is for all longer.
+        self._out_of_reach = np.full(1, -np.inf)
         self._trim_at = budget + SPARE
         super().__init__(prompt, contest, **options)
 
@@ -47,20 +50,23 @@ class ExactSearch(Search):
         return self._budget - self.nodes
 
     def _query(self, step: Branches, nodes: Ints) -> Query:
-        scores, lengths = step.score.copy(), self.prompt.prefixes.length[nodes]
+        scores = step.score.copy()
+        lengths = self.prompt.prefixes.length[nodes]
         counts = np.maximum(ROOT_CHILDREN * np.exp(scores), FEWEST).astype(np.int64)
         if self.leaders.eta is None and self.leaders.target is None:
             counts[self.contest.children_all_compete(lengths)] = COMPETING
         self._asked_again: list[tuple[int, Ints]] = []
-        for row in (step.token == ITSELF).nonzero()[0].tolist() if self.nodes else ():
-            scores[row], seen = self._partial.pop(nodes.item(row))
-            counts[row] = MORE * len(seen)
-            self._asked_again.append((row, seen))
+        if self.nodes:  # In the first step, ITSELF is the root.
+            for row in (step.token == ITSELF).nonzero()[0].tolist():
+                scores[row], seen = self._partial.pop(nodes.item(row))
+                counts[row] = MORE * len(seen)
+                self._asked_again.append((row, seen))
         self._scores = scores
         return Query(self.prompt, nodes, self._wanted, counts, self._floor - scores - 1e-9)
 
     def _grown(self, query: Query, children: Children) -> Branches:
-        rows, lengths = children.rows, self.prompt.prefixes.length[query.nodes] + 1
+        rows = children.rows
+        lengths = self.prompt.prefixes.length[query.nodes] + 1
         starts = rows.searchsorted(np.arange(len(query.nodes) + 1))
         scores = self._scores[rows] + children.logprobs
         for row, seen in self._asked_again:
@@ -69,7 +75,7 @@ class ExactSearch(Search):
         found = self._settle(Branches.of(scores, query.nodes[rows], children.tokens, lengths[rows]))
 
         rest = self._scores + children.rest
-        # A server gives fewer children than were asked for if its tables are short. Asking again wouldn't help.
+        # A server may cap its top logprobs below the count. Asking again wouldn't help then.
         has_more = (rest > self._floor) & (starts[1:] - starts[:-1] >= query.counts)
         has_more &= rest >= self._out_of_reach.take(lengths, mode="clip")
         self._leave_out(rest[~has_more])
@@ -82,8 +88,9 @@ class ExactSearch(Search):
         return self._within_reach(found) if len(self._out_of_reach) > 1 else found
 
     def _worth_expanding(self, step: Branches) -> Branches:
-        """The branches that aren't merely a less likely wording of the best answer."""
-        best, settled = self.leaders.best, self.contest.settled
+        """Drop branches whose answer is settled as the best one's, and that are less likely."""
+        best = self.leaders.best
+        settled = self.contest.settled
         if best is None or settled is None:
             return step
         kept = np.ones(len(step), dtype=bool)
@@ -94,18 +101,20 @@ class ExactSearch(Search):
         return step.where(kept)
 
     def _trimmed(self, frontier: Branches) -> Branches:
-        """The branches that matter, and that best-first order or a beam can reach within the budget."""
+        """Keep the branches above the floor that the search can reach within the budget."""
         frontier = super()._trimmed(frontier)
         if len(frontier) <= self._trim_at:
             return frontier
         lowest = frontier.score[highest(frontier.score, self._allowance + SPARE)].min()
         for_beams = min(self._beams.most_of_a_length(self._budget), self._allowance)
         lower = frontier.where(frontier.score < lowest)
-        lengths, reach = lower.length, np.full(frontier.length.max() + 2, -np.inf)
+        lengths = lower.length
+        reach = np.full(frontier.length.max() + 2, -np.inf)
         for length in np.flatnonzero(np.bincount(lengths) > for_beams).tolist():
             scores = lower.score[lengths == length]
             reach[length] = scores[highest(scores, for_beams)].min(initial=lowest)
-        self._out_of_reach = np.maximum(reach, self._out_of_reach.take(np.arange(len(reach)), mode="clip"))
+        before = self._out_of_reach.take(np.arange(len(reach)), mode="clip")
+        self._out_of_reach = np.maximum(reach, before)
         self._out_of_reach[-1] = -np.inf
         frontier = self._within_reach(frontier)
         waiting = frontier.parent[frontier.token == ITSELF].tolist()

@@ -26,7 +26,10 @@ class Branches:
         score: Floats, parent: Ints, token: Ints | int, length: Ints | int, draws: Ints | int = 0
     ) -> "Branches":
         columns = np.empty((len(score), 4), dtype=np.int32)
-        columns[:, 0], columns[:, 1], columns[:, 2], columns[:, 3] = parent, token, length, draws
+        columns[:, 0] = parent
+        columns[:, 1] = token
+        columns[:, 2] = length
+        columns[:, 3] = draws
         return Branches(score, columns)
 
     @property
@@ -54,9 +57,8 @@ class Branches:
     def __add__(self, other: "Branches") -> "Branches":
         if not len(other):
             return self
-        return Branches(
-            np.concatenate([self.score, other.score]), np.concatenate([self._columns, other._columns])
-        )
+        score = np.concatenate([self.score, other.score])
+        return Branches(score, np.concatenate([self._columns, other._columns]))
 
     def where(self, kept: NDArray[np.bool_]) -> "Branches":
         return self if kept.all() else self[kept.nonzero()[0]]

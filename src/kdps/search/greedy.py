@@ -1,4 +1,4 @@
-"""Greedy decoding, as a task that the scheduler can batch with others, and the token that decides its answer."""
+"""Greedy decoding as a task that the scheduler can batch, and the token that decides an answer."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,10 +19,11 @@ WIDER = 8  # How many times as many tokens to ask for, if all those listed are b
 
 
 class Greedy:
-    """Continues `start` with the likeliest token, at a tie the lowest, until the response ends or is settled.
+    """Continues `start` with the likeliest token until the response ends or its answer is settled.
 
-    If it ends within `start`, the rest is dropped. With `listed`, `steps` has at least that many tokens of each
-    table, and `with_states` also the hidden state that it came from.
+    A tie goes to the lowest id. If it ends within `start`, the rest is dropped. With `listed`,
+    `steps` has at least that many top logprobs for each token, and `with_states` also the hidden
+    state that they came from.
     """
 
     def __init__(
@@ -34,22 +35,26 @@ class Greedy:
         *,
         with_states: bool = False,
     ) -> None:
-        self.prompt, self._contest, self._listed, self._with_states = prompt, contest, listed, with_states
+        self.prompt = prompt
+        self._contest = contest
+        self._listed = listed
+        self._with_states = with_states
         self.failed = self.is_cut_off = False
         self.ending: Ending | None = None
         self.steps: list[Decoded] = []
         self.nodes = 0
         self.queries: list[Query] = []
-        suspects = np.flatnonzero(
-            contest.may_end(np.arange(1, len(start) + 1), np.array(start, dtype=np.int64))
-        )
+        lengths = np.arange(1, len(start) + 1)
+        suspects = np.flatnonzero(contest.may_end(lengths, np.array(start, dtype=np.int64)))
         ends = (at + 1 for at in suspects.tolist() if contest.judge(start[: at + 1]) != "open")
         self.tokens = start[: next(ends, None)]
         if not self._has_ended():
             self._ask(prompt.prefixes.path(start).item(-1), max(listed, 1))
 
     def advance(self, answers: Sequence[Children]) -> None:
-        (children,), (query,), self.queries = answers, self.queries, []
+        (children,) = answers
+        (query,) = self.queries
+        self.queries = []
         self.nodes += 1
         if math.isnan(children.rest.item()):
             self.failed = True
@@ -63,9 +68,12 @@ class Greedy:
             return
         self.tokens += (token,)
         if self._listed:
-            self.steps.append(step._replace(state=self.prompt.embedding) if self._with_states else step)
+            if self._with_states:
+                step = step._replace(state=self.prompt.embedding)
+            self.steps.append(step)
         if not self._has_ended():
-            self._ask(self.prompt.prefixes.grow(query.nodes, np.array([token])).item(), max(self._listed, 1))
+            node = self.prompt.prefixes.grow(query.nodes, np.array([token])).item()
+            self._ask(node, max(self._listed, 1))
 
     def upcoming(self) -> Iterator[Nodes]:
         return ((self.prompt, query.nodes) for query in self.queries)
@@ -77,14 +85,19 @@ class Greedy:
     def _has_ended(self) -> bool:
         if not self.tokens:
             return False
-        contest, verdict = self._contest, self._contest.judge(self.tokens)
-        is_settled = (contest.has_just_settled if verdict == "open" else contest.is_settled)(self.tokens)
+        verdict = self._contest.judge(self.tokens)
+        if verdict == "open":
+            is_settled = self._contest.has_just_settled(self.tokens)
+        else:
+            is_settled = self._contest.is_settled(self.tokens)
         self.ending = verdict if verdict in ("stop", "length") else None
         self.is_cut_off = verdict == "length" and not is_settled
         return verdict != "open" or is_settled
 
     def _ask(self, node: int, count: int) -> None:
-        nodes, counts, no_floor = np.array([node]), np.array([count]), np.array([-np.inf])
+        nodes = np.array([node])
+        counts = np.array([count])
+        no_floor = np.array([-np.inf])
         self.queries = [Query(self.prompt, nodes, Top(), counts, no_floor, embeds=self._with_states)]
 
 
@@ -96,7 +109,8 @@ def _table_of(tokens: Ints, logprobs: NDArray[np.float32], rest: float) -> Decod
 
 def tables_after(prompt: OpenPrompt, nodes: Ints, listed: int, also: Iterable[int]) -> Stages[list[Decoded]]:
     """In one step, the likeliest tokens after each node, and those asked for `also`."""
-    counts, floors = np.full(len(nodes), listed), np.full(len(nodes), -np.inf)
+    counts = np.full(len(nodes), listed)
+    floors = np.full(len(nodes), -np.inf)
     step = Step(Query(prompt, nodes, Top(tuple(sorted(set(also)))), counts, floors))
     yield [step]
     children = step.children
@@ -108,7 +122,7 @@ def tables_after(prompt: OpenPrompt, nodes: Ints, listed: int, also: Iterable[in
 
 
 class Fork(NamedTuple):
-    """Another token than a response's own, at one of its places."""
+    """An alternative token at one position of a response."""
 
     at: int
     token: int
@@ -117,7 +131,7 @@ class Fork(NamedTuple):
 def follow_forks(
     prompt: OpenPrompt, contest: Contest, response: Tokens, closest_first: Iterable[Fork], most: int
 ) -> Stages[dict[Fork, Greedy]]:
-    """Where greedy decoding leads from each of the closest forks that come before the answer is settled.
+    """Decode greedily from the `most` closest forks that come before the answer is settled.
 
     The first that leads to another answer is the deciding token.
     """

@@ -13,7 +13,7 @@ from kdps.search.sampled import SampledSearch
 
 
 class LadderSearch(SampledSearch):
-    """A sampled search with leaders for each K, its rung.
+    """A sampled search that keeps separate leaders for each K, called a *rung*.
 
     A branch's floor is that of the smallest rung that holds one of its draws.
     """

@@ -24,7 +24,7 @@ def logprob(response: Response | None) -> float:
 
 @dataclass
 class Target:
-    """The best right response and the best wrong one. If `closed`, every right one is offered beforehand."""
+    """The best right and wrong responses. If `closed`, every right one is offered beforehand."""
 
     is_right: Callable[[Response], bool]
     closed: bool
@@ -37,14 +37,15 @@ class Target:
 
     def offer(self, response: Response) -> None:
         if self.is_right(response):
-            self.right = response if _beats(response, self.right) else self.right
+            if _beats(response, self.right):
+                self.right = response
         elif _beats(response, self.wrong):
             self.wrong = response
 
 
 @dataclass
 class Leaders:
-    """The best response, and the best that is another answer. Among equals, lower token ids come first.
+    """The best response, and the best with another answer. Ties go to the lower token ids.
 
     With `eta`, every response down to that far under the runner-up is kept too.
     """
@@ -58,13 +59,16 @@ class Leaders:
     @property
     def floor(self) -> float:
         """The log-probability under which no response can change the result."""
-        return min(logprob(self.runner_up) - (self.eta or 0.0), self.target.floor if self.target else 0.0)
+        target_floor = self.target.floor if self.target else 0.0
+        return min(logprob(self.runner_up) - (self.eta or 0.0), target_floor)
 
     @property
     def near(self) -> list[Response]:
         """The responses within `eta` of the runner-up, which is one of them."""
+        if self.best is None:
+            return []
         lowest = logprob(self.runner_up) - (self.eta or 0.0)
-        return [r for r in self._near if r.logprob >= lowest and self.best and _are_rivals(r, self.best)]
+        return [r for r in self._near if r.logprob >= lowest and _are_rivals(r, self.best)]
 
     def offer(self, response: Response) -> None:
         if self.eta is not None:

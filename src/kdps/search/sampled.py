@@ -1,7 +1,7 @@
-"""The sampled method, K-DPS: the root gets K draws, and each node deals its draws among its children.
+"""The sampled method, K-DPS: the root gets K draws, which each node divides among its children.
 
-A draw is a pure function of seed, prompt, draw number and depth. So dropping a branch under the floor changes
-no other draw, and the result is that of K full generations.
+A draw is a pure function of seed, prompt, draw number and depth. So dropping a branch under the
+floor changes no other draw, and the result is that of K full generations.
 """
 
 import math
@@ -15,8 +15,9 @@ from kdps.search.dealing import Deck
 from kdps.search.frontier import Branches
 from kdps.search.leaders import Response
 
-# Best-first order keeps every draw under way at once. Past this many nodes the floor has mostly settled, and
-# the search finishes its longest branches first, so that their keys and values can be freed.
+# Best-first order keeps every draw under way at once. Past this many nodes the floor has mostly
+# settled, and the search finishes its longest branches first, so that their keys and values can be
+# freed.
 BEST_FIRST_NODES = 24_000
 
 
@@ -27,9 +28,9 @@ class Drawn(NamedTuple):
 
 
 class SampledSearch(Search):
-    """The search among K draws. `drawn` lists the responses that it came to: all, unless it may `prune`."""
+    """The search among K draws. `drawn` has the responses found: all, unless it may `prune`."""
 
-    # The best of the draws is often far from the top at first, so wide beams and steps only overshoot the floor.
+    # The best draw often starts far from the top, so wide beams and steps only waste nodes.
     widest_beam = 16
     widest_step = 576  # Over half a CPU's batch, so that its pool holds one large tree at a time.
     growth = 8
@@ -80,6 +81,6 @@ class SampledSearch(Search):
         distinct, draws = self._deck.deal(step.draws, children)
         rows = children.rows[distinct]
         scores = step.score[rows] + children.logprobs[distinct]
-        return self._settle(
-            Branches.of(scores, query.nodes[rows], children.tokens[distinct], step.length[rows] + 1, draws)
-        )
+        tokens = children.tokens[distinct]
+        lengths = step.length[rows] + 1
+        return self._settle(Branches.of(scores, query.nodes[rows], tokens, lengths, draws))

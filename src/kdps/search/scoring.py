@@ -11,7 +11,7 @@ from kdps.models.prefixes import Tokens
 
 
 class Scoring:
-    """One step that expands each of their prefixes once. They are raw, or the chances under a `sampler`."""
+    """Teacher forcing in one step that expands each prefix once: raw, or under a `sampler`."""
 
     def __init__(
         self, prompt: OpenPrompt, responses: Collection[Tokens], sampler: Sampler | None = None
@@ -21,9 +21,8 @@ class Scoring:
         following: dict[Tokens, set[int]] = defaultdict(set)
         nodes: dict[Tokens, int] = {}
         for tokens in responses:
-            for at, (node, token) in enumerate(
-                zip(prompt.prefixes.path(tokens[:-1]).tolist(), tokens, strict=False)
-            ):
+            path = prompt.prefixes.path(tokens[:-1]).tolist()
+            for at, (node, token) in enumerate(zip(path, tokens, strict=False)):
                 following[tokens[:at]].add(token)
                 nodes[tokens[:at]] = node
         self._prefixes = list(following)
@@ -34,7 +33,8 @@ class Scoring:
             counts = np.array([len(tokens) for tokens in following.values()])
             given = np.array([token for tokens in following.values() for token in sorted(tokens)])
             floors = np.full(len(nodes), -np.inf)
-            wanted, under = Given(raw=sampler is None), None if sampler == Sampler() else sampler
+            wanted = Given(raw=sampler is None)
+            under = None if sampler == Sampler() else sampler
             self.queries = [Query(prompt, np.array([*nodes.values()]), wanted, counts, floors, given, under)]
 
     def advance(self, answers: Sequence[Children]) -> None:

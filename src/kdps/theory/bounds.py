@@ -1,7 +1,8 @@
 """Bounds on the error of K-DPS.
 
-The paper's are given exactly as it states them. They are not guarantees: their proof bounds the chance of
-missing the best response, but not that of missing the runner-up. The local candidate-set bound is one.
+The paper's are given exactly as it states them. They are not guarantees: their proof bounds the
+chance of missing the best response, but not that of missing the runner-up. The local candidate-set
+bound is one.
 """
 
 import math
@@ -12,7 +13,7 @@ from statistics import NormalDist
 
 @dataclass(frozen=True)
 class PaperBounds:
-    """The paper's bounds for `k` draws whose best has `best_logprob`, and whose scores span `diameter` (R_K)."""
+    """The paper's bounds for `k` draws, whose scores span `diameter` (R_K) up to `best_logprob`."""
 
     k: int
     best_logprob: float
@@ -24,7 +25,7 @@ class PaperBounds:
         return _never(math.exp(self.best_logprob), self.k)
 
     def error(self, delta: float) -> float:
-        """Theorem 4.6: the error of the potential is at most this, with probability `confidence`."""
+        """Theorem 4.6: a bound on the potential's error, with probability `confidence`."""
         return 2 * self.diameter**2 * math.sqrt(math.log(4 / delta) / (2 * self.k))
 
     def confidence(self, delta: float) -> float:
@@ -38,21 +39,22 @@ class PaperBounds:
     def chance_above(self, level: float) -> float:
         """Corollary 4.8, for an error of at least `level` (λ). It may exceed 1."""
         spread = 2 * self.diameter**4
-        return (4 * math.exp(-self.k * level**2 / spread) if spread else 0.0) + 2 * self.tail
+        sampling = 4 * math.exp(-self.k * level**2 / spread) if spread else 0.0
+        return sampling + 2 * self.tail
 
 
 def local_error(gap: float, eta: float) -> float:
-    """How far K-DPS can overshoot the potential, once it has the best response and one near the runner-up."""
+    """The most K-DPS can overshoot the potential, given the best response and a near runner-up."""
     return eta * (2 * gap + eta)
 
 
 def local_confidence(best_chance: float, near_chance: float, k: int) -> float:
-    """A lower bound on the chance that `k` draws hold both responses, from the chances of a single draw."""
+    """A lower bound on the chance that `k` draws hold both responses, from one draw's chances."""
     return max(0.0, 1 - _never(best_chance, k) - _never(near_chance, k))
 
 
 def draws_needed(best_chance: float, near_chance: float, delta: float) -> int | None:
-    """The smallest K whose `local_confidence` is 1 − `delta`. None if the sampler can't reach one of the two."""
+    """The least K whose `local_confidence` is 1 − `delta`. None if one response can't be drawn."""
     limit = 2**62
     k = bisect_left(range(limit), 1 - delta, key=lambda k: local_confidence(best_chance, near_chance, k))
     return k if k < limit else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def mcnemar(fixed: int, broken: int) -> float:
-    """The exact two-sided p-value for equal accuracy: the chance of so uneven a split, were each a coin's toss."""
+    """McNemar's exact two-sided p-value for equal accuracy: a binomial test of the changes."""
     tosses = fixed + broken
     ways = tail = 1
     for heads in range(min(fixed, broken)):
@@ -15,7 +15,7 @@ def mcnemar(fixed: int, broken: int) -> float:
 
 
 def pooled_error(sums: Sequence[float], counts: Sequence[int]) -> float | None:
-    """The standard error of sum(sums) / sum(counts), if only the prompts are independent and not their tokens."""
+    """The standard error of sum(sums) / sum(counts), with tokens clustered by prompt."""
     prompts = len(sums)
     if prompts < 2:
         return None

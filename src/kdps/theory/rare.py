@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, gammaincinv
 
-UNSEEN = 2.0  # An interval allows for a line of particles with this many times the largest one's hits.
-LEAST_LINE = (
-    0.1  # Of the estimate. No line is taken to be smaller, since a part of a route may have been missed.
-)
-SAFE_RISK = 1e-6  # That the safe upper bound is wrong.
+UNSEEN = 2.0  # An interval allows for an unseen lineage with this many times the largest's hits.
+LEAST_LINE = 0.1  # A lineage's least share of the estimate: part of a route may have been missed.
+SAFE_RISK = 1e-6  # The probability that the safe upper bound is wrong.
 
 
 class Rare(NamedTuple):
-    """An estimate and its interval. It `is_rough` if one lucky line of particles carries much of it."""
+    """An estimate and its interval. It `is_rough` if one lineage carries much of it."""
 
     p: float
     low: float
@@ -24,7 +22,7 @@ class Rare(NamedTuple):
 
 @dataclass
 class _Generation:
-    """The particles and hits that descend from the generation before, with the weight of each hit."""
+    """The particles and the weighted hits that descend from the generation before."""
 
     parents: list[int] = field(default_factory=list)
     survivals: list[float] = field(default_factory=list)
@@ -34,10 +32,11 @@ class _Generation:
 
 
 class Genealogy:
-    """Who descends from whom in one run of sequential Monte Carlo, which gives that run's variance.
+    """The ancestry of one run of sequential Monte Carlo, which gives that run's variance.
 
-    Two hits covary by the product of their weights, times the chance that their last common ancestor would not
-    have survived. That is exact if particles are kept independently, and cautious for systematic resampling.
+    Two hits covary by the product of their weights, times the chance that their last common
+    ancestor would not have survived. That is exact if particles are kept independently, and
+    cautious for systematic resampling.
     """
 
     def __init__(self) -> None:
@@ -48,7 +47,7 @@ class Genealogy:
         self._generations.append(_Generation())
 
     def add_particle(self, parent: int, survival: float) -> None:
-        """`parent` counts through the particles of the generation before. `survival` is the whole line's chance."""
+        """`parent` indexes the generation before. `survival` is the whole lineage's probability."""
         self._generations[-1].parents.append(parent)
         self._generations[-1].survivals.append(survival)
 
@@ -62,7 +61,7 @@ class Genealogy:
     def estimate(self, confidence: float) -> Rare:
         """The sum of the weights, with a gamma interval as for a weighted sum of Poisson counts.
 
-        The low end does without the luckiest line, and the high end adds one that was not seen.
+        The low end omits the luckiest lineage, and the high end adds one that was not seen.
         """
         if not self.total:
             return Rare(0.0, 0.0, 0.0)
@@ -71,12 +70,11 @@ class Genealogy:
         line = max(luckiest, LEAST_LINE)
         low = _gamma_quantile(1 - line, variance * (1 - line), risk)
         high = _gamma_quantile(1 + UNSEEN * line, variance + (UNSEEN * line) ** 2, 1 - risk)
-        return Rare(
-            self.total, self.total * min(low, 1), self.total * max(high, 1), is_rough=luckiest > 1 / 3
-        )
+        is_rough = luckiest > 1 / 3
+        return Rare(self.total, self.total * min(low, 1), self.total * max(high, 1), is_rough)
 
     def _spread(self) -> tuple[float, float]:
-        """The variance, and the most that one line adds by luck, both with the estimate as the unit."""
+        """The variance, and the most that one lineage adds by luck, relative to the estimate."""
         variance = 0.0
         luckiest = 0.0
         below = np.zeros(len(self._generations[-1].parents))  # The weight of each particle's hits.
@@ -103,5 +101,5 @@ def counted_share(hits: int, draws: int, confidence: float) -> Rare:
 
 
 def at_most(hits: int, draws: int, risk: float = SAFE_RISK) -> float:
-    """The chance of a hit is higher than this only at that risk."""
+    """The one-sided Clopper-Pearson upper bound on the chance of a hit, at level 1 − `risk`."""
     return float(betaincinv(hits + 1, draws - hits, 1 - risk)) if hits < draws else 1.0

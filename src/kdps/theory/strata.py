@@ -7,7 +7,7 @@ Stratum: TypeAlias = Literal["well", "isohypse", "barrier", "undecided"]
 
 
 def stratum(low: float | None, high: float | None, epsilon: float, tolerance: float) -> Stratum:
-    """The prompt's side of ε, decided from the certificate's interval for the gap and never from the estimate."""
+    """The prompt's side of ε, from the certificate's interval and never from the estimate."""
     level = math.sqrt(epsilon)
     if low is None or low > level + tolerance:
         return "barrier"

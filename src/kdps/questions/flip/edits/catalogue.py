@@ -1,4 +1,4 @@
-"""All the single edits of one prompt, with those that may change its meaning: typos and dropped words."""
+"""All the single edits of a prompt, including typos and dropped words, which may change meaning."""
 
 import random
 from collections.abc import Iterator
@@ -18,14 +18,16 @@ from kdps.store.records import Prompt
 class Catalogue:
     """The `regions` of a prompt that may change, and its `edits`.
 
-    The kinds take turns in `edits`, each in a fixed shuffle, so that the first few are a fair sample. A prompt
-    `is_continued` if the model's response follows its last character.
+    The kinds take turns in `edits`, each in a fixed shuffle, so that the first few are a fair
+    sample. A prompt `is_continued` if the model's response follows its last character.
     """
 
     def __init__(
         self, prompt: Prompt, settings: FlipOptions, listing: Listing, *, is_continued: bool
     ) -> None:
-        self._prompt, self._settings, self._is_continued = prompt, settings, is_continued
+        self._prompt = prompt
+        self._settings = settings
+        self._is_continued = is_continued
         self.regions: list[Region] = []
         found = [Edit("order", (), tools=order) for order in other_orders(len(prompt.tools))]
         for start, part in self._editable(listing):
@@ -42,7 +44,8 @@ class Catalogue:
         self.edits: list[Edit] = list(filter(None, chain.from_iterable(zip_longest(*groups))))
 
     def _editable(self, listing: Listing) -> Iterator[tuple[int, Part]]:
-        template, chosen = self._settings.template, set(map(fold, self._settings.fields))
+        template = self._settings.template
+        chosen = set(map(fold, self._settings.fields))
         if self._prompt.messages and self._prompt.messages[-1]["role"] == "tool":
             return  # No edit of a tool's result is harmless.
         if template is None:
@@ -90,7 +93,7 @@ _BESIDE |= {key.upper(): other.upper() for key, other in _BESIDE.items()}
 
 
 def typo_edits(region: Region) -> Iterator[Edit]:
-    """Each letter left out, doubled, typed after the next, or missed for the key beside it on a QWERTY keyboard."""
+    """Delete or double each letter, swap it with the next, or hit its QWERTY neighbour."""
     for word in region.find(WORD):
         text = word[0]
         slips = [
@@ -111,5 +114,7 @@ def typo_edits(region: Region) -> Iterator[Edit]:
 def drop_edits(region: Region) -> Iterator[Edit]:
     """Each word or number left out, with the space before it, or else the one after."""
     words = list(region.find(r"( ?)\w+(?:['’.,-]\w+)*(?=( ?))"))
-    for word in words if len(words) > 1 else ():
-        yield Edit("drop", (region.change((word.start(), word.end() if word[1] else word.end(2)), ""),))
+    if len(words) > 1:
+        for word in words:
+            end = word.end() if word[1] else word.end(2)
+            yield Edit("drop", (region.change((word.start(), end), ""),))

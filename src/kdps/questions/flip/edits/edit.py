@@ -18,7 +18,7 @@ class Change(NamedTuple):
 class Edit(NamedTuple):
     """Changes that count as one. Of listed choices it may give a new `order`, or new `labels`.
 
-    One that has the places of `tools` changes only their order.
+    An edit with `tools` only reorders the tools, and that field is the permutation.
     """
 
     kind: Kind
@@ -53,7 +53,9 @@ class Region(NamedTuple):
 
 def applied(text: str, edits: Iterable[Edit]) -> tuple[str, list[tuple[int, int]]]:
     """The text after edits that don't clash, and where in it each change stands."""
-    result, marks, done = "", [], 0
+    result = ""
+    marks = []
+    done = 0
     for start, end, new in sorted(change for edit in edits for change in edit.changes):
         result += text[done:start] + new
         marks.append((len(result) - len(new), len(result)))
@@ -63,7 +65,8 @@ def applied(text: str, edits: Iterable[Edit]) -> tuple[str, list[tuple[int, int]
 
 def before_and_after(text: str, edit: Edit) -> tuple[str, str]:
     """The stretch that the edit changes, with the words that it touches."""
-    start, end = min(edit.changes).start, max(edit.changes).end
+    start = min(edit.changes).start
+    end = max(edit.changes).end
     while start and not text[start - 1].isspace():
         start -= 1
     while end < len(text) and not text[end].isspace():
@@ -73,5 +76,5 @@ def before_and_after(text: str, edit: Edit) -> tuple[str, str]:
 
 
 def words_in(regions: Sequence[Region]) -> list[Change]:
-    """Each run of characters between white space, as the change that would leave it as it is."""
+    """Each run of characters between white space, as a change that replaces it by itself."""
     return [region.change(word.span(), word[0]) for region in regions for word in region.find(r"\S+")]

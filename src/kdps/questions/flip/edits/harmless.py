@@ -22,15 +22,16 @@ _CODE_OR_FORMULA = (
 )
 _QUOTED = r"""(?<!\w)(?:"[^"\n]+"|“[^”\n]+”|'[^'\n]+'|‘[^’\n]+’)(?!\w)"""
 _OPERATOR_WITH_SPACES = r"(?<!\s)\s+[-+*/=<>^×÷−]+\s+|(?<=\d)\s+(?=\d)"
-# Words whose case may be their meaning: variables, units, symbols and acronyms, as in x, 5 mW, Co and US.
+# Words whose case may carry meaning: variables, units, symbols and acronyms (x, 5 mW, Co, US).
 _SYMBOL = re.compile(r".+[A-Z].*")
 _BEFORE_A_SYMBOL = re.compile(r"(?:[-+*/=^_\d] ?|[<>] |\w\.)\Z")
 _AFTER_A_SYMBOL = re.compile(r" ?[+*/=^_]| [<>]|[\d(]| - |\.\w")
-_ENDS_IN_A_TERM = re.compile(r"(?:[\d)\]]|(?<![^\W\d])[^\W\d])\Z")  # After which "!" is a factorial.
+# After a term, "!" is a factorial.
+_ENDS_IN_A_TERM = re.compile(r"(?:[\d)\]]|(?<![^\W\d])[^\W\d])\Z")
 
 
 def harmless_edits(region: Region, *, is_continued: bool) -> Iterator[Edit]:
-    """The edits of every harmless kind. A prompt `is_continued` if the response follows its last character."""
+    """The edits of every harmless kind. If `is_continued`, the response directly follows."""
     code = [match.span() for match in region.find(_CODE_OR_FORMULA)]
     quoted = code + [match.span() for match in region.find(_QUOTED)]
     sums = [match.span() for match in region.find(_OPERATOR_WITH_SPACES)]
@@ -62,7 +63,8 @@ def spacing_edits(region: Region) -> Iterator[Edit]:
             if new != space[0]:
                 yield Edit("spacing", (region.change(space.span(), new),))
     for space in region.find(r"(?<=\S)\s+(?=\S)"):
-        for new in (" ", "\n", "\n\n") if "\n" in space[0] else (" ", "  ", "\n"):
+        others = (" ", "\n", "\n\n") if "\n" in space[0] else (" ", "  ", "\n")
+        for new in others:
             if new != space[0]:
                 yield Edit("spacing", (region.change(space.span(), new),))
     for place in region.find(r"(?m)(?<=\w)(?=[.?!]+\s*$)"):
@@ -71,13 +73,14 @@ def spacing_edits(region: Region) -> Iterator[Edit]:
 
 
 def punctuation_edits(region: Region, *, is_continued: bool) -> Iterator[Edit]:
-    """Another mark at the end of a line, or none. A sentence that the model is to continue is never ended."""
+    """Change or drop the mark that ends a line. A sentence to be continued is never ended."""
     for mark in region.find(r"(?m)(?<=[^.?!\s])[.?!](?=[ \t\r]*$)"):
         for new in _OTHER_ENDINGS[mark[0]]:
             if not (_ends_in_a_term(mark) and (mark[0] == "!" or new in ("!", "..."))):
                 yield Edit("punctuation", (region.change(mark.span(), new),))
     for place in region.find(r"(?<=\w)(?=\s*\Z)"):
-        for new in (":",) if is_continued else (":", "...", ".", "?"):
+        endings = (":",) if is_continued else (":", "...", ".", "?")
+        for new in endings:
             if not (_ends_in_a_term(place) and new == "..."):
                 yield Edit("punctuation", (region.change(place.span(), new),))
 
@@ -89,13 +92,14 @@ def quote_edits(region: Region) -> Iterator[Edit]:
         for pair in region.find(rf"(?<!\w)({opening})(?=\S).+?(?<=\S)({closing})(?!\w)"):
             for other in _QUOTES:
                 if other != style:
-                    yield Edit("quotes", tuple(region.change(pair.span(at + 1), other[at]) for at in (0, 1)))
+                    changes = (region.change(pair.span(at + 1), other[at]) for at in (0, 1))
+                    yield Edit("quotes", tuple(changes))
     for mark in region.find(r"(?<=[^\W\d])['’](?=[^\W\d])"):
         yield Edit("quotes", (region.change(mark.span(), "’" if mark[0] == "'" else "'"),))
 
 
 def separator_edits(region: Region) -> Iterator[Edit]:
-    """Another separator after the labels that begin lines, as in "Q -" for "Q:": all together, and each one."""
+    """Change the separator after lines' labels, as "Q:" to "Q -": all together, and each one."""
     labels = list(region.find(_LABEL_AND_SEPARATOR))
     for group in labels, *([label] for label in labels):
         for new in _SEPARATORS:
@@ -128,7 +132,9 @@ def _ends_in_a_term(place: re.Match[str]) -> bool:
 
 
 def _outside(fixed: Spans, edits: Iterable[Edit]) -> Iterator[Edit]:
-    return (edit for edit in edits if not any(_touches(fixed, each.start, each.end) for each in edit.changes))
+    for edit in edits:
+        if not any(_touches(fixed, change.start, change.end) for change in edit.changes):
+            yield edit
 
 
 def _touches(spans: Spans, start: int, end: int) -> bool:

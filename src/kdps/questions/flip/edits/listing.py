@@ -9,7 +9,7 @@ from kdps.grading.choices import Choice, letters, listing
 from kdps.questions.flip.edits.edit import Change, Edit
 
 _FORMS = ("{}. ", "{}) ", "({}) ", "{}: ")  # The first is the one that a template gets.
-# A choice about all those before it, and one about some of the others by their places.
+# Choices that refer to all those above them, and choices that refer to others by position.
 _LOOKS_UP = re.compile(
     r"(?i)\b(?:all|none|both|either|neither|any|each|one|more)\b(?: of)?(?: the| these| those)?(?: \w+)?"
     r" (?:above|preceding|previous|foregoing)\b(?<!the one above)|\A(?:both|neither|either)\W*\Z|以上|上記"
@@ -29,8 +29,9 @@ class Listing(NamedTuple):
         return listing(list(map(Choice, self.texts, self.labels)))
 
     def edits(self, start: int, around: str = "") -> Iterator[Edit]:
-        """Other orders and labels for the list that begins at `start` of a prompt, with that text `around` it."""
-        heads, bodies = [], []
+        """Other orders and labels for the list at `start`. `around` is the rest of the prompt."""
+        heads = []
+        bodies = []
         for label, text in zip(*self, strict=True):
             middle = start + len(_FORMS[0].format(label))
             heads.append((start, middle))
@@ -48,7 +49,7 @@ class Listing(NamedTuple):
             yield Edit("labels", tuple(changes), labels=labels)
 
     def _movable(self, around: str) -> int:
-        """How many of the first choices may change places without changing what any choice means."""
+        """How many of the first choices may be reordered without changing any choice's meaning."""
         if any(map(self._names_labels, self.texts)) or self._is_about_a_choice(around):
             return 0
         if any(_NAMES_PLACES.search(text) and not _LOOKS_UP.search(text) for text in self.texts):
@@ -60,14 +61,14 @@ class Listing(NamedTuple):
         return rf"(?<![\w'°])(?:{'|'.join(map(re.escape, self.labels))})(?![\w'])"
 
     def _names_labels(self, text: str) -> bool:
-        """Whether a choice may refer to others by their labels, as "Both (a) and (b)" and "All except C" do."""
+        """Whether a choice may name others by label, as in "Both (a) and (b)" or "All except C"."""
         label = self._label
-        if re.search(
-            rf"(?i)\({label}\)|(?:except|but|not|only|as) {label}(?! \w)", text
-        ) or self._lists_labels(text):
+        refers = re.search(rf"(?i)\({label}\)|(?:except|but|not|only|as) {label}(?! \w)", text)
+        if refers or self._lists_labels(text):
             return True
         is_one_letter = len(text.rstrip(".")) == 1  # As a blood group is.
-        alone = re.finditer(rf"{label}(?<!\d)", re.sub(r"\A[Aa] (?=\w\w)|\b(?:a|I) (?=\w)", "", text))
+        without_words = re.sub(r"\A[Aa] (?=\w\w)|\b(?:a|I) (?=\w)", "", text)
+        alone = re.finditer(rf"{label}(?<!\d)", without_words)
         return not is_one_letter and any(alone)
 
     def _lists_labels(self, text: str) -> bool:
@@ -78,15 +79,15 @@ class Listing(NamedTuple):
 
     def _styles(self, around: str) -> list[tuple[str, tuple[str, ...]]]:
         """The same labels in other brackets, and other labels in the same."""
-        own, capitals = tuple(self.labels), letters(len(self.labels))
-        usual = capitals, tuple(map(str.lower, capitals)), _numbers(len(own))
+        own = tuple(self.labels)
+        capitals = letters(len(self.labels))
+        numbers = tuple(str(at + 1) for at in range(len(own)))
+        usual = capitals, tuple(map(str.lower, capitals)), numbers
         are_named = any(map(self._names_labels, self.texts)) or self._lists_labels(around)
-        others = dict.fromkeys(() if are_named or self._is_about_a_choice(around) else usual)
-        return [(form, own) for form in _FORMS[1:]] + [(_FORMS[0], each) for each in others if each != own]
-
-
-def _numbers(count: int) -> tuple[str, ...]:
-    return tuple(str(at + 1) for at in range(count))
+        styles = [(form, own) for form in _FORMS[1:]]
+        if not (are_named or self._is_about_a_choice(around)):
+            styles += [(_FORMS[0], labels) for labels in dict.fromkeys(usual) if labels != own]
+        return styles
 
 
 def other_orders(count: int) -> list[tuple[int, ...]]:
