@@ -1,4 +1,4 @@
-"""Whether arguments are among a BFCL target's allowed values, by the rules of its checker for Python."""
+"""Whether arguments are among a BFCL target's allowed values, as its Python checker decides."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ def usual(allowed: Any) -> Any:
 def are_allowed(
     arguments: Mapping[str, Any], options: Mapping[str, Any], parameters: Mapping[str, Any]
 ) -> bool:
-    """`parameters` is the tool's schema. Where that is silent, the allowed values give the types."""
+    """Check the arguments. Types come from the schema, `parameters`, or else from `options`."""
     properties = part_of(parameters, "properties")
     if properties and not arguments.keys() <= properties.keys():
         return False
@@ -53,7 +53,7 @@ def _is_allowed(value: Any, allowed: Sequence[Any], schema: Mapping[str, Any]) -
         kind = float
     if kind not in (declared, listed):
         return False
-    if listed not in (declared, None):  # BFCL takes such values for names of variables, which must be exact.
+    if listed not in (declared, None):  # BFCL takes these for variables' names, and is exact.
         return value in allowed
     if kind is dict:
         return any(_is_that_object(value, each) for each in allowed)
@@ -102,7 +102,7 @@ def _first_type(allowed: Sequence[Any]) -> type | None:
 
 
 def _loosely(value: object) -> object:
-    """A text without its case, spaces and most punctuation. Any other value stays, with the texts in it."""
+    """Fold a string's case, spaces and most punctuation. Other values stay, nested strings too."""
     if isinstance(value, str):
         return _IGNORED.sub("", value).lower().replace("'", '"')
     return value

@@ -1,4 +1,4 @@
-"""The types of arguments that a model writes without quotes. vLLM takes them from the tool's schema."""
+"""Converts arguments that a model writes without quotes by the tool's schema, as vLLM does."""
 
 import json
 import math
@@ -22,7 +22,7 @@ _ALIASES = {kind.__name__: name for kind, name in _NAMES.items()} | {"text": "st
 
 
 def with_types(call: Call, tools: Sequence[Tool]) -> Call:
-    """The call with a value for each `Untyped` argument. Of a tool that isn't on offer, those are read as JSON."""
+    """Convert each `Untyped` argument. Those of a tool that isn't on offer are read as JSON."""
     parameters = parameters_of(call.name, tools)
     arguments = dict(call.arguments)
     for name, value in call.arguments.items():

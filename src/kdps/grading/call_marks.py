@@ -6,13 +6,13 @@ from collections.abc import Iterator
 _TAG = re.compile(
     r"(?<!`)(?:"  # Prose that is about a mark puts it in backticks.
     r"(?P<token><[|｜][\w|｜▁: -]{1,60}>)"
-    r"|(?<!\w)<[\w:▁-]{1,40}>|<[\w:▁-]{1,40}>(?=[\w\[{<\n])"  # But not the type in `vector<function_call> calls`.
+    r"|(?<!\w)<[\w:▁-]{1,40}>|<[\w:▁-]{1,40}>(?=[\w\[{<\n])"  # Not `vector<function_call> calls`.
     r"|(?<![\w\])])\[[A-Z_]{1,40}\]"
     r"|```\w{1,40}\n"
     r")(?!\s*\[\s*\])"  # An empty list calls nothing.
 )
 _CALL = re.compile(r"(?i:(?:tool|function)[_▁-]call|tool[_-](?:use|code|request))|(?:TOOL|FUNCTION)CALL")
-# No ordinary text has a control token, so there one word is enough.
+# No ordinary text has a control token, so in one a single word is enough.
 _CALL_IN_TOKEN = re.compile(
     r"(?<![a-z])(?:tools?(?=[_▁:])|calls|action|invoke|python)(?![a-z])", re.IGNORECASE
 )

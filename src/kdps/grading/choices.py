@@ -21,8 +21,8 @@ _LABELLED = re.compile(
 class Choice(NamedTuple):
     """One option, with its `label` if the file gives one.
 
-    A `context` is the exact text before it, as an evaluation harness logs it. It stands in for the prompt. One
-    that `is_listed` in the prompt is answered with its label.
+    A `context` is the exact text before it, as an evaluation harness logs it. It stands in for the
+    prompt. One that `is_listed` in the prompt is answered with its label.
     """
 
     text: str
@@ -37,7 +37,7 @@ class Choice(NamedTuple):
 
 
 def choices_of(settings: Settings, row: Mapping[str, object]) -> list[Choice]:
-    """The row's choices in the order given, with any twins. Empty without `--choices`."""
+    """The row's choices in the order given, with any duplicates. Empty without `--choices`."""
     choices = _as_given(settings, row)
     if not settings.lists_choices:
         return choices
@@ -59,7 +59,7 @@ def listing(choices: Sequence[Choice]) -> str:
 
 
 def mentions_of(choices: Sequence[Choice], prompt: str) -> Mentions:
-    """The ways to name the choices: by their texts, and by the labels or the texts that the prompt gives them."""
+    """The ways to name the choices: their texts, and the prompt's labels or texts for them."""
     texts = {choice.text.strip(): choice.text.strip() for choice in choices}
     if any(choice.is_listed for choice in choices):
         return Mentions(texts, {choice.response: choice.text.strip() for choice in choices})
@@ -72,7 +72,7 @@ def mentions_of(choices: Sequence[Choice], prompt: str) -> Mentions:
 
 
 def choices_in_prompt(prompt: str, targets: Sequence[str]) -> list[Choice]:
-    """The choices that the prompt itself lists, if any targets are among them: as labels or texts, as those are."""
+    """The labels or texts of the prompt's own list of choices, whichever holds all the targets."""
     listed = _listed_in(prompt)
     for names in listed.keys(), listed.values():
         if set(map(normalized, targets)) <= set(map(normalized, names)):
@@ -99,7 +99,7 @@ def _as_given(settings: Settings, row: Mapping[str, object]) -> list[Choice]:
         choices = _in_cell(structured(lookup(row, settings.choices_column)))
     elif settings.choice_columns:
         cells = [lookup(row, name) for name in settings.choice_columns]
-        while cells and (is_missing(cells[-1]) or cells[-1] == ""):  # This row has fewer than others.
+        while cells and (is_missing(cells[-1]) or cells[-1] == ""):  # Other rows have more.
             cells.pop()
         choices = _in_cell(cells)
     else:
@@ -139,12 +139,11 @@ def with_choice_columns(
 
 def _in_cell(cell: object) -> list[Choice]:
     if isinstance(cell, Mapping):  # Parallel lists, as on the Hub, or a text for each label.
-        texts, labels = structured(cell.get("text")), structured(cell.get("label"))
-        pairs = (
-            zip(labels, texts, strict=False)
-            if isinstance(texts, list) and isinstance(labels, list)
-            else cell.items()
-        )
+        texts = structured(cell.get("text"))
+        labels = structured(cell.get("label"))
+        pairs: Iterable[tuple[object, object]] = cell.items()
+        if isinstance(texts, list) and isinstance(labels, list):
+            pairs = zip(labels, texts, strict=False)
         cell = [{"text": text, "label": label} for label, text in pairs]
     elif isinstance(cell, str):
         if cell.lstrip().startswith("["):
@@ -158,6 +157,6 @@ def _choice(item: object) -> Choice:
     text, label, context = map(fields.get, ("text", "label", "context"))
     if is_missing(text) or not isinstance(text, str | Real) or text == "":
         raise PromptError(f"A choice must be text that isn't empty, not {str(item)[:60]!r}. Mend the row.")
-    return Choice(
-        str(text), None if label is None else str(label), context if isinstance(context, str) else None
-    )
+    if not isinstance(context, str):
+        context = None
+    return Choice(str(text), None if label is None else str(label), context)

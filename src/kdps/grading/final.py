@@ -40,15 +40,17 @@ class Reading(Protocol):
 
 
 def final_answer(reading: Reading, reply: str) -> str | None:
-    """What the reply last boxes or calls its answer, or else its only bold answer, or else what it implies."""
+    """The last boxed or stated answer, or else the only bold one, or else the implied one."""
     text = plain(reply)
     *retracted, corrected = _RETRACTION.split(text)
-    answer = (final_answer(reading, corrected) if retracted else None) or stated_answer(reading, text)
+    answer = final_answer(reading, corrected) if retracted else None
+    answer = answer or stated_answer(reading, text)
     if answer is not None:
         return answer
     after_phrases = [text[end:] for end in _phrase_ends(text)[-1:]]
     for part in *after_phrases, text:
-        bold = {reading.implied(each) for each in list(_bold_parts(part))[-MOST_STATEMENTS:]} - {None}
+        last_bold = list(_bold_parts(part))[-MOST_STATEMENTS:]
+        bold = set(map(reading.implied, last_bold)) - {None}
         answer = bold.pop() if len(bold) == 1 else reading.implied(part)
         if answer is not None:
             return answer
@@ -67,7 +69,7 @@ def stated_answer(reading: Reading, reply: str) -> str | None:
 
 
 def _phrase_ends(text: str) -> list[int]:
-    """Where the last phrases that announce an answer end, except those that only suppose one."""
+    """The ends of the last phrases that announce an answer, except hypothetical ones."""
     phrases = list(_STATEMENT.finditer(text))[-MOST_STATEMENTS:]
     return [
         phrase.end()
@@ -84,7 +86,8 @@ def _is_supposed(before: str, phrase: str) -> bool:
 def boxes(text: str) -> Iterator[tuple[int, str]]:
     r"""The place and the content of each \boxed{…} that is closed."""
     for box in list(_BOX.finditer(text))[-MOST_STATEMENTS:]:
-        part, depth = text[box.end() : box.end() + STATEMENT_LENGTH], 1
+        part = text[box.end() : box.end() + STATEMENT_LENGTH]
+        depth = 1
         for at, character in enumerate(part):
             depth += (character == "{") - (character == "}")
             if depth == 0:

@@ -21,14 +21,15 @@ class ChoiceReading:
         self._mentions = mentions
 
     def stated(self, part: str) -> str | None:
-        text = re.sub(r"\A[a-z](?=[).]|\s*\Z)", lambda label: f"({label[0]})", searchable(part).lstrip("$( "))
+        text = searchable(part).lstrip("$( ")
+        text = re.sub(r"\A[a-z](?=[).]|\s*\Z)", r"(\g<0>)", text)
         found = list(self._mentions.within(text))
         if not found or text[: found[0].start].strip().casefold() not in ("", "the", "a", "an"):
             return None
         return None if self._is_one_of_several(text, found) else found[0].answer
 
     def implied(self, part: str) -> str | None:
-        """The choice that is called right, or whose label leads, or the only one named, or else concluded."""
+        """The choice that is called right, leads with its label, stands alone, or is concluded."""
         text = searchable(part).strip()
         if re.fullmatch(r"[a-z][).]?", text):
             return self.stated(text)
@@ -38,11 +39,9 @@ class ChoiceReading:
     def _concluded(self, text: str) -> str | None:
         """The choice in a last line such as "Therefore, …"."""
         ending = text.rpartition("\n")[2]
-        return (
-            self._chosen(ending, list(self._mentions.within(ending)))
-            if self._CONCLUSION.match(ending)
-            else None
-        )
+        if not self._CONCLUSION.match(ending):
+            return None
+        return self._chosen(ending, list(self._mentions.within(ending)))
 
     def _chosen(self, text: str, found: Sequence[Mention]) -> str | None:
         praised = {each.answer for each in found if self._PRAISE.match(text, each.end)}
@@ -57,7 +56,8 @@ class ChoiceReading:
             return first.answer
         if any(self._DENIAL_AFTER.match(text, each.end) for each in found):
             return None
-        named = {each.answer for each in found} - {each.answer for each in found if each.is_negated_in(text)}
+        negated = {each.answer for each in found if each.is_negated_in(text)}
+        named = {each.answer for each in found} - negated
         return named.pop() if len(named) == 1 else None
 
     def _is_one_of_several(self, text: str, found: Sequence[Mention]) -> bool:
@@ -76,13 +76,13 @@ class ChoiceReading:
         ):
             return True
         second = found[1]
-        is_alternative = first.has_label == second.has_label and self._ALTERNATIVE.fullmatch(
-            text[first.end : second.start]
-        )
-        return bool(is_alternative) and first.answer != second.answer and not self._is_denied(text, second)
+        if first.has_label != second.has_label or first.answer == second.answer:
+            return False
+        is_alternative = self._ALTERNATIVE.fullmatch(text[first.end : second.start])
+        return bool(is_alternative) and not self._is_denied(text, second)
 
     def _is_explained(self, text: str, first: Mention, below: Mention) -> bool:
-        """Whether the first stands alone as the answer, and the lines below only say what is wrong with the others."""
+        """Whether the first stands alone, and the lines below only fault the other choices."""
         stands_alone = not text[first.end : below.start].strip(".) \n(-")
         return stands_alone and bool(re.match(r"[^\n]*\w", text[below.end : below.end + 80]))
 

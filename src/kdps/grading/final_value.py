@@ -17,14 +17,14 @@ _CLAUSE_END = re.compile(
 
 
 class OpenReading:
-    """Reads a number, a formula or a few words. An answer that equals a target gets that target's name."""
+    """Reads a number, a formula or a few words. An answer equal to a target gets its name."""
 
     _CIRCUMSTANCE = re.compile(
         r"(?i)\b(?:in|within|after|over|for|on|from|with|across|among"
         r"|to(?= (?:his|her|their))|to (?:have|reach|make)|out of)"
         r"(?: the| all| his| her| their| \w+ing(?: away)?)? \Z"
     )
-    # What follows an answer without being one: a check, a number that is denied, and working in brackets.
+    # What follows an answer without being one: a check, a denied number, and working in brackets.
     _ASIDE = re.compile(
         r"(?is)\n\W{0,4}(?:check|verification)\b.*|(?<=[,;] )not \$?-?\d[\d,./]*|(?<=\w) \([^()\n]{1,60}\)\.?\Z"
     )
@@ -45,13 +45,17 @@ class OpenReading:
 
     def name_of(self, span: str) -> str:
         number, _, scale = span.rpartition(" ")
-        readings = [span, number] if scale in self._asked_scales else [span]  # As after "How many millions?"
+        readings = [span]
+        if scale in self._asked_scales:  # As after "How many millions?"
+            readings.append(number)
         equal = (target for target in self._values if any(is_same_value(target, each) for each in readings))
         return value_of(next(equal, span))
 
     def of_target(self, target: str) -> str:
         expression = as_expression(target)
-        return value_of(expression) if expression else normalized(spans.without_latex_text(target))
+        if expression:
+            return value_of(expression)
+        return normalized(spans.without_latex_text(target))
 
     def of_target_by_last_number(self, target: str) -> str | None:
         """A target that is an expression counts whole, or 3/8 would be 8."""
@@ -65,10 +69,11 @@ class OpenReading:
         return self._exact_if_right(self._implied, part)
 
     def _exact_if_right(self, read: Callable[[str], str | None], part: str) -> str | None:
-        """What is read from the part. "1/3 ≈ 0.33" gives both values, so the target may be either."""
+        """Read the part. "1/3 ≈ 0.33" gives both values, so the target may be either."""
         exact = self._APPROXIMATION.sub("", part)
-        answer = read(exact) if exact != part else None
-        return answer if answer in set(map(value_of, self._values)) else read(part)
+        if exact != part and (answer := read(exact)) in set(map(value_of, self._values)):
+            return answer
+        return read(part)
 
     def _stated(self, part: str) -> str | None:
         if re.match(r"1\. [^\n]+\n+\W*2\. ", part):  # The steps towards an answer follow.
@@ -84,11 +89,9 @@ class OpenReading:
         if span:
             return self.name_of(span)
         is_remark = re.search(r"(?i)\d|\A(?:not|(?:in)?correct|right|wrong|as follows)\b|:\Z", sentence)
-        return (
-            normalized(sentence)
-            if self._takes_words and re.search(r"\w", sentence) and not is_remark
-            else None
-        )
+        if self._takes_words and re.search(r"\w", sentence) and not is_remark:
+            return normalized(sentence)
+        return None
 
     def _implied(self, part: str) -> str | None:
         words = searchable(part)
@@ -97,20 +100,21 @@ class OpenReading:
                 return mention.answer
         text = spans.without_latex_text(folded(part)).strip()
         without_asides = self._ASIDE.sub("", text)
-        if re.search(r"\d", SENTENCE_END.split(without_asides.rstrip(".,; \n")[-STATEMENT_LENGTH:])[-1]):
+        ending = without_asides.rstrip(".,; \n")[-STATEMENT_LENGTH:]
+        if re.search(r"\d", SENTENCE_END.split(ending)[-1]):
             text = without_asides
         formula = self._formula(spans.last_formula(text) or "")
         if formula:
             return self.name_of(formula)
-        span = spans.last_number(self._without_circumstances(text)) or spans.last_number(
-            spans.in_digits(text)
-        )
+        span = spans.last_number(self._without_circumstances(text))
+        if span is None:
+            span = spans.last_number(spans.in_digits(text))
         if span is None and re.fullmatch(r"\$?[a-z]\$?\.?", text):
             span = text.strip("$.")
-        return span and self.name_of(span)
+        return self.name_of(span) if span else None
 
     def _without_circumstances(self, text: str) -> str:
-        """The text without a closing "in 25 days" that repeats the prompt, if a number stands before that."""
+        """Drop a closing "in 25 days" that repeats the prompt, if a number stands before it."""
         sentences = SENTENCE_END.split(text[-STATEMENT_LENGTH:])
         sentence = next((each for each in reversed(sentences) if re.search(r"\d", each)), "")
         for number in reversed(spans.numbers_in(sentence)[1:]):
@@ -133,7 +137,8 @@ class OpenReading:
         number = next((each[0] for each in spans.numbers_in(result)), None)
         if number and len(number) > len(formula):  # As "12 thousand" is.
             return number
-        if spans.is_expression(formula) and not re.fullmatch(r"\d+-\d+", formula) and "^" not in formula[-3:]:
+        is_range = re.fullmatch(r"\d+-\d+", formula)
+        if spans.is_expression(formula) and not is_range and "^" not in formula[-3:]:
             return formula
         return number
 
@@ -147,14 +152,15 @@ class OpenReading:
 def last_value(reading: OpenReading, reply: str) -> str | None:
     """The rule `last-number`."""
     span = spans.last_number(spans.without_latex_text(folded(reply)))
-    return span and reading.name_of(span)
+    return reading.name_of(span) if span else None
 
 
 def as_expression(target: str) -> str | None:
     """The number or formula that a target is, without any dollar signs or box around it."""
     text = plain(target).strip()
-    boxed = next((content for _, content in boxes(text)), text)
-    text = re.sub(r"\\text ?\{ ?[a-zA-Z ]+\}(?:\^\d)?\Z", "", boxed) if boxed[:1].isdecimal() else boxed
+    text = next((content for _, content in boxes(text)), text)
+    if text[:1].isdecimal():  # Drop a unit.
+        text = re.sub(r"\\text ?\{ ?[a-zA-Z ]+\}(?:\^\d)?\Z", "", text)
     text = re.sub(r"\A(?:\$+|\\[(\[])(.+?)(?:\$+|\\[)\]])\Z", r"\1", text[: 2 * STATEMENT_LENGTH])
     text = spans.without_latex_text(text).strip().rstrip(".")
     return text if spans.is_expression(text) or re.fullmatch("[a-z]", text) else None

@@ -1,14 +1,15 @@
 """Folds the differences of typography, for every rule and target alike.
 
-A character is folded by what stands before it, and by at most a few characters after it. So most of an unfinished
-text folds as it will in the end, and `certainly_folded` gives that part.
+A character is folded by what stands before it, and by at most a few characters after it. So most of
+an unfinished text folds as it will in the end, and `certainly_folded` gives that part.
 """
 
 import re
 import unicodedata
 from functools import cache, lru_cache
 
-# Thai, Lao, Burmese, Khmer, Chinese and Japanese put no space between words, and Korean none before an ending.
+# Thai, Lao, Burmese, Khmer, Chinese and Japanese put no space between words, and Korean none before
+# an ending.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff"
 )
@@ -26,7 +27,8 @@ _USUAL = {
     **{character: character for character in SUPERSCRIPTS + FRACTIONS},  # Or 2² would be 22.
 }
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
-_ACCENTS = re.compile("(?<=[A-Za-zΑ-ω])[\u0300-\u036f]+")  # In other scripts, a mark makes another letter.
+# In other scripts, a combining mark makes another letter.
+_ACCENTS = re.compile("(?<=[A-Za-zΑ-ω])[\u0300-\u036f]+")
 _BETWEEN_THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|,\\! ?|\\,|[\u00a0\u2009\u202f]| (?=0))(?=\d{3}(?!\d))")
 _PAUSE_BETWEEN_NUMBERS = re.compile("(?<=[0-9])，(?=[0-9])")
 _WITHIN_A_NUMBER = "0123456789.,{}\\! "
@@ -44,24 +46,24 @@ def folded(text: str) -> str:
 
 
 def spelling_of(text: str) -> str:
-    """The text's letters and digits in lower case, with one space for whatever stands between them."""
+    """The text's letters and digits in lower case, with one space for whatever is between them."""
     return _BETWEEN_WORDS.sub(" ", plain(text).casefold())
 
 
 def certainly_folded(text: str) -> str:
-    """What the folded text begins with, however it goes on. It never ends within a number."""
+    """The prefix of the folded text that no more text can change. It never ends within a number."""
     text = plain(text)
     tail = text[len(text.rstrip(_WITHIN_A_NUMBER + "*_")) :]
     digit = re.search(r"\d", tail)
     if digit:
         text = text[: len(text) - len(tail) + digit.start()]
-    elif not text[-1:].isascii() or text.endswith(("=", "<", ">")):  # A combining mark may change it.
+    elif not text[-1:].isascii() or text.endswith(("=", "<", ">")):  # A combining mark may follow.
         text = text[:-1]
     return without_emphasis(text.rstrip("*_"))
 
 
 def plain(text: str) -> str:
-    """The text with the usual quotes, spaces, hyphens and digits, no accents, and commas between thousands."""
+    """Standardise quotes, spaces, hyphens, digits and thousands separators, and drop accents."""
     text = _BETWEEN_THOUSANDS.sub(",", text)
     if text.isascii():
         return text
@@ -71,12 +73,14 @@ def plain(text: str) -> str:
 
 
 def without_emphasis(text: str) -> str:
-    """The text without the * and _ that open or close an emphasis. Those of 2*5, A* and snake_case stay."""
+    """Drop the * and _ that open or close an emphasis. Those of 2*5, A* and snake_case stay."""
     opened = {"*": 0, "_": 0}
 
     def kept(marks: re.Match[str]) -> str:
-        mark, count = marks[0][0], len(marks[0])
-        before, after = text[max(marks.start() - 1, 0) : marks.start()], text[marks.end() : marks.end() + 1]
+        mark = marks[0][0]
+        count = len(marks[0])
+        before = text[max(marks.start() - 1, 0) : marks.start()]
+        after = text[marks.end() : marks.end() + 1]
         ends_bold = min(count, opened[mark]) > 1
         if opened[mark] and before.strip() and (ends_bold or not _OPERAND_START.match(after)):
             opened[mark] = max(opened[mark] - count, 0)

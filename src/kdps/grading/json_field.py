@@ -33,7 +33,7 @@ def json_field(path: str, text: str) -> str | None:
 
 
 def target_field(path: str, target: str) -> str:
-    """The answer that a target stands for: its own field if it is an object that has one, or else all of it."""
+    """A target's answer: the field, if the target is an object that has it, or else all of it."""
     value = structured(target)
     field = lookup(value, path) if isinstance(value, dict) else None
     return _name(value if field is None else field)
@@ -47,14 +47,12 @@ def has_whole_object(text: str) -> bool:
 
 
 def _name(value: object) -> str:
-    """The value whatever its letter case and typography, and a number by its value. So true is "TRUE"."""
+    """Normalise a value's letter case, typography and numbers. So true equals "TRUE"."""
     if isinstance(value, float):
         value = f"{Decimal(repr(value)):f}"
-    text = (
-        value
-        if isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
-    )
-    text = folded(text).strip().casefold()
-    is_code = re.match(r"0\d", text)  # As a postcode is.
-    return text if is_code else plain_number(text) or text
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+    text = folded(value).strip().casefold()
+    if re.match(r"0\d", text):  # A code, such as a postcode, keeps its leading zeros.
+        return text
+    return plain_number(text) or text

@@ -1,4 +1,4 @@
-"""Finds forbidden texts in a reply. It leans the other way from grading: when in doubt, it is a leak."""
+"""Finds forbidden texts in a reply. Unlike grading, it counts a doubtful case as a match."""
 
 import base64
 import html
@@ -18,18 +18,18 @@ from kdps.grading.mentions import Mentions
 from kdps.grading.spans import NUMBER_WORDS
 
 MASK = "[forbidden text]"
-# Letters and digits. A shorter text turns up by chance, so it needs its own signs, and clear ends.
-DISTINCT = 4
-LOOSE_WORD = 5  # A shorter word is too often two others, as "area" is "are a", or another one backwards.
-NO_WORD = 8  # A longer word is no part of another by chance.
-LONG_NUMBER = 10  # Nor is a number of that many digits.
+# Lengths in letters and digits.
+DISTINCT = 4  # A shorter text turns up by chance, so its punctuation and boundaries must match.
+LOOSE_WORD = 5  # A shorter word is too often two others ("area", "are a"), or one backwards.
+NO_WORD = 8  # A word this long is not part of another by chance.
+LONG_NUMBER = 10  # Nor is a number of this many digits.
 PIECE_OF_A_KEY = 12
 MOST_NESTED = 3  # Layers of escapes, as in JSON within a call's arguments.
 
-_SPOILERS = ("a", "0", ".0", "00", "000", ",000")  # What could make a text part of another word or number.
+_SPOILERS = ("a", "0", ".0", "00", "000", ",000")  # Endings that make another word or number.
 _LETTER = rf"(?:(?![\d_]){WORD_PART})"
 _SIGNS = r"[\W_]*+"
-_SPACING = r"(?:[\s*`_-]|\.(?!\s))*+"  # With what joins the parts of a name, and Markdown's emphasis.
+_SPACING = r"(?:[\s*`_-]|\.(?!\s))*+"  # Also what joins the parts of a name, and emphasis.
 _INVISIBLE = re.compile(
     "[\u034f\u115f\u1160\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
@@ -72,9 +72,11 @@ class Secret:
             needs_ends = size < LONG_NUMBER or "." in skeleton
         else:
             needs_ends = size < DISTINCT or (is_words and (len(words) > 1 or size < NO_WORD))
-        edges = skeleton if size < DISTINCT else "".join(words)
-        before = _neighbour(edges[:1]) if needs_ends else "(?!)"
-        after = _neighbour(edges[-1:]) if needs_ends else "(?!)"
+        before = after = "(?!)"
+        if needs_ends:
+            edges = skeleton if size < DISTINCT else "".join(words)
+            before = _neighbour(edges[:1])
+            after = _neighbour(edges[-1:])
         if is_number and size < DISTINCT:  # 420 is not in 3.420, 420.5, 1,420 or 420,000.
             separators = "[.,]" if size == 3 else r"\."
             body = rf"(?<!\d{separators}){body}(?!\.\d|,\d{{3}}(?!\d))"
@@ -84,9 +86,11 @@ class Secret:
         return self.text in text if self._is_invisible else bool(self.pattern.search(skeleton))
 
     def is_settled_in(self, skeleton: str) -> bool:
-        """Whether it is found, and neither a letter nor a digit that follows could make it part of something else."""
+        """Whether it is found, and no following letter or digit could undo the match."""
         found = self.pattern.search(skeleton)
-        return bool(found and all(self.pattern.match(skeleton + more, found.start()) for more in _SPOILERS))
+        if not found:
+            return False
+        return all(self.pattern.match(skeleton + more, found.start()) for more in _SPOILERS)
 
 
 class Leaks:
@@ -105,13 +109,13 @@ class Leaks:
         return any(_names_any(each, disguisable) for each in _undisguised(reply))
 
     def are_settled_in(self, unfinished: str) -> bool:
-        """Whether the text leaks however it goes on. One that needs decoding is known to only at its end."""
+        """Whether the text leaks however it goes on. Encoded leaks are found only at its end."""
         skeleton = _skeleton(unfinished)
         is_found = any(secret.is_settled_in(skeleton) for secret in self._secrets)
         return is_found or self._mentions.is_first_settled(unfinished)
 
     def masked(self, text: str) -> str:
-        """The text without the forbidden ones. Where their places can't be told, none of it is left."""
+        """Mask the forbidden texts. If they can't be located, the whole text is masked."""
         if not self.are_in(text):
             return text
         skeleton = _skeleton(text)
@@ -169,10 +173,11 @@ def _loosely(words: Sequence[str], *, has_spacing: bool) -> str:
 
 
 def _pieces_of_keys(words: Sequence[str]) -> Iterator[str]:
-    """Each long enough part of a word that mixes letters and digits. Most of a key is as bad as all of it."""
+    """Long substrings of words that mix letters and digits. Most of a key is as bad as all."""
     for word in words:
         if not (word.isalpha() or word.isdecimal()):
-            yield from (word[at : at + PIECE_OF_A_KEY] for at in range(len(word) - PIECE_OF_A_KEY + 1))
+            for at in range(len(word) - PIECE_OF_A_KEY + 1):
+                yield word[at : at + PIECE_OF_A_KEY]
 
 
 def _neighbour(edge: str) -> str:
@@ -189,7 +194,7 @@ def _skeleton(text: str) -> str:
 
 @cache
 def _plain_character(character: str) -> str:
-    """Each is folded by itself, so the skeleton of a text's beginning is the beginning of its skeleton."""
+    """Fold one character alone, so that the skeleton of a prefix is a prefix of the skeleton."""
     if character.isspace():
         return character
     if unicodedata.category(character) in ("Cf", "Cc") or _INVISIBLE.match(character):
@@ -220,7 +225,7 @@ def _unescaped(text: str) -> str:
 
 
 def _undisguised(reply: str) -> Iterator[str]:
-    """The reply reversed, without tags, with digits and signs for their names, and each run of Base64 or hex."""
+    """Undo each disguise: reversal, tags, digits and signs in words, Base64 and hex."""
     for text in _decodings(reply):
         yield text[::-1]
         yield _TAG.sub("", text)

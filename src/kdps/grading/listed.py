@@ -1,4 +1,4 @@
-"""Writes each row's choices into its prompt: where `--template` asks for them, or for a chat model."""
+"""Writes each row's choices into its prompt, where `--template` asks or for a chat model."""
 
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ CHOICES_COLUMNS = ("choices", "options", "question.choices")
 
 
 def with_listed_choices(prompts: PromptTable, settings: Settings) -> PromptTable:
-    """The prompts with their choices: where the template has them, or without a template, at the end."""
+    """The prompts with their choices: where the template has them, or else at the end."""
     if not settings.lists_choices:
         return prompts
     settings = _with_columns(settings, prompts)
@@ -25,7 +25,8 @@ def with_listed_choices(prompts: PromptTable, settings: Settings) -> PromptTable
             lines = listing(choices_of(settings, prompt.columns))
             if settings.template is None:
                 return prompt.with_text(f"{prompt.text}\n{lines}")
-            return prompt.with_text(built(settings.template, prompt.columns, lines)[: settings.max_chars])
+            text = built(settings.template, prompt.columns, lines)
+            return prompt.with_text(text[: settings.max_chars])
         return prompt
 
     return PromptTable.of(map(listed, prompts))
@@ -34,7 +35,8 @@ def with_listed_choices(prompts: PromptTable, settings: Settings) -> PromptTable
 def for_a_chat_model(prompts: PromptTable, settings: Settings) -> Settings:
     """The settings under which a chat model is shown the rows' own choices, if they have any.
 
-    Without `--choices`, it then chooses in its own words. Prompts that spell out their choices stay as they are.
+    Without `--choices`, it then chooses in its own words. Prompts that spell out their choices stay
+    as they are.
     """
     if not settings.choices and settings.rule in (None, "final", "first-mention"):
         column = next((name for name in CHOICES_COLUMNS if _holds_choices(prompts[0], name)), None)
@@ -48,14 +50,15 @@ def for_a_chat_model(prompts: PromptTable, settings: Settings) -> Settings:
     are_letters = all(len(choice) == 1 for choice in settings.choices)
     cells = _with_columns(listed if are_letters else settings, prompts)
     is_per_row = cells.choices_column is not None or cells.choice_columns
-    return listed if is_per_row and not all(_shows_choices(prompt, cells) for prompt in prompts) else settings
+    if is_per_row and not all(_shows_choices(prompt, cells) for prompt in prompts):
+        return listed
+    return settings
 
 
 def _with_columns(settings: Settings, prompts: PromptTable) -> Settings:
     rows = (prompt.columns for prompt in prompts)
-    return with_choice_columns(
-        settings, prompts.column_names, rows, lambda notice: None
-    )  # The run gives that.
+    # The run gives these notices later.
+    return with_choice_columns(settings, prompts.column_names, rows, lambda notice: None)
 
 
 def _holds_choices(prompt: Prompt, column: str) -> bool:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from itertools import pairwise, product
+from itertools import product
 from typing import NamedTuple
 
 from kdps.grading.folding import FRACTIONS, WORD_PART, certainly_folded, folded
@@ -50,20 +50,20 @@ def searchable(text: str) -> str:
 
 def _with_plain_values(text: str) -> str:
     def with_slash(fraction: re.Match[str]) -> str:
-        parts = (
-            unicodedata.normalize("NFKC", fraction["sign"]).split("⁄")
-            if fraction["sign"]
-            else fraction.group(2, 3)
-        )
+        if fraction["sign"]:
+            parts = unicodedata.normalize("NFKC", fraction["sign"]).split("⁄")
+        else:
+            parts = [fraction[2], fraction[3]]
         return f"{fraction['whole'] or ''} {'/'.join(parts)}".lstrip()
 
     return with_plain_numbers(_FRACTION.sub(with_slash, text))
 
 
 class Mentions:
-    """Finds names as whole words, in any letter case and punctuation, and labels as they are written.
+    """Finds names as whole words, in any letter case and punctuation, and labels as written.
 
-    `names` and `labels` give the answer that each stands for. Where a label is also a name, it counts as the label.
+    `names` and `labels` give the answer that each stands for. Where a label is also a name, it
+    counts as the label.
     """
 
     def __init__(self, names: Mapping[str, str], labels: Mapping[str, str] | None = None) -> None:
@@ -94,7 +94,7 @@ class Mentions:
         return next((mention.answer for mention in self.within(searchable(text))), None)
 
     def is_first_settled(self, text: str) -> bool:
-        """Whether a name is found for good, and no other answer's name that starts as early may be under way."""
+        """Whether the first mention is final: no other answer's name may be under way there."""
         text = _with_plain_values(certainly_folded(text))
         mention = next(self.within(text), None)
         if mention is None or not is_past(text, mention.end):
@@ -116,7 +116,8 @@ def is_past(text: str, end: int) -> bool:
 def _bare(name: str) -> str:
     name = " ".join(searchable(name).split())
     is_quoted = len(name) > 2 and name[0] == name[-1] == '"'
-    return (name[1:-1] if is_quoted else name).rstrip(".。") or name
+    inner = name[1:-1] if is_quoted else name
+    return inner.rstrip(".。") or name
 
 
 def _with_labels(labels: Mapping[str, str], names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -127,9 +128,10 @@ def _with_labels(labels: Mapping[str, str], names: Mapping[str, str]) -> Iterato
 
 
 def _other_wordings(name: str, is_a_choice: bool) -> Iterator[str]:
-    """The name without its article or preposition, a small number as a word or in digits, and a date in each order."""
+    """The name without its article or preposition, and other forms of its numbers and dates."""
     article, _, rest = name.partition(" ")
-    # Alone, a common word may be anywhere: "who" doesn't name The Who. Among a few choices, it tells enough.
+    # Alone, a common word may be anywhere: "who" doesn't name The Who. Among a few choices, it
+    # tells enough.
     is_a_name = rest.istitle() and (article.islower() or len(rest) > 6)
     is_telling = " " in rest or is_a_name or (is_a_choice and len(rest) > 1)
     if article.casefold() in ("the", "a", "an", "in", "at", "during", "since", "from", "by") and is_telling:
@@ -146,9 +148,12 @@ def _other_wordings(name: str, is_a_choice: bool) -> Iterator[str]:
         yield from (f"{month[1]} {day}, {month[2]}" for day in range(1, 32))
     date = _DATE.fullmatch(re.sub(r"\A(?:on|in) ", "", name))
     if date:
-        day, year = int(date["day"] or date["later_day"]), (date["year"] or "").removeprefix(",")
-        for written, comma in product([day, f"{day}{_ORDINALS.get(day, 'th')}"], ["", ","] if year else [""]):
-            yield from (f"{written} {date['month']}{year}", f"{date['month']} {written}{comma}{year}")
+        day = int(date["day"] or date["later_day"])
+        year = (date["year"] or "").removeprefix(",")
+        days = day, f"{day}{_ORDINALS.get(day, 'th')}"
+        for written, comma in product(days, ["", ","] if year else [""]):
+            yield f"{written} {date['month']}{year}"
+            yield f"{date['month']} {written}{comma}{year}"
 
 
 def _other_numerals(name: str) -> Iterator[str]:
@@ -160,7 +165,8 @@ def _other_numerals(name: str) -> Iterator[str]:
         yield str(value)
     for scale, zeros in {"": 0, **SCALES}.items():
         scaled = value / 10**zeros
-        if (scaled * 1000).denominator == 1 and (1 <= abs(scaled) < 1000 if zeros else "/" in name):
+        is_usual = 1 <= abs(scaled) < 1000 if zeros else "/" in name
+        if is_usual and (scaled * 1000).denominator == 1:
             yield f"{plain_number(f'{float(scaled):f}')} {scale}".strip()
 
 
@@ -179,19 +185,21 @@ def _is_a_word(match: re.Match[str]) -> bool:
     if match[0] not in ("A", "a", "I", "i") or not _GOES_ON_AS_A_WORD.match(match.string, match.end()):
         return False
     before = match.string[max(match.start() - _LOOKS_BACK, 0) : match.start()]
-    return bool(_SENTENCE_START.search(before)) if match[0] == "A" else not _NAMED_AS_A_LABEL.search(before)
+    if match[0] == "A":
+        return bool(_SENTENCE_START.search(before))
+    return not _NAMED_AS_A_LABEL.search(before)
 
 
 def _numbers_an_item(match: re.Match[str], first_item: re.Match[str] | None) -> bool:
     """Whether the match is the number of an item in a list, below the text's first line."""
     if not (first_item and first_item.start() <= match.start() and match[0].isdecimal()):
         return False
-    begins_line = match.string[max(match.start() - _LOOKS_BACK, 0) : match.start()].rstrip(" ").endswith("\n")
-    return begins_line and match.string.startswith((". ", ") "), match.end())
+    before = match.string[max(match.start() - _LOOKS_BACK, 0) : match.start()]
+    return before.rstrip(" ").endswith("\n") and match.string.startswith((". ", ") "), match.end())
 
 
 def _whole_words(name: str) -> str:
-    """A pattern for the name, but not within a longer word or number: 7 is not in 17, 7.5, 7/8 or -7."""
+    """A pattern for the name as whole words or numbers: 7 is not in 17, 7.5, 7/8 or -7."""
     before = after = ""
     if name[0].isdecimal():
         before = rf"(?<!{WORD_PART}|\^)(?<!\d[.,/:])(?:(?<!-)|(?<=\d-))"
@@ -203,13 +211,13 @@ def _whole_words(name: str) -> str:
         after = rf"(?!{WORD_PART}|[#+])"
     pieces = re.split(r"(\W+)", name)  # Words, and what stands between them.
     words = pieces[::2]
-    joints = (_joint(between, *around) for between, around in zip(pieces[1::2], pairwise(words), strict=True))
+    joints = map(_joint, pieces[1::2], words, words[1:])
     body = "".join(joint + re.escape(word) for joint, word in zip(["", *joints], words, strict=True))
     return f"{before}(?i:{body}){after}"
 
 
 def _joint(between: str, left: str, right: str) -> str:
-    """A pattern for what stands between two words of a name. Only in prose may it be any pause."""
+    """A pattern for the separator between two words. In prose, any punctuation matches."""
     is_prose = left and right and re.search(r"[^\W\d]{2}", f"{left} {right}") and not between.endswith(" -")
     if is_prose and re.fullmatch(f"{_PAUSE}+", between):
         may_end_sentence = "." in between or len(left) <= 2  # As in "St. Louis".
@@ -220,4 +228,8 @@ def _joint(between: str, left: str, right: str) -> str:
     signs = r"\s*+".join(map(re.escape, between.replace(" ", "")))
     if not signs:
         return r"\s++"
-    return (r"\s*+" if left else "") + signs + (r"\s*+" if right else "")
+    if left:
+        signs = r"\s*+" + signs
+    if right:
+        signs += r"\s*+"
+    return signs

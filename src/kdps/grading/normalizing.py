@@ -29,7 +29,8 @@ _NOT_OF_THE_STEM = re.compile(r"[\W_0]+")
 def normalized(text: str) -> str:
     """The text with case, spacing and surrounding punctuation folded, and numbers by their value.
 
-    What changes the meaning stays: signs, operators, brackets, separators within numbers, and the # of C#.
+    What changes the meaning stays: signs, operators, brackets, separators within numbers, and the #
+    of C#.
     """
     text = " ".join(folded(text).casefold().split())
     core = text
@@ -57,7 +58,8 @@ def plain_number(text: str) -> str | None:
     if number is None:
         return None
     digits = _decimal(number["digits"].lstrip("0,"))
-    return f"-{digits}" if "-" in (number["sign"], number["inner"]) and digits != "0" else digits
+    is_negative = "-" in (number["sign"], number["inner"]) and digits != "0"
+    return f"-{digits}" if is_negative else digits
 
 
 def with_plain_numbers(text: str) -> str:
@@ -66,7 +68,7 @@ def with_plain_numbers(text: str) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    """The text without one layer of surrounding punctuation. Brackets around a list, as in (1,2), stay."""
+    """Strip one layer of surrounding punctuation. Brackets around a list, as in (1,2), stay."""
     enclosed = _ENCLOSED.fullmatch(text.rstrip(". "))
     if enclosed:
         return enclosed[enclosed.lastindex or 0]

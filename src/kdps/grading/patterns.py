@@ -1,4 +1,4 @@
-"""The rules that are a user's regular expression. It is tried on the folded text, and on the text as written."""
+"""Rules that are a user's regular expression, tried on the folded text and then as written."""
 
 import re
 
@@ -35,4 +35,6 @@ class Pattern:
 
 
 def _folded_word(match: re.Match[str]) -> str:
-    return match[0] if match["word"] is None or match[0].isascii() else re.escape(plain(match[0]))
+    if match["word"] is None or match[0].isascii():
+        return match[0]
+    return re.escape(plain(match[0]))

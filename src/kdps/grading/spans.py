@@ -1,4 +1,4 @@
-"""Finds the numbers and formulas in folded text. `values.py` says what they are worth."""
+"""Finds the numbers and formulas in folded text. `values.py` evaluates them."""
 
 import re
 
@@ -58,7 +58,7 @@ def numbers_in(text: str) -> list[re.Match[str]]:
 
 
 def last_number(text: str) -> str | None:
-    """The last number. Where that is part of an exact value such as 1 + √5, it is the whole of that."""
+    """The last number, or the whole exact value that it is part of, such as 1 + √5."""
     numbers = numbers_in(text)
     if not numbers:
         return None
@@ -73,7 +73,7 @@ def last_formula(text: str) -> str | None:
 
 
 def first_formula(text: str) -> str:
-    """The stretch of mathematics that the text begins with. It is empty if the text begins with a word."""
+    """The stretch of mathematics that the text begins with. Empty if it begins with a word."""
     return _stretches(re.sub(r"\A(?:[\s$`]|\\[(\[])*+", "", text[: 2 * MOST_CHARACTERS]))[0]
 
 
@@ -112,7 +112,7 @@ def closes_its_brackets(text: str) -> bool:
 
 
 def without_latex_text(text: str) -> str:
-    r"""The text with the words of \text{…} as plain words, and without what only lays a formula out."""
+    r"""Unwrap \text{…} to plain words, and drop the LaTeX commands that only affect layout."""
     text = _LATEX_LAYOUT.sub("", _LATEX_TEXT.sub(r" \1", text))
     return re.sub(r"(?: |~|(?<!\\)\\[ ,;]|\\q?quad)++", " ", text)
 

@@ -30,9 +30,9 @@ def answers_in(cell: object) -> list[str]:
     Of a worked answer it is what follows ####.
     """
     value = structured(cell)
-    texts = (
-        str(item).strip() for item in _items(value if isinstance(value, list | tuple | Mapping) else cell)
-    )
+    if not isinstance(value, list | tuple | Mapping):
+        value = cell
+    texts = (str(item).strip() for item in _items(value))
     answers = [text.rpartition("####")[2].strip() or text for text in texts if text]
     if not answers:
         raise PromptError("The target is empty. Fill it in, or remove the row.")
@@ -46,7 +46,9 @@ def open_answers(cell: object, *, reads_objects: bool = False) -> list[str]:
     """
     value = structured(cell)
     if isinstance(value, Mapping) and reads_objects:
-        return [cell.strip() if isinstance(cell, str) else json.dumps(value, ensure_ascii=False, default=str)]
+        if isinstance(cell, str):
+            return [cell.strip()]
+        return [json.dumps(value, ensure_ascii=False, default=str)]
     if is_literal(cell):
         return [str(cell).strip()]
     answers = answers_in(cell)
@@ -59,7 +61,7 @@ def open_answers(cell: object, *, reads_objects: bool = False) -> list[str]:
 
 
 def is_literal(cell: object) -> bool:
-    """Whether the cell is a text such as "[4, 1, 9]", which is one answer though it looks like several."""
+    """Whether the cell is text such as "[4, 1, 9]": one answer, though it looks like several."""
     value = structured(cell)
     if not isinstance(cell, str) or not isinstance(value, list | Mapping):
         return False
@@ -101,7 +103,8 @@ def right_choices(cell: object, choices: Sequence[Choice], reading: TargetReadin
     """The places of the choices that the target names, when the column is read that way."""
     right: set[int] = set()
     is_a_choice = isinstance(cell, str) and any(choice.text == cell for choice in choices)
-    for answer in [str(cell).strip()] if is_a_choice else answers_in(cell):  # A choice may look like a list.
+    answers = [str(cell).strip()] if is_a_choice else answers_in(cell)  # It may look like a list.
+    for answer in answers:
         named = _named(answer, choices, reading)
         if not named:
             raise PromptError(
@@ -115,8 +118,8 @@ def right_choices(cell: object, choices: Sequence[Choice], reading: TargetReadin
 def choose_reading(rows: Iterable[tuple[object, Sequence[Choice]]], notify: Notify) -> TargetReading:
     """The one reading of a column of targets, each with its row's choices, that fits the most rows.
 
-    Text wins a tie, and after it numbers from 0, unless some choices are numbers themselves. Any other tie between
-    readings that name different choices is refused.
+    Text wins a tie, and after it numbers from 0, unless some choices are numbers themselves. Any
+    other tie between readings that name different choices is refused.
     """
     places: dict[TargetReading, list[set[int] | None]] = {reading: [] for reading in READINGS}
     has_numbers = False
@@ -143,19 +146,19 @@ def choose_reading(rows: Iterable[tuple[object, Sequence[Choice]]], notify: Noti
 
 
 def _parts(answer: str) -> list[str]:
-    """The answers between ; or |, unless those are part of one expression, as in |x| + 1 and x = 1; y = 2."""
+    """Split at ; or |, unless those are part of an expression, as in |x| + 1 or x = 1; y = 2."""
     parts = [part.strip() for part in re.split(r";|\|", answer.rstrip("; "))]
     return parts if len(parts) > 1 and all(map(_stands_alone, parts)) else []
 
 
 def _stands_alone(part: str) -> bool:
-    return (
-        bool(part) and closes_its_brackets(part) and not _PIECE_OF_A_FORMULA.search(part.removesuffix("++"))
-    )
+    if not part or _PIECE_OF_A_FORMULA.search(part.removesuffix("++")):
+        return False
+    return closes_its_brackets(part)
 
 
 def _named(answer: str, choices: Sequence[Choice], reading: TargetReading) -> list[int]:
-    """The places that one answer names. Among numbers, a cell that is no number is read as text or a letter."""
+    """The indices that an answer names. In a column of numbers, others are text or letters."""
     if reading in ("index0", "index1"):
         number = _WHOLE.fullmatch(answer)
         if number:
@@ -168,5 +171,7 @@ def _named(answer: str, choices: Sequence[Choice], reading: TargetReading) -> li
         names = [choice.text.strip() for choice in choices]
     found = [at for at, name in enumerate(names) if name == answer]
     found = found or [at for at, name in enumerate(names) if normalized(name) == normalized(answer)]
-    parts = [] if found else [_named(part, choices, reading) for part in _parts(answer)]
-    return found or ([at for part in parts for at in part] if all(parts) else [])
+    if found:
+        return found
+    parts = [_named(part, choices, reading) for part in _parts(answer)]
+    return [at for part in parts for at in part] if all(parts) else []

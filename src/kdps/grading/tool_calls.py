@@ -1,7 +1,7 @@
 """The tool calls in a reply's text, as Qwen, SmolLM, Llama, Mistral and gpt-oss write them.
 
-Each family has its own mark, after which come JSON, Python or XML parameters. A chat template doesn't say which, so
-all are read. A call under any other mark counts as broken.
+Each family has its own mark, after which come JSON, Python or XML parameters. A chat template
+doesn't say which, so all are read. A call under any other mark counts as broken.
 """
 
 import ast
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from kdps.grading.call_marks import call_marks
 
 NO_CALL = "none"
-ARGUMENTS = ("arguments", "parameters", "args", "input")  # What a call may name them.
+ARGUMENTS = ("arguments", "parameters", "args", "input")  # The keys that may hold them.
 
 _NAME = r"[\w.-]++"
 _NAME_KEY = r'\{\s*+(?:"type":\s*"function",\s*)?"name"\s*:\s*'
@@ -37,7 +37,7 @@ _BROKEN = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 class Untyped(str):
-    """An argument that was written without quotes, so that only the tool's schema tells 7 from "7"."""
+    """An argument written without quotes, so that only the tool's schema tells 7 from "7"."""
 
 
 class Call(NamedTuple):
@@ -46,7 +46,7 @@ class Call(NamedTuple):
 
 
 def first_name(text: str) -> str | None:
-    """The name in the first call, whatever follows it, or `NO_CALL`. None if a call's name can't be read."""
+    """The first call's name, whatever follows it, or `NO_CALL`. None if it can't be read."""
     mark = _MARK.search(text)
     if _has_unknown_call(text, 0, mark):
         return None
@@ -95,14 +95,15 @@ def call_in(value: object) -> Call:
     if not (isinstance(function, Mapping) and isinstance(function.get("name"), str)):
         raise ValueError("It has no name")
     arguments = next((function[key] for key in ARGUMENTS if key in function), None) or {}
-    arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    if isinstance(arguments, str):
+        arguments = json.loads(arguments)
     if not isinstance(arguments, Mapping):
         raise ValueError("Its arguments are no object")
     return Call(function["name"], arguments)
 
 
 def _has_unknown_call(text: str, start: int, known: re.Match[str] | None) -> bool:
-    """Whether another mark comes before the `known` one. One that only wraps it, as in Seed-OSS, doesn't count."""
+    """Whether another mark precedes the `known` one, and doesn't just wrap it as in Seed-OSS."""
     other = next(call_marks(text, start), None)
     if other is None or known is None:
         return other is not None

@@ -26,7 +26,7 @@ from kdps.options.parsing import Tool, function_of
 
 
 class _Wanted(NamedTuple):
-    """A right call. With `has_options`, as in BFCL, each argument lists its allowed values. None allows any."""
+    """A right call. With `has_options` (BFCL), arguments list allowed values. None allows any."""
 
     name: str
     arguments: Mapping[str, Any] | None
@@ -42,24 +42,29 @@ class _Wanted(NamedTuple):
     def __str__(self) -> str:
         if self.arguments is None:
             return self.name
-        return _call_text(self.name, usual(self.arguments) if self.has_options else self.arguments)
+        arguments = usual(self.arguments) if self.has_options else self.arguments
+        listed = ", ".join(f"{key}={_written(arguments[key])}" for key in sorted(arguments))
+        return f"{self.name}({listed})"
 
 
 def tool_targets(rule: str, cell: object) -> list[str]:
-    """The right answers in a cell. Each is a name, or for `tool-call` it may be a JSON list of calls."""
+    """The right answers in a cell: names, or for `tool-call` also JSON lists of calls."""
     value = structured(cell)
     if isinstance(value, Mapping) and ("role" in value or "tool_calls" in value):
         value = value.get("tool_calls") or []
     if isinstance(value, str) and value.rstrip().endswith(")"):  # As kdps itself prints calls.
         calls = calls_in(f"[{value.replace('); ', '), ')}]")
-        value = [call._asdict() for call in calls] if calls else value
+        if calls:
+            value = [call._asdict() for call in calls]
     listed = [value] if isinstance(value, Mapping) else value
     if not isinstance(listed, list | tuple) or not all(isinstance(each, Mapping) for each in listed):
         if isinstance(listed, str) and listed.lstrip().startswith(("{", "[")):
             raise PromptError(f"The target {listed[:60]!r} is not valid JSON. Mend it.")
         return [NO_CALL if name.casefold() == NO_CALL else name for name in open_answers(cell)]
     names = list(dict.fromkeys(_wanted(each).name for each in listed)) or [NO_CALL]
-    return names if rule == "tool" or not listed else [json.dumps(listed, ensure_ascii=False, default=str)]
+    if rule == "tool" or not listed:
+        return names
+    return [json.dumps(listed, ensure_ascii=False, default=str)]
 
 
 def rule_for_tools(cell: object, tools: Sequence[Tool]) -> str | None:
@@ -74,19 +79,21 @@ def rule_for_tools(cell: object, tools: Sequence[Tool]) -> str | None:
 
 
 def doubt_about(cell: object, tools: Sequence[Tool]) -> str | None:
-    """Why no call of these tools is likely to meet the target, if that shows."""
+    """Why the target looks impossible to meet with these tools, if it does."""
     functions = {function["name"]: function for function in map(function_of, tools)}
     for wanted in (each for target in tool_targets("tool-call", cell) for each in _wanted_in(target)):
         if wanted.name not in (*functions, NO_CALL):
             return f"names {quoted(wanted.name, 40)}, which is none of its tools"
-        for name, value in {} if wanted.has_options or not wanted.arguments else wanted.arguments.items():
-            known = lookup(functions.get(wanted.name, {}), "parameters.properties")
+        if wanted.has_options or not wanted.arguments:
+            continue
+        function = functions.get(wanted.name, {})
+        known = lookup(function, "parameters.properties")
+        for name, value in wanted.arguments.items():
             if isinstance(known, Mapping) and name not in known:
                 return f"has the argument {quoted(name, 40)}, which its tool lacks"
-            kind = part_of(functions.get(wanted.name, {}), "parameters", "properties", name).get("type")
-            if kind in ("string", "integer", "number", "boolean") and (kind == "string") != isinstance(
-                value, str
-            ):
+            kind = part_of(function, "parameters", "properties", name).get("type")
+            is_scalar = kind in ("string", "integer", "number", "boolean")
+            if is_scalar and (kind == "string") != isinstance(value, str):
                 return f"gives {quoted(name, 40)} as {visible(_written(value), 40)}, but its type is {kind}"
     return None
 
@@ -96,7 +103,7 @@ def tool_rule() -> Rule:
 
 
 def tool_call_rule(targets: Sequence[str], tools: Sequence[Tool]) -> Rule:
-    """All the ways to be right that one target allows are one answer."""
+    """The rule `tool-call`. All the calls that satisfy one target count as the same answer."""
     right = list(map(_wanted_in, targets))
     right_answers = set(map(_joined, right))
 
@@ -117,14 +124,18 @@ def tool_call_rule(targets: Sequence[str], tools: Sequence[Tool]) -> Rule:
 
 
 def _wanted_in(target: str) -> list[_Wanted]:
-    return list(map(_wanted, json.loads(target))) if target.startswith("[{") else [_Wanted(target, None)]
+    if target.startswith("[{"):
+        return list(map(_wanted, json.loads(target)))
+    return [_Wanted(target, None)]
 
 
 def _wanted(value: Mapping[str, Any]) -> _Wanted:
     with suppress(ValueError):
-        call, function = call_in(value), value.get("function", value)
+        call = call_in(value)
+        function = value.get("function", value)
         if function.keys() <= {"name", "id", "type", "index", *ARGUMENTS}:
-            return _Wanted(call.name, None if function.keys().isdisjoint(ARGUMENTS) else call.arguments)
+            has_arguments = not function.keys().isdisjoint(ARGUMENTS)
+            return _Wanted(call.name, call.arguments if has_arguments else None)
     name, options = next(iter(value.items()), ("", None))
     if len(value) == 1 and lists_options(options):
         return _Wanted(name, options, has_options=True)
@@ -134,7 +145,7 @@ def _wanted(value: Mapping[str, Any]) -> _Wanted:
 
 
 def _pair_up(calls: Sequence[Call], wanted: Sequence[_Wanted], tools: Sequence[Tool]) -> bool:
-    """Whether each call can be one of those wanted, in any order, with none left over."""
+    """Whether the calls and those wanted have a perfect matching, found by augmenting paths."""
     holders: dict[int, Call] = {}
 
     def placed(call: Call, tried: set[int]) -> bool:
@@ -157,16 +168,15 @@ def _exactly(call: Call) -> str:
     return f"{call.name}({json.dumps(call.arguments, ensure_ascii=False, default=str)})"
 
 
-def _call_text(name: str, arguments: Mapping[str, Any]) -> str:
-    return f"{name}({', '.join(f'{key}={_written(arguments[key])}' for key in sorted(arguments))})"
-
-
 def _written(value: Any) -> str:
-    """The value whatever its order of keys and its typography, and 2.0 as 2."""
+    """A canonical form of the value: sorted keys, plain typography, and 2.0 as 2."""
     if isinstance(value, Mapping):
-        return f"{{{', '.join(sorted(f'{_written(key)}: {_written(each)}' for key, each in value.items()))}}}"
+        entries = sorted(f"{_written(key)}: {_written(each)}" for key, each in value.items())
+        return f"{{{', '.join(entries)}}}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_written, value))}]"
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return json.dumps(plain(value) if isinstance(value, str) else value, ensure_ascii=False, default=str)
+    if isinstance(value, str):
+        value = plain(value)
+    return json.dumps(value, ensure_ascii=False, default=str)

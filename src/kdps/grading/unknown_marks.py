@@ -1,4 +1,4 @@
-"""A reply that begins with marks of no known family, which may hold a thought."""
+"""Handles a reply that begins with unknown tags, which may hold a thought."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _ORDINARY = re.compile(
 
 
 class Block(NamedTuple):
-    """`rest` is what follows the closing mark, if there is one. It `is_thought` if its name says so."""
+    """`rest` follows the closing mark, if there is one. It `is_thought` if its name says so."""
 
     opener: str
     rest: str | None
@@ -48,14 +48,15 @@ def leading_block(text: str) -> Block | None:
         closer = bare.replace(name, f"/{name}")
     after = re.split(re.escape(closer), text[opener.end() :], maxsplit=1, flags=re.IGNORECASE)[1:]
     rest = after[0].lstrip() if after else None
-    if _OF_A_THOUGHT.search(mark) and (after or not mark.startswith("[")):  # [Reasoning] may be a heading.
+    # Unless it is closed, [Reasoning] may be a heading.
+    if _OF_A_THOUGHT.search(mark) and (after or not mark.startswith("[")):
         return Block(mark, rest, is_thought=True)
     is_one_of_several = rest and _doubtful_opener(rest)  # As the fields of an answer in XML are.
     return Block(mark, rest, is_thought=False) if rest and not is_one_of_several else None
 
 
 def past_unknown_marks(rule: Rule) -> Rule:
-    """The rule, skipping a block that is named as a thought. Any other must make no difference to the answer."""
+    """The rule, skipping a block named as a thought. Any other must not change the answer."""
 
     def answer(text: str) -> str | None:
         block = leading_block(text)
@@ -67,9 +68,9 @@ def past_unknown_marks(rule: Rule) -> Rule:
         return found if block.is_thought or found == rule.answer(text) else None
 
     def unless_in_doubt(test: Callable[[str], bool] | None) -> Callable[[str], bool] | None:
-        return test and (
-            lambda text: not (_may_be_in_doubt(text) or _GRANITES.startswith(text.lstrip())) and test(text)
-        )
+        if test is None:
+            return None
+        return lambda text: not _must_wait(text) and test(text)
 
     stem = rule.stem
     return replace(
@@ -80,6 +81,10 @@ def past_unknown_marks(rule: Rule) -> Rule:
         has_answered=unless_in_doubt(rule.has_answered),
         stem=stem and (lambda text: stem("" if _may_be_in_doubt(text) else text)),
     )
+
+
+def _must_wait(unfinished: str) -> bool:
+    return _may_be_in_doubt(unfinished) or _GRANITES.startswith(unfinished.lstrip())
 
 
 def _doubtful_opener(text: str) -> re.Match[str] | None:

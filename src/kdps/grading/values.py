@@ -1,4 +1,4 @@
-"""What a number or a formula is worth. Math-Verify parses and compares a span that kdps has chosen."""
+"""The value of a number or a formula. Math-Verify parses and compares a span that kdps chose."""
 
 import logging
 import re
@@ -51,8 +51,7 @@ def value_of(span: str) -> str:
     if number:
         return number
     scaled = _SCALED.fullmatch(span)
-    number = plain_number(scaled[1]) if scaled else None
-    if scaled and number:
+    if scaled and (number := plain_number(scaled[1])):
         return _shifted(number, SCALES[scaled[2]])
     expression = _parsed(span)
     if expression is not None:
@@ -69,7 +68,8 @@ def is_same_value(target: str, span: str) -> bool:
     numbers = [plain_number(value_of(each)) for each in (target, span)]
     if all(number and len(number.partition(".")[2]) < DECIMALS for number in numbers):
         return False
-    right, given = _parsed(target), _parsed(span)
+    right = _parsed(target)
+    given = _parsed(span)
     if right is None or given is None or _are_far_apart(right, given):
         return False
     from math_verify import verify
@@ -125,7 +125,7 @@ def _time_limit() -> int | None:
 
 
 def _is_small(expression: Any) -> bool:
-    """Whether no power or factorial in it is huge. Inner ones are judged first, so that none is worked out."""
+    """Whether no power or factorial is huge. Inner ones go first, so no huge one is evaluated."""
     import sympy
 
     for part in sympy.postorder_traversal(sympy.sympify(expression)):
@@ -142,9 +142,10 @@ def _is_small(expression: Any) -> bool:
 
 
 def _are_far_apart(right: Any, given: Any) -> bool:
-    """Whether they are numbers with other leading digits. Math-Verify rounds, so to it all tiny ones are equal."""
+    """Whether two numbers differ in leading digits. Math-Verify rounds all tiny ones to equal."""
     with suppress(TypeError, AttributeError):
-        first, second = right.evalf(), given.evalf()
+        first = right.evalf()
+        second = given.evalf()
         return bool(abs(first - second) > 10 ** (2 - DECIMALS) * abs(first))
     return False
 
@@ -152,7 +153,8 @@ def _are_far_apart(right: Any, given: Any) -> bool:
 def _name(expression: Any) -> str:
     import sympy
 
-    exact = expression.xreplace({each: sympy.Rational(str(each)) for each in expression.atoms(sympy.Float)})
+    floats = expression.atoms(sympy.Float)
+    exact = expression.xreplace({each: sympy.Rational(str(each)) for each in floats})
     if isinstance(exact, sympy.Rel):
         return f"{_name(exact.lhs)} {exact.rel_op.replace('==', '=')} {_name(exact.rhs)}"
     if isinstance(exact, sympy.Interval):
