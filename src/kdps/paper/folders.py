@@ -44,11 +44,8 @@ def write_comparison(
 ) -> dict[str, Figure]:
     """Write as much as the runs have in common, and return the figures by name."""
     if prompts:
-        claim(
-            out,
-            ["prompts.csv", "summary.csv", *file_names(["maps", "difference", "trend"], formats)],
-            "compare",
-        )
+        pictures = file_names(["maps", "difference", "trend"], formats)
+        claim(out, ["prompts.csv", "summary.csv", *pictures], "compare")
         write_csv(out / "prompts.csv", prompts)
         write_csv(out / "summary.csv", [row._asdict() for row in measure_table(found.summary)])
     if not found.common:

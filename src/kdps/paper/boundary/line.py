@@ -23,29 +23,23 @@ def search_line(probe: Probe, prompts: Sequence[str], resolution: int, alignment
     crossings = _crossings(probe, found)
     spots = [Spot(found[t].index, t) for t in sorted(found)]
     anchors = {"A": spots[0], "B": spots[-1]}
-    return Slice(
-        "line",
-        list(prompts),
-        [Axis("t", scan)],
-        spots,
-        anchors,
-        alignment,
-        [],
-        crossings,
-        _edits(probe, prompts),
-    )
+    axes = [Axis("t", scan)]
+    edits = _edits(probe, prompts)
+    return Slice("line", list(prompts), axes, spots, anchors, alignment, [], crossings, edits)
 
 
 def _crossings(probe: Probe, found: dict[float, RaceResult]) -> list[Crossing]:
-    """The places where the answer changes. Those that it measures join `found`, a batch for all open brackets."""
+    """Bracket each change of answer, with all brackets in one batch. New points join `found`."""
     close = max(CLOSE, probe.tolerance, probe.odds_width or 0.0)
     crossings: list[Crossing] = []
     brackets = [(low, high) for low, high in pairwise(found) if answer(found[low]) != answer(found[high])]
     while brackets:
-        roots = _secant_roots(found, brackets) if probe.odds_width else _roots(probe, found, brackets, close)
-        results, narrower = probe.measure([(1 - t, t) for t in roots]), []
+        roots = _roots(probe, found, brackets, close)
+        results = probe.measure([(1 - t, t) for t in roots])
+        narrower = []
         for (low, high), t, result in zip(brackets, roots, results, strict=True):
-            before, after = found[low], found[high]
+            before = found[low]
+            after = found[high]
             solved = (
                 answer(result) in (answer(before), answer(after))
                 and result.gap is not None
@@ -64,10 +58,11 @@ def _crossings(probe: Probe, found: dict[float, RaceResult]) -> list[Crossing]:
 
 
 def _secant_roots(found: dict[float, RaceResult], brackets: list[tuple[float, float]]) -> list[float]:
-    """Where the gaps of each bracket's ends would vanish on a straight line, though never close to an end."""
+    """A step of regula falsi on each bracket's gaps, kept away from the bracket's ends."""
     roots = []
     for low, high in brackets:
-        before, after = found[low].gap or 1.0, found[high].gap or 1.0
+        before = found[low].gap or 1.0
+        after = found[high].gap or 1.0
         roots.append(low + (high - low) * min(max(before / (before + after), 0.1), 0.9))
     return roots
 
@@ -75,7 +70,9 @@ def _secant_roots(found: dict[float, RaceResult], brackets: list[tuple[float, fl
 def _roots(
     probe: Probe, found: dict[float, RaceResult], brackets: list[tuple[float, float]], close: float
 ) -> list[float]:
-    """Where the best responses of each bracket's ends are equally likely, or else the bracket's middle."""
+    """Where the best responses of each bracket's ends are equally likely, or else its middle."""
+    if probe.odds_width:  # Single responses decide nothing then.
+        return _secant_roots(found, brackets)
     contenders = [[tuple(found[t].best_tokens or ()) for t in bracket] for bracket in brackets]
 
     def leads(ts: Floats, which: Floats) -> Floats:

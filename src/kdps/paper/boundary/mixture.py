@@ -17,18 +17,20 @@ FAINT = 1e-12  # A token this little present is left out.
 class Mixture:
     """Makes the prompt that lies at given weights of the anchors.
 
-    Anchors are aligned token by token with the longest. A token that an anchor lacks fades out towards it. So each
-    anchor is exactly its own prompt, and the way between them is continuous. Where the model can't fade a token,
-    the shorter anchor repeats its previous token instead.
+    Anchors are aligned token by token with the longest. A token that an anchor lacks fades out
+    towards it. So each anchor is exactly its own prompt, and the way between them is continuous.
+    Where the model can't fade a token, the shorter anchor repeats its previous token instead.
     """
 
     def __init__(self, runner: LocalRunner, anchors: Sequence[Prompt], notify: Notify) -> None:
-        from kdps.models.local.model import LocalModel  # It loads torch, which bad input needn't wait for.
+        from kdps.models.local.model import LocalModel  # Bad input needn't wait for torch.
 
         model = runner.engine.model
         if not isinstance(model, LocalModel):
             raise TypeError("Only a local model takes input embeddings.")
-        length, encoded, spellings = runner.engine.settings.max_new_tokens, [], set()
+        length = runner.engine.settings.max_new_tokens
+        encoded = []
+        spellings = set()
         for name, anchor in zip(NAMES, anchors, strict=False):
             try:
                 plan, tokens = runner.planned(anchor)
@@ -46,7 +48,8 @@ class Mixture:
             )
         longest = max(encoded, key=len)
         self._blends = model.tree.blends
-        self._present = np.array([align(tokens, longest) for tokens in encoded])  # [anchors, positions]
+        # [anchors, positions]
+        self._present = np.array([align(tokens, longest) for tokens in encoded])
         self._tokens = np.tile(longest, (len(anchors), 1))
         self._tokens[self._present] = np.concatenate(encoded)
         self.alignment = "equal" if self._present.all() else "faded"
@@ -68,7 +71,7 @@ class Mixture:
         return tuple(self._blends.token(tokens, weights, share) for tokens, share in pairs if share > FAINT)
 
     def corners(self) -> Floats:
-        """Three anchors' places [3, 2] in their plane, true to scale, with A at (0, 0) and B at (1, 0)."""
+        """Three anchors' places [3, 2] in their plane, to scale, with A at (0, 0), B at (1, 0)."""
         a, b, c = (
             (self._blends.vectors(tokens.tolist()) * present[:, None]).ravel()
             for tokens, present in zip(self._tokens, self._present, strict=True)
@@ -84,14 +87,16 @@ class Mixture:
 
 
 def align(tokens: Tokens, longest: Tokens) -> list[bool]:
-    """The positions of `longest` that `tokens` take, in order: first and last, and most matches in between."""
-    spare, others = len(longest) - len(tokens), np.array(longest)
+    """Align `tokens` to `longest` by dynamic programming: both ends fixed, and most matches."""
+    spare = len(longest) - len(tokens)
+    others = np.array(longest)
     # best[i, s]: the most matches up to token i, if s positions are skipped before it.
     best = np.full((len(tokens), spare + 1), -np.inf)
     best[0, 0] = 0
     for at in range(1, len(tokens)):
         best[at] = np.maximum.accumulate(best[at - 1]) + (others[at : at + spare + 1] == tokens[at])
-    taken, skipped = [False] * len(longest), spare
+    taken = [False] * len(longest)
+    skipped = spare
     for at in reversed(range(len(tokens))):
         taken[at + skipped] = True
         skipped = int(best[at - 1, : skipped + 1].argmax())

@@ -44,17 +44,18 @@ class BoundarySummary(TypedDict):
     regions: int  # Connected patches of one answer. Cells that touch at a corner are connected.
     answers: list[AnswerShare]
     length: float | None  # Of all borders, in the picture's units.
-    curvature: float | None  # Their turning per length, so 1 / radius for a circle. None if a slot is a list.
+    curvature: float | None  # Turning per length: 1 / radius for a circle. None for a list's slot.
     anchors: list[Anchor]
     crossings: list[Crossing]
     edits: list[WordEdit]
 
 
 class Boundary:
-    """A stored slice with its results: `regions` in two dimensions, and in one `spans` of (start, end, answer)."""
+    """A stored slice and results: `regions` in 2D, and `spans` of (start, end, answer) in 1D."""
 
     def __init__(self, folder: Path) -> None:
-        self.slice, self.run = Slice.read(folder), open_run(folder / POINTS)
+        self.slice = Slice.read(folder)
+        self.run = open_run(folder / POINTS)
         self._stored = {result.index: result for result in self.run.results_as(RaceResult)}
         if any(spot.result not in self._stored for spot in [*self.slice.spots, *self.slice.anchors.values()]):
             raise KdpsError(f"{folder} lacks some of its results. Run the same `kdps boundary` again.")
@@ -69,8 +70,27 @@ class Boundary:
     def result_at(self, spot: Spot) -> RaceResult:
         return self._stored[spot.result]
 
+    def _anchor(self, at: int, name: str, spot: Spot) -> Anchor:
+        is_filled = self.slice.kind == "template"
+        prompt = self.run.prompts[spot.result].text if is_filled else self.slice.prompts[at]
+        if self.regions:
+            distance = self.regions.distance(spot.x, spot.y)
+        else:
+            distance = min((abs(each["t"] - spot.x) for each in self.slice.crossings), default=None)
+        result = self.result_at(spot)
+        return {
+            "name": name,
+            "prompt": prompt,
+            "x": spot.x,
+            "y": spot.y,
+            "best": wording(result),
+            "gap": result.gap,
+            "distance": distance,
+        }
+
     def _summary(self) -> BoundarySummary:
-        piece, regions = self.slice, self.regions
+        piece = self.slice
+        regions = self.regions
         if regions:
             patches = [(regions.names[region.label], region.share) for region in regions.regions]
         else:
@@ -79,24 +99,8 @@ class Boundary:
         for name, share in patches:
             shares[name] += share
         resolution = [len(axis.positions) for axis in piece.axes]
-        anchors: list[Anchor] = [
-            {
-                "name": name,
-                "prompt": piece.prompts[at]
-                if piece.kind != "template"
-                else self.run.prompts[spot.result].text,
-                "x": spot.x,
-                "y": spot.y,
-                "best": wording(self._stored[spot.result]),
-                "gap": self._stored[spot.result].gap,
-                "distance": (
-                    regions.distance(spot.x, spot.y)
-                    if regions
-                    else min((abs(crossing["t"] - spot.x) for crossing in piece.crossings), default=None)
-                ),
-            }
-            for at, (name, spot) in enumerate(piece.anchors.items())
-        ]
+        anchors = [self._anchor(at, *named) for at, named in enumerate(piece.anchors.items())]
+        largest_first = sorted(shares, key=lambda name: -shares[name])
         return {
             "kind": piece.kind,
             "model": self.run.manifest.model,
@@ -110,9 +114,7 @@ class Boundary:
             "failed": sum(result.status == "error" for result in self.results),
             "tolerance": self.run.manifest.tolerance,
             "regions": len(patches),
-            "answers": [
-                {"answer": name, "share": shares[name]} for name in sorted(shares, key=lambda n: -shares[n])
-            ],
+            "answers": [{"answer": name, "share": shares[name]} for name in largest_first],
             "length": regions.length if regions else None,
             "curvature": regions.curvature() if regions else None,
             "anchors": anchors,

@@ -24,22 +24,22 @@ from kdps.store.slices import Axis
 
 # Paul Tol's light scheme, which stays distinct with the common kinds of colour blindness.
 PALETTE = ("#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#bbcc33", "#dddddd", "#aaaa00")
-GOLDEN_TURN = 0.382  # Further hues lie this far apart on the colour wheel, so that none comes twice.
+GOLDEN_TURN = 0.382  # Further hues lie this far apart on the colour wheel, so none comes twice.
 MOST_KEYS = 16  # Answers in the legend. The report lists them all.
 ROOMY = 0.012  # A region with this share of the picture has room for its name.
 _BOX = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
 
 
 def boundary_figure(boundary: Boundary, epsilon: float | None) -> Figure:
-    epsilons, summary = _round_levels(boundary) if epsilon is None else [epsilon], boundary.summary
+    epsilons = _round_levels(boundary) if epsilon is None else [epsilon]
+    summary = boundary.summary
     with style():
         figure = Picture(figsize=(7.4, 8.6) if boundary.regions else (7.8, 5), layout="constrained")
         axes = figure.add_subplot()
-        keys = (
-            _plane(axes, boundary, boundary.regions, epsilons)
-            if boundary.regions
-            else _line(axes, boundary, epsilons)
-        )
+        if boundary.regions:
+            keys = _plane(axes, boundary, boundary.regions, epsilons)
+        else:
+            keys = _line(axes, boundary, epsilons)
         for side, axis in zip((axes.xaxis, axes.yaxis), boundary.slice.axes, strict=False):
             if axis.values:
                 positions, values = ticks(axis)
@@ -47,19 +47,14 @@ def boundary_figure(boundary: Boundary, epsilon: float | None) -> Figure:
                 side.set_label_text(label(axis.name, 40))
         if sum(len(text.get_text()) for text in axes.get_xticklabels()) > 80:
             axes.tick_params("x", labelrotation=30, labelsize=7)
-        named = zip("ABC", boundary.slice.prompts, strict=False)
-        prompts = [
-            label(prompt, 90) if boundary.slice.kind == "template" else f"{name}: {label(prompt, 90)}"
-            for name, prompt in named
-        ]
-        manifest = boundary.run.manifest
-        axes.set_title(
-            "\n".join([f"{label(manifest.model, 40)}, {boundary.run.view.describe()}", *prompts]),
-            loc="left",
-            size=9,
-        )
+        prompts = [label(prompt, 90) for prompt in boundary.slice.prompts]
+        if boundary.slice.kind != "template":
+            prompts = [f"{name}: {prompt}" for name, prompt in zip("ABC", prompts, strict=False)]
+        heading = f"{label(boundary.run.manifest.model, 40)}, {boundary.run.view.describe()}"
+        axes.set_title("\n".join([heading, *prompts]), loc="left", size=9)
         numbers = "; ".join(f"{name}: {value}" for name, value in measures(summary).items()).capitalize()
-        write_below(axes, f"{numbers}. {caption(summary)}", 112, 22 if boundary.slice.kind == "plane" else 44)
+        drop = 22 if boundary.slice.kind == "plane" else 44
+        write_below(axes, f"{numbers}. {caption(summary)}", 112, drop)
         figure.legend([*keys.values()], [*keys], loc="outside lower center", ncols=4, fontsize=8)
     return figure
 
@@ -85,10 +80,11 @@ def _round_levels(boundary: Boundary) -> list[float]:
 
 def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[float]) -> dict[str, Artist]:
     (left, right), (bottom, top) = (axis.limits for axis in boundary.slice.axes)
-    xs, ys, colours = regions.xs, regions.ys, list(map(answer_colours(boundary).__getitem__, regions.names))
-    axes.pcolormesh(
-        xs, ys, np.array(list(map(to_rgb, colours)))[regions.labels], shading="nearest", rasterized=True
-    )
+    xs = regions.xs
+    ys = regions.ys
+    colours = list(map(answer_colours(boundary).__getitem__, regions.names))
+    image = np.array(list(map(to_rgb, colours)))[regions.labels]
+    axes.pcolormesh(xs, ys, image, shading="nearest", rasterized=True)
     keys: dict[str, Artist] = {"boundary, Φ = 0": Line2D([], [], color=INK, lw=1.4)}
     if regions.smooth:
         for at, colour in enumerate(colours):
@@ -106,14 +102,14 @@ def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[
         keys["unproven"] = Line2D([], [], color=INK, marker="x", ls="")
 
     named = [region for region in regions.regions if region.share >= ROOMY]
+    size = 9 if len(named) < 12 else 7
     for region in named:
-        across, up = (region.x - left) / (right - left), (region.y - bottom) / (top - bottom)
-        ha = "left" if across < 0.05 else "right" if across > 0.95 else "center"
-        va = "bottom" if up < 0.02 else "top" if up > 0.98 else "center"
+        across = (region.x - left) / (right - left)
+        up = (region.y - bottom) / (top - bottom)
+        ha = _alignment(across, 0.05, "left", "right")
+        va = _alignment(up, 0.02, "bottom", "top")
         text = label(quoted(regions.names[region.label], 26))
-        axes.text(
-            region.x, region.y, text, size=9 if len(named) < 12 else 7, bbox=_BOX, zorder=6, ha=ha, va=va
-        )
+        axes.text(region.x, region.y, text, size=size, bbox=_BOX, zorder=6, ha=ha, va=va)
     shown = {region.label for region in named}
     unnamed = [at for at in dict.fromkeys(region.label for region in regions.regions) if at not in shown]
     keys |= {
@@ -121,22 +117,20 @@ def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[
         for at in unnamed[:MOST_KEYS]
     }
     if boundary.slice.kind == "plane":
+        circle = {"boxstyle": "circle,pad=0.25", "facecolor": INK, "edgecolor": "white"}
         for name, spot in boundary.slice.anchors.items():
-            look = {"boxstyle": "circle,pad=0.25", "facecolor": INK, "edgecolor": "white"}
-            axes.text(
-                spot.x,
-                spot.y,
-                name,
-                color="white",
-                weight="bold",
-                ha="center",
-                va="center",
-                bbox=look,
-                zorder=7,
-            )
+            mark = axes.text(spot.x, spot.y, name, ha="center", va="center", bbox=circle, zorder=7)
+            mark.set(color="white", weight="bold")
         axes.set(aspect="equal")
     axes.set(xlim=(left, right), ylim=(bottom, top))
     return keys
+
+
+def _alignment(share: float, margin: float, low: str, high: str) -> str:
+    """How to align a name at this share of an axis, so that it stays inside the picture."""
+    if share < margin:
+        return low
+    return high if share > 1 - margin else "center"
 
 
 def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str, Artist]:
@@ -146,7 +140,8 @@ def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str
         if end - start > 0.02:
             text = label(quoted(name, 30))
             turn = 90 if end - start < len(text) / 85 else 0
-            middle, across = (start + end) / 2, axes.get_xaxis_transform()
+            middle = (start + end) / 2
+            across = axes.get_xaxis_transform()
             axes.text(
                 middle, 0.97, text, bbox=_BOX, size=8, transform=across, ha="center", va="top", rotation=turn
             )
@@ -155,11 +150,8 @@ def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str
     xs = np.array([spot.x for spot in boundary.slice.spots])
     gaps = np.array([result.gap for result in boundary.results], dtype=float)
     top = 1.35 * (np.nan_to_num(gaps).max() or 1)
-    keys: dict[str, Artist] = {
-        "gap": axes.plot(xs, gaps, ".-" if boundary.slice.axes[0].continuous else "o", color=INK, ms=3, lw=1)[
-            0
-        ]
-    }
+    marks = ".-" if boundary.slice.axes[0].continuous else "o"
+    keys: dict[str, Artist] = {"gap": axes.plot(xs, gaps, marks, color=INK, ms=3, lw=1)[0]}
     unproven = np.array([not result.is_proven for result in boundary.results])
     if unproven.any():
         keys["unproven"] = axes.plot(xs[unproven], np.nan_to_num(gaps[unproven]), "x", color=INK)[0]

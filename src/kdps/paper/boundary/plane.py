@@ -20,13 +20,11 @@ def search_plane(
 ) -> Slice:
     """Find the answer in every cell of the plane, measuring only beside borders.
 
-    Each finer grid takes its answers from the nearest measured point. It is measured until both sides of every
-    border are, so a border is followed wherever it leads.
+    Each finer grid takes its answers from the nearest measured point. It is measured until both
+    sides of every border are, so a border is followed wherever it leads.
     """
-    middle, side = (
-        (corners.min(axis=0) + corners.max(axis=0)) / 2,
-        np.ptp(corners, axis=0).max() * (1 + 2 * MARGIN),
-    )
+    middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+    side = np.ptp(corners, axis=0).max() * (1 + 2 * MARGIN)
     xs, ys = np.linspace(middle - side / 2, middle + side / 2, resolution).T
     to_weights = np.linalg.inv(np.column_stack([corners, np.ones(3)]))
     labels = np.full((resolution, resolution), -1)  # [y, x]
@@ -54,9 +52,8 @@ def search_plane(
     for lattice in lattices:
         while True:
             chosen[:] = False
-            chosen[lattice] = _beside_border(nearest_known(labels, labels >= 0)[lattice]) & (
-                labels[lattice] < 0
-            )
+            filled = nearest_known(labels, labels >= 0)
+            chosen[lattice] = _beside_border(filled[lattice]) & (labels[lattice] < 0)
             if not chosen.any():
                 break
             measure(chosen)
@@ -71,21 +68,18 @@ def search_plane(
 def _leads(
     probe: Probe, measured: dict[tuple[int, int], tuple[tuple[float, ...], RaceResult]]
 ) -> list[tuple[int, int, float]]:
-    """Each point's lead over the answer across a border, where that isn't its runner-up, whose lead is the gap."""
+    """Each point's lead over the answer across a border, unless that is simply its gap."""
     places = {cell: at for at, cell in enumerate(measured)}
-    pairs, contests = [], []
+    pairs = []
+    contests = []
     for (row, column), (point, result) in measured.items():
         for cell in (row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1):
             other = measured[cell][1] if cell in measured else result
-            contenders = result.best_tokens, other.best_tokens
-            if (
-                contenders[0]
-                and contenders[1]
-                and answer(other) != answer(result)
-                and contenders[1] != result.runner_up_tokens
-            ):
+            own = result.best_tokens
+            theirs = other.best_tokens
+            if own and theirs and answer(other) != answer(result) and theirs != result.runner_up_tokens:
                 pairs.append((places[row, column], places[cell]))
-                contests.append((point, tuple(contenders[0]), tuple(contenders[1])))
+                contests.append((point, tuple(own), tuple(theirs)))
     distinct = list(dict.fromkeys(contests))
     leads = dict(zip(distinct, probe.leads(distinct), strict=True))
     return [

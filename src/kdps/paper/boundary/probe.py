@@ -15,7 +15,7 @@ class Probe(Protocol):
     """Measures the points that a search chooses."""
 
     tolerance: float
-    # Where answers race by their total probabilities: how well those are known. Single responses then decide nothing.
+    # If answers are ranked by total probability, and not by best response: those intervals' width.
     odds_width: float | None
 
     def measure(self, points: Sequence[Point]) -> list[RaceResult]: ...

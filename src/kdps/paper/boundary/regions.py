@@ -26,7 +26,7 @@ def wording(result: RaceResult) -> str:
     return result.best if result.best_key is None else result.best_key
 
 
-CHORD = 4  # Curvature is measured along chords of this many cells, which evens out the grid's own steps.
+CHORD = 4  # Curvature is measured along chords of this many cells, to even out the grid's steps.
 
 
 class Region(NamedTuple):
@@ -39,7 +39,7 @@ class Region(NamedTuple):
 
 
 class Regions:
-    """The answer in each cell of a slice, from the `results` of its spots. Grids are [y, x]; `labels` index `names`."""
+    """The answer in each cell of a slice. Grids are [y, x], and `labels` index `names`."""
 
     def __init__(self, piece: Slice, results: Sequence[RaceResult]) -> None:
         self.xs, self.ys = (np.array(axis.positions) for axis in piece.axes)
@@ -90,12 +90,15 @@ class Regions:
         return float(np.linalg.norm(starts + along[:, None] * steps, axis=1).min())
 
     def curvature(self) -> float | None:
-        """The borders' absolute turning per length, without the corners where three regions meet."""
-        chord, turning, length = CHORD * float(np.diff(self.xs).mean()), 0.0, 0.0
-        for first, second in self.neighbours if self.smooth else ():
-            for line in self._zeros(
-                np.ma.array(self.lead(first), mask=~np.isin(self.labels, (first, second)))
-            ):
+        """The borders' absolute turning per length, except at corners where three regions meet."""
+        if not self.smooth:
+            return None
+        chord = CHORD * float(np.diff(self.xs).mean())
+        turning = 0.0
+        length = 0.0
+        for first, second in self.neighbours:
+            elsewhere = ~np.isin(self.labels, (first, second))
+            for line in self._zeros(np.ma.array(self.lead(first), mask=elsewhere)):
                 run = np.append(0, _steps(line).cumsum())
                 span = run[-1] - chord  # The ends are left off: a third region bends them.
                 chords = round(span / chord)

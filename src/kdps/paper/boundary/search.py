@@ -25,7 +25,7 @@ from kdps.store.slices import POINTS, Slice
 
 
 def find_boundary(texts: Sequence[str], model: AnyModel, options: BoundaryOptions) -> None:
-    """Search the line, plane or template that the texts make, and store the slice and its points."""
+    """Search the line, plane or template that the texts make, and store the slice and points."""
     spec = spec_for(model, options.of_each_point())
     _check(texts, options, spec)
     with ProgressBar(shown=options.progress) as bar:
@@ -37,7 +37,9 @@ def _search(
 ) -> None:
     resolution = _resolution(texts, options)
     axes = slot_axes(texts[0], options.slots, resolution) if len(texts) == 1 else []
-    effort = [options.budget, options.width or USUAL_WIDTH] if options.odds else [options.budget]
+    effort: list[float] = [options.budget]
+    if options.odds:
+        effort.append(options.width or USUAL_WIDTH)
     request = json.dumps([resolution, axes, *effort])
     check_owned(folder, POINTS, "boundary")
     anchors = read_prompts(texts, Selection(), observer.notify)
@@ -55,7 +57,7 @@ def _search(
 
 
 def first_prompts(texts: Sequence[str], options: BoundaryOptions) -> list[str]:
-    """The real prompts that a search starts from: the anchors, or the template with each value of its slots."""
+    """The real prompts that a search starts from: the anchors, or every filling of a template."""
     if len(texts) > 1:
         return list(texts)
     axes = slot_axes(texts[0], options.slots, _resolution(texts, options))
@@ -64,7 +66,11 @@ def first_prompts(texts: Sequence[str], options: BoundaryOptions) -> list[str]:
 
 
 def _resolution(texts: Sequence[str], options: BoundaryOptions) -> int:
-    return options.resolution or (129 if len(texts) == 3 else 33 if len(options.slots) == 2 else 65)
+    if options.resolution:
+        return options.resolution
+    if len(texts) == 3:
+        return 129
+    return 33 if len(options.slots) == 2 else 65
 
 
 def _check(texts: Sequence[str], options: BoundaryOptions, model: ModelSpec) -> None:

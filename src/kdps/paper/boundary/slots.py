@@ -32,17 +32,19 @@ def slot_axes(template: str, slots: Mapping[str, str | Iterable[str | float]], r
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """The template with its slots filled. Other braces, in the template or in a value, stay as they are."""
+    """Fill the template's slots. Other braces, in the template or in a value, stay as they are."""
     pattern = "|".join(re.escape(f"{{{name}}}") for name in values)
     return re.sub(pattern, lambda match: values[match[0][1:-1]], template)
 
 
 def word_walk(start: str, end: str) -> list[str]:
-    """Prompts from `start` to `end`, each with one word replaced, added or removed, from left to right."""
+    """Prompts from `start` to `end` that replace, add or remove one word at a time, in order."""
     old, new = (re.findall(r"\s*\S+|\s+\Z", text) for text in (start, end))
     walk = [start]
     for kind, i, i_end, j, j_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        for done in range(1, max(i_end - i, j_end - j) + 1) if kind != "equal" else ():
+        if kind == "equal":
+            continue
+        for done in range(1, max(i_end - i, j_end - j) + 1):
             walk.append("".join(new[: min(j + done, j_end)] + old[min(i + done, i_end) :]))
     return walk
 
@@ -53,10 +55,10 @@ def _axis(name: str, given: str | Iterable[str | float], resolution: int) -> Axi
         numbers = _numbers(name, Decimal(span[1]), Decimal(span[2]), span[3], resolution)
         positions = [float((number - numbers[0]) / (numbers[-1] - numbers[0])) for number in numbers]
         return Axis(name, positions, [f"{number:f}" for number in numbers])
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        given = list(given)
     try:
-        values = parse_choices(
-            given if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-        )
+        values = parse_choices(given)
     except KdpsError as error:
         raise KdpsError(f"The slot {name}: {error}") from error
     if len(values) < 2:
@@ -64,20 +66,25 @@ def _axis(name: str, given: str | Iterable[str | float], resolution: int) -> Axi
             f"The slot {name} needs a range such as 0:100 or 0:1:0.05, or a list such as cat,dog."
         )
     _check_size(len(values))
-    return Axis(name, [(at + 0.5) / len(values) for at in range(len(values))], list(values), continuous=False)
+    positions = [(at + 0.5) / len(values) for at in range(len(values))]
+    return Axis(name, positions, list(values), continuous=False)
 
 
 def _numbers(
     name: str, low: Decimal, high: Decimal, given_step: str | None, resolution: int
 ) -> Sequence[Decimal]:
-    """A range's values. The default step is the finest round one for `resolution` values with no more decimals."""
+    """A range's values. The default step is the finest round one that gives at most `resolution`.
+
+    It has no more decimals than the range's ends.
+    """
     if high <= low or (given_step is not None and Decimal(given_step) <= 0):
         raise KdpsError(
             f"The range of {name} must rise, by a step above 0. Write it as LOW:HIGH or LOW:HIGH:STEP."
         )
     unit = Decimal(1).scaleb(int((high - low).as_tuple().exponent))
     steps = (unit * digit * 10**power for power in count() for digit in (1, 2, 5))
-    step = Decimal(given_step) if given_step else next(s for s in steps if high - low <= s * (resolution - 1))
+    fitting = (step for step in steps if high - low <= step * (resolution - 1))
+    step = Decimal(given_step) if given_step else next(fitting)
     whole_steps = int((high - low) / step)
     _check_size(whole_steps + 1)
     numbers = [low + at * step for at in range(whole_steps + 1)]
@@ -92,7 +99,7 @@ def _check_size(prompts: int) -> None:
 
 
 def search_template(probe: Probe, template: str, axes: list[Axis]) -> Slice:
-    """Measure every prompt, since neighbouring values need not be alike to a model. The corners are the anchors."""
+    """Measure every prompt, as a model may treat near values differently. Corners are anchors."""
     cells = list(product(*(zip(axis.positions, axis.values or (), strict=True) for axis in axes)))
     values = [{axis.name: value for axis, (_, value) in zip(axes, cell, strict=True)} for cell in cells]
     results = probe.measure([fill(template, each) for each in values])

@@ -20,19 +20,18 @@ from kdps.store.writer import RunWriter
 
 
 class StoredProbe:
-    """A `Probe` that stores its results. A point that the folder already holds is not measured again."""
+    """A `Probe` that stores its results, and doesn't measure a stored point again."""
 
     def __init__(
-        self,
-        writer: RunWriter,
-        runner: LocalRunner,
-        anchors: Sequence[Prompt],
-        observer: Observer,
+        self, writer: RunWriter, runner: LocalRunner, anchors: Sequence[Prompt], observer: Observer
     ) -> None:
         self.tolerance = runner.manifest.tolerance
         settings = runner.manifest.settings
         self.odds_width = settings.width if isinstance(settings, AnswersOptions) else None
-        self._writer, self._runner, self._anchors, self._observer = writer, runner, anchors, observer
+        self._writer = writer
+        self._runner = runner
+        self._anchors = anchors
+        self._observer = observer
         self._prompts: list[Prompt] = []
         self._results: dict[int, RaceResult] = {}
         question = runner.question
@@ -52,7 +51,7 @@ class StoredProbe:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the folder holds points, and none of them is due."""
+        """Whether the folder holds points, and all of them have a current result."""
         return 0 < len(self._results) == len(self._prompts)
 
     @cached_property
@@ -66,7 +65,8 @@ class StoredProbe:
         indices = [self._indices[point] for point in points]
         due = [index for index in dict.fromkeys(indices) if index not in self._results]
         if due:
-            self._writer.begin(replace(self._runner.manifest, prompt_count=len(self._prompts)), self._prompts)
+            manifest = replace(self._runner.manifest, prompt_count=len(self._prompts))
+            self._writer.begin(manifest, self._prompts)
             self._observer.expect(len(due))
             wanted = {index: _point(self._prompts[index]) for index in due}
             blends = {

@@ -1,4 +1,4 @@
-"""The numbers of a comparison, as `kdps compare --json` prints them. docs/paper/compare.md defines them."""
+"""The numbers that `kdps compare --json` prints. docs/paper/compare.md defines them."""
 
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
@@ -69,7 +69,9 @@ class ComparisonSummary(Counts):
 
 
 def passes_gate(comparisons: Sequence[RunComparison], max_changed: float | None) -> bool | None:
-    return None if max_changed is None else not any(objection(each, max_changed) for each in comparisons)
+    if max_changed is None:
+        return None
+    return not any(objection(each, max_changed) for each in comparisons)
 
 
 def objection(counts: Counts, max_changed: float) -> str | None:
@@ -80,7 +82,8 @@ def objection(counts: Counts, max_changed: float) -> str | None:
         "failed": counts["failed"],
         "unpaired": counts["unpaired"],
     }
-    against, share = sum(kinds.values()), counts["gate_share"]
+    against = sum(kinds.values())
+    share = counts["gate_share"]
     excess = against and excess_over("--max-changed", max_changed, against, round(against / share))
     if excess:
         listed = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)

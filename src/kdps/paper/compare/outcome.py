@@ -42,11 +42,14 @@ PromptRow: TypeAlias = dict[str, str | float | None]
 class Comparison:
     """Two or more runs of the same prompts, each later one against the first.
 
-    `pairs` has a list for each later run. `common` has every run's result for the prompts with a gap in all.
+    `pairs` has a list for each later run. `common` has every run's result for the prompts with a
+    gap in all.
     """
 
     def __init__(self, runs: Sequence[Run], options: CompareOptions, placer: Placer) -> None:
-        self.runs, self.epsilon, self._placer = runs, placer.view.epsilon or 0.0, placer
+        self.runs = runs
+        self.epsilon = placer.view.epsilon or 0.0
+        self._placer = placer
         self._by = by = options.by
         first = runs[0]
         commands = sorted({run.manifest.settings.command for run in runs})
@@ -75,11 +78,13 @@ class Comparison:
         self._groups: dict[str | None, list[int]] = defaultdict(list, {None: list(self.common)})
         if by is not None:
             for index, prompt in enumerate(first.prompts):
-                self._groups[self._group(prompt)] += [index] if index in self.common else []
+                group = self._groups[self._group(prompt)]  # A group is listed even if it is empty.
+                if index in self.common:
+                    group.append(index)
         self.summary = self._summary(options.max_changed)
 
     def prompt_table(self) -> list[PromptRow]:
-        """A record for each prompt of the first run, and then for each that only a later run has."""
+        """A record for each prompt of the first run, then for each that only a later run has."""
         records: dict[object, PromptRow] = {}
         for name, pairs in zip(self.names[1:], self.pairs, strict=True):
             for at, pair in enumerate(pairs):
@@ -127,7 +132,8 @@ class Comparison:
         return group_of(prompt, self._by or "")
 
     def _summary(self, max_changed: float | None) -> ComparisonSummary:
-        first, common = self.runs[0], list(self.common)
+        first = self.runs[0]
+        common = list(self.common)
         embeddings = self._placer.embeddings(first) if common else np.empty((0, 1), dtype=np.float32)
         placed = np.array(first.placed())
         measured = {
@@ -163,17 +169,20 @@ class Comparison:
     def _measures(
         self, indices: list[int], embeddings: NDArray[np.float32], rows: Ints
     ) -> Iterator[Measures]:
-        """Each later run's measures. In the shapes equal prompts count once, or they would be neighbours."""
+        """Each later run's measures. Shapes count equal prompts once: they'd be neighbours."""
         distinct = distinct_rows(embeddings[row] for row in rows)[0]
-        neighbours = (
-            nearest(embeddings[rows[distinct]], shape.NEIGHBOURS) if len(distinct) >= shape.FEWEST else None
-        )
-        statistics, shuffled = [], []
+        neighbours = None
+        if len(distinct) >= shape.FEWEST:
+            neighbours = nearest(embeddings[rows[distinct]], shape.NEIGHBOURS)
+        statistics: list[dict[str, shape.Statistic]] = []
+        shuffled = []
         for at, run in enumerate(self.runs):
             results = [self.common[index][at] for index in indices]
             gaps = np.array([result.gap for result in results], dtype=float)
             wells = [stratum_of(result, self.epsilon, run.manifest) == "well" for result in results]
-            statistics.append({"gap": shape.mean_of(gaps), "wells": shape.mean_of(wells)} if indices else {})
+            statistics.append({})
+            if indices:
+                statistics[-1] |= {"gap": shape.mean_of(gaps), "wells": shape.mean_of(wells)}
             if neighbours is not None:
                 statistics[-1] |= shape.shape_of(gaps[distinct], neighbours)
                 shuffled.append(shape.shuffled_shape(gaps[distinct], neighbours))
@@ -181,9 +190,8 @@ class Comparison:
             measures: dict[str, Change | None] = dict.fromkeys(["gap", "wells", *shape.SHAPES])
             for name, statistic in statistics[at].items():
                 is_shape = name in shape.SHAPES
-                measures[name] = change = shape.change(
-                    statistics[0][name], statistic, len(distinct if is_shape else indices)
-                )
+                count = len(distinct if is_shape else indices)
+                change = measures[name] = shape.change(statistics[0][name], statistic, count)
                 if is_shape:
                     change["shuffled_before"] = shuffled[0][name]
                     change["shuffled_after"] = shuffled[at][name]
@@ -211,9 +219,11 @@ def _counts(pairs: Sequence[Pair]) -> Counts:
 
 
 def _numbers(pairs: Sequence[Pair], measures: Measures) -> Numbers:
-    """An undecided prompt counts as unchanged at the low end of the share's interval, and as changed at the high."""
-    counts, share = _counts(pairs), None
-    changed, paired = counts["changed"], counts["paired"]
+    """The share's interval runs from no undecided prompt having changed to all of them."""
+    counts = _counts(pairs)
+    share = None
+    changed = counts["changed"]
+    paired = counts["paired"]
     if paired:
         low = counted_share(changed, paired, CONFIDENCE).low
         high = counted_share(changed + counts["undecided"], paired, CONFIDENCE).high

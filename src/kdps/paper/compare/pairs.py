@@ -21,25 +21,26 @@ Verdict: TypeAlias = Literal["changed", "unchanged", "undecided", "failed", "unp
 
 @dataclass(frozen=True)
 class Pair:
-    """One prompt in two runs. `index` is the first run's, and None for a prompt that only the other has."""
+    """One prompt in two runs. `index` is the first run's, or None if only the other has it."""
 
     index: int | None
     prompt: Prompt
     verdict: Verdict
     before: RaceResult | None = None
     after: RaceResult | None = None
-    part: int | None = None  # The token where two traces part.
-    is_unanswered: bool = False  # Whether the rule found no answer in either run, which is no evidence.
+    part: int | None = None  # The token of two traces' first divergence.
+    is_unanswered: bool = False  # The rule found no answer in either run, which is no evidence.
 
     @property
     def parting(self) -> Position | None:
         """The first run's position at that token."""
-        traced = self.before.trace if isinstance(self.before, TraceResult) else None
-        return traced[self.part] if traced and self.part is not None else None
+        if isinstance(self.before, TraceResult) and self.before.trace and self.part is not None:
+            return self.before.trace[self.part]
+        return None
 
 
 def pairs_of(first: Run, other: Run) -> list[Pair]:
-    """The prompts of both in the first run's order, then the other's own. A repeat pairs with the same repeat."""
+    """Pair in the first run's order, then list the other's own. The nth repeats form a pair."""
     others = dict(_keyed(other))
     pairs = []
     for index, (key, (prompt, before)) in enumerate(_keyed(first)):
@@ -58,7 +59,8 @@ def pairs_of(first: Run, other: Run) -> list[Pair]:
 
 def differences(first: Manifest, other: Manifest) -> Iterator[str]:
     """What differs besides the weights, and so may be what changed the answers."""
-    old, new = first.settings.stored_values(), other.settings.stored_values()
+    old = first.settings.stored_values()
+    new = other.settings.stored_values()
     if first.server != other.server:
         yield f"the model runs on {other.server or 'kdps'}, not on {first.server or 'kdps'}"
         old["dtype"] = new["dtype"]  # A server doesn't tell its own.
@@ -81,7 +83,8 @@ def answer_text(result: RaceResult | None) -> str | None:
 
 
 def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, RaceResult | None]]]:
-    results, seen = {result.index: result for result in run.outlines}, Counter[str]()
+    results = {result.index: result for result in run.outlines}
+    seen = Counter[str]()
     for index, prompt in enumerate(run.prompts):
         identity = prompt.identity()
         seen[identity] += 1
@@ -99,19 +102,22 @@ def _judge(
 ) -> tuple[Verdict, int | None]:
     if isinstance(before, TraceResult) and isinstance(after, TraceResult):
         return _judge_traces(before, after, first, other)
-    if isinstance(before, OddsResult) or (first.settings.rule and first.settings.rule == other.settings.rule):
+    share_a_rule = first.settings.rule and first.settings.rule == other.settings.rule
+    if isinstance(before, OddsResult) or share_a_rule:
         same = before.best_key == after.best_key
     elif any(manifest.labels or manifest.settings.choices for manifest in (first, other)):
         same = before.best == after.best
     else:
-        same = _parting(before, after, first, other) is None
+        same = _first_divergence(before, after, first, other) is None
     if same:
         return "unchanged", None
-    return "changed" if _is_clear(before, first) and _is_clear(after, other) else "undecided", None
+    if _is_clear(before, first) and _is_clear(after, other):
+        return "changed", None
+    return "undecided", None
 
 
 def _lacks_answer(result: RaceResult, manifest: Manifest) -> bool:
-    """Whether the run compares answers under a rule, and that found none. Traces compare whole responses."""
+    """Whether the run's rule found no answer. Traces compare whole responses, so never."""
     is_read = manifest.settings.rule is not None and not isinstance(result, TraceResult)
     return is_read and result.best_key in (None, NO_MATCH)
 
@@ -123,16 +129,17 @@ def _is_clear(result: RaceResult, manifest: Manifest) -> bool:
     return result.gap_low is None or result.gap_low >= manifest.tolerance
 
 
-def _parting(before: RaceResult, after: RaceResult, first: Manifest, other: Manifest) -> int | None:
-    """The first token, or else character, where two answers differ. One that was cut off agrees as far as it goes."""
+def _first_divergence(before: RaceResult, after: RaceResult, first: Manifest, other: Manifest) -> int | None:
+    """The first token, or else character, that differs. A cut-off answer agrees up to its end."""
     spelled: list[Sequence[int | str]] = []
     for result, manifest in (before, first), (after, other):
-        text = answer_text(result) or ""
-        bare = next(
-            (text.removesuffix(end) for end in manifest.stop_texts if end and text.endswith(end)), text
-        )
-        tokens = (result.response_tokens if isinstance(result, TraceResult) else result.best_tokens) or []
-        spelled.append(tokens if _same_tokens(first, other) else bare)
+        if _same_tokens(first, other):
+            tokens = result.response_tokens if isinstance(result, TraceResult) else result.best_tokens
+            spelled.append(tokens or [])
+        else:
+            text = answer_text(result) or ""
+            ending = next((end for end in manifest.stop_texts if end and text.endswith(end)), "")
+            spelled.append(text.removesuffix(ending))
     old, new = spelled
     part = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
     shorter = before if len(old) < len(new) else after
@@ -144,16 +151,15 @@ def _parting(before: RaceResult, after: RaceResult, first: Manifest, other: Mani
 def _judge_traces(
     before: TraceResult, after: TraceResult, first: Manifest, other: Manifest
 ) -> tuple[Verdict, int | None]:
-    """The verdict, and the token where the traces part: along a given response, where the likeliest differs."""
+    """The verdict, and the first divergence. Along a given response, that of the top tokens."""
     traces = before.trace or [], after.trace or []
     if any(isinstance(each.settings, TraceOptions) and each.settings.response for each in (first, other)):
         if before.response_tokens != after.response_tokens or not _same_tokens(first, other):
             return "undecided", None
-        part = next(
-            (at for at, (a, b) in enumerate(zip(*traces, strict=True)) if a["best"] != b["best"]), None
-        )
+        positions = enumerate(zip(*traces, strict=True))
+        part = next((at for at, (a, b) in positions if a["best"] != b["best"]), None)
     else:
-        part = _parting(before, after, first, other)
+        part = _first_divergence(before, after, first, other)
     if part is None:
         return "unchanged", None
     places = [part, part]

@@ -1,4 +1,4 @@
-"""Numbers for the shape of a surface, each as a function of the prompts' weights in a bootstrap sample."""
+"""Statistics of a surface's shape, as functions of the prompts' weights in a bootstrap sample."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
@@ -16,12 +16,14 @@ Neighbours: TypeAlias = NDArray[np.int64]
 
 SHAPES = ("roughness", "relative_roughness", "spikes", "fragmentation")
 NEIGHBOURS = 10
-LINKS = 3  # Patches are joined through this many. With all ten, nearly everything would be one patch.
+LINKS = 3  # Neighbours that join patches. With all ten, nearly everything would be one patch.
 FEWEST = 20
 RESAMPLES = 1000
 SHUFFLES = 100
-# With this many prompts a statistic is close to normal, and varies so little that fewer repeats do.
-MANY, FEWER_RESAMPLES, FEWER_SHUFFLES = 5000, 200, 5
+# With this many prompts a statistic is close to normal and varies little, so fewer repeats do.
+MANY = 5000
+FEWER_RESAMPLES = 200
+FEWER_SHUFFLES = 5
 
 
 def mean_of(values: Sequence[float] | Floats) -> Statistic:
@@ -32,21 +34,20 @@ def mean_of(values: Sequence[float] | Floats) -> Statistic:
 def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
     """The `SHAPES`, which docs/paper/compare.md defines.
 
-    A pair of prompts weighs the product of their weights, and neighbours stay fixed across bootstrap samples.
-    That makes the intervals somewhat too wide, most of all for fragmentation.
+    A pair of prompts weighs the product of their weights, and neighbours stay fixed across
+    bootstrap samples. That makes the intervals somewhat too wide, most of all for fragmentation.
     """
-    around, order = gaps[neighbours], np.argsort(gaps)
-    steps, links = (
-        _per_link(np.abs(gaps[:, None] - around), neighbours),
-        _per_link(np.ones_like(around), neighbours),
-    )
+    around = gaps[neighbours]
+    order = np.argsort(gaps)
+    steps = _per_link(np.abs(gaps[:, None] - around), neighbours)
+    links = _per_link(np.ones_like(around), neighbours)
     rises = np.diff(gaps[order])
 
     def roughness(weights: Floats) -> float:
         return float(weights @ (steps @ weights) / max(weights @ (links @ weights), 1e-30))
 
     def relative_roughness(weights: Floats) -> float:
-        below = weights[order].cumsum()[:-1]  # Each step between sorted gaps lies between this many pairs.
+        below = weights[order].cumsum()[:-1]  # The weight under each step between sorted gaps.
         spread = 2 * (rises @ (below * (weights.sum() - below)))
         spread /= weights.sum() ** 2 - weights @ weights
         return roughness(weights) / float(spread) if spread > 0 else 0.0
@@ -57,8 +58,9 @@ def shape_of(gaps: Floats, neighbours: Neighbours) -> dict[str, Statistic]:
 
 
 def shuffled_shape(gaps: Floats, neighbours: Neighbours) -> dict[str, float]:
-    """The mean of each shape with the same gaps dealt to the prompts at random."""
-    random, ones = np.random.default_rng(0), np.ones(len(gaps))
+    """The permutation baseline: each shape's mean with the gaps shuffled among the prompts."""
+    random = np.random.default_rng(0)
+    ones = np.ones(len(gaps))
     shapes = (
         shape_of(random.permutation(gaps), neighbours)
         for _ in range(SHUFFLES if len(gaps) < MANY else FEWER_SHUFFLES)
@@ -68,9 +70,10 @@ def shuffled_shape(gaps: Floats, neighbours: Neighbours) -> dict[str, float]:
 
 
 def change(before: Statistic, after: Statistic, count: int) -> Change:
-    """The change of a statistic, with the 95% interval of a bootstrap that draws the same prompts for both."""
+    """The change of a statistic, with a 95% interval from the paired bootstrap."""
     ones = np.ones(count)
-    old, new = before(ones), after(ones)
+    old = before(ones)
+    new = after(ones)
     changes = np.array([after(weights) - before(weights) for weights in _resamples(count)])
     if count < MANY:
         low, high = np.quantile(changes, [0.025, 0.975])
@@ -92,10 +95,10 @@ def _per_link(values: Floats, neighbours: Neighbours) -> csr_array:
 
 
 def _fragmentation(gaps: Floats, linked: Neighbours) -> Statistic:
-    """Patches per prompt. Each link of a spanning forest makes one fewer, so links are what is resampled."""
+    """Patches per prompt. Each link of a spanning forest removes one, so links are resampled."""
     thirds = np.searchsorted(np.quantile(gaps, [1 / 3, 2 / 3]), gaps)
     own, rank = np.nonzero(thirds[:, None] == thirds[linked])
-    ends = own.astype(np.int32), linked[own, rank].astype(np.int32)  # SciPy 1.15 takes no wider indices.
+    ends = own.astype(np.int32), linked[own, rank].astype(np.int32)  # SciPy 1.15 needs int32.
     links = coo_array((rank + 1.0, ends), shape=(len(gaps), len(gaps)))
     first, second = minimum_spanning_tree(links).nonzero()
     shares = _per_link(np.full(linked.shape, 1 / linked.shape[1]), linked)

@@ -18,9 +18,8 @@ def trend_figure(summary: ComparisonSummary) -> Figure:
     groups = list(dict.fromkeys(record.group for record in records))[: len(_COLOURS)]
     with style():
         figure = Picture(figsize=(12, 6.4), layout="constrained")
-        for at, (measure, title) in enumerate(
-            {"changed_share": "Share of answers changed", **TITLES}.items()
-        ):
+        titles = {"changed_share": "Share of answers changed", **TITLES}
+        for at, (measure, title) in enumerate(titles.items()):
             axes = figure.add_subplot(2, 4, at + 1)
             for shift, (group, colour) in enumerate(zip(groups, _COLOURS, strict=False)):
                 rows = [r for r in records if (r.group, r.measure) == (group, measure)]
@@ -38,8 +37,7 @@ def trend_figure(summary: ComparisonSummary) -> Figure:
         key = figure.add_subplot(2, 4, 8)
         lines = [key.plot([], [], "o-", color=colour, ms=3)[0] for colour in _COLOURS[: len(groups)]]
         words = ["all prompts" if group is None else label(quoted(group, 24)) for group in groups]
-        key.legend(
-            lines, words, loc="upper left", title="Bars: 95% interval of the\nchange from the first run"
-        )
+        title = "Bars: 95% interval of the\nchange from the first run"
+        key.legend(lines, words, loc="upper left", title=title)
         key.set_axis_off()
     return figure

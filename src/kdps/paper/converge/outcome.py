@@ -1,4 +1,4 @@
-"""The runs behind `kdps converge`, an exact reference and a ladder of K for each repeat, and their errors."""
+"""The runs of `kdps converge` (an exact reference, a ladder of K per repeat) and their errors."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -33,7 +33,7 @@ def measure_ladders(
     repeats: int,
     observer: Observer,
 ) -> tuple[Run, list[Run]]:
-    """The reference and the repeats. Each is an ordinary run inside `folder`, and resumes like one."""
+    """Measure the reference and the repeats, each as an ordinary, resumable run in `folder`."""
     check_owned(folder, REFERENCE, "converge")
     observer.notify(f"There are {repeats + 1} runs to make: the exact reference, then each repeat.")
     if not settings.on_ray:  # Load and check it once for all the runs.
@@ -65,25 +65,30 @@ class Tables(TypedDict):
 class Convergence:
     """The errors of the sampled estimates against each prompt's reference.
 
-    Arrays are [prompts, repeats, ks], over the prompts that have a reference. A null estimate is NaN.
+    Arrays are [prompts, repeats, ks], over the prompts that have a reference. A null estimate is
+    NaN.
     """
 
     def __init__(self, run: Run, repeats: Sequence[Run], accuracy: ConvergeOptions) -> None:
-        self.run, self.accuracy = run, accuracy
+        self.run = run
+        self.accuracy = accuracy
         self.settings = cast(MeasureOptions, repeats[0].settings)
         self.ks = np.array(self.settings.ladder)
         self.failed = 0
-        self._rungs, results, references = [], [], []
-        for exact, *sampled in zip(
-            *(each.results_as(ResponsesResult) for each in (run, *repeats)), strict=True
-        ):
+        self._rungs = []
+        results = []
+        references = []
+        by_run = (each.results_as(ResponsesResult) for each in (run, *repeats))
+        for exact, *sampled in zip(*by_run, strict=True):
             ladders = [result.ladder for result in sampled if result.ladder]
             if exact.error or len(ladders) < len(sampled):
                 self.failed += 1
                 continue
             gaps = (ladder[-1]["gap"] for ladder in ladders)
             tops = [gap**2 for gap in gaps if gap is not None]
-            reference = exact.potential if exact.status == "exact" else np.median(tops) if tops else None
+            reference = exact.potential
+            if exact.status != "exact":
+                reference = float(np.median(tops)) if tops else None
             if reference is not None:
                 results.append(exact)
                 self._rungs.append(ladders)
@@ -104,7 +109,7 @@ class Convergence:
         }
 
     def chance_above(self, level: float) -> Floats:
-        """The chance of an error above the level, for each K. A null estimate is an error above every level."""
+        """The chance of an error above the level, for each K. A null estimate is above any."""
         chance: Floats = (~(self.errors <= level)).mean(axis=(0, 1))
         return chance
 
@@ -119,8 +124,11 @@ class Convergence:
         """One of the paper's bounds for each estimate. NaN unless all samples were finished."""
 
         def value(rung: Rung) -> float | None:
-            best, diameter = rung["best_logprob"], rung["r_k"]
-            return None if best is None or diameter is None else bound(PaperBounds(rung["k"], best, diameter))
+            best = rung["best_logprob"]
+            diameter = rung["r_k"]
+            if best is None or diameter is None:
+                return None
+            return bound(PaperBounds(rung["k"], best, diameter))
 
         return self._each(value)
 
@@ -171,9 +179,8 @@ class Convergence:
         }
 
     def _each(self, value: Callable[[Rung], float | None]) -> Floats:
-        return np.array(
-            [[list(map(value, ladder)) for ladder in ladders] for ladders in self._rungs], dtype=float
-        )
+        values = [[list(map(value, ladder)) for ladder in ladders] for ladders in self._rungs]
+        return np.array(values, dtype=float)
 
 
 def mean(values: Floats, axis: int | tuple[int, ...] = (0, 1)) -> Floats:

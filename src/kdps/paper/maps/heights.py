@@ -22,7 +22,7 @@ from kdps.store.records import RaceResult
 
 @dataclass(frozen=True)
 class Surface:
-    """A run's prompts on a map. Heights are margins, shifts of the gap, or gaps; NaN where there is none."""
+    """A run's prompts on a map. Heights are margins, shifts of the gap, or gaps; NaN for none."""
 
     run: Run
     results: Sequence[RaceResult]
@@ -40,7 +40,8 @@ class Surface:
 
 
 def surface_of(run: Run, placer: Placer) -> Surface:
-    settings, view = run.manifest.settings, placer.view
+    settings = run.manifest.settings
+    view = placer.view
     if view.value == "margin" and settings.target is None:
         raise KdpsError(f"{run.path} has no margins. Measure with --target, or leave out --value.")
     if view.count_repeats and not (isinstance(settings, MeasureOptions) and settings.method == "sample"):
@@ -59,14 +60,15 @@ def surface_over(
     run: Run, results: Sequence[RaceResult], view: View, points: Floats, projection: Projection
 ) -> Surface:
     """The surface of some of a run's results at given places. At least one must have a height."""
-    heights, margins = (
-        np.array([_height(result, view) for result in results], dtype=float),
-        view.value == "margin",
-    )
+    heights = np.array([_height(result, view) for result in results], dtype=float)
+    margins = view.value == "margin"
     proven = np.array([bool(r.margin_proven) if margins else r.status == "exact" for r in results])
     if view.count_repeats:
         proven &= heights == np.array([result.gap for result in results], dtype=float)
     epsilon = None if margins or view.count_repeats else run.question.epsilon(view.epsilon)
+    strata = None
+    if epsilon is not None:
+        strata = np.array([stratum_of(result, epsilon, run.manifest) for result in results])
     return Surface(
         run=run,
         results=results,
@@ -77,7 +79,7 @@ def surface_over(
         heights=heights,
         proven=proven,
         epsilon=epsilon,
-        strata=None if epsilon is None else np.array([stratum_of(r, epsilon, run.manifest) for r in results]),
+        strata=strata,
         **landscape(points, heights, view),
     )
 
@@ -90,7 +92,8 @@ class Landscape(TypedDict):
 
 def landscape(points: Floats, heights: Floats, view: View) -> Landscape:
     """The fields of a surface that follow from its heights."""
-    points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
+    points = points[np.isfinite(heights)]
+    heights = heights[np.isfinite(heights)]
     from kdps.paper.maps.terrain import cell_means, interpolate  # It loads much of SciPy.
 
     terrain = interpolate(points, heights, view.interpolation)

@@ -31,7 +31,7 @@ _TICKS = [0, 0.5, 1]
 
 
 class Scale:
-    """A colour scale. It goes by the gap, which spreads more evenly than the potential that its labels give."""
+    """A colour scale by the gap, which spreads more evenly than the potential in its labels."""
 
     def __init__(self, surfaces: Sequence[Surface]) -> None:
         self.signed = surfaces[0].value != "potential"
@@ -44,13 +44,16 @@ class Scale:
         self.title = _TITLES[surfaces[0].value]
 
     def text(self, height: float, _position: object = None) -> str:
-        return f"{round(height, 9) + 0 if self.signed else height**2:.4g}"
+        if self.signed:
+            return f"{round(height, 9) + 0:.4g}"  # Adding 0 turns −0 into 0.
+        return f"{height**2:.4g}"
 
 
 def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
     """A figure with one panel for each surface."""
     columns = math.ceil(math.sqrt(len(surfaces))) if len(surfaces) != 3 else 3
-    rows, side = math.ceil(len(surfaces) / columns), 6.4 if len(surfaces) == 1 else 4.8
+    rows = math.ceil(len(surfaces) / columns)
+    side = 6.4 if len(surfaces) == 1 else 4.8
     draw = {"contour": _contour, "surface": _relief, "heatmap": _heatmap}[kind]
     scale = Scale(surfaces)
     legend: dict[str, Line2D] = {}
@@ -76,11 +79,14 @@ def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
 
 def caption(surface: Surface) -> str:
     """How the map was made, and how far to trust it."""
-    count, trust = len(surface.points), surface.trust
+    count = len(surface.points)
+    trust = surface.trust
     made = f"{surface.projection.upper()} of {counted(count, 'prompt')}"
     doubt = surface.run.view.unproven
     unproven = (~surface.proven).sum()
-    made += f", {unproven:,} {doubt}." if unproven else "."
+    if unproven:
+        made += f", {unproven:,} {doubt}"
+    made += "."
     if surface.view.count_repeats:
         made += f" Repeats counted as in the paper's code, which puts {(surface.heights == 0).sum():,} at 0."
     if trust is None:
@@ -114,7 +120,8 @@ def _level(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     """Draw the isohypse that was asked for, or where a margin is 0."""
     if surface.value != "margin" and surface.epsilon is None:
         return {}
-    name, colour = ("margin 0", INK) if scale.signed else (f"isohypse Φ = {surface.epsilon:g}", ACCENT)
+    name = "margin 0" if scale.signed else f"isohypse Φ = {surface.epsilon:g}"
+    colour = INK if scale.signed else ACCENT
     axes.contour(
         AXIS, AXIS, surface.terrain, levels=[math.sqrt(surface.epsilon or 0)], colors=colour, linewidths=1.1
     )
@@ -158,11 +165,15 @@ def _heatmap(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
 
 
 def _points(axes: Axes, surface: Surface, size: float = 1, *, plain: bool = True) -> dict[str, Line2D]:
-    """Mark the prompts, by shape for proof and by colour for stratum. `plain` marks proven ones without a stratum."""
-    known, legend = np.isfinite(surface.heights), {}
-    colours = (
-        np.array([STRATUM_COLOURS[name] for name in surface.strata]) if surface.strata is not None else None
-    )
+    """Mark prompts, by shape for proof and by colour for stratum.
+
+    Without `plain`, proven prompts are marked only if there are strata.
+    """
+    known = np.isfinite(surface.heights)
+    legend = {}
+    colours = None
+    if surface.strata is not None:
+        colours = np.array([STRATUM_COLOURS[name] for name in surface.strata])
     for name, chosen, marker in [
         ("proven", known & surface.proven & (plain or colours is not None), "o"),
         ("unproven", known & ~surface.proven, "^"),
@@ -172,17 +183,8 @@ def _points(axes: Axes, surface: Surface, size: float = 1, *, plain: bool = True
             area = size * _size(surface)
             x, y = surface.points[chosen].T
             fill = "white" if colours is None else colours[chosen]
-            axes.scatter(
-                x,
-                y,
-                area,
-                fill,
-                marker=marker,
-                zorder=3,
-                edgecolors=INK,
-                linewidths=min(0.4, area / 8),
-                rasterized=len(known) > 5000,
-            )
+            dots = axes.scatter(x, y, area, fill, marker=marker, zorder=3, edgecolors=INK)
+            dots.set(linewidth=min(0.4, area / 8), rasterized=len(known) > 5000)
             if colours is None or marker != "o":
                 legend[name] = _key(marker, "white")
     if surface.strata is not None:

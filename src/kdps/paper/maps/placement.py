@@ -19,24 +19,23 @@ MIN_DIST = 0.2
 FEWEST_FOR_UMAP = 10
 
 
-def project(
-    embeddings: NDArray[np.float32], projection: Projection
-) -> tuple[NDArray[np.float64], Projection]:
-    """Points [prompts, 2] in [0, 1], and the projection that was used: PCA where UMAP has too few prompts."""
+def project(embeddings: NDArray[np.float32], projection: Projection) -> tuple[Floats, Projection]:
+    """Points [prompts, 2] in [0, 1], and the projection used: PCA if UMAP has too few prompts."""
     firsts, place = distinct_rows(embeddings)  # UMAP would scatter equal ones.
     distinct = embeddings if len(firsts) == len(embeddings) else embeddings[firsts]
     if len(distinct) < FEWEST_FOR_UMAP:
         projection = "pca"
     points = _umap(distinct) if projection == "umap" else _pca(distinct)
-    low, span = points.min(axis=0), np.ptp(points, axis=0)
+    low = points.min(axis=0)
+    span = np.ptp(points, axis=0)
     flat = span <= 1e-6 * span.max()
     scaled = np.where(flat, 0.5, (points - low) / np.where(flat, 1, span))
     return scaled[place], projection
 
 
 def _umap(embeddings: NDArray[np.float32]) -> NDArray[np.float64]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # About TensorFlow, and that a fixed seed means one thread.
+    # It warns about TensorFlow, and that a fixed seed means one thread.
+    with warnings.catch_warnings(action="ignore"):
         with from_the_extra("UMAP", "give --projection pca"):
             from umap import UMAP
 
@@ -45,15 +44,15 @@ def _umap(embeddings: NDArray[np.float32]) -> NDArray[np.float64]:
 
 
 def _pca(embeddings: NDArray[np.float32]) -> NDArray[np.float64]:
-    centred, points = embeddings - embeddings.mean(axis=0), np.zeros((len(embeddings), 2))
+    centred = embeddings - embeddings.mean(axis=0)
+    points = np.zeros((len(embeddings), 2))
     if min(centred.shape) > FEWEST_FOR_UMAP:
         axes = svds(centred, 2, rng=0)[2][::-1]
     else:
         axes = np.linalg.svd(centred, full_matrices=False).Vh[:2]
     for at, axis in enumerate(axes):
-        points[:, at] = (
-            centred @ axis * np.sign(axis[np.abs(axis).argmax()])
-        )  # So that it always points one way.
+        sign = np.sign(axis[np.abs(axis).argmax()])  # So that the axis always points one way.
+        points[:, at] = centred @ axis * sign
     return points
 
 
@@ -67,8 +66,10 @@ class Placer:
     """Places prompts by the hidden states that their run stored, or else by what `embed` gives."""
 
     def __init__(self, view: View, embed: Embed, notify: Notify) -> None:
-        self.view, self._embed, self._notify = view, embed, notify
-        self._kept: tuple[Run, NDArray[np.float32]] | None = None  # A comparison needs its first run's twice.
+        self.view = view
+        self._embed = embed
+        self._notify = notify
+        self._kept: tuple[Run, NDArray[np.float32]] | None = None  # A comparison asks twice.
 
     def place(self, run: Run) -> tuple[Floats, Projection]:
         """The points of the prompts that didn't fail, and the projection that was used."""
@@ -90,10 +91,8 @@ class Placer:
             if name is None:
                 self._kept = run, run.embeddings(run.placed())
             else:
-                self._kept = (
-                    run,
-                    self._embed([prompt.text for prompt in run.prompts.take(run.placed())], name),
-                )
+                texts = [prompt.text for prompt in run.prompts.take(run.placed())]
+                self._kept = run, self._embed(texts, name)
         return self._kept[1]
 
     def _embed_model(self, run: Run) -> str | None:

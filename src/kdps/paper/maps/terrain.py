@@ -16,8 +16,8 @@ CROWDED = 2500  # With more prompts than this, the terrain follows the mean of e
 def interpolate(points: Floats, heights: Floats, interpolation: Interpolation) -> Floats:
     """Heights [y, x] on AXIS × AXIS, NaN where no prompt is near.
 
-    A height never leaves the range of the three prompts around it. Plain cubic interpolation overshoots, and
-    would draw negative potentials, or boundaries where there are none.
+    A height never leaves the range of the three prompts around it. Plain cubic interpolation
+    overshoots, and would draw negative potentials, or boundaries where there are none.
     """
     points, heights = _merged(points, heights, 1 / CELLS if len(points) > CROWDED else 1e-6)
     tree = KDTree(points)
@@ -28,16 +28,15 @@ def interpolate(points: Floats, heights: Floats, interpolation: Interpolation) -
     terrain = np.full(len(grid), np.nan)
     terrain[near] = heights[nearest[near]]
     if interpolation != "nearest":
-        # Posts in the blank land, each as high as its nearest prompt, keep triangles from spanning it.
+        # Extra points in empty areas, as high as the nearest prompt, stop triangles spanning them.
         posts = _lattice(np.linspace(-0.1, 1.1, round(1.2 / reach)))
         distance, nearest = tree.query(posts)
         triangles = Delaunay(np.concatenate([points, posts[distance > reach]]))
         heights = np.concatenate([heights, heights[nearest[distance > reach]]])
         corners = heights[triangles.simplices[triangles.find_simplex(grid[near])]]
         method = CloughTocher2DInterpolator if interpolation == "cubic" else LinearNDInterpolator
-        terrain[near] = np.clip(
-            method(triangles, heights)(grid[near]), corners.min(axis=1), corners.max(axis=1)
-        )
+        smooth = method(triangles, heights)(grid[near])
+        terrain[near] = np.clip(smooth, corners.min(axis=1), corners.max(axis=1))
     return terrain.reshape(len(AXIS), len(AXIS))
 
 

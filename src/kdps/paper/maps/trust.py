@@ -1,4 +1,4 @@
-"""Whether the terrain between prompts means anything: do neighbours on the map have similar gaps?"""
+"""A permutation test of whether neighbours on the map have similar gaps, as its terrain implies."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,15 @@ from numpy.typing import NDArray
 
 NEIGHBOURS = 10
 SHUFFLES = 999
-MANY, FEWER_SHUFFLES = (
-    5000,
-    79,
-)  # With this many prompts, chance gives far less than any correlation that counts.
+# With this many prompts, chance gives far less than any correlation that counts.
+MANY = 5000
+FEWER_SHUFFLES = 79
 FEWEST = 20
 
 
 @dataclass(frozen=True)
 class Trust:
-    """Spearman's correlation between a prompt's height and its neighbours' mean, and the same by chance."""
+    """Spearman's correlation of a prompt's height with its neighbours' mean, and by chance."""
 
     correlation: float
     shuffled: tuple[float, float]  # The middle 95% of the correlations with the heights shuffled.
@@ -62,6 +61,5 @@ def trust_of(points: NDArray[np.float64], heights: NDArray[np.float64]) -> Trust
     shuffles = SHUFFLES if len(points) < MANY else FEWER_SHUFFLES
     shuffled = np.array([correlation(random.permutation(len(points))) for _ in range(shuffles)])
     low, high = np.quantile(shuffled, [0.025, 0.975])
-    return Trust(
-        observed, (float(low), float(high)), float(1 + (shuffled >= observed).sum()) / (shuffles + 1)
-    )
+    p_value = float(1 + (shuffled >= observed).sum()) / (shuffles + 1)
+    return Trust(observed, (float(low), float(high)), p_value)
