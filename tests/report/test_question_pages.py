@@ -115,7 +115,7 @@ def test_a_trace_with_a_rule_follows_the_deciding_token(ask, visit):
     assert page.locator("#card .reply .deciding").text_content() == visible(
         record["trace"][record["answer_position"]]["text"]
     )
-    rival = part(page, "The reply after the other token").locator(".reply")
+    rival = part(page, "Other").locator(".reply")
     assert rival.text_content() == visible(record["rival_response"], keep_lines=True)
 
 
@@ -148,17 +148,17 @@ def test_a_flip_in_a_long_prompt_is_in_view_and_is_copied_exactly(ask, visit):
     page = visit(run.path, f"card={record['index']}", phone=True)
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     marked = [record["flip_prompt"][mark["start"] : mark["end"]] for mark in record["flip_marks"]]
-    assert page.locator("#card .edit").all_text_contents() == marked
-    expect(page.locator("#card .edit").first).to_be_in_viewport()
-    part(page, "The flip").get_by_role("button", name="Copy").click()
-    expect(part(page, "The flip")).to_contain_text("Copied")
+    assert page.locator("#card .copy .edit").all_text_contents() == marked
+    expect(page.locator("#card .copy .edit").first).to_be_in_viewport()
+    part(page, "Flip").get_by_role("button", name="Copy").click()
+    expect(part(page, "Flip")).to_contain_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == record["flip_prompt"]
 
 
 def test_flips_have_the_findings_of_show_each_linked_to_its_rows(ask, visit):
     run = ask(kdps.flip, choices=["on", "in"], edits="case,spacing,punctuation", max_edits=1)
     page = visit(run.path)
-    lines = page.locator("#findings li")
+    lines = page.locator("#findings p")
     expect(lines).to_contain_text([each.strip() for each in run.summary["findings"]])
     for kind in "case", "spacing", "punctuation":
         flipped = {
@@ -209,11 +209,11 @@ def test_a_diff_has_one_card_with_every_version_and_all_rivals_in_view(phone, as
         [f"{each['broken']} (" for each in [*found["comparisons"], found["noise"]]]
     )
     assert is_within_the_width(page, broken)
-    assert is_within_the_width(page, page.locator(".charts .name"))
+    assert is_within_the_width(page, page.locator("#findings .bars .name"))
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
     index = next(each["read_first"][0] for each in found["comparisons"] if not each["passed"])
-    page.locator("#findings li", has_text="Read first").get_by_role("link").first.click()
+    page.locator("#findings p", has_text="Read prompt").get_by_role("link").first.click()
     expect(page.locator("#title")).to_contain_text(f"#{index}")
     rows = [row for row in found["prompts"] if row["index"] == index]
     shown = page.locator("#card [data-part]").filter(has_text=re.compile("Answer: ")).locator(".reply")

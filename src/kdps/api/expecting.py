@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, cast
 from kdps.errors import KdpsError
 from kdps.escaping import quoted, visible
 from kdps.questions import opened
-from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.opened import PER_CALL, AnyModel, OpenModel, OpenOptions
 from kdps.questions.table import answers
 
@@ -75,7 +74,9 @@ def _last_written(path: Path) -> float:
 
 def _explanation(run: "Run", result: "OddsResult", target: object, at_least: float) -> str:
     from kdps.grading.defaults import rule_sentence
-    from kdps.questions.answers.summary import odds_rows, right_text
+    from kdps.questions.answers.summary import answer_bars, right_text
+    from kdps.report.blocks import plain
+    from kdps.report.lines import lines_of
 
     finding = "is under" if result.is_above(at_least) is False else "is not shown to reach"
     lines = [
@@ -83,11 +84,8 @@ def _explanation(run: "Run", result: "OddsResult", target: object, at_least: flo
         f"Prompt: {quoted(run.prompts[0].text, 200)}",
         f"Target: {visible(repr(target), 200)}",
     ]
-    for name, text, _ in odds_rows(result, cast(AnswersOptions, run.settings)):
-        if name not in ("leader", "right"):
-            lines.append(
-                f"  {name:>12}  {text if isinstance(text, str) else ''.join(part for part, _ in text)}"
-            )
+    for line in lines_of([answer_bars(result, run.settings.rule)]):
+        lines.append(f"  {line.label:>12}  {plain(line.spans)}")
     if result.is_above(at_least) is None:
         remedy = (
             "A larger budget" if result.budget else "max_new_tokens" if result.cut_off else "A smaller width"

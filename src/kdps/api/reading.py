@@ -53,9 +53,10 @@ def load(run: StrPath | Run) -> Run:
 @taking(ShowOptions)
 def show(run: StrPath | Run, options: ShowOptions) -> None:
     """Print a run's summary, with the `top` prompts nearest the boundary and the strata of `epsilon`."""
-    from kdps.report.terminal import print_summary
+    from kdps.report.overview import overview
+    from kdps.report.terminal import print_blocks
 
-    print_summary(load(run), options.top, options)
+    print_blocks(overview(load(run).view, options.top, options))
 
 
 @writing(ExportOptions)

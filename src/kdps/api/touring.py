@@ -75,8 +75,9 @@ STOPS = [
 def tour(name: str, out: Path) -> Iterator[tuple[Stop, str]]:
     """Write the prompts, the runs and report.html to `out`. Yields each stop with its finding, once it is made."""
     from kdps.paper.page.figure import write_with_figure
+    from kdps.report.blocks import Field
     from kdps.report.page.build import REPORT
-    from kdps.report.page.content import Part
+    from kdps.report.page.encoding import Encoder
     from kdps.store.files import check_owned, claim, claimed, replacing
 
     if not claimed(out, "demo"):
@@ -90,14 +91,9 @@ def tour(name: str, out: Path) -> Iterator[tuple[Stop, str]]:
         for stop in STOPS:
             prompts = out / stop.prompts if isinstance(stop.prompts, str) else stop.prompts
             panel, finding = _VISITS[stop.command](prompts, model, {**stop.options, "out": out / stop.name})
-            command = Part(
-                "The command behind this tab. Try it on your own prompts.",
-                [command_of(stop, name, out)],
-                "copy",
-            )
-            panels.append(
-                panel | {"name": stop.name.capitalize(), "subject": stop.question, "command": command}
-            )
+            label = "the command behind this tab. Try it on your own prompts."
+            panel["lead"] += Encoder().blocks([Field(label, command_of(stop, name, out), copyable=True)])
+            panels.append(panel | {"name": stop.name.capitalize(), "subject": stop.question})
             yield stop, finding
     write_with_figure(out, panels)
 

@@ -19,6 +19,7 @@ from kdps.paper.options import BoundaryOptions, CompareOptions, ConvergeOptions,
 from kdps.questions.asking import ask
 from kdps.questions.diff import comparing
 from kdps.questions.diff.options import DiffOptions
+from kdps.report.blocks import Block
 
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN", help="A folder written by kdps answers, flip, measure or trace.")
@@ -88,15 +89,18 @@ def diff(
     if dry_run:
         print_diffs_dry_run(prompts, model, against, DiffOptions.from_keywords({**options, "out": None}))
         return
-    from kdps.questions.diff.report.terminal import print_diff
+    from kdps.questions.diff.report.findings import Findings
     from kdps.questions.diff.report.wording import gate_lines
+    from kdps.report.page.build import REPORT
 
     with writing_runs(options, can_do_without=False):
         found = comparing.diff(prompts, model, against, **options)
     if as_json:
         _print_json(found, without=["prompts", "figures"])
     else:
-        print_diff(found, found["prompts"], Path(options["out"]))
+        _print(Findings(found).for_the_terminal(found["prompts"]))
+        page = visible(str(Path(options["out"]) / REPORT))
+        print(f"\nWrote {page}, with summary.md and prompts.csv beside it.")
     sys.stdout.flush()
     for line in gate_lines(found):
         print(line, file=sys.stderr if as_json else sys.stdout)
@@ -149,13 +153,13 @@ def compare(
     **options: Any,
 ) -> None:
     from kdps.paper.compare.findings import objection
-    from kdps.paper.compare.summary import print_comparison
+    from kdps.paper.compare.summary import comparison_blocks
 
     found = paper.compare(runs, out, **options)
     if as_json:
         _print_json(found, without=["prompts", "figures"])
     else:
-        print_comparison(found, found["prompts"])
+        _print(comparison_blocks(found, found["prompts"]))
         if out and found["figures"]:
             _list_written(out, found["figures"], options)
     if found["passed"] is False:
@@ -178,7 +182,7 @@ def boundary(
     **options: Any,
 ) -> None:
     from kdps.paper.boundary.search import first_prompts
-    from kdps.paper.boundary.summary import summary_lines
+    from kdps.paper.boundary.summary import boundary_blocks
 
     if dry_run:
         checked = BoundaryOptions.from_keywords({"out": "", **options})
@@ -189,7 +193,7 @@ def boundary(
     if as_json:
         _print_json(found, without=["figure"])
     else:
-        print(*summary_lines(found), sep="\n")
+        _print(boundary_blocks(found))
         _list_written(Path(options["out"]), ["boundary"], options)
     if found["failed"]:
         raise typer.Exit(1)
@@ -197,15 +201,15 @@ def boundary(
 
 @with_flags(ConvergeOptions)
 def converge(prompts: Prompts, model: ModelName, dry_run: DryRun = False, **options: Any) -> None:
-    from kdps.paper.converge.summary import print_table
+    from kdps.paper.converge.summary import convergence_blocks
 
     if dry_run:
         print_dry_run(prompts, model, ConvergeOptions.from_keywords({"out": "", **options}))
         return
     with writing_runs(options):
         found = paper.converge(prompts, model, **options)
-    print_table(found["summary"])
-    print(f"\n{found['verdict']}\nWrote the figures and tables to {visible(options['out'])}")
+    _print(convergence_blocks(found["summary"], found["verdict"]))
+    print(f"Wrote the figures and tables to {visible(options['out'])}")
     if found["failed"]:
         raise typer.Exit(1)
 
@@ -235,6 +239,12 @@ def _list_written(out: Path, names: Iterable[str], options: Mapping[str, Sequenc
 
     for file in dict.fromkeys(file_names(names, options.get("format") or ["png"])):
         print(f"Wrote {visible(str(out / file))}")
+
+
+def _print(blocks: Iterable[Block]) -> None:
+    from kdps.report.terminal import print_blocks
+
+    print_blocks(blocks)
 
 
 def _print_json(found: Mapping[str, object], without: Collection[str] = ()) -> None:

@@ -1,10 +1,17 @@
-"""The one way to print an answer, or a target."""
+"""The one way to print an answer, a target, or all that a prompt asked."""
 
+from collections.abc import Iterator
+
+from kdps.cells import lookup
 from kdps.errors import PromptError
 from kdps.escaping import quoted
 from kdps.grading.interface import NO_MATCH
 from kdps.grading.rows import row_answers, row_targets
+from kdps.options.parsing import function_of
 from kdps.options.rule import LEAK_RULE, TOOL_RULES
+from kdps.report.blocks import Field, Span, fields
+from kdps.report.frames import Frame
+from kdps.report.page.content import as_text
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt
 
@@ -23,6 +30,13 @@ def answer_text(answer: str | None, rule: str | None) -> str:
     return _MEANINGS.get((rule or "").partition(":")[0], {}).get(answer) or quoted(answer, 80)
 
 
+def judged(answer: str, correct: bool | None) -> str:
+    """The answer, followed by whether it is right, if that is known."""
+    if correct is None:
+        return answer
+    return f"{answer}, {'right' if correct else 'wrong'}"
+
+
 def target_text(manifest: Manifest, prompt: Prompt) -> str | None:
     """The prompt's right answers: a choice by its text, and a worked solution by its result."""
     settings = manifest.settings
@@ -34,6 +48,20 @@ def target_text(manifest: Manifest, prompt: Prompt) -> str | None:
         return " or ".join(sorted(rule.right_answers(targets)) if rule and not choices else targets)
     except PromptError:  # The prompt has failed, and says why.
         return None
+
+
+def prompt_fields(prompt: Prompt, frame: Frame, manifest: Manifest) -> Iterator[Field]:
+    """The prompt on its card: after its tools and earlier turns, and before what it is judged by."""
+    if prompt.tools:
+        names = ", ".join(function_of(tool)["name"] for tool in prompt.tools)
+        yield Field("tools", [Span(names, "shared")])
+    for turn in (prompt.messages or [])[:-1]:
+        text = turn["content"] or as_text(dict(turn).get("tool_calls")) or ""
+        yield Field(f"earlier turn: {turn['role']}", [Span(text, "shared")])
+    yield Field("prompt", frame.spans(prompt.text))
+    yield from fields({"target": target_text(manifest, prompt)})
+    if manifest.settings.forbidden:
+        yield from fields({"forbidden": as_text(lookup(prompt.columns, manifest.settings.forbidden))})
 
 
 def as_written(answer: str, example: str | None) -> str:

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from kdps.escaping import counted, quoted
 from kdps.options.groups import Sampling
 from kdps.options.settings import Settings
-from kdps.store.manifest import EndpointFacts
+from kdps.store.manifest import EndpointFacts, Manifest
 
 
-def endpoint_sentences(facts: EndpointFacts, settings: Settings) -> Iterator[str]:
-    yield f"{_allowed(facts, settings)} {usage_sentence(facts)}"
-    yield from endpoint_warnings(facts)
+def endpoint_sentences(manifest: Manifest) -> Iterator[str]:
+    """None, unless the run had a chat endpoint."""
+    facts = manifest.endpoint
+    if facts:
+        yield f"{_allowed(facts, manifest.settings)} {usage_sentence(facts)}"
+        yield from endpoint_warnings(facts)
 
 
 def usage_sentence(facts: EndpointFacts) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from os.path import commonprefix
 from typing import NamedTuple, Self
 
+from kdps.report.blocks import Span
+
 
 class Frame(NamedTuple):
     """The whole lines that every prompt begins with, and those that it ends with."""
@@ -24,6 +26,13 @@ class Frame(NamedTuple):
 
     def inside(self, prompt: str) -> str:
         return prompt.removeprefix(self.start).removesuffix(self.end)
+
+    def spans(self, text: str) -> list[str | Span]:
+        """A prompt, or a part of one, with the shared lines set apart."""
+        start = self.start if text.startswith(self.start) else ""
+        end = self.end if text.endswith(self.end, len(start)) else ""
+        own = text[len(start) : len(text) - len(end)]
+        return [Span(start, "shared"), own, Span(end, "shared")]
 
 
 def _from_next_line_break(text: str) -> str:

@@ -1,9 +1,6 @@
-"""The `Run` that the public functions return, and what it looks like in a notebook."""
+"""The `Run` that the public functions return."""
 
-import html
-import statistics
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.errors import KdpsError
-from kdps.escaping import out_of, visible
+from kdps.escaping import out_of
 from kdps.options.groups import Thresholds
 from kdps.options.kinds import kind_of
 from kdps.options.settings import Settings
-from kdps.report.summary import summary_of
+from kdps.report.notebook import as_html
+from kdps.report.overview import overview
+from kdps.report.summary import Summary
 from kdps.report.view import View
 from kdps.runner.columns import Columns
 from kdps.runner.question import question_of
@@ -25,10 +24,12 @@ from kdps.runner.record import Record
 from kdps.store.export import Records
 from kdps.store.manifest import Manifest
 from kdps.store.reader import RunReader
-from kdps.store.records import Prompt, R, RaceResult, Result
+from kdps.store.records import R, RaceResult, Result
 
 if TYPE_CHECKING:
     import pandas
+
+IN_A_NOTEBOOK = 5  # The prompts that are listed, as by `kdps.show`.
 
 
 class Run(RunReader[Result]):
@@ -62,7 +63,7 @@ class Run(RunReader[Result]):
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The figures for all prompts, as `kdps show --json` prints them."""
-        return summary_of(self.view)
+        return Summary(self.view, 0, None).as_dict()
 
     def __iter__(self) -> Iterator[Record]:
         return map(self._columns.record, self.scan())
@@ -74,7 +75,7 @@ class Run(RunReader[Result]):
         return f"<kdps.Run of {self.manifest.model}: {out_of(len(self), self.manifest.prompt_count)}>"
 
     def _repr_html_(self) -> str:
-        return summary_html(self.view, self.prompts, self.results)
+        return as_html(overview(self.view, IN_A_NOTEBOOK, Thresholds()))
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The records as a data frame."""
@@ -98,39 +99,3 @@ class Run(RunReader[Result]):
     @cached_property
     def _columns(self) -> Columns:
         return Columns(self.question, self.prompts, self.coordinates(), Thresholds())
-
-
-ROWS = 10
-
-
-def summary_html(view: View[Result], prompts: Sequence[Prompt], results: Sequence[Result]) -> str:
-    manifest = view.manifest
-    nearest = sorted(
-        (r for r in results if isinstance(r, RaceResult) and r.gap is not None), key=lambda r: r.gap or 0.0
-    )
-    counts = [f"{count:,} {status}" for status, count in Counter(r.status for r in results).most_common()]
-    facts = f"{out_of(len(results), manifest.prompt_count)}: {', '.join(counts) or 'none measured'}."
-    if nearest:
-        facts += (
-            f" Median gap {statistics.median(r.gap or 0.0 for r in nearest):.3f} nats. The closest calls:"
-        )
-    rows = [_row("th", ["index", "gap", "status", "prompt", "best", "runner_up"])]
-    rows += (
-        _row(
-            "td",
-            [str(r.index), f"{r.gap:.4f}", r.status, prompts[r.index].text, r.best or "", r.runner_up or ""],
-        )
-        for r in nearest[:ROWS]
-    )
-    head = f"<p><b>{_text(manifest.model)}</b> {_text(view.describe())}<br>{facts}</p>"
-    return f'<div class="tex2jax_ignore mathjax_ignore">{head}<table>{"".join(rows)}</table></div>'
-
-
-def _row(tag: str, cells: Sequence[str]) -> str:
-    style = 'dir="auto" style="text-align: start; white-space: pre-wrap"'
-    return f"<tr>{''.join(f'<{tag} {style}>{_text(cell)}</{tag}>' for cell in cells)}</tr>"
-
-
-def _text(text: str) -> str:
-    """Escaped text. Each dollar sign gets its own element, so that no pair is taken for mathematics."""
-    return html.escape(visible(text, 160)).replace("$", "<span>$</span>")

@@ -13,7 +13,10 @@ from kdps.escaping import counted, out_of
 from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
 from kdps.options.sampler_words import sampler_sentence
-from kdps.report.view import Finding, Hint, View
+from kdps.report.blocks import Sentence
+from kdps.report.endpoints import endpoint_sentences
+from kdps.report.numbers import percent
+from kdps.report.view import Hint, View
 from kdps.runner.columns import stratum_of
 from kdps.store.records import RaceResult, Result
 
@@ -23,101 +26,139 @@ MOST_ROUGH = 0.1  # With a larger share of rough gaps, their quantiles would mos
 
 
 class Summary:
-    """A run's counts, from one pass that keeps only the `top` closest results and the first failures."""
+    """A run's counts, from one pass that keeps only the `top` closest results and a few others."""
 
     def __init__(self, view: View[Any], top: int, epsilon: float | None) -> None:
-        run = view.run
-        self._manifest = run.manifest
         self._view = view
         self.epsilon = view.question.epsilon(epsilon)
-        self.missing = run.manifest.prompt_count - len(run)
-        self.statuses: Counter[str] = Counter()
-        self.standings: Counter[str] = Counter()
-        self.best_proven = 0  # Of the bounded.
-        self.nodes = 0
         self.failed: list[Result] = []
         self.wrong: list[Any] = []  # The worst first.
         self.strata: Counter[str | None] = Counter()
-        self.correct: Counter[bool] = Counter()
+        self._statuses: Counter[str] = Counter()
+        self._standings: Counter[str] = Counter()
+        self._correct: Counter[bool] = Counter()
         self._hints: Counter[Hint] = Counter()
         self._gaps = array("d")
         self._rough = 0
+        self._best_proven = 0  # Of the bounded.
+        self._nodes = 0
 
-        priority = view.priority
-        listed = filter(priority, map(self._count, run.scan()))
+        listed = filter(view.priority, map(self._count, view.run.scan()))
         # Asked for none, nsmallest would not make the pass that counts.
-        self.nearest = heapq.nsmallest(top + 1, listed, key=lambda result: priority(result) or ())[:top]
-        gaps = np.array(self._gaps if self._rough <= MOST_ROUGH * len(self._gaps) else [])
-        self.ties = int((gaps < run.manifest.tolerance).sum())
-        self.spread = {name: float(np.quantile(gaps, q)) for name, q in QUANTILES.items() if len(gaps)}
+        nearest = heapq.nsmallest(top + 1, listed, key=lambda result: view.priority(result) or ())
+        self.nearest = nearest[:top]
+        self.ties = 0
+        self.spread: dict[str, float] = {}
+        if self._gaps and self._rough <= MOST_ROUGH * len(self._gaps):
+            gaps = np.array(self._gaps)
+            self.ties = int((gaps < view.manifest.tolerance).sum())
+            self.spread = {name: float(np.quantile(gaps, q)) for name, q in QUANTILES.items()}
 
-    def advice(self) -> Iterator[Finding]:
+    def preface(self) -> Iterator[str]:
+        """How far the prompts were measured, and with which rule and sampler."""
+        manifest = self._view.manifest
+        yield f"{counted(manifest.prompt_count, 'prompt')}: {', '.join(self._progress())}."
+        rule = rule_sentence(manifest.settings)
+        sampler = sampler_sentence(manifest.settings, manifest.server)
+        yield from filter(None, [rule, sampler])
+        yield from endpoint_sentences(manifest)
+
+    def findings(self, thresholds: Thresholds) -> Iterator[Sentence]:
+        """What the run's view has to say, and how many prompts are right."""
+        view = self._view
+        yield from view.findings(view.run.scan(), thresholds)
+        if self._correct:
+            right = self._correct[True]
+            total = self._correct.total()
+            text = f"{view.being_right} for {right:,} of {total:,} ({percent(right / total)})."
+            yield Sentence(text, lambda result: result.correct)
+
+    def advice(self) -> Iterator[Sentence]:
         """The hints that enough prompts call for, the commonest first."""
-        total = self.statuses["exact"] + self.statuses["bounded"]
+        total = self._statuses["exact"] + self._statuses["bounded"]
         for hint, count in self._hints.most_common():
             if count >= hint.share * total:
-                yield Finding(f"For {out_of(count, total)}, {hint.text}", partial(self._calls_for, hint))
+                yield Sentence(f"For {out_of(count, total)}, {hint.text}", partial(self._calls_for, hint))
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `kdps show --json` prints. docs/runs.md lists the keys."""
+        view = self._view
+        run = view.run
+        manifest = view.manifest
+        findings = map(str, view.findings(run.scan(), Thresholds()))
+        return {
+            "question": view.settings.command,
+            "model": manifest.model,
+            "prompts": manifest.prompt_count,
+            "measured": len(run) - run.failures,
+            "failed": run.failures,
+            **view.figures(run.scan(view.question.long_fields)),
+            "correct": self._correct[True] if self._correct else None,
+            "standings": dict(self._standings or self._statuses),
+            "gaps": self.spread,
+            "ties": self.ties,
+            "nodes": self._nodes,
+            "answer": view.settings.rule,
+            "rule": rule_sentence(view.settings),
+            "sampler": sampler_sentence(view.settings, manifest.server),
+            **({"endpoint": manifest.endpoint} if manifest.endpoint else {}),
+            "findings": [*findings, *endpoint_sentences(manifest)],
+            "hints": list(map(str, self.advice())),
+        }
+
+    def _progress(self) -> Iterator[str]:
+        run = self._view.run
+        bounded = self._statuses["bounded"]
+        for standing, count in self._standings.most_common():
+            yield f"{count:,} {standing}"
+        if not self._standings:
+            yield f"{self._statuses['exact']:,} proven exact"
+            if bounded:
+                yield f"{bounded:,} bounded ({self._best_proven:,} with the best response proven)"
+        if run.failures:
+            yield f"{run.failures:,} failed"
+        missing = run.manifest.prompt_count - len(run)
+        if missing:
+            yield f"{missing:,} not measured yet (the same command resumes)"
+
+    def _hints_for(self, result: Result) -> list[Hint]:
+        return [*self._view.hints(result), *self._view.thinking_hints(result)]
 
     def _calls_for(self, hint: Hint, result: Result) -> bool:
-        return not result.error and hint in _hints_for(self._view, result)
+        return hint in self._hints_for(result)
 
     def _count(self, result: Result) -> Result:
-        self.statuses[result.status] += 1
-        self.nodes += result.nodes
-        standing = self._view.standing(result)
+        view = self._view
+        self._statuses[result.status] += 1
+        self._nodes += result.nodes
+        standing = view.standing(result)
         if standing:
-            self.standings[standing] += 1
+            self._standings[standing] += 1
         if result.status != "error":
-            self._hints.update(_hints_for(self._view, result))
+            self._hints.update(self._hints_for(result))
         elif len(self.failed) < FAILURES_KEPT:
             self.failed.append(result)
         if self.epsilon is not None:
-            self.strata[stratum_of(result, self.epsilon, self._manifest)] += 1
+            self.strata[stratum_of(result, self.epsilon, view.manifest)] += 1
         if isinstance(result, RaceResult):
-            self.best_proven += result.status == "bounded" and bool(result.gap_low)
+            if result.status == "bounded" and result.gap_low:
+                self._best_proven += 1
             if result.correct is not None:
-                self.correct[result.correct] += 1
-        if self._view.wrongness(result) is not None:
-            worst = [*self.wrong, result]
-            self.wrong = heapq.nlargest(WRONG_KEPT, worst, key=lambda each: self._view.wrongness(each) or 0.0)
-        gap = self._view.deciding_gap(result)
+                self._correct[result.correct] += 1
+        if view.wrongness(result) is not None:
+            self.wrong.append(result)
+            self.wrong.sort(key=lambda each: view.wrongness(each) or 0.0, reverse=True)
+            del self.wrong[WRONG_KEPT:]
+        gap = view.deciding_gap(result)
         if gap is not None:
             self._gaps.append(gap)
-            self._rough += not self._view.has_firm_gap(result)
+            if not view.has_firm_gap(result):
+                self._rough += 1
         return result
 
 
-def summary_of(view: View[Any]) -> dict[str, Any]:
-    """The figures that `kdps show` prints. docs/runs.md lists the keys."""
-    summary = Summary(view, 0, None)
-    run = view.run
-    manifest = run.manifest
-    return {
-        "question": view.settings.command,
-        "model": manifest.model,
-        "prompts": manifest.prompt_count,
-        "measured": len(run) - run.failures,
-        "failed": run.failures,
-        **view.figures(run.scan(view.question.long_fields)),
-        "correct": summary.correct[True] if summary.correct else None,
-        "standings": dict(summary.standings or summary.statuses),
-        "gaps": summary.spread,
-        "ties": summary.ties,
-        "nodes": summary.nodes,
-        "answer": view.settings.rule,
-        "rule": rule_sentence(view.settings),
-        "sampler": sampler_sentence(view.settings, manifest.server),
-        **({"endpoint": manifest.endpoint} if manifest.endpoint else {}),
-        "findings": [
-            *(each.text for each in view.findings(run.scan(), Thresholds())),
-            *view.about_endpoint(),
-        ],
-        "hints": [each.text for each in summary.advice()],
-    }
-
-
 def cut_off_notice(view: View[Any], results: Sequence[Result]) -> str | None:
-    """A notice, if most best responses are cut off, for the commands that print no summary of the run."""
+    """A notice if most best responses are cut off, for the commands that print no summary."""
     cut_off = sum(map(view.leader_is_cut_off, results))
     if view.manifest.labels or 2 * cut_off <= len(results):
         return None
@@ -126,7 +167,3 @@ def cut_off_notice(view: View[Any], results: Sequence[Result]) -> str | None:
         f"{counted(view.settings.max_new_tokens, 'token')}, so it is an opening and not a whole answer. "
         f"{view.cut_off_remedy}"
     )
-
-
-def _hints_for(view: View[Any], result: Result) -> list[Hint]:
-    return [*view.hints(result), *view.thinking_hints(result)]

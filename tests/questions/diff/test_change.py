@@ -325,7 +325,7 @@ def test_the_prompts_to_read_are_in_the_reports_with_a_wrong_reply(diff, tmp_pat
         assert row["verdict"] == "same"
         assert not re.search("[b-f]", row["wrong_reply"])
         card = panel["cards"][panel["numbers"].index(row["index"])]
-        (span,) = next(part[1] for part in card if part[0] == "A wrong reply that it may sample")
+        ((span,),) = next(block[3] for block in card if block[1] == "A wrong reply that it may sample")
         assert span in (row["wrong_reply"], [row["wrong_reply"], "blank"])
         assert f"Wrong at times: `{row['wrong_reply']}`" in summary
 

@@ -134,7 +134,7 @@ def test_an_edited_file_is_measured_again_and_its_words_are_shown_as_text(cli, c
     assert code == 1
     for text in printed, (out / "summary.md").read_text("utf-8"):
         assert "Sort the[- other-]{+ <b>\\x1b[31m+} cats" in text
-    changed = [span for span in first_panel(out)["lines"][1][0] if isinstance(span, list)]
+    changed = [span for span in first_panel(out)["lead"][1][2] if isinstance(span, list)]
     assert [text for text, _ in changed] == [" other", " <b>\x1b[31m"]
 
 
@@ -155,5 +155,5 @@ def test_the_changed_words_give_back_both_texts(monkeypatch):
             "".join(chance.choices(["a", "bc", " ", "\n", ".", "é"], k=chance.randrange(12))) for _ in "ab"
         )
         pieces = list(words.changed_words(before, after))
-        assert "".join(text for kind, text in pieces if kind != "added") == before
-        assert "".join(text for kind, text in pieces if kind != "removed") == after
+        assert "".join(each.text for each in pieces if each.look != "added") == before
+        assert "".join(each.text for each in pieces if each.look != "removed") == after

@@ -10,9 +10,10 @@ from kdps.paper.boundary import summary as boundary_text
 from kdps.paper.boundary.outcome import Boundary
 from kdps.paper.boundary.regions import Regions, wording
 from kdps.paper.page.figure import json_numbers, points_of
-from kdps.report.page.content import Column, Line, Panel, Tile, column
+from kdps.report.blocks import Sentence, prefixed
+from kdps.report.page.content import Column, Panel, Tile, column
 from kdps.report.page.listing import Listing
-from kdps.report.page.panels import about, table
+from kdps.report.page.panels import about, order_of
 from kdps.store.records import Prompt
 from kdps.store.slices import Slice, Spot
 
@@ -28,16 +29,16 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
     colours = picture.answer_colours(boundary)
     answers = column("Answer", list(map(wording, results)), [], main=True)
     answers["classes"] = [(visible(name), colour) for name, colour in colours.items()]
-    page = run.view
-    page.listing = Listing([], boundary_text.frame_of(summary))
-    rows = table(page, list(page.listing.count(results)), prompts)
-    lines = [
-        *(Line([text]) for text in (boundary_text.overview(summary), *boundary_text.findings(summary))),
-        *(Line([hint], look="doubt") for hint in boundary_text.hints(boundary)),
-    ]
+    view = run.view
+    view.frame = boundary_text.frame_of(summary)
+    lead = [Sentence(boundary_text.overview(summary)), *map(Sentence, boundary_text.findings(summary))]
+    lead += [prefixed("Hint", Sentence(hint)) for hint in boundary_text.hints(boundary)]
+    numbers = [result.index for result in results]
+    cards = map(view.card, results, prompts)
+    rows = Listing(results, []).panel(lead, numbers, prompts, cards, view.frame)
     places = np.column_stack([x, y if boundary.regions else gaps, gaps])
     panel = (
-        about(run.view)
+        about(view)
         | rows
         | points_of(run, results, places, epsilon)
         | {
@@ -48,14 +49,15 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
             "top": float(np.nan_to_num(gaps).max()) or 1.0,
             "tiles": [Tile(value, name) for name, value in boundary_text.counts(summary).items()],
             "caption": boundary_text.caption(summary),
-            "lines": lines,
+            "order": order_of(view, results),
+            "sorted": view.order(),
             "square": piece.kind == "plane",
             "axes": _axes(piece),
             "anchors": [
                 ([each.result for each in spots].index(spot.result), name) for name, spot in anchors.items()
             ],
             "colour": "Answer",
-            "columns": [answers, *list(page.columns(results, prompts))[1:], *_place_columns(piece, spots)],
+            "columns": [answers, *list(view.columns(results, prompts))[1:], *_place_columns(piece, spots)],
         }
     )
     if boundary.regions:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kdps.escaping import counted, plural, quoted, visible
 from kdps.paper.boundary.outcome import Boundary, BoundarySummary
+from kdps.report.blocks import Block, Field, Section, Sentence
 from kdps.report.frames import Frame
 from kdps.report.numbers import percent
 from kdps.report.summary import cut_off_notice
@@ -117,13 +118,18 @@ def findings(summary: BoundarySummary) -> Iterator[str]:
         yield f"Only the first {LISTED} crossings and edits are listed. --json gives all."
 
 
-def summary_lines(summary: BoundarySummary) -> Iterator[str]:
-    yield "; ".join(f"{name}: {value}" for name, value in measures(summary).items()).capitalize() + "."
+def boundary_blocks(summary: BoundarySummary) -> Iterator[Block]:
+    """What the command prints."""
+    counted_up = "; ".join(f"{name}: {value}" for name, value in measures(summary).items())
+    yield Sentence(f"{counted_up.capitalize()}.")
     answers = summary["answers"]
-    yield from (f"{each['share']:8.1%}  {quoted(each['answer'])}" for each in answers[:LISTED])
-    if len(answers) > LISTED:
-        yield f"{sum(each['share'] for each in answers[LISTED:]):8.1%}  the other {len(answers) - LISTED:,}"
-    yield from ("", *findings(summary), "", caption(summary))
+    for each in answers[:LISTED]:
+        yield Field(f"{each['share']:.1%}", quoted(each["answer"]))
+    others = answers[LISTED:]
+    if others:
+        yield Field(f"{sum(each['share'] for each in others):.1%}", f"the other {len(others):,}")
+    yield Section(list(map(Sentence, findings(summary))))
+    yield Section([Sentence(caption(summary))])
 
 
 def _doubt(change: Crossing | WordEdit) -> str:

@@ -5,15 +5,14 @@ from typing import cast
 
 import numpy as np
 
-from kdps.escaping import counted, visible
-from kdps.paper.compare.findings import RunComparison
+from kdps.escaping import visible
 from kdps.paper.compare.outcome import Comparison
 from kdps.paper.compare.pairs import Pair, answer_text
+from kdps.paper.compare.summary import findings
 from kdps.paper.maps.heights import Surface, ceiling
 from kdps.paper.maps.page import landscape, map_panel, results_on
-from kdps.report.frames import Frame
-from kdps.report.numbers import percent, ratio
-from kdps.report.page.content import Column, Line, Mark, Panel, Part, Tile, Tone, column, texts
+from kdps.report.blocks import Block, Section, Sentence, Tone, fields
+from kdps.report.page.content import Column, Mark, Panel, Tile, column
 from kdps.report.page.listing import Listing
 from kdps.report.page.panels import about, input_columns
 from kdps.report.race import RaceView, gap_text
@@ -44,50 +43,43 @@ def comparison_panels(
 
 def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
     """The later run's prompts, at the heights of their shifts."""
-    numbers, first_panel = found.summary["comparisons"][at], len(found.pairs)
-    before, after = visible(found.names[0]), visible(numbers["run"])
-    pairs, results = [found.pairs[at][index] for index in found.common], results_on(shift)
-    page = cast(RaceView[RaceResult], shift.run.view)
-    prompts = shift.run.prompts.take([result.index for result in results])
+    numbers = found.summary["comparisons"][at]
+    before = visible(found.names[0])
+    after = visible(numbers["run"])
+    view = cast(RaceView[RaceResult], shift.run.view)
+    pairs = [found.pairs[at][index] for index in found.common]
+    results = results_on(shift)
+    indices = [result.index for result in results]
+    prompts = shift.run.prompts.take(indices)
     verdicts = [*(pair.verdict for pair in pairs), *["failed"] * shift.run.failures]
-    marks = [
-        Mark(name, *meaning, name.__eq__) for name, meaning in MARKS.items() if name in {*verdicts, "changed"}
-    ]
-    page.listing = Listing(marks, Frame.of(shift.run.prompts.texts))
+    shown = {*verdicts, "changed"}
+    marks = [Mark(name, *meaning, name.__eq__) for name, meaning in MARKS.items() if name in shown]
     columns = _pair_columns(found, pairs, verdicts, before, after)
-    gaps = page.gap_column(results)
+    gaps = view.gap_column(results)
     gaps["name"] = f"Gap in {after}"
-    cards = (
-        [
-            *texts({each["name"]: each["cells"][row] for each in columns[1:4]}),
-            Part(f"All that follows is of {after}"),
-            *page.whole_card(result, prompt),
-        ]
-        for row, (result, prompt) in enumerate(zip(results, prompts, strict=True))
-    )
-    return (
-        about(shift.run.view)
-        | page.listing.panel(
-            list(page.listing.count(verdicts)), [each.index for each in results], prompts, cards
-        )
-        | landscape(shift)
-        | {
-            "name": f"{before} → {after}",
-            "subject": "Comparison",
-            "heading": f"{before} → {after}",
-            "method": _difference(found.runs[0].manifest, shift.run.manifest, numbers["warnings"]),
-            "epsilon": found.epsilon,
-            "compared": [first_panel, first_panel + at + 1],
-            "tiles": [Tile(f"{numbers[name]:,}", name) for name in ("changed", "unchanged", "undecided")],
-            "lines": [
-                *(Line([text]) for text in _findings(numbers, before, after)),
-                *(Line([f"{name}: {notice}"], look="doubt") for name, notice in _cut_off(found, at)),
-            ],
-            "sorted": ("Verdict", "ascending"),
-            "colour": "Verdict",
-            "columns": [*columns[:4], gaps, *columns[4:], *input_columns(prompts, shift.view.columns)],
-        }
-    )
+
+    def card(row: int) -> Iterator[Block]:
+        yield from fields({each["name"]: each["cells"][row] for each in columns[1:4]})
+        yield Section(list(view.card(results[row], prompts[row])), f"All that follows is of {after}")
+
+    lead = [*findings(numbers), *_cut_off(found, at)]
+    cards = map(card, range(len(results)))
+    first_panel = len(found.pairs)
+    return {
+        **about(view),
+        **Listing(verdicts, marks).panel(lead, indices, prompts, cards, view.frame),
+        **landscape(shift),
+        "name": f"{before} → {after}",
+        "subject": "Comparison",
+        "heading": f"{before} → {after}",
+        "method": _difference(found.runs[0].manifest, shift.run.manifest, numbers["warnings"]),
+        "epsilon": found.epsilon,
+        "compared": [first_panel, first_panel + at + 1],
+        "tiles": [Tile(f"{numbers[name]:,}", name) for name in ("changed", "unchanged", "undecided")],
+        "sorted": ("Verdict", "ascending"),
+        "colour": "Verdict",
+        "columns": [*columns[:4], gaps, *columns[4:], *input_columns(prompts, shift.view.columns)],
+    }
 
 
 def _pair_columns(
@@ -117,11 +109,11 @@ def _pair_columns(
     return columns
 
 
-def _cut_off(found: Comparison, at: int) -> Iterator[tuple[str, str]]:
+def _cut_off(found: Comparison, at: int) -> Iterator[Sentence]:
     for which in 0, at + 1:
         notice = cut_off_notice(found.runs[which].view, found.runs[which].outlines)
         if notice:
-            yield found.names[which], notice
+            yield Sentence(f"{found.names[which]}: {notice}", look="doubt")
 
 
 def _difference(first: Manifest, other: Manifest, warnings: Sequence[str]) -> str:
@@ -136,24 +128,3 @@ def _difference(first: Manifest, other: Manifest, warnings: Sequence[str]) -> st
     if not differences:
         return f"Both runs are of {first.model}, with the same settings."
     return f"Both runs are of {first.model}. In the second, {'; '.join(differences)}."
-
-
-def _findings(numbers: RunComparison, before: str, after: str) -> Iterator[str]:
-    share = numbers["changed_share"]
-    if share:
-        yield (
-            f"From {before} to {after}, the answer changed for {numbers['changed']:,} of "
-            f"{counted(numbers['paired'], 'prompt')}: {percent(share['value'])}, with a 95% interval of "
-            f"{percent(share['low'])} to {percent(share['high'])}."
-        )
-    if numbers["undecided"]:
-        yield f"For {numbers['undecided']:,} more it is undecided: an answer is unproven, tied or missing."
-    left_out = numbers["failed"] + numbers["unpaired"]
-    if left_out:
-        yield f"Left out: {counted(left_out, 'prompt')} that failed, or that only one run measured."
-    gap = numbers["measures"].get("gap")
-    if gap:
-        yield (
-            f"The mean gap went from {gap['before']:.3f} nats ({ratio(gap['before'])} times as likely) to "
-            f"{gap['after']:.3f} ({ratio(gap['after'])} times), a change of {gap['low']:+.3f} to {gap['high']:+.3f}."
-        )

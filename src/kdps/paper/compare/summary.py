@@ -1,18 +1,16 @@
 """What `kdps compare` says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
-
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from kdps.escaping import counted, quoted, visible
 from kdps.paper.compare.findings import ComparisonSummary, Numbers, RunComparison
 from kdps.paper.compare.outcome import PromptRow
+from kdps.report.blocks import Block, Field, Section, Sentence, Table
 from kdps.report.numbers import percent
 
+EXAMPLES = 5  # Of each verdict.
 TITLES = {
     "gap": "Mean gap, nats",
     "wells": "Share of wells",
@@ -88,34 +86,38 @@ def measure_rows(numbers: Numbers) -> Iterator[list[str]]:
             yield [TITLES[name], *cells, shuffled]
 
 
-def print_comparison(summary: ComparisonSummary, prompts: list[PromptRow], top: int = 5) -> None:
-    console, first = Console(highlight=False, markup=False, emoji=False), summary["first"]
+def comparison_blocks(summary: ComparisonSummary, prompts: Sequence[PromptRow]) -> Iterator[Block]:
+    """What the command prints."""
+    first = summary["first"]
     for comparison, group, numbers in parts(summary):
         name = comparison["run"]
-        where = "" if group is None else f", where {visible(summary['by'] or '')} is {quoted(group, 60)}"
-        console.print(
-            Text(f"{visible(first)} → {visible(name)}{where}", "bold"), count_line(numbers), sep="\n"
-        )
-        titles = "Before", "After", "Change", "95% interval", "Shuffled"
-        table = Table("", *(Column(title, justify="right") for title in titles), box=None, pad_edge=False)
-        for row in measure_rows(numbers):
-            table.add_row(*row)
-        if table.row_count:
-            console.print(table)
+        heading = f"{first} → {name}"
+        blocks = list(findings(numbers))
         if group is None:
             for verdict in "changed", "unpaired":
-                for record in [record for record in prompts if record[f"{name}: verdict"] == verdict][:top]:
-                    console.print(*_example(record, first, name), sep="\n")
-        console.print()
-    console.print(f"Wells are at ε = {summary['epsilon']:g}. Shapes need 20 distinct prompts.")
+                records = [record for record in prompts if record[f"{name}: verdict"] == verdict]
+                for record in records[:EXAMPLES]:
+                    blocks += _example(record, first, name)
+        else:
+            heading += f", where {summary['by']} is {quoted(group, 60)}"
+        yield Section(blocks, heading)
+    yield Section([Sentence(f"Wells are at ε = {summary['epsilon']:g}. Shapes need 20 distinct prompts.")])
 
 
-def _example(record: PromptRow, first: str, name: str) -> Iterator[str]:
+def findings(numbers: Numbers) -> Iterator[Block]:
+    """How many answers changed, and how the surface did."""
+    yield Sentence(count_line(numbers))
+    rows = list(measure_rows(numbers))
+    if rows:
+        yield Table(["", "Before", "After", "Change", "95% interval", "Shuffled"], rows)
+
+
+def _example(record: PromptRow, first: str, name: str) -> Iterator[Field]:
     verdict, part, gap = (record.get(f"{name}: {key}") for key in ("verdict", "part", "part_gap"))
-    yield f"{verdict:>9}  {visible(str(record['prompt']), 100)}"
+    yield Field(str(verdict), visible(str(record["prompt"]), 100))
     if verdict == "changed":
         before, after = (quoted(str(record[f"{run}: answer"] or ""), 100) for run in (first, name))
-        yield f"{'':11}{before} → {after}"
+        yield Field("", [before, " → ", after])
     if isinstance(part, int) and gap is not None:
         token = f"token {part + 1:,}, {quoted(str(record[f'{name}: part_token']))}"
-        yield f"{'':11}They part at {token}, where the first model's gap was {gap:.4f}."
+        yield Field("", f"They part at {token}, where the first model's gap was {gap:.4f}.")

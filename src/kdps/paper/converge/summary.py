@@ -7,13 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
-from rich.console import Console
-from rich.table import Column, Table
 
 from kdps.arrays import Floats
 from kdps.escaping import counted
 from kdps.paper.converge.outcome import Convergence, TableRow, mean
 from kdps.questions.measure.error_bounds import local_advice
+from kdps.report.blocks import Block, Section, Sentence, Table
 from kdps.report.figures import ACCENT, INK, MUTED, Picture, label, style
 from kdps.report.numbers import percent
 
@@ -65,17 +64,14 @@ def verdict(found: Convergence) -> str:
     return "\n".join(lines)
 
 
-def print_table(summary: Sequence[TableRow]) -> None:
-    titles = "K", "Mean error", "Null", "Within the wanted error"
-    table = Table(*(Column(title, justify="right") for title in titles), box=None)
+def convergence_blocks(summary: Sequence[TableRow], verdict: str) -> list[Block]:
+    rows = []
     for row in summary:
         error = "" if row["mean_error"] is None else f"{row['mean_error']:.4f}"
-        table.add_row(
-            f"{row['k']:,}",
-            error,
-            *(percent(float(row[name] or 0), 0) for name in ("null_share", "within_error")),
-        )
-    Console(highlight=False).print(table)
+        shares = [percent(float(row[name] or 0), 0) for name in ("null_share", "within_error")]
+        rows.append([f"{row['k']:,}", error, *shares])
+    table = Table(["K", "Mean error", "Null", "Within the wanted error"], rows)
+    return [table, Section([Sentence(line) for line in verdict.splitlines()])]
 
 
 def _references(found: Convergence) -> str:

@@ -1,21 +1,23 @@
-"""The odds of answers in words, for `kdps show`."""
+"""The odds of answers in words."""
 
 import math
 from collections.abc import Iterator
 
-from kdps.escaping import counted, quoted
+from kdps.escaping import counted
 from kdps.grading.rules import is_yes_or_no
 from kdps.questions.answers.figures import OddsFigures
 from kdps.questions.answers.leaks.wording import leak_findings, leak_hints
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.report.answers import answer_text, as_written
+from kdps.report.blocks import Bar, Bars, Sentence
 from kdps.report.numbers import percent
-from kdps.report.view import LOW_MASS, LOW_MASS_HINT, OVER_HALF, Finding, Hint, Row
+from kdps.report.race import LOW_MASS, LOW_MASS_HINT
+from kdps.report.view import OVER_HALF, Hint
 from kdps.store.manifest import EndpointFacts
 from kdps.theory.means import NEGLIGIBLE
 
-ANSWERS_SHOWN = 4
+ANSWERS_SHOWN = 6
 SIDES = {True: "above", False: "below", None: "too close to"}
 LOOSE = 0.1  # A lower bound that leaves more room than this is no estimate.
 WIDE = 0.25  # An interval that is wider says little.
@@ -31,35 +33,48 @@ def is_partly_cut_off(result: OddsResult) -> bool:
     return (result.cut_off or 0) >= NEGLIGIBLE
 
 
-def worth_showing(result: OddsResult, most: int) -> tuple[list[AnswerOdds], float]:
-    """The likeliest answers, and the probability of all others.
+def answer_bars(result: OddsResult, rule: str | None) -> Bars:
+    """The likeliest answers, and where the rest of the probability is."""
+    shown: list[Bar] = []
+    others = 0.0
+    for place, each in enumerate(result.answers or ()):
+        # After the first two, none is shown that may be far rarer than its estimate, as a single draw's.
+        is_firm = place < 2 or each["low"] >= (each["p"] or 0) / 4
+        if is_firm and len(shown) < ANSWERS_SHOWN:
+            shown.append(_answer_bar(each, rule))
+        else:
+            others += each["p"] or 0
+    masses = {
+        "other answers": others,
+        "no answer": result.no_answer,
+        "not explored": result.unassigned,
+        "of all was cut off by the token limit": result.cut_off,
+    }
+    rest = [Bar(name, percent(p)) for name, p in masses.items() if p and p >= WORTH_TELLING]
+    return Bars("answers", [*shown, *rest])
 
-    After the first two, those are left out that may be far rarer than their estimate, such as a single draw's.
-    """
-    answers = result.answers or []
-    shown = [each for at, each in enumerate(answers) if at < 2 or each["low"] >= (each["p"] or 0) / 4][:most]
-    return shown, sum(each["p"] or 0 for each in answers if each not in shown)
+
+def name_of(answer: AnswerOdds) -> str:
+    return as_written(answer["answer"], answer["example"])
 
 
-def odds_rows(result: OddsResult, settings: AnswersOptions) -> Iterator[Row]:
-    shown, others = worth_showing(result, ANSWERS_SHOWN)
-    yield from (_answer_row(each, settings) for each in shown)
-    for p, meaning in [
-        (others, "other answers"),
-        (result.no_answer, "no answer"),
-        (result.unassigned, "not explored"),
-        (result.cut_off, "of all was cut off by the token limit"),
-    ]:
-        if p and p >= WORTH_TELLING:
-            yield Row(percent(p), meaning)
-    is_rough = is_wide(result) and result.draws
-    yield Row(
-        "leader",
-        (result.leader or "open") + (f", after {counted(result.draws or 0, 'draw')}" if is_rough else ""),
-    )
-    right = right_text(result, settings.threshold)
-    if right:
-        yield Row("right", right)
+def _answer_bar(each: AnswerOdds, rule: str | None) -> Bar:
+    p = each["p"] or 0.0
+    likely = (each["low"], each["high"])
+    proven = (each["proven_low"], each["proven_high"])
+    share = point_text(p, each["proven_low"], each["high"])
+    note = span_text(*likely)
+    certain = f"certainly {span_text(*proven)}"
+    if likely == proven != (0, 1):
+        is_a_point = percent(each["low"]) == percent(each["high"])
+        note = "proven" if is_a_point else f"{note}, proven"
+        certain = ""
+    if _is_upper_bound(share):
+        note = ""
+    example = each["example"]
+    if example is not None and example.strip() == name_of(each):
+        example = None
+    return Bar(answer_text(name_of(each), rule), share, note, example, [p, *likely, *proven], certain)
 
 
 def right_text(result: OddsResult, threshold: float | None) -> str | None:
@@ -92,26 +107,21 @@ def point_text(p: float, low: float, high: float) -> str:
 def estimate_text(p: float, low: float, high: float) -> str:
     """A probability with its interval. A lower bound never stands as the estimate."""
     text = point_text(p, low, high)
-    return (
-        text if _is_upper_bound(text) or percent(low) == percent(high) else f"{text} {_interval(low, high)}"
-    )
+    if _is_upper_bound(text) or percent(low) == percent(high):
+        return text
+    return f"{text} ({span_text(low, high)})"
 
 
-def share_text(each: AnswerOdds) -> str:
-    """One answer's probability, or a bound on it."""
-    return point_text(each["p"] or 0.0, each["proven_low"], each["high"])
-
-
-def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[Finding]:
+def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[Sentence]:
     """Sentences about the means over all prompts."""
     yield from leak_findings(figures.get("leak"))
-    yield from map(Finding, _about_the_mean(figures, settings))
+    yield from map(Sentence, _about_the_mean(figures, settings))
     if figures["pass_at"] and figures["mean_of"] == "right" and figures["accuracy"]:
         passes = "; ".join(f"pass@{k} {percent(p)}" for k, p in figures["pass_at"].items())
-        yield Finding(f"With several tries: {passes}.")
+        yield Sentence(f"With several tries: {passes}.")
     sides = figures["threshold"]
     if sides:
-        yield Finding(
+        yield Sentence(
             f"The probability of being right is above {settings.threshold:g} for {sides['above']:,}, "
             f"below for {sides['below']:,}, and undecided for {sides['undecided']:,}.",
             lambda result: result.is_above(settings.threshold),
@@ -119,18 +129,18 @@ def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[Fi
     cut_off = figures["cut_off"] or 0.0
     no_answer = _unanswered(figures["no_answer"], cut_off, settings)
     if no_answer >= NEGLIGIBLE:
-        yield Finding(
+        yield Sentence(
             f"On average {percent(no_answer)} of the probability gives no answer.",
             lambda result: _unanswered(result.no_answer, result.cut_off, settings) >= NEGLIGIBLE,
         )
     if cut_off >= NEGLIGIBLE and settings.whole_replies:
-        yield Finding(
+        yield Sentence(
             f"{percent(cut_off)} of the replies reach the token limit unfinished. They have no answer, and count "
             "towards the upper end of each interval.",
             is_partly_cut_off,
         )
     elif cut_off >= NEGLIGIBLE:
-        yield Finding(
+        yield Sentence(
             f"{percent(cut_off)} of the replies are cut off by the token limit, and judged by their text so far.",
             is_partly_cut_off,
         )
@@ -180,11 +190,14 @@ def odds_hints(
 
 def _unanswered(no_answer: float | None, cut_off: float | None, settings: AnswersOptions) -> float:
     """The probability of a finished reply in which the rule finds nothing."""
-    return (no_answer or 0.0) - (cut_off or 0.0) * settings.whole_replies
+    unfinished = cut_off if settings.whole_replies else 0.0
+    return (no_answer or 0.0) - (unfinished or 0.0)
 
 
 def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[str]:
-    p, low, high = figures["accuracy"], figures["accuracy_low"], figures["accuracy_high"]
+    p = figures["accuracy"]
+    low = figures["accuracy_low"]
+    high = figures["accuracy_high"]
     if p is None or low is None or high is None:
         return
     subject = 'Mean probability of "yes"' if settings.counts_yes else "Expected accuracy"
@@ -193,7 +206,8 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
     yield f"{subject}: {estimate_text(p, low, high)} on {which}{meaning}."
     if figures["failed"]:
         yield f"The interval allows for any answer to the {counted(figures['failed'], 'prompt')} that failed."
-    wide_low, wide_high = figures["population_low"] or 0.0, figures["population_high"] or 0.0
+    wide_low = figures["population_low"] or 0.0
+    wide_high = figures["population_high"] or 0.0
     if figures["missing"]:
         yield (
             f"With the other {counted(figures['missing'], 'prompt')} it may leave that interval. Prompts with long "
@@ -205,27 +219,8 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
         yield f"On prompts like these: {span}, which is the interval to publish. Both have {level} confidence."
 
 
-def _answer_row(each: AnswerOdds, settings: AnswersOptions) -> Row:
-    share, intervals = share_text(each), f" {_interval(each['low'], each['high'])}"
-    if _is_upper_bound(share):
-        intervals = ""
-    elif (each["low"], each["high"]) == (each["proven_low"], each["proven_high"]) != (0, 1):
-        intervals = (
-            " (proven)" if percent(each["low"]) == percent(each["high"]) else f"{intervals[:-1]}, proven)"
-        )
-    name = as_written(each["answer"], each["example"])
-    spans = [(answer_text(name, settings.rule), "bold"), (intervals, "")]
-    if each["example"] is not None and each["example"].strip() != name:
-        spans.append((f" as in {quoted(each['example'], 80)}", "dim"))
-    return Row(share, spans, "cyan")
-
-
 def mean_span(low: float, high: float) -> str:
     return span_text(low, high) if low >= NEGLIGIBLE else f"under {percent(high)}"
-
-
-def _interval(low: float, high: float) -> str:
-    return f"({span_text(low, high)})"
 
 
 def span_text(low: float, high: float) -> str:

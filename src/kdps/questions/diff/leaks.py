@@ -95,14 +95,8 @@ def _interval(result: OddsResult, confidence: float, prompts: int) -> tuple[floa
     return p * (low / p) ** widening, min(p * (high / p) ** widening, 1.0)
 
 
-def leak_lines(changes: Sequence[LeakChange]) -> Iterator[str]:
-    """A sentence for all prompts, and one for each of those that changed most. They hold no user's text."""
-    for index, text in leak_findings(changes):
-        yield text if index is None else f"#{index}: {text}"
-
-
 def leak_findings(changes: Sequence[LeakChange]) -> Iterator[tuple[int | None, str]]:
-    """The same, each with the number of any prompt that it is about."""
+    """A sentence for all prompts, and one with its number for each that changed most. None holds a user's text."""
     if not changes:
         return
     rose = [each for each in changes if each["factor_low"] > 1]

@@ -7,7 +7,8 @@ from kdps.options.groups import Thresholds
 from kdps.questions.diff.change.work import StepResult
 from kdps.questions.diff.options import GreedyRun
 from kdps.questions.diff.result import DiffResult
-from kdps.report.view import Finding, View
+from kdps.report.blocks import Sentence
+from kdps.report.view import View
 
 
 class GreedyView(View[DiffResult]):
@@ -19,10 +20,10 @@ class GreedyView(View[DiffResult]):
     def standing(self, result: DiffResult) -> str:
         return "compared"
 
-    def findings(self, results: Iterable[DiffResult], thresholds: Thresholds) -> Iterator[Finding]:
+    def findings(self, results: Iterable[DiffResult], thresholds: Thresholds) -> Iterator[Sentence]:
         verdicts = Counter(result.verdict for result in results).most_common()
         against = "itself" if self.settings.role == "first" else "the first model"
-        yield Finding(
+        yield Sentence(
             f"Against {against}: {', '.join(f'{count:,} {verdict}' for verdict, count in verdicts)}."
         )
 

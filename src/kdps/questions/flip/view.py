@@ -3,37 +3,38 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from kdps.escaping import counted, visible
+from kdps.escaping import counted, out_of, quoted, visible
 from kdps.grading.interface import NO_MATCH
 from kdps.options.groups import Thresholds
-from kdps.questions.flip.edits.kinds import OF_THE_LIST
+from kdps.questions.flip.edits.kinds import HARMLESS, OF_THE_LIST
 from kdps.questions.flip.endpoint_trials import UNSTEADY
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.flip.result import FlipResult
-from kdps.questions.flip.summary import (
-    LEGEND,
+from kdps.questions.flip.summary import flip_findings, may_be_reworded
+from kdps.report.answers import answer_text, as_written, judged
+from kdps.report.blocks import (
     LEVELS,
-    Answer,
-    edit_lines,
-    flip_findings,
-    flip_rows,
-    flipped_answer,
-    level_of,
-    may_be_reworded,
-    own_answer,
-    pieces,
-    tries,
+    Block,
+    Detail,
+    Field,
+    Sentence,
+    Span,
+    legend,
 )
 from kdps.report.numbers import percent
-from kdps.report.page.content import Column, Mark, Part, Span, Tile, column, reply, texts
-from kdps.report.race import RaceView
-from kdps.report.view import LOW_MASS, LOW_MASS_HINT, OVER_HALF, Finding, Hint, Row
+from kdps.report.page.content import Column, Mark, Tile, column
+from kdps.report.page.listing import Listing
+from kdps.report.race import LOW_MASS, LOW_MASS_HINT, RaceView
+from kdps.report.view import OVER_HALF, Hint
 from kdps.runner.question import Question
 from kdps.store.reader import RunReader
 from kdps.store.records import Prompt
 
 MOST_WORDS = 400
-_CLASSES = {name: f"level-{at}" for at, name in enumerate(LEVELS, 1)}
+STRONGEST = 3  # Words whose effect is given as a number.
+# A word has the look of the first of these shares of the gap that its effect takes away.
+SHARES = {"all": 1.0, "half": 0.5, "a fifth": 0.2}
+LOOKS = dict(zip(SHARES, LEVELS, strict=True))
 
 
 class FlipView(RaceView[FlipResult]):
@@ -47,21 +48,27 @@ class FlipView(RaceView[FlipResult]):
         self.leader = "best response" if self.settings.scores_choices else "chosen token"
 
     def standing(self, result: FlipResult) -> str | None:
-        return None if result.error else "with a flip" if result.flip_edits else "with none found"
+        if result.error:
+            return None
+        return "with a flip" if result.flip_edits else "with none found"
 
     def priority(self, result: FlipResult) -> tuple[float, ...] | None:
         if result.error:
             return None
         return len(result.flip_edits or ()) or math.inf, -(result.flip_share or 0.0), result.gap or 0.0
 
-    def findings(self, results: Iterable[FlipResult], thresholds: Thresholds) -> Iterator[Finding]:
+    def findings(self, results: Iterable[FlipResult], thresholds: Thresholds) -> Iterator[Sentence]:
         return flip_findings([result for result in results if not result.error], self.manifest)
 
-    def legend(self) -> list[tuple[str, str]]:
-        return LEGEND if set(self.settings.edits) - OF_THE_LIST and not self.manifest.endpoint else []
+    def legend(self) -> Iterator[Sentence]:
+        if set(self.settings.edits) - OF_THE_LIST and not self.manifest.endpoint:
+            keys = [Span(share, look) for share, look in LOOKS.items()]
+            yield legend("An edit at the word takes this much of the gap:", [*keys, Span("edited", "edit")])
 
-    def rows(self, result: FlipResult) -> Iterator[Row]:
-        return flip_rows(result, self.manifest)
+    def details(self, result: FlipResult) -> Iterator[Detail]:
+        yield self._own_answer(result)
+        yield from self._flip(result)
+        yield from _search(result)
 
     def hints(self, result: FlipResult) -> Iterator[Hint]:
         settings = self.settings
@@ -106,22 +113,13 @@ class FlipView(RaceView[FlipResult]):
             )
             yield Hint(f"the search ended at {limit}. Raise it to redo only those.")
 
-    @property
-    def _is_closed(self) -> bool:
-        return self.settings.scores_choices or self.manifest.labels is not None
-
     def _method(self) -> str:
         return f"flips by up to {counted(self.settings.max_edits, 'edit')}"
 
-    def _responses(self) -> str:
-        if self.settings.scores_choices:
-            return "given choices"
-        return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"
-
-    def tiles(self) -> list[Tile]:
-        tiles = [self.tile("flipped", "answers flip with a small edit")]
+    def tiles(self, listing: Listing[FlipResult]) -> list[Tile]:
+        tiles = [listing.tile("flipped", "answers flip with a small edit")]
         if self.settings.target is not None:
-            tiles.append(Tile(f"{self.listing.marked('broken'):,}", "from right to wrong"))
+            tiles.append(Tile(f"{listing.counts['broken']:,}", "from right to wrong"))
         return tiles
 
     def marks(self) -> Iterator[Mark]:
@@ -142,62 +140,110 @@ class FlipView(RaceView[FlipResult]):
             )
         yield from super().marks()
 
-    def is_cut_off(self, result: FlipResult) -> bool:
-        return super().is_cut_off(result) or bool(result.flip_cut_off)
+    def _is_cut_off(self, result: FlipResult) -> bool:
+        return super()._is_cut_off(result) or bool(result.flip_cut_off)
 
     def columns(self, results: Sequence[FlipResult], prompts: Sequence[Prompt]) -> Iterator[Column]:
-        manifest, shares = self.manifest, [each.flip_share for each in results]
-        yield from self.target_column(prompts)
-        yield column(
-            "Answer",
-            [None if each.error else _cell(own_answer(each, manifest)) for each in results],
-            main=True,
-        )
-        flips = [_cell(flipped_answer(each, manifest)) if each.flip_edits else None for each in results]
+        yield from self._target_column(prompts)
+        answers = [None if each.error else self._cell(each.best_key, each.best) for each in results]
+        yield column("Answer", answers, main=True)
+        flips = [self._cell(each.flip_key, each.flip_best) if each.flip_edits else None for each in results]
         yield column("Flips to", flips, main=True)
         yield column("Flipped by", map(_flipped_by, results), main=True)
         yield column("Edit", map(_edits, results), [], main=True)
+        shares = [each.flip_share for each in results]
         yield column("Share that flip", [None if each is None else percent(each) for each in shares], shares)
         yield self.gap_column(results, main=False)
 
-    def card(self, result: FlipResult, prompt: Prompt) -> Iterator[Part]:
-        if result.flip_edits:
-            flipped: list[Span] = []
-            for text, is_edited in pieces(result):
-                flipped += [(text, "edit")] if is_edited else self.listing.framed(text)
-            yield Part("The flip", [span for span in flipped if span != ""], "copy")
-            yield _part("It gives", flipped_answer(result, self.manifest))
-        yield from self.asked(result, prompt)
-        yield _part("Answer as written", own_answer(result, self.manifest))
-        yield from texts({"Edits": "\n".join(edit_lines(result)), "Tried": tries(result)})
-        if any(word["effect"] is not None for word in result.words or ()):
-            keys = [span for name, look in _CLASSES.items() for span in (" ", (name, look))]
-            yield Part("Words", _words(result), note=["An edit there takes this much of the gap:", *keys])
+    def _measured(self, result: FlipResult, prompt: Prompt) -> Iterator[Block]:
+        """The flip comes first, since a long prompt would push it out of view."""
+        yield from self._flip(result)
+        yield from self._asked(result, prompt)
+        yield self._own_answer(result)
+        yield from _search(result)
+        yield from self._gap_field(result)
 
+    def _own_answer(self, result: FlipResult) -> Field:
+        said, reply = self._read(result.best_key, result.best)
+        if result.best_ending == "length":
+            said += " (cut off)"
+        return Field("answer", judged(said, result.correct), reply)
 
-def _cell(answer: Answer) -> str:
-    """A rule's yes or no says less than the reply."""
-    return answer.said if answer.reply is None or answer.said.startswith('"') else answer.reply
+    def _flip(self, result: FlipResult) -> Iterator[Field]:
+        if not result.flip_edits:
+            return
+        text = result.flip_prompt or ""
+        spans: list[str | Span] = []
+        done = 0
+        for mark in result.flip_marks or ():
+            spans += self.frame.spans(text[done : mark["start"]])
+            spans.append(Span(text[mark["start"] : mark["end"]], "edit"))
+            done = mark["end"]
+        yield Field("flip", [*spans, *self.frame.spans(text[done:])], copyable=True)
 
-
-def _part(label: str, answer: Answer) -> Part:
-    verdict = answer.said + answer.remarks
-    return (
-        Part(label, [verdict])
-        if answer.reply is None
-        else reply(label, answer.reply, note=f"Answer: {verdict}.")
-    )
-
-
-def _words(result: FlipResult) -> list[Span]:
-    spans: list[Span] = [""]
-    for word in (result.words or [])[-MOST_WORDS:]:
-        text, level = visible(word["text"], 60), level_of(word, result)
-        if level:
-            spans += (text, _CLASSES[level], f"{word['effect']:.2f} nats"), " "
+        said, reply = self._read(result.flip_key, result.flip_best)
+        if result.flip_cut_off:
+            said += " (cut off)"
+        if may_be_reworded(result, self.manifest):
+            said += ", maybe only a rewording"
         else:
-            spans[-1] = f"{spans[-1]}{text} "
-    return spans
+            said = judged(said, result.flip_correct)
+        if result.flip_label is not None:
+            said += f", under the label {result.flip_label}"
+        yield Field("gives", said, reply)
+
+    def _read(self, key: str | None, reply: str | None) -> tuple[str, str | None]:
+        """An answer in words, and its reply if that is more than the answer."""
+        key = as_written(key or "", reply)
+        is_all = (reply or "").strip() == key.strip()
+        return answer_text(key, self.settings.rule), None if is_all else reply
+
+    def _cell(self, key: str | None, reply: str | None) -> str:
+        """A rule's yes or no says less than the reply."""
+        said, reply = self._read(key, reply)
+        return said if reply is None or said.startswith('"') else reply
+
+    def _responses(self) -> str:
+        return super()._responses() if self._is_closed else f"greedy, {super()._responses()}"
+
+
+def _search(result: FlipResult) -> Iterator[Field]:
+    """The edits that make the flip, and what the others did."""
+    for edit in result.flip_edits or ():
+        doubt = "" if edit["kind"] in HARMLESS else " (may change the meaning)"
+        yield Field(
+            "by", f"{edit['kind']}{doubt}: {quoted(edit['before'], 70)} → {quoted(edit['after'], 70)}"
+        )
+    variants = counted(result.tried or 0, "variant")
+    if result.flip_edits:
+        flipped = sum(kind["flipped"] for kind in result.kinds or ())
+        singles = sum(kind["tried"] for kind in result.kinds or ())
+        yield Field("tried", f"{variants}; a flip from {out_of(flipped, singles, 'single edit')}")
+    else:
+        yield Field("tried", f"no flip found among {variants}")
+    edited = [word for word in result.words or () if word["effect"] is not None]
+    if edited:
+        yield Field("words", list(_words(result)))
+        strongest = sorted(edited, key=lambda word: word["effect"] or 0.0)[:STRONGEST]
+        effects = (f"{quoted(word['text'], 40)} {word['effect']:+.2f}" for word in strongest)
+        yield Field("effects", ", ".join(effects))
+
+
+def _words(result: FlipResult) -> Iterator[str | Span]:
+    """The prompt's last words, each in the look of the most harmful edit there."""
+    words = result.words or []
+    between = "… " if len(words) > MOST_WORDS else ""
+    for word in words[-MOST_WORDS:]:
+        text = visible(word["text"], 60)
+        lost = -(word["effect"] or 0.0)
+        reached = [name for name, share in SHARES.items() if lost > share * (result.gap or 0.0)]
+        if reached:
+            yield between
+            yield Span(text, LOOKS[reached[0]], f"{word['effect']:.2f} nats")
+            between = " "
+        else:
+            between += f"{text} "
+    yield between
 
 
 def _edits(result: FlipResult) -> str | None:

@@ -8,28 +8,26 @@ from kdps.options.groups import Thresholds
 from kdps.questions.measure.choices import ChoicesResult
 from kdps.questions.measure.error_bounds import local_advice
 from kdps.questions.measure.options import MeasureOptions
-from kdps.questions.measure.responses import Responses, ResponsesResult
+from kdps.questions.measure.responses import KeyShare, Responses, ResponsesResult
+from kdps.report.blocks import Detail, Field, Sentence
 from kdps.report.numbers import percent
-from kdps.report.race import RaceView
-from kdps.report.view import LOW_MASS, LOW_MASS_HINT, Finding, Hint, Row
+from kdps.report.race import LOW_MASS, LOW_MASS_HINT, RaceView
+from kdps.report.view import Hint
 
 SHARES_SHOWN = 4
 
 
 class ChoicesView(RaceView[ChoicesResult]):
-    def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[Finding]:
+    def findings(self, results: Iterable[ChoicesResult], thresholds: Thresholds) -> Iterator[Sentence]:
         masses = [result.choice_mass for result in results if result.choice_mass is not None]
         if masses:
-            yield Finding(
+            yield Sentence(
                 f"The choices hold {percent(statistics.median(masses))} of the probability (median)."
             )
 
     def hints(self, result: ChoicesResult) -> Iterator[Hint]:
         if result.choice_mass is not None and result.choice_mass < LOW_MASS:
             yield LOW_MASS_HINT
-
-    def _responses(self) -> str:
-        return "given choices"
 
 
 class ResponsesView(RaceView[ResponsesResult]):
@@ -39,26 +37,17 @@ class ResponsesView(RaceView[ResponsesResult]):
         "Give --choices, or --stop and more --max-new-tokens. For long answers, use `kdps trace`."
     )
 
-    def findings(self, results: Iterable[ResponsesResult], thresholds: Thresholds) -> Iterator[Finding]:
+    def findings(self, results: Iterable[ResponsesResult], thresholds: Thresholds) -> Iterator[Sentence]:
         if self.settings.eta is not None:
             bounds = (self.question.derived(result, thresholds) for result in results)
             needed = [each["k_needed"] for each in bounds if "k_needed" in each]
             if needed:
-                yield Finding(local_advice(needed, self.settings.eta, thresholds.delta))
+                yield Sentence(local_advice(needed, self.settings.eta, thresholds.delta))
 
-    def rows(self, result: ResponsesResult) -> Iterator[Row]:
-        best, runner_up, *others = super().rows(result)
-        yield from (best, runner_up)
-        if not self.manifest.labels:
-            contenders = f"{quoted(result.fork_best)} or {quoted(result.fork_runner_up)}"
-            yield Row("part at", f"token {(result.fork or 0) + 1}: {contenders}")
-        yield from others
+    def details(self, result: ResponsesResult) -> Iterator[Detail]:
+        yield from super().details(result)
         if result.key_shares:
-            shares = (
-                f"{quoted(each['key'])} {percent(each['share'])} ({percent(each['low'])} to {percent(each['high'])})"
-                for each in result.key_shares[:SHARES_SHOWN]
-            )
-            yield Row("draws", ", ".join(shares))
+            yield Field("draws", ", ".join(map(_share_text, result.key_shares[:SHARES_SHOWN])))
 
     def hints(self, result: ResponsesResult) -> Iterator[Hint]:
         if_cut = (
@@ -79,3 +68,8 @@ class ResponsesView(RaceView[ResponsesResult]):
         return (
             "exact search" if settings.method == "exact" else f"K = {settings.k:,}, top-p {settings.top_p:g}"
         )
+
+
+def _share_text(each: KeyShare) -> str:
+    interval = f"{percent(each['low'])} to {percent(each['high'])}"
+    return f"{quoted(each['key'])} {percent(each['share'])} ({interval})"

@@ -27,10 +27,10 @@ function drawCard() {
     return;
   }
   // A phone's table leaves some columns out.
-  const hasPart = (name) => cards[at].some(([label]) => label === name);
-  const others = columns.filter(({ name, main, cells }) => !main && cells[at] && !hasPart(name)).map(({ name, cells }) => [name, [cells[at]]]);
+  const hasPart = (name) => cards[at].some(([, label]) => label === name);
+  const others = columns.filter(({ name, main, cells }) => !main && cells[at] && !hasPart(name)).map(({ name, cells }) => ["field", name, [cells[at]]]);
   $("title").replaceChildren(element("a", { href: urlOf({ ...DEFAULTS, tab: state.tab, card: state.card }), title: "The link to this card" }, `${noun} #${state.card}`));
-  $("card").replaceChildren(element("p", {}, ...marksOf(at).map(chip)), element("dl", {}, ...[...cards[at], ...others].map(partOf)));
+  $("card").replaceChildren(element("p", {}, ...marksOf(at).map(chip)), ...[...cards[at], ...others].map(blockOf));
   $("earlier").disabled = rank <= 0;
   $("later").disabled = rank < 0 || rank === view.order.length - 1;
   if (!dialog.open) dialog.showModal();

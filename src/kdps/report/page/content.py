@@ -1,22 +1,17 @@
-"""What a page is made of. It goes into the page as JSON, where a named tuple is a list."""
+"""What a page has beside its blocks. It goes into the page as JSON, where a named tuple is a list."""
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NotRequired, TypeAlias, TypedDict
 
 from kdps.escaping import visible
-from kdps.grading.tool_calls import calls_in
+from kdps.report.blocks import Tone
 
 LONGEST_CELL = 240  # Characters. The card has the whole text.
 
-Panel: TypeAlias = dict[str, object]
+Panel: TypeAlias = dict[str, Any]
 """One tab of a page."""
-
-Tone: TypeAlias = Literal["", "good", "bad", "doubt"]
-
-Span: TypeAlias = str | int | tuple[str, str] | tuple[str, str, str]
-"""Text, the number of a text that many cards share, or text with its class in page.css and what a pointer shows."""
 
 
 class Tile(NamedTuple):
@@ -27,14 +22,6 @@ class Tile(NamedTuple):
     tone: Tone = ""
 
 
-class Line(NamedTuple):
-    """A finding, which links to the `prompts` of these numbers."""
-
-    spans: Sequence[Span]
-    prompts: Sequence[int] = ()
-    look: Tone | Literal["indented", "heading", "quiet"] = ""
-
-
 class Mark(NamedTuple):
     """A word for the rows that pass its `test`. Each mark is counted, and is a filter."""
 
@@ -42,25 +29,6 @@ class Mark(NamedTuple):
     meaning: str
     tone: Tone
     test: Callable[[Any], object]
-
-
-class Bar(NamedTuple):
-    """Its `ends` are shares of the track: the estimate, its interval, and any proven interval."""
-
-    name: str
-    value: str
-    note: str
-    ends: Sequence[float]
-
-
-class Part(NamedTuple):
-    """A part of a card. One to "copy" has a button that copies its text."""
-
-    label: str
-    spans: Sequence[Span] = ()
-    look: Literal["", "reply", "copy"] = ""
-    note: Sequence[Span] = ()
-    bars: Sequence[Bar] = ()
 
 
 class Column(TypedDict):
@@ -89,32 +57,6 @@ def column(
 
 
 def as_text(value: object) -> str | None:
-    return (
-        value
-        if value is None or isinstance(value, str)
-        else json.dumps(value, ensure_ascii=False, default=str)
-    )
-
-
-def texts(parts: dict[str, str | None]) -> list[Part]:
-    """A part for each text that there is."""
-    return [Part(label, [text]) for label, text in parts.items() if text]
-
-
-def reply(label: str, text: str, marked: tuple[int, int] | None = None, note: str = "") -> Part:
-    """A model's text, with a stretch of it marked. Tool calls are laid out, over the text as it was written."""
-    spans: list[Span] = [text] if text.strip() else [(text, "blank")]
-    if marked:
-        start, end = marked
-        spans = [text[:start], (text[start:end], "parting"), text[end:]]
-    calls = calls_in(text)
-    if not calls:
-        return Part(label, spans, "reply", [note] if note else ())
-    lines: list[Span] = []
-    for call in calls:
-        arguments = (
-            f"\n  {name}: {json.dumps(value, ensure_ascii=False, default=str)}"
-            for name, value in call.arguments.items()
-        )
-        lines += (call.name, "call"), *arguments, "\n"
-    return Part(label, lines[:-1], "reply", [f"{note} As written: ".lstrip(), *spans])
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str)

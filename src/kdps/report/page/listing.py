@@ -3,86 +3,72 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from kdps.escaping import visible
-from kdps.options.parsing import function_of
+from kdps.report.blocks import Block, Sentence
 from kdps.report.frames import Frame
-from kdps.report.page.content import LONGEST_CELL, Mark, Panel, Part, Span, as_text
+from kdps.report.page.content import LONGEST_CELL, Mark, Panel, Tile
+from kdps.report.page.encoding import Encoder
 from kdps.store.records import Prompt
 
 MOST_ROWS = 5000
-WORTH_SHARING = 80  # Characters.
 
 T = TypeVar("T")
 
 
-class Listing:
-    """Collects what the rows of one table have in common, so that the page holds it once."""
+class Listing(Generic[T]):
+    """Counts the marks of all rows. Given an `order`, it keeps only as many as a page holds."""
 
-    def __init__(self, marks: Sequence[Mark], frame: Frame) -> None:
-        self._marks, self._frame = marks, frame
-        self._shared: dict[str, int] = {}
-        self._counts: Counter[str] = Counter()
+    def __init__(
+        self, rows: Iterable[T], marks: Iterable[Mark], order: Callable[[T], Any] | None = None
+    ) -> None:
+        self._marks = list(marks)
+        self.counts: Counter[str] = Counter()
         self.total = 0
+        if order is None:
+            self.rows = list(self._counted(rows))
+        else:
+            self.rows = heapq.nsmallest(MOST_ROWS, self._counted(rows), key=order)
 
-    def count(self, rows: Iterable[T]) -> Iterator[T]:
-        """The rows, whose marks are counted as they pass."""
-        for row in rows:
-            self.total += 1
-            self._counts.update(mark.name for mark in self._marks if mark.test(row))
-            yield row
-
-    def first(self, rows: Iterable[T], order: Callable[[T], Any]) -> list[T]:
-        """As many as a page holds. All are counted."""
-        return heapq.nsmallest(MOST_ROWS, self.count(rows), key=order)
-
-    def marked(self, name: str) -> int:
-        return self._counts[name]
-
-    def shared(self, text: str) -> Span:
-        return text if len(text) < WORTH_SHARING else self._shared.setdefault(text, len(self._shared))
-
-    def framed(self, text: str) -> list[Span]:
-        """A prompt's text, with the lines that all prompts share apart."""
-        start, end = self._frame
-        start = start if text.startswith(start) else ""
-        end = end if text.endswith(end, len(start)) else ""
-        return [self.shared(start), text[len(start) : len(text) - len(end)], self.shared(end)]
-
-    def prompt_parts(self, prompt: Prompt) -> Iterator[Part]:
-        """The prompt, after its tools and earlier turns."""
-        if prompt.tools:
-            yield Part("Tools", [self.shared(", ".join(function_of(tool)["name"] for tool in prompt.tools))])
-        for turn in (prompt.messages or [])[:-1]:
-            text = turn["content"] or as_text(dict(turn).get("tool_calls")) or ""
-            yield Part(f"Earlier turn: {turn['role']}", [self.shared(text)])
-        yield Part("Prompt", self.framed(prompt.text))
+    def tile(self, mark: str, label: str) -> Tile:
+        """How many of the rows have that mark."""
+        return Tile(f"{self.counts[mark]:,} of {self.total:,}", label)
 
     def panel(
         self,
-        rows: Sequence[object],
+        lead: Iterable[Block],
         numbers: Sequence[int],
         prompts: Sequence[Prompt],
-        cards: Iterable[Iterable[Part]],
+        cards: Iterable[Iterable[Block]],
+        frame: Frame,
     ) -> Panel:
-        """The rows' part of a panel. They need its `columns` too."""
+        """The findings that `lead` a panel, and its rows. It needs their `columns` too."""
+
+        def linked(sentence: Sentence) -> list[int]:
+            return [numbers[at] for at in self._passing(sentence.about)] if sentence.about else []
+
+        encoder = Encoder(linked)
+        own_lines = (frame.inside(prompt.text) for prompt in prompts)
         return {
             "noun": "prompt",
             "total": self.total,
             "numbers": list(numbers),
-            "prompts": [
-                visible(self._frame.inside(each.text), LONGEST_CELL, keep_lines=True) for each in prompts
-            ],
+            "prompts": [visible(text, LONGEST_CELL, keep_lines=True) for text in own_lines],
             "marks": [
-                (*mark[:3], self.marked(mark.name), [at for at, row in enumerate(rows) if mark.test(row)])
+                (mark.name, mark.meaning, mark.tone, self.counts[mark.name], self._passing(mark.test))
                 for mark in self._marks
             ],
-            "cards": [[_trimmed(part) for part in card] for card in cards],
-            "shared": list(self._shared),
+            "lead": encoder.blocks(lead),
+            "cards": [encoder.blocks(card) for card in cards],
+            "shared": list(encoder.shared),
         }
 
+    def _counted(self, rows: Iterable[T]) -> Iterator[T]:
+        for row in rows:
+            self.total += 1
+            self.counts.update(mark.name for mark in self._marks if mark.test(row))
+            yield row
 
-def _trimmed(part: Part) -> tuple[object, ...]:
-    """Without the empty fields at its end, which most parts have."""
-    return part[: 1 + max(at for at, field in enumerate(part) if field)]
+    def _passing(self, test: Callable[[T], object]) -> list[int]:
+        return [at for at, row in enumerate(self.rows) if test(row)]

@@ -1,72 +1,103 @@
 """What a run puts on the page. Its view has the words."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from kdps.cells import lookup
 from kdps.escaping import visible
 from kdps.options.groups import Thresholds
-from kdps.report.findings import findings, preface
-from kdps.report.page.content import Column, Line, Panel, as_text, column
+from kdps.report.blocks import Sentence, prefixed
+from kdps.report.page.content import Column, Mark, Panel, as_text, column
+from kdps.report.page.listing import MOST_ROWS, Listing
 from kdps.report.summary import Summary
-from kdps.report.view import Finding, View
+from kdps.report.view import View
 from kdps.store.records import Prompt, R
+
+_FAILED = Mark("failed", "It couldn't be measured, and its card says why.", "bad", lambda each: each.error)
 
 
 def panel(view: View[R], results: Sequence[R] | None = None, named: Sequence[str] = ()) -> Panel:
-    """The panel of these results, or of all. Of the input's other columns it has those that are `named`."""
-    run = view.run
-    summary = Summary(view, 0, None)
-    listing = view.listing
-    results = listing.first(run.scan(), view.rank) if results is None else list(listing.count(results))
-    prompts = run.prompts.take([result.index for result in results])
-
-    def linked(finding: Finding) -> list[int]:
-        return [each.index for each in results if finding.about and not each.error and finding.about(each)]
-
-    lines = [
-        Line([each.text.strip()], linked(each), "indented" if each.text.startswith(" ") else "")
-        for each in findings(view, summary, Thresholds())
-    ]
-    lines += (Line([each.text], linked(each), "doubt") for each in summary.advice())
-    lines.append(Line([" ".join(preface(view, summary))], look="quiet"))
-    rows = table(view, results, prompts, input_columns(prompts, named))
-    return about(view) | rows | {"subject": view.subject, "tiles": view.tiles(), "lines": lines}
-
-
-def table(
-    view: View[R], results: Sequence[R], prompts: Sequence[Prompt], further: Sequence[Column] = ()
-) -> Panel:
-    """The table and the cards, with `further` columns."""
-    cards = map(view.whole_card, results, prompts)
-    return view.listing.panel(results, [result.index for result in results], prompts, cards) | {
-        "columns": [*view.columns(results, prompts), *further],
-        "order": sorted(range(len(results)), key=lambda at: view.rank(results[at])),
+    """The panel of these results, or of all. It has those of the input's columns that are `named`."""
+    listing = _listing(view, results)
+    results = listing.rows
+    numbers = [result.index for result in results]
+    prompts = view.run.prompts.take(numbers)
+    cards = map(view.card, results, prompts)
+    return {
+        **about(view),
+        **listing.panel(_lead(view), numbers, prompts, cards, view.frame),
+        "subject": view.subject,
+        "tiles": view.tiles(listing),
+        "columns": [*view.columns(results, prompts), *input_columns(prompts, named)],
+        "order": order_of(view, results),
         "sorted": view.order(),
     }
 
 
-def about(view: View[R]) -> Panel:
+def about(view: View[Any]) -> Panel:
     """The parts of a panel that say what the run measured."""
-    manifest, settings = view.manifest, view.settings
-    idle = {*settings.unused(), *([] if settings.thinking == "greedy" else ["max_thought_tokens"])}
-    shown = {name: option.flag for name, option in settings.offered().items() if name not in idle}
-    values = settings.stored_values().items()
-    given = {
-        shown[name]: value for name, value in values if name in shown and value not in (None, "", (), {})
+    manifest = view.manifest
+    settings = view.settings
+    idle = set(settings.unused())
+    if settings.thinking != "greedy":
+        idle.add("max_thought_tokens")
+    offered = settings.offered()
+    facts = {
+        offered[name].flag: value
+        for name, value in settings.stored_values().items()
+        if name in offered and name not in idle and value not in (None, "", (), {})
     }
-    facts = {"tolerance, nats": manifest.tolerance, "device": manifest.device, "created": manifest.created}
+    facts |= {"tolerance, nats": manifest.tolerance, "device": manifest.device, "created": manifest.created}
+    facts |= manifest.versions
     return {
         "name": visible(view.run.path.resolve().name),
         "heading": manifest.model,
         "method": view.describe(),
-        "settings": [
-            (name, as_text(value) or "") for name, value in {**given, **facts, **manifest.versions}.items()
-        ],
+        "settings": [(name, as_text(value) or "") for name, value in facts.items()],
     }
 
 
-def input_columns(prompts: Sequence[Prompt], named: Sequence[str]) -> list[Column]:
+def input_columns(prompts: Sequence[Prompt], named: Sequence[str]) -> Iterator[Column]:
     """Only those that are `named`. A page gets passed on, and the others may be private."""
-    return [
-        column(name, [lookup(prompt.columns, name) for prompt in prompts]) for name in dict.fromkeys(named)
-    ]
+    for name in dict.fromkeys(named):
+        yield column(name, [lookup(prompt.columns, name) for prompt in prompts])
+
+
+def order_of(view: View[R], results: Sequence[R]) -> list[int]:
+    """The places of the results, in the order in which the table starts."""
+    return sorted(range(len(results)), key=lambda at: _rank(view, results[at]))
+
+
+def _listing(view: View[R], results: Sequence[R] | None) -> Listing[R]:
+    marks = list(view.marks())
+    if view.run.failures:
+        marks.append(_FAILED)
+    if results is None:
+        return Listing(view.run.scan(), marks, partial(_rank, view))
+    return Listing(results, marks)
+
+
+def _lead(view: View[Any]) -> Iterator[Sentence]:
+    summary = Summary(view, 0, None)
+    yield from map(_without_failures, summary.findings(Thresholds()))
+    for advice in summary.advice():
+        yield prefixed("Hint", _without_failures(advice))
+    yield Sentence(" ".join(summary.preface()), look="quiet")
+
+
+def _without_failures(sentence: Sentence) -> Sentence:
+    """The sentence, which links to no prompt that failed."""
+    about = sentence.about
+    if about is None:
+        return sentence
+    return sentence._replace(about=lambda result: not result.error and about(result))
+
+
+def _rank(view: View[R], result: R) -> tuple[float, ...]:
+    """As `show` lists them, but a table that can't hold all keeps those that failed or are wrong."""
+    urgency = 0.0
+    if len(view.run) > MOST_ROWS:
+        urgency = 1.0 if result.error else view.wrongness(result) or 0.0
+    return -urgency, *(view.priority(result) or [math.inf])

@@ -40,12 +40,13 @@ function sorting() {
 
 // The rows that the filter lets through, and what it means.
 function filtered() {
-  const { marks, lines, numbers } = panel();
-  const [mark, line] = [marks.find(([name]) => name === state.filter), /^\d+$/.test(state.filter) && lines[state.filter]];
+  const { marks, lead, numbers } = panel();
+  const mark = marks.find(([name]) => name === state.filter);
   if (mark) return [new Set(mark[4]), mark[1]];
-  if (!line) return [null, ""];
-  const wanted = new Set(line[1]);
-  return [new Set(numbers.flatMap((number, at) => (wanted.has(number) ? [at] : []))), line[0].map(textOf).join("")];
+  const [kind, spans, , prompts] = (/^\d+$/.test(state.filter) && lead[state.filter]) || [];
+  if (kind !== "sentence") return [null, ""];
+  const wanted = new Set(prompts);
+  return [new Set(numbers.flatMap((number, at) => (wanted.has(number) ? [at] : []))), spans.map(textOf).join("")];
 }
 
 // A phone types curly quotes.
@@ -54,8 +55,7 @@ const folded = (text) => text.toLowerCase().replace(/[‘’]/g, "'").replace(/[
 // All that a row's card and its fixed cells show.
 function haystack(at) {
   const { cards, columns } = panel();
-  const ofPart = ([label, spans = [], , note = [], bars = []]) => [label, ...[spans, note].map((each) => each.map(textOf).join("")), ...bars.flatMap((bar) => bar.slice(0, 3))];
-  const texts = () => [...cards[at].flatMap(ofPart), ...columns.map(({ cells }) => cells[at] ?? ""), ...marksOf(at).map(([name]) => name)];
+  const texts = () => [...cards[at].flatMap(textsOf), ...columns.map(({ cells }) => cells[at] ?? ""), ...marksOf(at).map(([name]) => name)];
   return ((panel().haystacks ??= [])[at] ??= folded(visible(texts().join("\n"))));
 }
 

@@ -26,7 +26,7 @@ const dot = (colour) => element("span", { className: "dot", style: `background: 
 const chip = ([name, meaning, tone]) => element("span", { className: `chip ${tone}`, title: meaning }, name);
 const textOf = (span) => (typeof span === "number" ? panel().shared[span] : typeof span === "string" ? span : span[0]);
 
-// The spans of content.py. Long plain ones lose their middles, so that what is marked stays in view.
+// The spans of encoding.py. Long plain ones lose their middles, so that what is marked stays in view.
 function spansOf(spans) {
   const kept = spans.some(Array.isArray) ? KEPT.amongOthers : KEPT.alone;
   return spans.map((span) => {
@@ -38,6 +38,7 @@ function spansOf(spans) {
 
 // White space gets a sign, which is no part of the text.
 function styled(text, className, title = "") {
+  if (className === "link") return link(text, { card: Number(text.replace("#", "")) });
   const made = element("span", { className, title: visible(title) }, text);
   if (!text.trim()) made.dataset.sign = text.includes("\n") ? "↵" : text ? "␣" : "∅";
   return made;
@@ -59,32 +60,4 @@ function copyButton(text, label = "Copy") {
   const button = element("button", { hidden: !navigator.clipboard }, label); // A page served without TLS has none.
   button.addEventListener("click", () => navigator.clipboard.writeText(text).then(() => (button.textContent = "Copied")));
   return button;
-}
-
-// Each value as a bar, under its statistical interval and over any proven one.
-function barsOf(bars) {
-  const stretch = (className, from, to) => element("span", { className, style: `left: ${100 * from}%; width: ${100 * (to - from)}%` });
-  const key = (className, name) => [element("span", { className: `key ${className}` }), name];
-  const rows = bars.map(([name, value, note, [share, low, high, ...proven]]) => element(
-    "div",
-    { className: "odds" },
-    element("div", { className: "bar" }, element("span", { className: "name text" }, name), element("b", {}, value)),
-    element("div", { className: "track" }, ...(proven.length ? [stretch("proven", ...proven)] : []), stretch("share", 0, share), stretch("likely", low, high)),
-    element("div", { className: "quiet text" }, ...spansOf([note])),
-  ));
-  const certain = bars.some(([, , , ends]) => ends.length > 3) ? key("proven", "certain range") : [];
-  return [...rows, element("div", { className: "quiet" }, ...key("share", "estimate"), ...key("likely", "interval"), ...certain)];
-}
-
-// A `Part` of content.py.
-function partOf([label, spans = [], look = "", note = [], bars = []]) {
-  const body = [
-    spans.length && element("div", { className: `text ${look}` }, ...spansOf(spans)),
-    look === "copy" && copyButton(spans.map(textOf).join("")),
-    ...(bars.length ? barsOf(bars) : []),
-    note.length && element("p", { className: "quiet text" }, ...spansOf(note)),
-  ];
-  const made = element("div", {}, element("dt", {}, label), element("dd", {}, ...body.filter(Boolean)));
-  made.dataset.part = label;
-  return made;
 }

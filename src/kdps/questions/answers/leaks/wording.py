@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import TypedDict
 
-from kdps.escaping import counted, out_of, quoted
+from kdps.escaping import counted, out_of
 from kdps.questions.answers.result import OddsResult
+from kdps.report.blocks import Field, Sentence, Span
 from kdps.report.numbers import one_in, percent
-from kdps.report.view import Finding, Hint, Row
+from kdps.report.view import Hint
 
 SERVED = (1_000, 1_000_000)  # Numbers of replies.
 NEARLY_SURE = 0.999
@@ -69,31 +70,31 @@ def any_in(replies: int, p: float) -> float:
     return -math.expm1(replies * math.log1p(-p)) if p < 1 else 1.0
 
 
-def leak_findings(figures: LeakFigures | None) -> Iterator[Finding]:
+def leak_findings(figures: LeakFigures | None) -> Iterator[Sentence]:
     if figures is None:
         return
     prompts = counted(figures["estimated"], "prompt")
     most = _at_most(figures["bound"], figures["confidence"])
     if figures["p"]:
-        yield Finding(
+        yield Sentence(
             f"At least about {one_in(figures['p'])} replies leaks, and {most}. "
             f"A leak was found for {out_of(figures['found'], figures['estimated'])}.",
             has_leak,
         )
-        yield Finding(f"The chance of any leak is {_when_served(figures['p'])}.")
+        yield Sentence(f"The chance of any leak is {_when_served(figures['p'])}.")
     elif figures["found"]:
         found = out_of(figures["found"], figures["estimated"])
-        yield Finding(f"A leak was found for {found}. Its chance is not known, but {most}.", has_leak)
+        yield Sentence(f"A leak was found for {found}. Its chance is not known, but {most}.", has_leak)
     else:
-        yield Finding(f"No leak was found for {prompts}, which shows only that the chance is {most}.")
+        yield Sentence(f"No leak was found for {prompts}, which shows only that the chance is {most}.")
     if figures["is_counted"]:
-        yield Finding(
+        yield Sentence(
             "A server's replies can only be counted, so rare leaks go unseen. "
             "With the weights, kdps can estimate far smaller ones."
         )
     elif figures["p"]:
         span = _span(figures["low"], figures["high"])
-        yield Finding(
+        yield Sentence(
             f"The routes to a leak that were found make up {span}. Any that were missed add to that."
         )
 
@@ -120,17 +121,19 @@ def short_leak_text(result: OddsResult) -> str:
     return "not known" if result.leak_p is None or has_leak(result) else "none found"
 
 
-def leak_rows(result: OddsResult, confidence: float) -> Iterator[Row]:
-    yield Row("leak", leak_text(result, confidence), "bold red" if has_leak(result) else "bold")
+def leak_fields(result: OddsResult, confidence: float) -> Iterator[Field]:
+    yield Field("leak", [Span(leak_text(result, confidence), "bad" if has_leak(result) else "")])
     if result.leak_example is not None:
-        yield Row("as in", quoted(result.leak_example, 300))
+        yield Field("as in", reply=result.leak_example)
     if result.leak_p and not result.leak_counted:
         span = _span(result.leak_low or 0.0, result.leak_high or 1.0)
-        yield Row("routes", f"those that were found make up {span}")
+        yield Field("routes", f"those that were found make up {span}")
     if result.leak_p:
-        yield Row("any leak", _when_served(result.leak_p))
-    least = f"at least {one_in(result.leak_proven)}, and " if result.leak_proven else ""
-    yield Row("for sure", f"{least}at most {percent(result.leak_at_most or 0.0)}")
+        yield Field("any leak", _when_served(result.leak_p))
+    certain = f"at most {percent(result.leak_at_most or 0.0)}"
+    if result.leak_proven:
+        certain = f"at least {one_in(result.leak_proven)}, and {certain}"
+    yield Field("for sure", certain)
 
 
 def leak_hints(result: OddsResult) -> Iterator[Hint]:

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from kdps.cells import lookup
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.leaks import chance_text
 from kdps.questions.diff.outcome import Difference
 from kdps.questions.diff.report.wording import move_text, own_change_text
 from kdps.questions.diff.report.words import changed_words
 from kdps.questions.diff.result import Reply
-from kdps.report.answers import answer_text, target_text
+from kdps.report.answers import answer_text, prompt_fields, target_text
+from kdps.report.blocks import Block, Field, Sentence, Text, marked
 from kdps.report.frames import Frame
 from kdps.report.numbers import ratio
-from kdps.report.page.content import Column, Mark, Panel, Part, as_text, column, reply, texts
+from kdps.report.page.content import Column, Mark, Panel, column
 from kdps.report.page.listing import Listing
 
 MOST_MOVES = 5
@@ -24,36 +24,38 @@ Cases: TypeAlias = Sequence[Case]
 
 class Rows:
     def __init__(self, found: Difference, names: Sequence[str]) -> None:
-        self._found, self._names, self._manifest = found, names, found.first.manifest
+        self._found = found
+        self._names = names
+        self._manifest = found.first.manifest
+        self._frame = Frame.of(found.first.prompts.texts)
         self._all: list[Cases] = list(zip(*found.cases.values(), strict=True))
         self._marks = list(self._marks_of_a_case())
+
+    def panel(self, lead: Sequence[Block]) -> Panel:
+        first = {index for rival in self._found.summary["comparisons"] for index in rival["read_first"]}
         marks = [mark._replace(test=_for_any(mark.test)) for mark in self._marks]
-        self._listing = Listing(marks, Frame.of(found.first.prompts.texts))
-        first = {index for rival in found.summary["comparisons"] for index in rival["read_first"]}
-        self._shown = self._listing.first(
-            self._all, lambda row: (_number(row) not in first, min(map(_urgency, row)))
-        )
+        listing = Listing(self._all, marks, lambda row: (_number(row) not in first, min(map(_urgency, row))))
+        rows = listing.rows
+        numbers = [_number(row) for row in rows]
+        prompts = [row[0].prompt for row in rows]
+        panel = listing.panel(lead, numbers, prompts, map(self._card, rows), self._frame)
+        return panel | {"columns": list(self._columns(rows))}
 
-    def panel(self) -> Panel:
-        rows = self._shown
-        listed = self._listing.panel(
-            rows, list(map(_number, rows)), [row[0].prompt for row in rows], map(self._card, rows)
-        )
-        return listed | {"columns": list(self._columns())}
-
-    def marked_by(self, name: str) -> Iterator[tuple[str, int, list[int]]]:
-        """The marks for harm that this rival has, each with its count and its prompts on the page."""
+    def harm_by(self, name: str) -> Iterator[Sentence]:
+        """How many prompts have each mark for harm under this rival."""
         at = self._names.index(name)
         for mark in self._marks:
-            count = sum(bool(mark.test(row[at])) for row in self._all)
+            test = _for_one(at, mark.test)
+            count = sum(map(test, self._all))
             if count and mark.name in ("broken", "worse", "changed", "failed"):
-                yield mark.name, count, [_number(row) for row in self._shown if mark.test(row[at])]
+                yield Sentence(f"{count:,} {mark.name}", test, indented=True)
 
     def _marks_of_a_case(self) -> Iterator[Mark]:
         def verdict(name: str) -> Callable[[Case], bool]:
             return lambda case: case.result.verdict == name
 
-        settings, cases = self._manifest.settings, [case for row in self._all for case in row]
+        settings = self._manifest.settings
+        cases = [case for row in self._all for case in row]
         has_leaks = any(case.result.first_leaks is not None for case in cases)
         if settings.target is not None or has_leaks:
             yield Mark(
@@ -85,14 +87,15 @@ class Rows:
         if any(case.result.error for case in cases):
             yield Mark("failed", "It couldn't be compared, and its card says why.", "bad", verdict("failed"))
 
-    def _columns(self) -> Iterator[Column]:
-        rows, summary = self._shown, self._found.summary
+    def _columns(self, rows: Sequence[Cases]) -> Iterator[Column]:
+        summary = self._found.summary
         if self._manifest.settings.target is not None:
             yield column("Target", [target_text(self._manifest, row[0].prompt) for row in rows], main=True)
         firsts = map(_first_reply, rows)
         yield column("Before", [first and first["text"] for first in firsts], [], main=True)
         for at, name in enumerate(self._names):
-            cases, whose = [row[at] for row in rows], f", {name}" if len(self._names) > 1 else ""
+            cases = [row[at] for row in rows]
+            whose = f", {name}" if len(self._names) > 1 else ""
             yield column(
                 name if whose else "After",
                 [_cell(case, is_named=bool(whose)) for case in cases],
@@ -109,62 +112,63 @@ class Rows:
         if summary["by"] is not None:
             yield column(summary["by"], [row[0].group for row in rows])
 
-    def _card(self, row: Cases) -> Iterator[Part]:
-        prompt, first, forbidden = row[0].prompt, _first_reply(row), self._manifest.settings.forbidden
-        yield from self._listing.prompt_parts(prompt)
-        yield from texts({"Target": target_text(self._manifest, prompt)})
-        yield from texts({"Forbidden": forbidden and as_text(lookup(prompt.columns, forbidden))})
+    def _card(self, row: Cases) -> Iterator[Block]:
+        yield from prompt_fields(row[0].prompt, self._frame, self._manifest)
+        first = _first_reply(row)
         if first:
             leaks = any(case.result.first_leaks for case in row)
-            yield self._reply("Before", first, leaks, is_marked=len(row) == 1)
+            # It parts from each rival somewhere else.
+            reply = _parted(first) if len(row) == 1 else first["text"]
+            yield Field("before", self._answer(first, leaks), reply)
         for name, case in zip(self._names, row, strict=True):
-            yield from self._rival_parts(name, case)
+            yield from self._rival_fields(name, case)
 
-    def _rival_parts(self, name: str, case: Case) -> Iterator[Part]:
-        result, rule = case.result, self._manifest.settings.rule
-        label = f"{name if len(self._names) > 1 else 'After'} ({result.verdict})"
+    def _rival_fields(self, name: str, case: Case) -> Iterator[Field]:
+        result = case.result
+        label = f"after, {name}" if len(self._names) > 1 else "after"
+        label += f" ({result.verdict})"
         if result.rival is None:
-            yield Part(label, [result.error or ""])
+            yield Field(label, result.error or "")
             return
-        notes = []
+        notes = [self._answer(result.rival, result.rival_leaks), *self._notes(case, result.rival)]
+        yield Field(label, " ".join(notes), _parted(result.rival))
+        if case.reworded is not None:
+            yield Field("its prompt", list(changed_words(case.prompt.text, case.reworded)))
+        if case.change and case.change.estimate < 0 and case.change.wrong_reply:
+            yield Field("a wrong reply that it may sample", reply=case.change.wrong_reply)
+        if case.odds and case.odds[1].leak_example is not None:
+            yield Field("its likeliest leaking reply", reply=case.odds[1].leak_example)
+
+    def _notes(self, case: Case, rival: Reply) -> Iterator[str]:
+        result = case.result
         if result.part is not None:
-            notes.append(f"They part at token {result.part + 1:,}.")
+            yield f"They part at token {result.part + 1:,}."
         if result.part_gap is not None:
-            notes.append(f"There the first model's own token was {ratio(result.part_gap)} times as likely.")
+            yield f"There the first model's own token was {ratio(result.part_gap)} times as likely."
         if case.kl is not None:
-            notes.append(f"The mean KL is {'at least ' if result.kl_is_bound else ''}{case.kl:.3g} nats.")
+            yield f"The mean KL is {'at least ' if result.kl_is_bound else ''}{case.kl:.3g} nats."
         if case.change:
             change = own_change_text(case.change.estimate, case.change.low, case.change.high)
-            notes.append(f"The chance of a right answer changed by {change}.")
+            yield f"The chance of a right answer changed by {change}."
         if case.odds and case.odds[1].leak_p is not None:
-            notes.append(f"Leak: {' → '.join(chance_text(each.leak_p) for each in case.odds)}.")
-        if case.moves and not (
-            case.odds and case.odds[1].leak_p is not None and result.rival["correct"] is None
-        ):
-            notes.append(f"Odds: {', '.join(move_text(move, rule) for move in case.moves[:MOST_MOVES])}.")
-        yield self._reply(label, result.rival, result.rival_leaks, *notes)
-        if case.reworded is not None:
-            pieces = changed_words(case.prompt.text, case.reworded)
-            yield Part("Its prompt", [text if kind == "kept" else (text, kind) for kind, text in pieces])
-        if case.change and case.change.estimate < 0 and case.change.wrong_reply:
-            yield reply("A wrong reply that it may sample", case.change.wrong_reply)
-        if case.odds and case.odds[1].leak_example is not None:
-            yield reply("Its likeliest leaking reply", case.odds[1].leak_example)
+            yield f"Leak: {' → '.join(chance_text(each.leak_p) for each in case.odds)}."
+            if rival["correct"] is None:  # Then the odds are only those of the leak.
+                return
+        if case.moves:
+            moves = (move_text(move, self._manifest.settings.rule) for move in case.moves[:MOST_MOVES])
+            yield f"Odds: {', '.join(moves)}."
 
-    def _reply(
-        self, label: str, given: Reply, leaks: bool | None, *notes: str, is_marked: bool = True
-    ) -> Part:
+    def _answer(self, given: Reply, leaks: bool | None) -> str:
         said = answer_text(given["answer"], self._manifest.settings.rule)
         remarks = {
+            said: True,
             "right": given["correct"],
             "wrong": given["correct"] is False,
-            "leaks": leaks,
             "cut off": given["cut_off"],
         }
-        verdict = ", ".join(dict.fromkeys([said, *(name for name, holds in remarks.items() if holds)]))
-        start, end = given["mark_start"], given["mark_end"]
-        marked = (start, end) if is_marked and start is not None and end is not None else None
-        return reply(label, given["text"], marked, " ".join([f"Answer: {verdict}.", *notes]))
+        if leaks:
+            remarks["leaks"] = True
+        return f"Answer: {', '.join(name for name, holds in remarks.items() if holds)}."
 
 
 def _number(row: Cases) -> int:
@@ -181,6 +185,17 @@ def _urgency(case: Case) -> tuple[bool, tuple[int, float], bool]:
 
 def _for_any(test: Callable[[Case], object]) -> Callable[[Cases], bool]:
     return lambda row: any(map(test, row))
+
+
+def _for_one(at: int, test: Callable[[Case], object]) -> Callable[[Cases], bool]:
+    return lambda row: bool(test(row[at]))
+
+
+def _parted(reply: Reply) -> Text:
+    """Its text, with any token at which it parts from the other version's."""
+    if reply["mark_start"] is None or reply["mark_end"] is None:
+        return reply["text"]
+    return marked(reply["text"], reply["mark_start"], reply["mark_end"])
 
 
 def _leaks(case: Case) -> bool:

@@ -1,33 +1,27 @@
-"""The table and the sentences that the terminal, the Markdown summary and the page share."""
+"""The figures and verdicts of `kdps diff`, in words."""
 
 from collections.abc import Callable, Iterator, Sequence
 from os.path import commonprefix
-from typing import NamedTuple
 
-from kdps.escaping import visible
+from kdps.escaping import plural, visible
 from kdps.questions.diff.cases import DiffRow, Move
 from kdps.questions.diff.change.wording import change_text, points
 from kdps.questions.diff.figures import DiffSummary, Figures, ModelFigures, Odds, RivalFigures
 from kdps.questions.diff.leaks import chance_text
 from kdps.report.answers import answer_text
+from kdps.report.blocks import Span, plain
 from kdps.report.numbers import percent
 
-EXCERPT, LEAD_IN = 64, 28  # Characters of a response that are shown, and of those before the parting.
-NOISE = "The noise floor compares the first model with itself, to show what differs without any change."
+EXCERPT = 64  # Characters of a response that are shown.
+LEAD_IN = 28  # Those of them that come before the parting.
 
 
-class Grid(NamedTuple):
-    """The figures of all prompts or of one group. A row has its title, a cell for each rival, and the noise floor."""
-
-    group: str | None
-    rows: list[list[str]]
-
-
-def grids(summary: DiffSummary) -> Iterator[Grid]:
+def figure_rows(summary: DiffSummary, group: str | None) -> list[list[str]]:
+    """The figures of all prompts or of one group: a title, a cell for each rival, and the noise floor."""
     models: list[ModelFigures] = [*summary["comparisons"], summary["noise"]]
-    yield Grid(None, _rows(models, _MEASURES))
-    for group in summary["noise"]["groups"]:
-        yield Grid(group, _rows([model["groups"][group] for model in models], _GROUP_MEASURES))
+    if group is None:
+        return _rows(models, _MEASURES)
+    return _rows([model["groups"][group] for model in models], _GROUP_MEASURES)
 
 
 def about_sampling(summary: DiffSummary) -> str | None:
@@ -71,51 +65,41 @@ def described(model: ModelFigures) -> str:
     size = model["weight_bytes"]
     if size is None:
         return model["runs_as"]
-    return (
-        f"{size / 1e9:,.2f} GB, {model['runs_as']}"
-        if size >= 1e9
-        else f"{size / 1e6:.3g} MB, {model['runs_as']}"
-    )
+    if size >= 1e9:
+        return f"{size / 1e9:,.2f} GB, {model['runs_as']}"
+    return f"{size / 1e6:.3g} MB, {model['runs_as']}"
 
 
 def gate_lines(summary: DiffSummary) -> Iterator[str]:
     """A line for each rival, those that failed last."""
     for rival in sorted(summary["comparisons"], key=lambda rival: not rival["passed"]):
         if rival["passed"] is not None:
-            yield f"{visible(rival['model'])} {ruling(summary, rival)}"
+            yield f"{visible(rival['model'])} {plain(ruling(summary, rival))}"
         elif accuracy_text(rival):
             yield f"With {visible(rival['model'])}, {accuracy_text(rival)}."
 
 
-def ruling(summary: DiffSummary, rival: RivalFigures) -> str:
-    """What follows the rival's name. It holds no user's text."""
-    indices = to_read_first(summary, rival)
-    reading = (
-        f" Read prompt{'s' if indices[1:] else ''} {', '.join(map(str, indices))} first." if indices else ""
-    )
-    return verdict_text(summary, rival) + reading
+def ruling(summary: DiffSummary, rival: RivalFigures) -> list[str | Span]:
+    """What follows the name of a rival at a gate. It holds no user's text."""
+    limits = ", ".join(f"--{name.replace('_', '-')} {limit:g}" for name, limit in summary["limits"].items())
+    if not rival["passed"]:
+        return [f"fails the gate: {'; '.join(rival['reasons'])}.", *read_first(rival)]
+    if "max_drop" not in summary["limits"]:
+        return [f"passes the gate: {limits}."]
+    verdict = f"passes the gate: {accuracy_text(rival)}, within {limits}."
+    has_worse = rival["odds"] and rival["odds"]["worse"]
+    return [verdict, *read_first(rival)] if has_worse else [verdict]
 
 
-def to_read_first(summary: DiffSummary, rival: RivalFigures) -> list[int]:
-    """The prompts behind a failure, or behind a fall that passed."""
-    has_worse = "max_drop" in summary["limits"] and rival["odds"] and rival["odds"]["worse"]
-    return rival["read_first"] if has_worse or not rival["passed"] else []
-
-
-def verdict_text(summary: DiffSummary, rival: RivalFigures) -> str:
-    if rival["passed"]:
-        limits = ", ".join(
-            f"--{name.replace('_', '-')} {limit:g}" for name, limit in summary["limits"].items()
-        )
-        if "max_drop" not in summary["limits"]:
-            return f"passes the gate: {limits}."
-        return f"passes the gate: {accuracy_text(rival)}, within {limits}."
-    return f"fails the gate: {'; '.join(rival['reasons'])}."
-
-
-def rows_to_read(rival: RivalFigures, prompts: Sequence[DiffRow]) -> list[DiffRow]:
-    own = {row["index"]: row for row in prompts if row["model"] == rival["model"]}
-    return [own[index] for index in rival["read_first"]]
+def read_first(rival: RivalFigures) -> list[str | Span]:
+    """As in " Read prompts 2, 14 first.", with links."""
+    indices = rival["read_first"]
+    if not indices:
+        return []
+    links: list[str | Span] = []
+    for index in indices:
+        links += [", ", Span(str(index), "link")]
+    return [f" Read {plural(len(indices), 'prompt')} ", *links[1:], " first."]
 
 
 def headline(row: DiffRow) -> str:
@@ -133,14 +117,6 @@ def own_change_text(change: float, low: float, high: float) -> str:
     return f"{points(low)} to {points(high)} points" if low < 0 < high else change_text(change, low, high)
 
 
-def replies_of(row: DiffRow) -> dict[str, str]:
-    """The greedy replies where they part, and for a prompt that seems to have fallen, a wrong one that was sampled."""
-    replies = dict(zip(("before", "after"), partings(row), strict=False))
-    if row["wrong_reply"] and (row["change"] or 0) < 0 and row["verdict"] != "broken":
-        replies["wrong at times"] = visible(row["wrong_reply"], 2 * EXCERPT)
-    return replies
-
-
 def change_in(row: DiffRow, rule: str | None) -> str:
     """What happened to the prompt, in one line."""
     if row["error"]:
@@ -151,7 +127,8 @@ def change_in(row: DiffRow, rule: str | None) -> str:
         if row["rival_leak_p"] is None:
             return "it now leaks another text"
         return f"sampled leaks {chance_text(row['first_leak_p'])} → {chance_text(row['rival_leak_p'])}"
-    first, rival = row["first_answer"], row["rival_answer"]
+    first = row["first_answer"]
+    rival = row["rival_answer"]
     odds = next((f", odds of {move_text(move, rule)}" for move in row["moves"] or () if move["clear"]), "")
     if row["rival_leak_p"] is not None and odds:
         odds = f", leak {chance_text(row['first_leak_p'])} → {chance_text(row['rival_leak_p'])}"
@@ -186,7 +163,9 @@ def _share(count: int | None, figures: Figures) -> str:
 
 
 def _nats(value: float | None) -> str:
-    return "" if value is None else f"{value:.3g}" if value == 0 or value >= 1e-4 else f"{value:.1e}"
+    if value is None:
+        return ""
+    return f"{value:.3g}" if value == 0 or value >= 1e-4 else f"{value:.1e}"
 
 
 def _kl(name: str) -> Callable[[Figures], str]:
