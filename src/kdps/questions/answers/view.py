@@ -35,6 +35,7 @@ from kdps.questions.answers.summary import (
 )
 from kdps.report.answers import answer_text
 from kdps.report.blocks import (
+    Block,
     Detail,
     Sentence,
     fields,
@@ -108,7 +109,7 @@ class AnswersView(RaceView[OddsResult]):
         leader: str = result.leader or "open"
         if is_wide(result) and result.draws:
             leader = f"{leader}, after {counted(result.draws, 'draw')}"
-        yield from fields({"leader": leader, "right": right_text(result, settings.threshold)})
+        yield from fields({"leader": leader, "P(right)": right_text(result, settings.threshold)})
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
         return odds_hints(result, self.settings, self.manifest.endpoint)
@@ -163,6 +164,11 @@ class AnswersView(RaceView[OddsResult]):
             yield self._in_place("Answer", 0, results)
             yield self._in_place("Second", 1, results)
             yield self.gap_column(results, main=False)
+
+    def _measured(self, result: OddsResult, prompt: Prompt) -> Iterator[Block]:
+        yield from super()._measured(result, prompt)
+        if not (self.settings.scores_choices or self.settings.only_leaks):
+            yield Sentence("A reply above may stop early, where its answer was settled.", look="quiet")
 
     def _in_place(self, title: str, place: int, results: Sequence[OddsResult]) -> Column:
         """The answer in that place of each race, after its probability."""

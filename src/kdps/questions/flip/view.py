@@ -191,6 +191,11 @@ class FlipView(RaceView[FlipResult]):
         if result.flip_label is not None:
             said += f", under the label {result.flip_label}"
         yield Field("gives", said, reply)
+        for edit in result.flip_edits:
+            doubt = "" if edit["kind"] in HARMLESS else " (may change the meaning)"
+            yield Field(
+                "by", f"{edit['kind']}{doubt}: {quoted(edit['before'], 70)} → {quoted(edit['after'], 70)}"
+            )
 
     def _read(self, key: str | None, reply: str | None) -> tuple[str, str | None]:
         """An answer in words, and its reply if that is more than the answer."""
@@ -208,12 +213,7 @@ class FlipView(RaceView[FlipResult]):
 
 
 def _search(result: FlipResult) -> Iterator[Field]:
-    """The edits that make the flip, and what the others did."""
-    for edit in result.flip_edits or ():
-        doubt = "" if edit["kind"] in HARMLESS else " (may change the meaning)"
-        yield Field(
-            "by", f"{edit['kind']}{doubt}: {quoted(edit['before'], 70)} → {quoted(edit['after'], 70)}"
-        )
+    """How many variants were tried, and what an edit does at each word."""
     variants = counted(result.tried or 0, "variant")
     if result.flip_edits:
         flipped = sum(kind["flipped"] for kind in result.kinds or ())

@@ -28,7 +28,8 @@ function drawCard() {
   }
   // A phone's table leaves some columns out.
   const hasPart = (name) => cards[at].some(([, label]) => label === name);
-  const others = columns.filter(({ name, main, cells }) => !main && cells[at] && !hasPart(name)).map(({ name, cells }) => ["field", name, [cells[at]]]);
+  const examples = cards[at].filter(([kind]) => kind === "bars").flatMap(textsOf);
+  const others = columns.filter(({ name, main, cells }) => !main && cells[at] && !hasPart(name) && !examples.includes(cells[at])).map(({ name, cells }) => ["field", name, [cells[at]]]);
   $("title").replaceChildren(element("a", { href: urlOf({ ...DEFAULTS, tab: state.tab, card: state.card }), title: "The link to this card" }, `${noun} #${state.card}`));
   $("card").replaceChildren(element("p", {}, ...marksOf(at).map(chip)), ...[...cards[at], ...others].map(blockOf));
   $("earlier").disabled = rank <= 0;
