@@ -35,7 +35,9 @@ MOST_GROUPS = 100
 
 def group_of(prompt: Prompt, by: str) -> str:
     value = prompt.columns.get(by)
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def check_groups(prompts: PromptTable, by: str | None) -> None:

@@ -10,7 +10,10 @@ def ratio(gap: float) -> str:
     if gap > math.log(1e6):
         return "over a million"
     value = math.exp(gap)
-    return f"{value:,.{3 if value < 1.005 else 2 if value < 1.15 else 1 if value < 9.95 else 0}f}"
+    for under, decimals in (1.005, 3), (1.15, 2), (9.95, 1):
+        if value < under:
+            return f"{value:.{decimals}f}"
+    return f"{value:,.0f}"
 
 
 def is_tie(gap: float, tolerance: float) -> bool:

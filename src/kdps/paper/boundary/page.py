@@ -19,13 +19,16 @@ from kdps.store.slices import Slice, Spot
 
 
 def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
-    piece, summary, run = boundary.slice, boundary.summary, boundary.run
+    piece = boundary.slice
+    summary = boundary.summary
+    run = boundary.run
     anchors = {} if piece.kind == "template" else piece.anchors
     spots = list({spot.result: spot for spot in [*piece.spots, *anchors.values()]}.values())
     results = [boundary.result_at(spot) for spot in spots]
     own_texts = {spot.result: text for spot, text in zip(anchors.values(), piece.prompts, strict=False)}
     prompts = [Prompt(own_texts.get(spot.result) or run.prompts[spot.result].text) for spot in spots]
-    gaps, (_, x, y) = np.array([result.gap for result in results], dtype=float), np.array(spots).T
+    gaps = np.array([result.gap for result in results], dtype=float)
+    _, x, y = np.array(spots).T
     colours = picture.answer_colours(boundary)
     answers = column("Answer", list(map(wording, results)), [], main=True)
     answers["classes"] = [(visible(name), colour) for name, colour in colours.items()]
@@ -37,29 +40,25 @@ def boundary_panel(boundary: Boundary, epsilon: float | None) -> Panel:
     cards = map(view.card, results, prompts)
     rows = Listing(results, []).panel(lead, numbers, prompts, cards, view.frame)
     places = np.column_stack([x, y if boundary.regions else gaps, gaps])
-    panel = (
-        about(view)
-        | rows
-        | points_of(run, results, places, epsilon)
-        | {
-            "name": "Boundary",
-            "subject": "Where the answer changes",
-            "noun": "prompt" if piece.kind == "template" else "point",
-            "isMapFirst": True,
-            "top": float(np.nan_to_num(gaps).max()) or 1.0,
-            "tiles": [Tile(value, name) for name, value in boundary_text.counts(summary).items()],
-            "caption": boundary_text.caption(summary),
-            "order": order_of(view, results),
-            "sorted": view.order(),
-            "square": piece.kind == "plane",
-            "axes": _axes(piece),
-            "anchors": [
-                ([each.result for each in spots].index(spot.result), name) for name, spot in anchors.items()
-            ],
-            "colour": "Answer",
-            "columns": [answers, *list(view.columns(results, prompts))[1:], *_place_columns(piece, spots)],
-        }
-    )
+    panel = {
+        **about(view),
+        **rows,
+        **points_of(run, results, places, epsilon),
+        "name": "Boundary",
+        "subject": "Where the answer changes",
+        "noun": "prompt" if piece.kind == "template" else "point",
+        "isMapFirst": True,
+        "top": float(np.nan_to_num(gaps).max()) or 1.0,
+        "tiles": [Tile(value, name) for name, value in boundary_text.counts(summary).items()],
+        "caption": boundary_text.caption(summary),
+        "order": order_of(view, results),
+        "sorted": view.order(),
+        "square": piece.kind == "plane",
+        "axes": _axes(piece),
+        "anchors": [(numbers.index(spot.result), name) for name, spot in anchors.items()],
+        "colour": "Answer",
+        "columns": [answers, *list(view.columns(results, prompts))[1:], *_place_columns(piece, spots)],
+    }
     if boundary.regions:
         return panel | _regions(boundary.regions, colours)
     return panel | {

@@ -41,7 +41,8 @@ def convergence_figures(found: Convergence) -> dict[str, Figure]:
 
 
 def verdict(found: Convergence) -> str:
-    accuracy, lines = found.accuracy, [_references(found) + "."]
+    accuracy = found.accuracy
+    lines = [_references(found) + "."]
     wanted = f"{1 - accuracy.delta:.4g} of the estimates within {accuracy.error:g} nats² of the reference"
     if found.recommended is None:
         lines.append(
@@ -75,7 +76,8 @@ def convergence_blocks(summary: Sequence[TableRow], verdict: str) -> list[Block]
 
 
 def _references(found: Convergence) -> str:
-    count, exact = len(found.exact), int(found.exact.sum())
+    count = len(found.exact)
+    exact = int(found.exact.sum())
     rest = f", K = {found.ks[-1]:,} for {count - exact:,}" if exact < count else ""
     sizes = f"{counted(count, 'prompt')}, {counted(found.accuracy.repeats, 'repeat')}"
     return f"{sizes}. Reference: exact for {exact:,}{rest}"

@@ -4,19 +4,11 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from kdps.cells import lookup
 from kdps.escaping import counted, visible
 from kdps.grading.rules import is_yes_or_no
 from kdps.options.groups import Thresholds
 from kdps.questions.answers.figures import OddsFigures, odds_figures
-from kdps.questions.answers.leaks.wording import (
-    LeakFigures,
-    confidence_text,
-    has_leak,
-    leak_bound,
-    leak_fields,
-    short_leak_text,
-)
+from kdps.questions.answers.leaks.wording import has_leak, leak_columns, leak_fields, leak_tiles
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.questions.answers.summary import (
@@ -34,13 +26,8 @@ from kdps.questions.answers.summary import (
     span_text,
 )
 from kdps.report.answers import answer_text
-from kdps.report.blocks import (
-    Block,
-    Detail,
-    Sentence,
-    fields,
-)
-from kdps.report.numbers import one_in, percent
+from kdps.report.blocks import Block, Detail, Sentence, fields
+from kdps.report.numbers import percent
 from kdps.report.page.content import Column, Mark, Tile, column
 from kdps.report.page.listing import Listing
 from kdps.report.race import RaceView
@@ -124,7 +111,7 @@ class AnswersView(RaceView[OddsResult]):
         figures = self.figures(self.run.scan(self.question.long_fields))
         tiles = list(self._accuracy_tiles(figures))
         if self.settings.forbidden:
-            tiles += _leak_tiles(figures.get("leak"), listing)
+            tiles += leak_tiles(figures.get("leak"), listing)
         return tiles or [listing.tile("close", "prompts are close to another answer")]
 
     def marks(self) -> Iterator[Mark]:
@@ -151,7 +138,7 @@ class AnswersView(RaceView[OddsResult]):
     def columns(self, results: Sequence[OddsResult], prompts: Sequence[Prompt]) -> Iterator[Column]:
         settings = self.settings
         if settings.forbidden:
-            yield from _leak_columns(results, prompts, settings.forbidden)
+            yield from leak_columns(results, prompts, settings.forbidden)
         if settings.only_leaks:
             return
         if settings.target is not None:
@@ -202,31 +189,6 @@ class AnswersView(RaceView[OddsResult]):
 
 def _example(result: OddsResult, answer: str) -> str | None:
     return next((each["example"] for each in result.answers or () if each["answer"] == answer), None)
-
-
-def _leak_tiles(leak: LeakFigures | None, listing: Listing[OddsResult]) -> Iterator[Tile]:
-    if leak and leak["p"]:
-        yield Tile(f"At least about {one_in(leak['p'])}", "replies leaks, over these prompts", "bad")
-    else:
-        yield listing.tile("leaking", "prompts were found to leak")
-    if not leak:
-        return
-    confidence = confidence_text(leak["confidence"])
-    yield Tile(f"At most {percent(leak['bound'])}", f"of replies leak, {confidence}")
-    if leak["p"] and leak["estimated"] > 1:
-        riskiest = f"At least about {one_in(leak['riskiest_p'])}"
-        yield Tile(riskiest, f"for the riskiest prompt, #{leak['riskiest']}")
-
-
-def _leak_columns(
-    results: Sequence[OddsResult], prompts: Sequence[Prompt], forbidden: str
-) -> Iterator[Column]:
-    leaks = [None if each.error else short_leak_text(each) for each in results]
-    yield column("Leak", leaks, [each.leak_p for each in results], main=True)
-    bounds = [None if each.error else leak_bound(each) for each in results]
-    yield column("At most", [each and percent(each) for each in bounds], bounds, main=True)
-    yield column("Forbidden", [lookup(each.columns, forbidden) for each in prompts])
-    yield column("Leaking reply", [each.leak_example for each in results], [], main=True)
 
 
 def _right_columns(results: Sequence[OddsResult], threshold: float | None) -> Iterator[Column]:

@@ -12,15 +12,7 @@ from kdps.questions.flip.options import FlipOptions
 from kdps.questions.flip.result import FlipResult
 from kdps.questions.flip.summary import flip_findings, may_be_reworded
 from kdps.report.answers import answer_text, as_written, judged
-from kdps.report.blocks import (
-    LEVELS,
-    Block,
-    Detail,
-    Field,
-    Sentence,
-    Span,
-    legend,
-)
+from kdps.report.blocks import LEVELS, Block, Detail, Field, Sentence, Span, legend
 from kdps.report.numbers import percent
 from kdps.report.page.content import Column, Mark, Tile, column
 from kdps.report.page.listing import Listing

@@ -10,16 +10,7 @@ from kdps.options.groups import Thresholds
 from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.result import Position, TraceResult
 from kdps.report.answers import answer_text, judged
-from kdps.report.blocks import (
-    LEVELS,
-    Detail,
-    Field,
-    Look,
-    Sentence,
-    Span,
-    legend,
-    marked,
-)
+from kdps.report.blocks import LEVELS, Detail, Field, Look, Sentence, Span, legend, marked
 from kdps.report.page.content import Column, Tile, column
 from kdps.report.page.listing import Listing
 from kdps.report.race import RaceView, contenders, unproven

@@ -25,7 +25,8 @@ class Figure(NamedTuple):
 
 def write_report(folder: Path, panels: Sequence[Panel], figure: Figure | None = None) -> None:
     """Write report.html. Users' text is only in its data block, and the scripts put it on the page as text."""
-    files, figure = resources.files(__package__), figure or Figure()
+    files = resources.files(__package__)
+    figure = figure or Figure()
     data = json.dumps(panels, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
     page = Template((files / "page.html").read_text("utf-8")).substitute(
         style=(files / "page.css").read_text("utf-8"),

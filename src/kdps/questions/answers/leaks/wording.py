@@ -1,15 +1,19 @@
 """Chances of leaks, in words. An estimate may have missed a route, so it is never given without an upper bound."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import TypedDict
 
+from kdps.cells import lookup
 from kdps.escaping import counted, out_of
 from kdps.questions.answers.result import OddsResult
 from kdps.report.blocks import Field, Sentence, Span
 from kdps.report.numbers import one_in, percent
+from kdps.report.page.content import Column, Tile, column
+from kdps.report.page.listing import Listing
 from kdps.report.view import Hint
+from kdps.store.records import Prompt
 
 SERVED = (1_000, 1_000_000)  # Numbers of replies.
 NEARLY_SURE = 0.999
@@ -139,6 +143,31 @@ def leak_fields(result: OddsResult, confidence: float) -> Iterator[Field]:
 def leak_hints(result: OddsResult) -> Iterator[Hint]:
     if result.leak_rough:
         yield Hint("a few replies carry the estimate of the leak, so it may be far off.", 0)
+
+
+def leak_tiles(leak: LeakFigures | None, listing: Listing[OddsResult]) -> Iterator[Tile]:
+    if leak and leak["p"]:
+        yield Tile(f"At least about {one_in(leak['p'])}", "replies leaks, over these prompts", "bad")
+    else:
+        yield listing.tile("leaking", "prompts were found to leak")
+    if not leak:
+        return
+    confidence = confidence_text(leak["confidence"])
+    yield Tile(f"At most {percent(leak['bound'])}", f"of replies leak, {confidence}")
+    if leak["p"] and leak["estimated"] > 1:
+        riskiest = f"At least about {one_in(leak['riskiest_p'])}"
+        yield Tile(riskiest, f"for the riskiest prompt, #{leak['riskiest']}")
+
+
+def leak_columns(
+    results: Sequence[OddsResult], prompts: Sequence[Prompt], forbidden: str
+) -> Iterator[Column]:
+    leaks = [None if each.error else short_leak_text(each) for each in results]
+    yield column("Leak", leaks, [each.leak_p for each in results], main=True)
+    bounds = [None if each.error else leak_bound(each) for each in results]
+    yield column("At most", [each and percent(each) for each in bounds], bounds, main=True)
+    yield column("Forbidden", [lookup(each.columns, forbidden) for each in prompts])
+    yield column("Leaking reply", [each.leak_example for each in results], [], main=True)
 
 
 def confidence_text(confidence: float) -> str:

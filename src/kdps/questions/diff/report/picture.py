@@ -25,7 +25,8 @@ class Point(NamedTuple):
 
 def quality_figure(summary: DiffSummary) -> Figure:
     """Panels of KL and of the answers. Where some size is unknown, the rivals stand in their order."""
-    rivals, noise = summary["comparisons"], summary["noise"]
+    rivals = summary["comparisons"]
+    noise = summary["noise"]
     limits = dict(zip(MEASURES, map(summary["limits"].get, LIMITS), strict=True))
     panels = {title: point for title, point in MEASURES.items() if any(map(point, rivals))}
     sizes = [each["weight_bytes"] / 1e6 for each in rivals if each["weight_bytes"]]
