@@ -1,9 +1,7 @@
 """The tokens that `kdps diff` takes for the change in accuracy, against independent draws of each version."""
 
-import math
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, cast
@@ -16,8 +14,6 @@ import kdps
 from benchmarks.machine import timed
 from kdps.questions.diff import runs
 from kdps.questions.diff.change.comparing import MeasuredChange, measured_change
-from kdps.questions.diff.change.work import Reply, StepResult, Work
-from kdps.questions.diff.options import WORK
 from kdps.theory.means import normal_quantile
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -79,7 +75,7 @@ def table_row(name: str, comparison: Comparison, count: int) -> str:
         found = kdps.diff(
             comparison.prompts, MODEL, comparison.rival, limit=count, out=out, **comparison.options
         )
-        plain = [_plain_draw(version) for version in sorted(Path(out, "change").iterdir(), key=_is_rival)]
+        plain = [_plain_draw(version) for version in (Path(out, "first"), *Path(out, "rivals").iterdir())]
     odds = cast(dict[str, float], found["comparisons"][0]["odds"])
     width = odds["change_high"] - odds["change_low"]
     # They get only the draws that they would need if the variances were known, and their prompts for nothing.
@@ -96,33 +92,17 @@ def table_row(name: str, comparison: Comparison, count: int) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _is_rival(folder: Path) -> bool:
-    return folder.name != "first"
-
-
 def _plain_draw(version: Path) -> PlainDraw:
-    """From all that the version's steps proved and drew."""
-    proofs: dict[str, list[Reply]] = {}
-    draws: dict[str, list[Reply]] = defaultdict(list)
-    for text, work, result in _steps(version):
-        if "proving" in work:
-            proofs[text] = result.replies or []
-        else:
-            draws[text] += [reply for reply in result.replies or () for _ in range(reply["count"])]
-    rights, variances, lengths = [], [], []
-    for text, proven in proofs.items():
-        weighted = [(math.exp(reply["logprob"]), reply) for reply in proven]
-        open_mass, own = 1 - sum(mass for mass, _ in weighted), draws[text]
-        weighted += [(open_mass / len(own), reply) for reply in own]
-        right = sum(mass for mass, reply in weighted if reply["outcome"] == "right")
-        share = fmean(reply["outcome"] == "right" for reply in own) if own else 0.0
+    """From all that the version has proven and drawn."""
+    rights = []
+    variances = []
+    lengths = []
+    for _, rows in kdps.load(version).reply_rows():
+        draws = [row for row in rows if row["kind"] == "drawn"]
+        open_mass = sum(row["weight"] for row in draws)
+        share = fmean(bool(row["right"]) for row in draws) if draws else 0.0
+        right = sum(row["weight"] for row in rows if row["right"])
         rights.append(right)
-        variances.append(right * (1 - right) + open_mass**2 * share * (1 - share) / max(len(own) - 1, 1))
-        lengths.append(sum(mass * len(reply["tokens"]) for mass, reply in weighted))
+        variances.append(right * (1 - right) + open_mass**2 * share * (1 - share) / max(len(draws) - 1, 1))
+        lengths.append(sum(row["weight"] * (row["tokens"] or 0) for row in rows))
     return PlainDraw(fmean(rights), fmean(variances), fmean(lengths))
-
-
-def _steps(version: Path) -> Iterator[tuple[str, Work, StepResult]]:
-    for run in map(kdps.load, version.iterdir()):
-        for prompt, result in zip(run.prompts, run.results_as(StepResult), strict=True):
-            yield prompt.text, cast(Work, prompt.columns[WORK]), result

@@ -14,11 +14,11 @@ from kdps.models.local.sizing import choose_sizes
 from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.tree.network import Network
 from kdps.options.groups import Runtime
-from kdps.questions.answers.search.drawing import Drawing
-from kdps.questions.answers.search.proof import Rest
-from kdps.questions.answers.search.reading import Reader
+from kdps.search.dealing import seed_for
 from kdps.search.scheduler import run_searches
 from kdps.search.tasks import Job, Task
+from kdps.sources.tree.drawing import Drawing, Start
+from kdps.sources.tree.reader import Reader
 
 SAMPLE = tuple(range(3, 27))  # For the check at load.
 
@@ -45,8 +45,9 @@ def drawing(pieces: Sequence[str], draws: int, length: int) -> Work:
     reader = Reader(rule, length, lambda tokens: "".join(map(pieces.__getitem__, tokens)), pieces)
 
     def start(_: int, prompt: OpenPrompt) -> Task:
-        made = Drawing(prompt, reader, [Rest((), 1.0, "")], (), 0, draws * length, None)
-        return Job(prompt, made.draw(draws))
+        starts = dict.fromkeys(range(draws), Start((), 0.0))
+        made = Drawing(prompt, reader, None, seed_for(0, prompt.tokens))
+        return Job(prompt, made.finish(starts, draws * length, length))
 
     return Work(start, draws * length)
 

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 import kdps
 from kdps.cli.app import main
+from kdps.models.local.model import LocalModel
 from tiny import tiny_model, tiny_tokenizer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -48,6 +49,20 @@ def measure(tokenizer):
         return kdps.measure(prompts, tiny_model() if model is None else model, **(defaults | options))
 
     return run
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The prompts that a local model has been asked any node of, as their tokens, once for each query."""
+    prompts = []
+    expand = LocalModel.expand
+
+    def watched(model, queries, upcoming):
+        prompts.extend(query.prompt.tokens for query in queries)
+        return expand(model, queries, upcoming)
+
+    monkeypatch.setattr(LocalModel, "expand", watched)
+    return prompts
 
 
 @pytest.fixture

@@ -100,13 +100,17 @@ def test_flip_asks_for_a_rule_where_replies_are_sentences(model, tmp_path):
     assert run[0]["best_key"] == "yes"
 
 
-def test_a_chosen_rule_resumes_only_a_run_with_that_rule(tmp_path):
+def test_a_chosen_rule_resumes_a_run_with_that_rule_and_regrades_any_other(tmp_path):
     rows, options = [{"prompt": "x", "right": "cat"}], {"target": "right", "max_new_tokens": 1, **CHAT}
     for _ in range(2):
         assert len(kdps.answers(rows, tiny_model(), out=tmp_path / "chosen", **options)) == 1
     kdps.answers(rows, tiny_model(), out=tmp_path / "given", answer="normalized", **options)
-    with pytest.raises(kdps.KdpsError, match=r"--answer.*normalized.*not.*contains-target"):
-        kdps.answers(rows, tiny_model(), out=tmp_path / "given", **options)
+    regraded = kdps.answers(rows, tiny_model(), out=tmp_path / "given", **options)
+    assert regraded.summary["answer"] == "contains-target"
+    assert regraded[0]["best_key"] == "no"
+    (tmp_path / "given" / "replies.sqlite").unlink()  # Without its replies, its results would be lost.
+    with pytest.raises(kdps.KdpsError, match=r"--answer.*contains-target.*not.*normalized"):
+        kdps.answers(rows, tiny_model(), out=tmp_path / "given", answer="normalized", **options)
 
 
 def test_a_dry_run_names_the_rule_and_asks_no_server(cli, model, tmp_path):

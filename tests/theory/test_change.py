@@ -13,9 +13,7 @@ from kdps.theory.means import normal_quantile
 def every_sample(own, other, right, size):
     """Each ordered set of that many draws from the open masses `own`, with its probability."""
     for drawn in map(list, product(np.flatnonzero(own), repeat=size)):
-        sample = Sample(
-            own.sum(), np.ones(size, int), right[drawn], np.zeros(size), other[drawn] / own[drawn]
-        )
+        sample = Sample(own.sum(), right[drawn], np.zeros(size), other[drawn] / own[drawn])
         yield math.prod(own[drawn] / own.sum()), sample
 
 
@@ -33,12 +31,12 @@ def test_the_estimate_is_unbiased_whatever_the_rates_and_where_a_reply_is_imposs
 def test_one_versions_draws_tell_how_much_variance_pairing_leaves():
     p, q = np.array([0.5, 0.3, 0.2, 0]), np.array([0.3, 0.4, 0, 0.3])
     expected = ((q - p) / (q + p)) ** 2 @ (p + q) / 2
-    sample = Sample(1.0, np.array([5, 3, 2]), np.zeros(3), np.zeros(3), q[:3] / p[:3])
+    sample = Sample(1.0, np.zeros(10), np.zeros(10), np.repeat(q[:3] / p[:3], [5, 3, 2]))
     assert kept_variance([sample]) == pytest.approx(expected)
 
 
 def test_draws_that_all_agree_leave_room_for_a_reply_that_none_has_met():
-    same = Sample(1.0, np.array([100]), np.ones(1), np.zeros(1), np.ones(1))
+    same = Sample(1.0, np.ones(100), np.zeros(100), np.ones(100))
     low, high = drawn_change(same, same)._replace(least=-1, most=1).interval(normal_quantile(0.95))
     assert (1 + low) ** 100 < 0.025
     assert high == -low < 0.04
@@ -49,7 +47,7 @@ def test_all_looks_together_miss_no_more_often_than_the_confidence_allows():
     assert 0.099 < sum(misses) < 0.1
 
 
-def test_halving_the_reach_takes_four_times_the_draws():
+def test_halving_the_width_takes_four_times_the_draws():
     change = Change(variance=1e-4, weight=1e-9)
-    assert growth_for(change, 2, change.reach(2) / 2) == pytest.approx(4, rel=0.05)
+    assert growth_for(change, 2, change.half_width(2) / 2) == pytest.approx(4, rel=0.05)
     assert growth_for(change, 2, 0) == math.inf

@@ -12,10 +12,11 @@ from kdps.escaping import out_of
 from kdps.models.sources import StrPath
 from kdps.options.groups import Thresholds
 from kdps.options.keywords import taking, writing
-from kdps.questions.table import open_run
+from kdps.questions.opened import open_run
 
 if TYPE_CHECKING:
     from kdps.report.run import Run
+    from kdps.store.export import Records
 
 
 class ShowOptions(Thresholds):
@@ -41,6 +42,10 @@ class ExportOptions(Thresholds):
     format: Literal["jsonl", "csv", "parquet"] | None = Field(
         default=None, description="By default --out's ending, or jsonl."
     )
+    replies: bool = Field(
+        default=False,
+        description="Write a record for each stored reply instead. A diff's folder gives those of every version.",
+    )
 
 
 def load(run: StrPath | Run) -> Run:
@@ -64,17 +69,33 @@ def export(run: StrPath | Run, out: StrPath | None, options: ExportOptions) -> N
     """Write one record per prompt to `out`, or to standard output.
 
     The `format` is by default the one that `out` ends in, and otherwise JSON Lines. `epsilon` adds each prompt's
-    stratum. `delta` and `lambda_` are the δ and λ of the error bounds, in runs that have them.
+    stratum. `delta` and `lambda_` are the δ and λ of the error bounds, in runs that have them. With
+    `replies`, the records are those of `Run.replies`.
     """
-    from kdps.report.progress import notify
     from kdps.store.export import WRITERS, export_to_file, export_to_stream
 
-    run = load(run)
+    records = _replies(run) if options.replies else _whole(load(run)).records(options)
     ending = Path(out or "").suffix.lower().removeprefix(".")
     format = options.format or (ending if ending in WRITERS else "jsonl")
+    if out is None:
+        export_to_stream(records, format, sys.stdout)
+    else:
+        export_to_file(records, format, Path(out))
+
+
+def _whole(run: Run) -> Run:
+    """The run, after a notice if it is unfinished."""
+    from kdps.report.progress import notify
+
     if len(run) < run.manifest.prompt_count:
         notify(f"So far there are results for only {out_of(len(run), run.manifest.prompt_count)}.")
-    if out is None:
-        export_to_stream(run.records(options), format, sys.stdout)
-    else:
-        export_to_file(run.records(options), format, Path(out))
+    return run
+
+
+def _replies(run: StrPath | Run) -> Records:
+    from kdps.questions.diff.exporting import is_diff, replies_of_versions
+    from kdps.report.run import Run
+
+    if not isinstance(run, Run) and is_diff(Path(run)):
+        return replies_of_versions(Path(run))
+    return _whole(load(run)).reply_records()

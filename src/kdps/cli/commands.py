@@ -24,14 +24,12 @@ from kdps.report.blocks import Block
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN", help="A folder written by kdps answers, flip, measure or trace.")
 ]
-Prompts = Annotated[
-    str,
-    typer.Argument(
-        metavar="PROMPTS",
-        help="A .txt, .csv, .tsv, .json, .jsonl, .parquet or .xlsx file; - for standard input; "
-        "demo; a corpus such as alpaca; or a Hub data set.",
-    ),
-]
+_PROMPTS = typer.Argument(
+    metavar="PROMPTS",
+    help="A .txt, .csv, .tsv, .json, .jsonl, .parquet or .xlsx file; - for standard input; "
+    "demo; a corpus such as alpaca; or a Hub data set.",
+)
+Prompts = Annotated[str, _PROMPTS]
 ModelName = Annotated[str, typer.Option(help="A Hugging Face name or a folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the findings as one JSON object.")]
 DryRun = Annotated[
@@ -44,10 +42,17 @@ DryRun = Annotated[
 
 def command_for(kind: type[Settings]) -> Function:
     """The command of the question that has these options."""
+    about_model = "A Hugging Face name or a folder."
+    if "model" in kind.optional_arguments:
+        about_model += " Or a stored run, whose replies are graded. Not needed with --response."
 
     @with_flags(kind)
     def command(
-        prompts: Prompts, model: ModelName, dry_run: DryRun = False, as_json: AsJson = False, **options: Any
+        prompts: Prompts,
+        model: Annotated[str | None, typer.Option(help=about_model)] = None,
+        dry_run: DryRun = False,
+        as_json: AsJson = False,
+        **options: Any,
     ) -> None:
         if dry_run:
             print_dry_run(prompts, model, kind.from_keywords(options))
@@ -67,27 +72,30 @@ def command_for(kind: type[Settings]) -> Function:
 
 @with_flags(DiffOptions)
 def diff(
-    prompts: Prompts,
+    prompts: Annotated[str | None, _PROMPTS] = None,
     model: Annotated[
-        str,
+        str | None,
         typer.Option(
             help="The model from before the change: a Hugging Face name, a folder or a GGUF file. Its own dtype, "
-            "device, revision, server, key_env or tokenizer may follow, as in NAME,dtype=bfloat16."
+            "device, revision, server, key_env or tokenizer may follow, as in NAME,dtype=bfloat16. Or a stored "
+            "run, whose prompts may then be left out. Not needed with --response."
         ),
-    ],
+    ] = None,
     against: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             help="A changed model, in the same form, or changed options, as in system=@new.txt or "
-            "temperature=0.7,top_p=0.9. Also template, prompts, prefill and thinking. Repeatable."
+            "temperature=0.7,top_p=0.9. Also template, prompts, prefill, thinking and response. Repeatable."
         ),
-    ],
+    ] = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     if dry_run:
-        print_diffs_dry_run(prompts, model, against, DiffOptions.from_keywords({**options, "out": None}))
+        print_diffs_dry_run(
+            prompts, model, against or [], DiffOptions.from_keywords({**options, "out": None})
+        )
         return
     from kdps.questions.diff.report.findings import Findings
     from kdps.questions.diff.report.wording import gate_lines

@@ -8,10 +8,8 @@ import typer
 
 from kdps.escaping import counted, quoted, visible
 from kdps.options.settings import Settings
-from kdps.questions.asking import as_shown, read_for
+from kdps.questions.asking import prompts_and_source
 from kdps.questions.diff.options import DiffOptions
-from kdps.questions.diff.rivals import first_described, name_of, named_rivals
-from kdps.questions.opened import spec_for
 
 if TYPE_CHECKING:
     from kdps.runner.dry_run import Preview
@@ -19,32 +17,29 @@ if TYPE_CHECKING:
     from kdps.store.prompt_table import PromptTable
 
 
-def print_dry_run(prompts: str | Sequence[str], model: str, settings: Settings) -> None:
+def print_dry_run(prompts: str | Sequence[str], model: str | None, settings: Settings) -> None:
     from kdps.report.progress import notify
     from kdps.runner.dry_run import assumed_endpoint
     from kdps.runner.question import question_type
 
-    rows, settings = read_for(prompts, settings, notify)
-    spec, each = spec_for(model, settings), 0
-    if settings.server and settings.chooses_rule:
-        spec = assumed_endpoint(spec, notify)
-    rows, spec = as_shown(rows, spec)
+    rows, spec = prompts_and_source(prompts, model, settings, notify, assumed_endpoint)
+    each = 0
     if spec.endpoint:
         each = question_type(settings).most_requests(spec.settings, rows)
     if not _print_previews(rows, spec, each):
         raise typer.Exit(1)
 
 
-def print_diffs_dry_run(prompts: str, model: str, against: Sequence[str], options: DiffOptions) -> None:
+def print_diffs_dry_run(
+    prompts: str | None, model: str | None, against: Sequence[str], options: DiffOptions
+) -> None:
+    from kdps.questions.diff.lineup import versions_of
     from kdps.questions.diff.spending import most_requests
-    from kdps.questions.diff.versions import versions_of, with_tokenizers
+    from kdps.questions.diff.versions import with_tokenizers
     from kdps.report.progress import notify
     from kdps.runner.dry_run import assumed_endpoint
 
-    described, rivals = first_described(model), named_rivals(against)
-    first, *others = versions_of(
-        prompts, name_of(model), described, rivals, options, notify, assumed_endpoint
-    )
+    first, *others = versions_of(prompts, model, against, options, notify, assumed_endpoint)
     versions, would_work = [first, *with_tokenizers(first, others)], True
     for at, version in enumerate(versions):
         print(f"{visible(version.name)}\n")
@@ -59,9 +54,15 @@ def _print_previews(rows: "PromptTable", spec: "ModelSpec", each: int) -> bool:
     """Returns whether the prompts would work. An endpoint would get up to `each` requests for one."""
     from kdps.report.progress import notify
     from kdps.runner.dry_run import previews
+    from kdps.sources.given import GivenReplies
 
     if spec.endpoint:
         print(*_request_lines(rows, spec.settings, each), sep="\n")
+        return True
+    if isinstance(spec.model, GivenReplies):
+        print(
+            f"A run would grade {visible(spec.model.name)} for {counted(len(rows), 'prompt')}, and ask no model."
+        )
         return True
     found = list(previews(rows, spec, notify))
     print(*_lines(found, len(rows)), sep="\n")

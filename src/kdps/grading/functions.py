@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from kdps.errors import KdpsError, first_line
+from kdps.grading.graders import Grader, Grading
 from kdps.grading.interface import Rule
 from kdps.options.rule import NamedFunction
 
@@ -16,10 +19,15 @@ _PASSING = ("true", "yes", "y", "1", "1.0", "pass", "passed")
 
 def function_rule(named: NamedFunction, row: Mapping[str, object], targets: Sequence[str]) -> Rule:
     """Any other function than a check also reads the targets, so that they are written as its answers are."""
+    graded: dict[str, object] = {}
 
     def answer(text: str) -> str | None:
-        found = _call(named, row, text)
+        found = graded[text] if text in graded else _call(named, row, text)
         return None if found is None else str(found)
+
+    def grading(texts: Sequence[str]) -> Grading:
+        new = [text for text in dict.fromkeys(texts) if text not in graded]
+        return Grading(cast(Grader, named.function), row, new, graded)
 
     def of_target(target: str) -> str | None:
         found = None
@@ -32,12 +40,13 @@ def function_rule(named: NamedFunction, row: Mapping[str, object], targets: Sequ
             return _expected_verdict(target)
         return None if found is None else str(found)
 
+    rule = Rule(answer, grading=grading if isinstance(named.function, Grader) else None)
     kind = is_check(named, row) if targets else False
     if kind:
-        return Rule(answer, of_target=_expected_verdict)
+        return replace(rule, of_target=_expected_verdict)
     # Until the function has returned something, it may be a check.
     verdicts = tuple(map(_expected_verdict, targets)) if kind is None else ()
-    return Rule(answer, of_target=of_target, also_right=verdicts)
+    return replace(rule, of_target=of_target, also_right=verdicts)
 
 
 def is_check(named: NamedFunction, row: Mapping[str, object]) -> bool | None:

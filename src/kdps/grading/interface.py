@@ -1,8 +1,10 @@
 """What a rule gives those who read responses with it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
+
+from kdps.grading.graders import Grading
 
 NO_MATCH = "(no match)"
 
@@ -32,6 +34,8 @@ class Rule:
         False  # Whether it asks about tool calls, which an endpoint gives apart from the text.
     )
     finds_leaks: bool = False  # Whether its "yes" is a leak, which counts even in a reply that has no answer.
+    # If the rule has a grader: the task that has it read some texts, after which `answer` needn't ask it.
+    grading: Callable[[Sequence[str]], Grading] | None = None
     bare: "Rule | None" = None  # If this one adds a prefill or skips thoughts, the rule that doesn't.
 
     def key(self, text: str) -> str:

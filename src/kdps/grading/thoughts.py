@@ -1,5 +1,6 @@
 """The marks that set a model's thinking off from its answer, and rules that read only the answer."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -91,14 +92,23 @@ def as_delivered(rule: Rule, inside: Marks | None, prefill: str) -> Rule:
 
     The response may begin `inside` of a thought. A rule with stems compares whole texts, so it gets no prefill.
     """
-    read, is_settled, stem = rule.answer, rule.is_settled, rule.stem
+    is_settled = rule.is_settled
+    stem = rule.stem
+    grading = rule.grading
     start = "" if inside or stem else prefill
     for marks in FAMILIES:
         start = start.rpartition(marks.closer)[2]
 
-    def answer(response: str) -> str | None:
+    def delivered(response: str) -> str | None:
         text = after_thought(response, inside)
-        return None if text is None else read(start + text)
+        return None if text is None else start + text
+
+    def answer(response: str) -> str | None:
+        text = delivered(response)
+        return None if text is None else rule.answer(text)
+
+    def all_delivered(responses: Sequence[str]) -> list[str]:
+        return [text for text in map(delivered, responses) if text is not None]
 
     def certain(response: str) -> str:
         return "" if may_yet_open(response) else after_thought(response, inside) or ""
@@ -117,5 +127,6 @@ def as_delivered(rule: Rule, inside: Marks | None, prefill: str) -> Rule:
         has_answered=has_answered,
         is_settled=has_settled if is_settled else None,
         stem=(lambda response: stem(certain(response))) if stem else None,
+        grading=(lambda responses: grading(all_delivered(responses))) if grading else None,
         bare=rule,
     )

@@ -80,6 +80,7 @@ class Options(BaseModel):
     command: ClassVar[str]
     without: ClassVar[tuple[str, ...]] = ()  # Inherited options that the command doesn't take.
     everyday: ClassVar[tuple[str, ...]] = ()  # Those that `--help` lists first.
+    optional_arguments: ClassVar[tuple[str, ...]] = ()  # Of its function, which are then None.
     # For the options that a class itself declares:
     panel: ClassVar[str | None] = None
     resume: ClassVar[Resume] = "unstored"

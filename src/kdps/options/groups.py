@@ -10,6 +10,7 @@ from kdps.options.base import Options, Use
 from kdps.options.parsing import Tool, several_of, unescaped
 
 KEY_VARIABLE = "KDPS_API_KEY"
+SAMPLER_VALUES = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 USUAL_EPSILON = 0.04  # A gap of 0.2 nats: 1.2 times as likely.
 
 Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "float64"]
@@ -90,6 +91,7 @@ class Runtime(Options):
         "chat endpoint. A key goes in KDPS_API_KEY.",
     )
     key_env: str | None = KEY_VARIABLE  # The environment variable with the server's key.
+    may_sample: bool = False  # Whether draws may stand in for greedy replies, at an endpoint that has none.
     kept: str = ""  # The folder with what `kdps diff` keeps of the first model.
 
     @property
@@ -190,6 +192,18 @@ class Sampling(Decoding):
         default=None, ge=0, le=1, description="Draw from tokens with at least this share of the best one's."
     )
     seed: Seed = 0
+
+
+class Logged(Options):
+    """Replies that need no model."""
+
+    panel = "Prompts"
+    resume = "same"
+    response: Annotated[str | None, Use(metavar="COLUMN")] = Field(
+        default=None,
+        description="The column that already holds the replies, in place of a model. "
+        "Rows with one prompt are its draws.",
+    )
 
 
 class Pictures(Options):

@@ -18,13 +18,18 @@ Second_contra = TypeVar("Second_contra", contravariant=True)
 
 class Asking(Protocol[First_contra, Second_contra, P, Result_co]):
     def __call__(
-        self, prompts: First_contra, model: Second_contra, *_: P.args, **options: P.kwargs
+        self, prompts: First_contra, model: Second_contra = ..., *_: P.args, **options: P.kwargs
     ) -> Result_co: ...
 
 
 class Comparing(Protocol[First_contra, Second_contra, P, Result_co]):
     def __call__(
-        self, prompts: First_contra, model: Second_contra, against: Any, *_: P.args, **options: P.kwargs
+        self,
+        prompts: First_contra = ...,
+        model: Second_contra = ...,
+        against: Any = ...,
+        *_: P.args,
+        **options: P.kwargs,
     ) -> Result_co: ...
 
 
@@ -61,7 +66,8 @@ def options_of(function: object) -> type[Options]:
 
 def _with_keywords(kind: Any, function: Callable[..., object]) -> Any:
     *leading, _ = inspect.signature(function).parameters.values()
-    leading = [each.replace(default=None) if each.name == "out" else each for each in leading]
+    optional = ("out", *kind.optional_arguments)
+    leading = [each.replace(default=None) if each.name in optional else each for each in leading]
     names = [each.name for each in leading]
 
     @functools.wraps(function)

@@ -100,7 +100,8 @@ def _identity(value: object, seen: set[int]) -> object:
         return sorted(repr(inner(item)) for item in (value.items() if isinstance(value, Mapping) else value))
     if isinstance(value, list | tuple):
         return list(map(inner, value))
-    code = getattr(value, "__func__", None) or vars(type(value)).get("__call__")
+    methods = vars(type(value))
+    code = getattr(value, "__func__", None) or methods.get("__call__") or methods.get("grade")
     state = getattr(getattr(value, "__self__", value), "__dict__", {})
     return (
         type(value).__name__,

@@ -148,6 +148,11 @@ class Settings(Selection, Runtime):
         return cast(str | None, self.answer)
 
     @property
+    def has_function_rule(self) -> bool:
+        """Also in a stored run, which has only the function's name."""
+        return bool(re.fullmatch(r"function \S+ [0-9a-f]{12}", self.rule or ""))
+
+    @property
     def awaits_rule(self) -> bool:
         return self.chooses_rule and self.answer is None
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 from kdps.errors import KdpsError, Notify
 from kdps.escaping import out_of, visible
 from kdps.models.sources import StrPath
+from kdps.options.groups import Logged
 from kdps.options.keywords import Asking, P, asking
 from kdps.options.rule import NamedFunction
 from kdps.options.settings import S, Settings
@@ -46,7 +47,7 @@ _ARGUMENTS = """
     Args:
         prompts: A file, a corpus, or a list whose items are text, lists of chat messages, or dicts of columns.
         model: A Hub name, a folder, the result of `kdps.open`, or a loaded transformers model, which is left as
-            it was found.
+            it was found. In `answers`, it may be a run's folder, or be left out for `response`.
         out: The run folder, which is resumed if it exists. Without it the run lasts as long as the result.
         **options: The command's flags, such as `max_new_tokens=4`.
     """
@@ -55,22 +56,17 @@ _ARGUMENTS = """
 def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
     from kdps.report.progress import ProgressBar
     from kdps.report.run import Run
-    from kdps.runner.endpoint.pipeline import measure_at_endpoint
     from kdps.runner.pipeline import measure_into
+    from kdps.runner.spec import ModelSpec
 
     is_temporary = settings.out is None
     folder = Path(tempfile.mkdtemp(prefix="kdps-") if settings.out is None else settings.out)
     try:
-        spec = spec_for(model, settings)
         with ProgressBar(shown=settings.progress) as bar:
-            rows, settings = read_for(prompts, spec.settings, bar.notify)
-            spec = spec.with_settings(settings)
-            rows, spec = as_shown(rows, spec.reached(bar.notify) if settings.chooses_rule else spec)
-            if spec.endpoint and settings.chooses_rule:
+            rows, spec = prompts_and_source(prompts, model, settings, bar.notify, ModelSpec.reached)
+            if not spec.has_tree:
                 bar.leave_out_nodes()
-                measure_at_endpoint(folder, rows, spec.endpoint, spec.settings, bar)
-            else:
-                measure_into(folder, rows, spec, bar, resumable=not is_temporary)
+            measure_into(folder, rows, spec, bar, resumable=not is_temporary)
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt):
             _print_so_far(folder, settings)
@@ -83,6 +79,47 @@ def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
     else:
         _write_page(run)
     return run
+
+
+def prompts_and_source(
+    prompts: Prompts,
+    model: AnyModel,
+    settings: Settings,
+    notify: Notify,
+    reach: Callable[[ModelSpec, Notify], ModelSpec],
+) -> tuple[PromptTable, ModelSpec]:
+    """`reach` finds out whether a server is a chat endpoint."""
+    from kdps.models.servers.interface import ONLY_CHATS
+    from kdps.questions.given import check_nothing_is_written, is_run, log_of, stored_run_in
+    from kdps.sources.given import GivenReplies
+    from kdps.sources.log import Log
+    from kdps.store.prompt_table import PromptTable
+
+    column = settings.response if isinstance(settings, Logged) else None
+    if column is not None:
+        if model is not None:
+            raise KdpsError(
+                "--model and --response both say where the replies are from. Leave out one of them."
+            )
+        model = Log((), column, ())  # Until its rows are read.
+    elif is_run(model):
+        model = stored_run_in(str(model))
+        settings = model.with_its_grading(settings) if isinstance(settings, Logged) else settings
+    spec = spec_for(model, settings)
+    if isinstance(model, GivenReplies):
+        if not isinstance(settings, Logged):
+            raise KdpsError(f"`kdps {settings.command}` needs a model, and {model.name} is {model.kind}.")
+        check_nothing_is_written(settings)
+
+    rows, settings = read_for(prompts, spec.settings, notify)
+    spec = spec.with_settings(settings)
+    rows, spec = as_shown(rows, reach(spec, notify) if settings.chooses_rule and settings.server else spec)
+    if spec.endpoint and not settings.chooses_rule:
+        raise KdpsError(f"{spec.endpoint.name} is behind a chat endpoint. {ONLY_CHATS}")
+    if column is None:
+        return rows, spec
+    log = log_of(rows, column, spec.settings.columns)
+    return PromptTable.of(log.prompts), replace(spec, model=log)
 
 
 def _write_page(run: Run) -> None:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from kdps.errors import KdpsError
 from kdps.models.sources import ModelSource
-from kdps.options.groups import Runtime
+from kdps.options.groups import Logged, Runtime
 from kdps.options.keywords import taking
+from kdps.options.kinds import KINDS
 from kdps.options.settings import Settings
 
 if TYPE_CHECKING:
     from kdps.models.endpoint.client import Endpoint
     from kdps.models.engine import CheckedModel
+    from kdps.report.run import Run
     from kdps.runner.spec import ModelSpec
+    from kdps.sources.given import GivenReplies
 
 PER_CALL = ("batch_size", "memory")  # The options of `open` that a call may override.
 
@@ -50,7 +54,7 @@ class OpenModel:
         return self._checked
 
 
-AnyModel: TypeAlias = "ModelSource | OpenModel"
+AnyModel: TypeAlias = "ModelSource | OpenModel | GivenReplies | None"
 
 
 @taking(OpenOptions)
@@ -82,6 +86,11 @@ def spec_for(model: AnyModel, settings: Settings) -> ModelSpec:
     """A call's model with its settings. An opened model brings the options that it was opened with."""
     from kdps.runner.spec import ModelSpec
 
+    if model is None:
+        other_way = (
+            ", or --response with the column that holds the replies" if isinstance(settings, Logged) else ""
+        )
+        raise KdpsError(f"Give --model{other_way}.")
     if not isinstance(model, OpenModel):
         return ModelSpec(model=model, settings=settings)
     checked, given = model._opened(), {option.name for option in settings.given()}
@@ -94,3 +103,16 @@ def spec_for(model: AnyModel, settings: Settings) -> ModelSpec:
                 f"The model is already open, so a call takes no {name}. Give it to kdps.open instead."
             )
     return ModelSpec(model=checked, settings=settings.changed(**own))
+
+
+def open_run(folder: Path) -> Run:
+    """The run in the folder, whichever question it asks."""
+    # They bring PyArrow, which `kdps --help` can do without.
+    from kdps.report.run import Run
+    from kdps.store.manifest import question_in
+    from kdps.store.versions import check_known
+
+    kinds = {kind.settings.command: kind.settings for kind in KINDS}
+    name = question_in(folder)
+    check_known(folder, [name], kinds)
+    return Run(folder, kinds[name])

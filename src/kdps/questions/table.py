@@ -1,7 +1,6 @@
 """The questions. A line of the table makes a command, a Python function, and a kind of run that can be opened."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from kdps.options.keywords import Asking, P
@@ -9,7 +8,7 @@ from kdps.options.kinds import KINDS, Kind
 from kdps.options.settings import Settings
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.asking import Prompts, function_for
-from kdps.questions.diff.options import ChangeRun, GreedyRun
+from kdps.questions.diff.options import GreedyRun, OldStepRun
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.opened import AnyModel
@@ -38,7 +37,7 @@ def _question(
 
 # `kdps diff` makes several runs, so it has a function and a command of its own.
 _join(GreedyRun, "diff.question:Diff", "diff.view:GreedyView")
-_join(ChangeRun, "diff.change.question:ChangeStep", "diff.view:StepView")
+_join(OldStepRun, "diff.old_steps:OldStep", "diff.view:StepView")
 
 answers = _question(AnswersOptions, "answers.question:Answers", "answers.view:AnswersView")
 flip = _question(FlipOptions, "flip.question:Flip", "flip.view:FlipView")
@@ -51,15 +50,3 @@ _join(
     "measure.view:ChoicesView",
     applies=lambda settings: settings.scores_choices,
 )
-
-
-def open_run(folder: Path) -> "Run":
-    """The run in the folder, whichever question it asks."""
-    # They bring PyArrow, which `kdps --help` can do without.
-    from kdps.report.run import Run
-    from kdps.store.manifest import question_in
-    from kdps.store.versions import check_known
-
-    name = question_in(folder)
-    check_known(folder, [name], QUESTIONS)
-    return Run(folder, QUESTIONS[name])

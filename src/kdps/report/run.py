@@ -18,13 +18,14 @@ from kdps.report.notebook import as_html
 from kdps.report.overview import overview
 from kdps.report.summary import Summary
 from kdps.report.view import View
-from kdps.runner.columns import Columns
+from kdps.runner.columns import Columns, reply_records
 from kdps.runner.question import question_of
-from kdps.runner.record import Record
+from kdps.runner.record import Record, ReplyRecord
 from kdps.store.export import Records
 from kdps.store.manifest import Manifest
 from kdps.store.reader import RunReader
 from kdps.store.records import R, RaceResult, Result
+from kdps.store.replies import ReplyRow
 
 if TYPE_CHECKING:
     import pandas
@@ -87,6 +88,26 @@ class Run(RunReader[Result]):
         """What `kdps export` writes at these thresholds."""
         columns = Columns(self.question, self.prompts, self.coordinates(), thresholds)
         return Records(columns.names, lambda: map(columns.record, self.scan()), columns.schema)
+
+    def replies(self) -> list[ReplyRecord]:
+        """A record for each stored reply, in the order of the prompts. It has the columns of `kdps export --replies`.
+
+        The weights of a prompt's right replies add up to its `p_right`.
+        """
+        return cast(list[ReplyRecord], list(self.reply_records().rows()))
+
+    def reply_records(self) -> Records:
+        """What `kdps export --replies` writes."""
+        if not self.question.keeps_replies:
+            raise KdpsError(
+                f"{self.path} is a run of `kdps {self.settings.command}`, which has no table of replies. "
+                "Give one of `kdps answers`, or a diff."
+            )
+        return reply_records(self.prompts, self.reply_rows)
+
+    def reply_rows(self) -> Iterator[tuple[Result, list[ReplyRow]]]:
+        """Each result that has replies, with those as they are stored. Only a few are held at a time."""
+        return self.question.reply_rows(self)
 
     def results_as(self, result_type: type[R]) -> list[R]:
         """The results, for a caller that knows which question the run asked."""

@@ -12,7 +12,6 @@ import numpy as np
 from kdps.escaping import counted, out_of
 from kdps.grading.defaults import rule_sentence
 from kdps.options.groups import Thresholds
-from kdps.options.sampler_words import sampler_sentence
 from kdps.report.blocks import Sentence
 from kdps.report.endpoints import endpoint_sentences
 from kdps.report.numbers import percent
@@ -59,7 +58,7 @@ class Summary:
         manifest = self._view.manifest
         yield f"{counted(manifest.prompt_count, 'prompt')}: {', '.join(self._progress())}."
         rule = rule_sentence(manifest.settings)
-        sampler = sampler_sentence(manifest.settings, manifest.server)
+        sampler = manifest.sampler_sentence
         yield from filter(None, [rule, sampler])
         yield from endpoint_sentences(manifest)
 
@@ -100,7 +99,7 @@ class Summary:
             "nodes": self._nodes,
             "answer": view.settings.rule,
             "rule": rule_sentence(view.settings),
-            "sampler": sampler_sentence(view.settings, manifest.server),
+            "sampler": manifest.sampler_sentence,
             **({"endpoint": manifest.endpoint} if manifest.endpoint else {}),
             "findings": [*findings, *endpoint_sentences(manifest)],
             "hints": list(map(str, self.advice())),

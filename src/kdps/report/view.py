@@ -186,6 +186,8 @@ class View(Generic[R]):
             return counted(len(self.manifest.labels), "label")
         if settings.scores_choices:
             return "given choices"
+        if self.manifest.has_given_replies:
+            return "given replies"
         limit = f"up to {counted(settings.max_new_tokens, 'new token')}"
         if not settings.whole_replies:
             return limit

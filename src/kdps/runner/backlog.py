@@ -4,19 +4,19 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kdps.arrays import Ints
+from kdps.errors import PromptError
 from kdps.escaping import counted
 from kdps.runner.question import Question
+from kdps.sources.interface import Finished, Work
 from kdps.store.editions import is_outdated
 from kdps.store.prompt_table import PromptTable
-from kdps.store.reader import RunReader
-from kdps.store.records import Earlier, Prompt, Result
+from kdps.store.records import Prompt, Result
 from kdps.store.writer import RunWriter
 
 
@@ -38,13 +38,6 @@ class Observer(Protocol):
         """A batch has expanded that many nodes. It `finished` some prompts, which took these numbers in all."""
 
 
-Work: TypeAlias = tuple[int, Prompt]
-Finished: TypeAlias = tuple[int, Result, NDArray[np.float32] | None]
-"""A prompt's index, its result and its embedding."""
-Step: TypeAlias = tuple[int, list[Finished]]
-"""How many nodes a batch expanded, and what it finished."""
-
-
 def redone(count: int) -> str:
     """The notice that outdated results are measured again."""
     return (
@@ -54,16 +47,28 @@ def redone(count: int) -> str:
 
 
 class Backlog:
-    """The prompts that are still to be measured. Of equal ones it gives the first, whose result they all get."""
+    """The prompts that are still to be measured. Of equal ones it gives the first, whose result they all get.
+
+    Each one's plan gets its entry of the `givens`. In a later round, that is the number of draws that it needs.
+    """
 
     def __init__(
-        self, prompts: PromptTable, question: Question[Result], writer: RunWriter, observer: Observer
+        self,
+        prompts: PromptTable,
+        question: Question[Result],
+        writer: RunWriter,
+        observer: Observer,
+        givens: Sequence[object] | None = None,
     ) -> None:
-        self._prompts, self._writer, self._observer = prompts, writer, observer
+        self._prompts = prompts
+        self._question = question
+        self._writer = writer
+        self._observer = observer
+        self._givens = givens
         self._due = np.ones(len(prompts), dtype=bool)
         self._errors: dict[int, str] = {}
-        self._question, self._rounds = question, question.rounds()
-        self._wanted: Ints | None = None  # Each prompt's draws, in a later round.
+        self._rounds = question.rounds()
+        self._is_first_round = True
         self._recorded = self._next_outlook = 0
         outdated = np.zeros(len(prompts), dtype=bool)
         for result in writer.stored(question.result_type, question.due_fields, observer.notify):
@@ -87,8 +92,10 @@ class Backlog:
         if self._rounds is None or len(self):
             return False
         self._writer.save()
-        self._wanted = self._rounds.wanted()
-        self._due = self._wanted > 0
+        wanted = self._rounds.wanted()
+        self._is_first_round = False
+        self._givens = wanted.tolist()
+        self._due = wanted > 0
         if len(self):
             self._observer.narrow(len(self))
             self._set_copies_aside()
@@ -96,12 +103,9 @@ class Backlog:
         return len(self) > 0
 
     def _set_copies_aside(self) -> None:
-        prompts = self._prompts
-        indices, columns = (
-            np.flatnonzero(self._due),
-            self._question.settings.deciding_columns(prompts.column_names),
-        )
-        identities = (prompt.identity(columns).encode() for prompt in compress(prompts, self._due))
+        indices = np.flatnonzero(self._due)
+        columns = self._question.settings.deciding_columns(self._prompts.column_names)
+        identities = (f"{prompt.identity(columns)} {given}".encode() for _, prompt, given in self._due_rows())
         hashes = np.fromiter((hashlib.sha256(each).digest()[:16] for each in identities), "S16")
         _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
         originals = indices[firsts[groups]]
@@ -115,19 +119,19 @@ class Backlog:
         return int(self._due.sum())
 
     def __iter__(self) -> Iterator[Work]:
-        if self._wanted is None:
-            yield from compress(enumerate(self._prompts), self._due)
-            return
-        question = self._question
-        for result in RunReader(self._writer.folder, question.manifest, question.result_type).scan():
-            if self._due[result.index]:
-                earlier = Earlier(result, int(self._wanted[result.index]))
-                yield result.index, replace(self._prompts[result.index], earlier=earlier)
+        for index, prompt, given in self._due_rows():
+            yield Work(index, prompt, partial(self._question.plan_with, given))
+
+    def _due_rows(self) -> Iterator[tuple[int, Prompt, object]]:
+        for index, prompt in compress(enumerate(self._prompts), self._due):
+            yield index, prompt, self._givens[index] if self._givens else None
 
     def record(self, nodes: int, finished: Sequence[Finished]) -> None:
         """Store the finished results. One that arrives twice, as after a worker's death, is stored once."""
         spent = []
         for original, result, embedding in finished:
+            if isinstance(result, PromptError):
+                result = self._question.failure(str(result))
             if self._due[original]:
                 self._due[original] = False
                 for index in original, *self._copies.pop(original, ()):
@@ -139,7 +143,7 @@ class Backlog:
                         self._rounds.record(own)
         self._writer.save_if_due()
         self._recorded += len(spent)
-        if self._rounds and self._wanted is None and self._recorded > self._next_outlook:
+        if self._rounds and self._is_first_round and self._recorded > self._next_outlook:
             self._next_outlook = self._recorded * 6 // 5  # An outlook goes through all prompts.
             self._observer.foresee(self._rounds.nodes_to_come())
         self._observer.advance(spent, nodes)

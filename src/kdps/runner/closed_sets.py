@@ -10,11 +10,11 @@ from kdps.grading.interface import NO_MATCH
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens, shared_length
-from kdps.runner.question import Plan, Spelling
 from kdps.runner.races import race_result, with_margin
 from kdps.search.leaders import Leaders, Response, Target, logprob
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
+from kdps.sources.interface import Plan, Spelling
 from kdps.store.records import Prompt, Race, Result
 from kdps.theory.certificate import certify
 
@@ -51,7 +51,7 @@ class ClosedSet:
         logprobs = [scorings[before].logprobs[tokens] for before, tokens in self._spelled]
         return logprobs, sum(scoring.nodes for scoring in scorings.values())
 
-    def plan(self, right: Collection[int], conclude: Callable[[list[float], int], Result]) -> Plan:
+    def plan(self, right: Collection[int], conclude: Callable[[list[float], int], Result]) -> Plan[Result]:
         """The plan that scores them, and then concludes from their log-probabilities and the nodes that they took."""
 
         def stages(opened: OpenPrompt) -> Stages[Result]:

@@ -1,16 +1,19 @@
 """The columns that a run exports: the stored ones that apply to it, derived ones, and the input's."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import cast
 
 import pyarrow as pa
 
 from kdps.options.groups import Thresholds
 from kdps.runner.question import Question
-from kdps.runner.record import Record
+from kdps.runner.record import Record, ReplyRecord
+from kdps.store.export import Records
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import RaceResult, Result
+from kdps.store.replies import ReplyRow
 from kdps.store.tables import schema_of
 from kdps.theory.strata import Stratum, stratum
 
@@ -68,6 +71,23 @@ class Columns:
             values["stratum"] = stratum_of(result, self._epsilon, self._question.manifest)
         own = {name: values.get(name, getattr(result, name, None)) for name in self._own}
         return cast(Record, own | {new: prompt.columns.get(name) for name, new in self._inputs.items()})
+
+
+def reply_records(
+    prompts: PromptTable, stored: Callable[[], Iterable[tuple[Result, list[ReplyRow]]]]
+) -> Records:
+    """The table of replies, from each result's stored rows."""
+
+    def rows() -> Iterator[ReplyRecord]:
+        for result, own in stored():
+            text = prompts[result.index].text
+            for row in own:
+                calls = row["tool_calls"] and json.loads(row["tool_calls"])
+                yield cast(ReplyRecord, {"index": result.index, **row, "tool_calls": calls, "prompt": text})
+
+    known = [each for each in schema_of(ReplyRow) if each.name != "tool_calls"]
+    schema = pa.schema([*known, ("index", pa.int64()), ("prompt", pa.string())])
+    return Records(list(ReplyRecord.__annotations__), rows, schema)
 
 
 def _renamed(names: Sequence[str], ours: set[str]) -> dict[str, str]:

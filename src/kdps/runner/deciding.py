@@ -5,13 +5,12 @@ from contextlib import suppress
 
 from kdps.cells import lookup
 from kdps.errors import KdpsError, Notify, PromptError
-from kdps.grading.choices import Choice, choices_of
+from kdps.grading.choices import Choice, choices_of, with_choice_columns
 from kdps.grading.defaults import with_default_rule
 from kdps.grading.notices import open_target_notices
 from kdps.grading.rules import misspelling_notice
 from kdps.grading.targets import READINGS, choose_reading
 from kdps.options.groups import Sampling
-from kdps.options.sampler_words import ENDPOINT
 from kdps.options.settings import Settings
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
@@ -47,7 +46,7 @@ def _check_served_penalty(manifest: Manifest, settings: Settings) -> None:
         isinstance(settings, Sampling) or settings.scores_choices
     )
     penalty = getattr(settings, "repetition_penalty", 1)
-    if manifest.server not in (None, ENDPOINT) and is_greedy and penalty != 1:
+    if manifest.server and manifest.has_tree and is_greedy and penalty != 1:
         raise KdpsError(
             f"Greedy decoding under a repetition_penalty of {penalty:g} needs the logits, which a server hides. "
             "Give --repetition-penalty 1, or leave out --server."
@@ -61,3 +60,29 @@ def _targets_with_choices(
     for prompt in prompts:
         with suppress(PromptError):  # That row fails later, with its reason.
             yield lookup(prompt.columns, target), labels or choices_of(manifest.settings, prompt.columns)
+
+
+def settings_for(prompts: PromptTable, settings: Settings, notify: Notify) -> Settings:
+    """The settings in the form that a run stores, unless they name a column that the prompts lack."""
+    settings.check_targets()
+    unused = [option for option in settings.given() if option.name in settings.unused()]
+    if unused:
+        notify(f"This --method doesn't use {', '.join(option.flag for option in unused)}.")
+        settings = settings.without_unused()
+    present = prompts.column_names
+    settings = with_choice_columns(settings, present, (prompt.columns for prompt in prompts), notify)
+    for name in settings.columns:
+        check_column(prompts, name, is_of_choices=name == settings.choices_column)
+    return settings
+
+
+def check_column(prompts: PromptTable, name: str, *, is_of_choices: bool = False) -> None:
+    present = prompts.column_names
+    if name in present or any(lookup(prompt.columns, name) is not None for prompt in prompts):
+        return
+    remedy = "Give a .csv or .jsonl file with it, or in Python dicts"
+    if present:
+        remedy = f"Their other columns are {present}"
+    if is_of_choices:
+        remedy += ", or give two or more --choices as A,B"
+    raise KdpsError(f"The prompts have no column {name!r}. {remedy}.")

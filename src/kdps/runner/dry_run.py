@@ -9,10 +9,12 @@ from kdps.errors import LoadError, Notify, PromptError
 from kdps.grading.defaults import rule_sentence
 from kdps.models.endpoint.client import Endpoint
 from kdps.models.servers.connection import Connection
-from kdps.runner import thinking
-from kdps.runner.jobs import LocalRunner
-from kdps.runner.pipeline import decided, settings_for
+from kdps.runner.deciding import settings_for
+from kdps.runner.opening import decided
+from kdps.runner.question import question_of
 from kdps.runner.spec import ModelSpec, RunSpec
+from kdps.sources.tree import thinking
+from kdps.sources.tree.source import Tree
 from kdps.store.prompt_table import PromptTable
 
 SHOWN = 3  # Prompts.
@@ -52,13 +54,15 @@ def previews(prompts: PromptTable, model: ModelSpec, notify: Notify) -> Iterator
     spec = RunSpec(
         **vars(model), created=datetime.now(UTC), prompt_count=len(prompts), prompt_digest="", resumable=False
     )
-    runner = LocalRunner(engine, decided(spec.manifest_of(engine), prompts, notify))
-    rule = rule_sentence(runner.manifest.settings)
+    tree = Tree(engine)
+    manifest = decided(spec.manifest_of(tree, fingerprint={}), prompts, notify)
+    tree.prepare(manifest.settings, prompts)
+    rule = rule_sentence(manifest.settings)
     if rule:
         notify(rule)
     for number, prompt in enumerate(prompts[:SHOWN]):
         try:
-            plan, tokens = runner.planned(prompt)
+            plan, tokens = tree.planned(question_of(manifest).plan, prompt)
         except PromptError as error:
             yield Preview(number, "", [], [], str(error))
         else:

@@ -1,174 +1,198 @@
-"""Measures the prompts that a run folder still lacks."""
+"""Measures the prompts that a run folder still lacks, from any source."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from importlib.util import find_spec
+from datetime import UTC, datetime
 from pathlib import Path
 
-from kdps.cells import lookup
-from kdps.errors import KdpsError, Notify
-from kdps.grading.choices import with_choice_columns
+from kdps.errors import Notify
+from kdps.escaping import counted
 from kdps.options.rule import NamedFunction
 from kdps.options.settings import Settings
-from kdps.runner.backlog import Backlog, Observer, Step
-from kdps.runner.cluster.runtime import connected
-from kdps.runner.jobs import LocalRunner
-from kdps.runner.question import question_of
+from kdps.runner.backlog import Backlog, Observer
+from kdps.runner.deciding import settings_for
+from kdps.runner.opening import Runner, opened, opened_tree
+from kdps.runner.question import question_of, question_type
 from kdps.runner.spec import ModelSpec, RunSpec
-from kdps.store.manifest import Manifest
-from kdps.store.parts import list_parts
+from kdps.sources.costs import costs_told
+from kdps.sources.endpoint import endpoint_fingerprint
+from kdps.sources.tree.source import Tree
+from kdps.store.manifest import MANIFEST, Manifest
+from kdps.store.parts import PROMPTS, list_parts
 from kdps.store.prompt_table import PromptTable
+from kdps.store.reader import prompts_in
 from kdps.store.records import Prompt, digest
+from kdps.store.reply_store import REPLIES, ReplyStore, remove_replies
 from kdps.store.writer import RunWriter, writing_run
+
+# The options that may change in a folder whose replies are stored, since they decide only how those are read.
+OF_THE_GRADING = ("answer", "target", "target_as", "choices", "forbidden")
+# Without a tree, results are always worked out anew, so these may go down too.
+OF_THE_EFFORT = ("budget", "max_tries", "max_edits")
 
 
 def measure_into(
-    folder: Path,
-    prompts: Sequence[Prompt],
-    model: ModelSpec,
-    observer: Observer,
-    *,
-    resumable: bool = True,
-    follows: datetime | None = None,
-    sources: str | None = None,
-    anew: bool = False,
+    folder: Path, prompts: Sequence[Prompt], model: ModelSpec, observer: Observer, *, resumable: bool = True
 ) -> None:
-    """Start or resume the run in `folder`. One that isn't `resumable` is spared hashing the weights.
-
-    A run that `follows` the one made at that time gives chat templates the same date. It starts anew, where
-    others would refuse, if that run or its own model has been replaced. One that starts `anew` is refused as any
-    other, before it gives up its results. `sources` is for the manifest.
-    """
-    if model.settings.on_ray:
-        _check_for_ray(model.model)
+    """Start or resume the run in `folder`. One that isn't `resumable` is spared hashing the weights."""
     prompts = PromptTable.of(prompts)
+    notify = observer.notify
     with ExitStack() as stack:
-        writer, spec = stack.enter_context(_claimed(folder, prompts, model, observer, resumable, follows))
-        if anew and writer.manifest and not follows:  # The runs that follow it tell it by its time.
-            spec = replace(spec, created=max(_now(), spec.created + timedelta(seconds=1)))
-        measure: Callable[[Backlog], Generator[Step, None, None]]
-        if model.settings.on_ray:
-            stack.enter_context(connected(model.settings))
-            from kdps.runner.cluster.driver import Cluster
+        writer, spec = stack.enter_context(claimed(folder, prompts, model, notify, resumable=resumable))
+        if spec.endpoint:
+            each = question_type(spec.settings).most_requests(spec.settings, prompts)
+            stack.enter_context(costs_told(spec.endpoint, len(prompts), each, notify))
+            stack.callback(_leave_nothing_unless_begun, folder)
+        store = stack.enter_context(closing(ReplyStore(folder)))
+        runner, manifest = stack.enter_context(opened(spec, prompts, store, notify))
+        manifest = continuing(writer, manifest, prompts, spec)
 
-            cluster = Cluster(spec, observer.notify)
-            manifest = cluster.manifest = decided(cluster.manifest, prompts, observer.notify)
-            measure = cluster.measure
-        else:
-            engine, manifest = spec.open(observer.notify)
-            manifest = decided(manifest, prompts, observer.notify)
-            measure = LocalRunner(engine, manifest).measure
-        what = writer.manifest.other_part(manifest.fingerprint) if follows and writer.manifest else None
-        if what:
-            observer.notify(f"The model of {folder} has changed in its {what}, so it is measured anew.")
+        is_regraded = writer.manifest is not None and is_graded_otherwise(writer.manifest, manifest)
+        if is_regraded or not spec.has_tree:
             writer.discard()
-        manifest = replace(_continuing(writer, manifest), sources=sources)
-        if anew:
-            writer.discard()
-        writer.begin(manifest, prompts)
-        backlog = Backlog(prompts, question_of(manifest), writer, observer)
+        nodes = fill(writer, runner, manifest, prompts, observer)
+        if is_regraded and spec.has_tree:
+            notify(regrading_notice(store, nodes))
+
+
+def fill(
+    writer: RunWriter,
+    runner: Runner,
+    manifest: Manifest,
+    prompts: PromptTable,
+    observer: Observer,
+    givens: Sequence[object] | None = None,
+) -> int:
+    """Measure all that is due, round after round, and return the nodes that had to be computed.
+
+    `givens` has a value for each prompt's plan, if the question needs one.
+    """
+    writer.begin(manifest, prompts)
+    backlog = Backlog(prompts, question_of(manifest), writer, observer, givens)
+    computed = 0
+    try:
         while True:
-            for nodes, finished in stack.enter_context(closing(measure(backlog))):
-                backlog.record(nodes, finished)
+            with closing(runner.run(backlog)) as steps:
+                for nodes, finished in steps:
+                    backlog.record(nodes, finished)
+                    computed += nodes
             if not backlog.next_round():
-                break
+                return computed
+    finally:
+        if manifest.endpoint:
+            replace(manifest, endpoint=runner.facts()).write(writer.folder)
 
 
 @contextmanager
 def prepared(
     folder: Path, prompts: Sequence[Prompt], model: ModelSpec, observer: Observer
-) -> Iterator[tuple[RunWriter, LocalRunner]]:
-    """The locked folder and a runner in this process, for a caller that chooses prompts as it goes."""
-    with _claimed(folder, PromptTable.of(prompts), model, observer, True) as (writer, spec):
-        engine, manifest = spec.open(observer.notify)
-        yield writer, LocalRunner(engine, _continuing(writer, manifest))
+) -> Iterator[tuple[RunWriter, Tree, Manifest]]:
+    """The locked folder and a model in this process, for a caller that chooses prompts as it goes."""
+    prompts = PromptTable.of(prompts)
+    with claimed(folder, prompts, model, observer.notify, resumable=True) as (writer, spec):
+        tree, manifest = opened_tree(spec, None, observer.notify)
+        yield writer, tree, continuing(writer, manifest, prompts, spec)
 
 
 @contextmanager
-def _claimed(
+def claimed(
     folder: Path,
     prompts: PromptTable,
     model: ModelSpec,
-    observer: Observer,
+    notify: Notify,
+    *,
     resumable: bool,
-    follows: datetime | None = None,
+    has_replies: bool = False,
 ) -> Iterator[tuple[RunWriter, RunSpec]]:
-    """Lock the folder, unless it holds a run that these prompts and settings would not continue."""
-    settings = settings_for(prompts, model.settings, observer.notify)
-    prompt_digest = digest(prompts, settings.deciding_columns(prompts.column_names))
+    """Lock the folder, unless it holds a run that these prompts and settings would not continue.
+
+    It `has_replies` if they are stored outside of it.
+    """
+    settings = settings_for(prompts, model.settings, notify)
     with writing_run(folder, type(settings)) as writer:
-        has_other_rule = writer.manifest and writer.manifest.settings.rule != settings.rule
-        if (has_other_rule or isinstance(settings.rule, NamedFunction)) and not list_parts(folder):
-            writer.manifest = None  # Its rule failed before any result, and this may be the mended call.
-        if follows and writer.manifest and writer.manifest.created != follows.isoformat():
-            writer.discard()
+        if _failed_before_any_result(writer, settings):
+            writer.manifest = None
         old = writer.manifest
+        created = datetime.now(UTC).replace(microsecond=0)
         if old:
+            if model.endpoint:
+                old.check_model(folder, endpoint_fingerprint(model.endpoint, settings))
             # A rule that kdps chooses is checked once it is chosen.
             early = settings.changed(answer=old.settings.rule) if settings.awaits_rule else settings
-            old.check_request(folder, early, prompt_digest)
-            if settings.target_as == "auto":
-                settings = settings.changed(target_as=old.settings.target_as)
-            if settings.dtype == "auto" and not settings.server and isinstance(model.model, str | Path):
-                settings = settings.changed(dtype=old.settings.dtype)
-        spec = RunSpec(
-            model=model.model,
-            settings=settings,
-            created=datetime.fromisoformat(old.created) if old else follows or _now(),
-            prompt_count=len(prompts),
-            prompt_digest=prompt_digest,
-            resumable=resumable,
-        )
-        yield writer, spec
+            _check_request(writer, early, prompts, model, has_replies)
+            settings = _as_decided_before(settings, old.settings, model)
+            created = datetime.fromisoformat(old.created)
+        yield writer, RunSpec.of(model.with_settings(settings), prompts, created, resumable=resumable)
 
 
-def _now() -> datetime:
-    return datetime.now(UTC).replace(microsecond=0)
-
-
-def _continuing(writer: RunWriter, manifest: Manifest) -> Manifest:
+def continuing(
+    writer: RunWriter,
+    manifest: Manifest,
+    prompts: PromptTable,
+    model: ModelSpec,
+    *,
+    has_replies: bool = False,
+) -> Manifest:
     """The manifest to write, unless the model is not that of the run in the folder."""
     old = writer.manifest
     if old is None:
         return manifest
     old.check_model(writer.folder, manifest.fingerprint)
-    old.check_request(writer.folder, manifest.settings, manifest.prompt_digest)
+    _check_request(writer, manifest.settings, prompts, model, has_replies)
     return replace(manifest, tolerance=max(manifest.tolerance, old.tolerance))
 
 
-def _check_for_ray(model: object) -> None:
-    if not isinstance(model, str | Path):
-        raise KdpsError(
-            "Each worker loads its own model. Pass the model's name or folder, or leave out workers."
-        )
-    if find_spec("ray") is None:
-        raise KdpsError("--workers and --ray-address need Ray. Install it with: pip install 'ray[data]'")
+def is_graded_otherwise(old: Manifest, new: Manifest) -> bool:
+    options = new.settings.declared()
+    values = (
+        (options[name], getattr(old.settings, name), getattr(new.settings, name)) for name in OF_THE_GRADING
+    )
+    has_same_options = all(option.may_resume(before, now) for option, before, now in values)
+    return not has_same_options or old.prompt_digest != new.prompt_digest
 
 
-def decided(manifest: Manifest, prompts: PromptTable, notify: Notify) -> Manifest:
-    """The manifest, with the settings that its question decides once for all the prompts."""
-    return replace(manifest, settings=question_of(manifest).decided(prompts, notify))
+def regrading_notice(store: ReplyStore, nodes: int) -> str:
+    if not nodes:
+        return "The stored replies were graded anew, and nothing had to be drawn."
+    return (
+        f"The stored replies were graded anew. That took {counted(nodes, 'more node')}, to draw "
+        f"{store.written['new']:,} new replies, to go on with {store.written['continued']:,} that had been ended "
+        "early, and for any further proof."
+    )
 
 
-def settings_for(prompts: PromptTable, settings: Settings, notify: Notify) -> Settings:
-    """The settings in the form that a run stores, unless they name a column that the prompts lack."""
-    settings.check_targets()
-    unused = [option for option in settings.given() if option.name in settings.unused()]
-    if unused:
-        notify(f"This --method doesn't use {', '.join(option.flag for option in unused)}.")
-        settings = settings.without_unused()
-    present = prompts.column_names
-    settings = with_choice_columns(settings, present, (prompt.columns for prompt in prompts), notify)
-    for name in settings.columns:
-        if name not in present and all(lookup(prompt.columns, name) is None for prompt in prompts):
-            remedy = (
-                f"Their other columns are {present}"
-                if present
-                else "Give a .csv or .jsonl file with it, or in Python dicts"
-            )
-            if name == settings.choices_column:
-                remedy += ", or give two or more --choices as A,B"
-            raise KdpsError(f"The prompts have no column {name!r}. {remedy}.")
+def _check_request(
+    writer: RunWriter, settings: Settings, prompts: PromptTable, model: ModelSpec, has_replies: bool
+) -> None:
+    """Refuse other prompts or settings. Where replies are at hand, their grading may differ, and so the targets."""
+    old = writer.manifest
+    folder = writer.folder
+    if old is None:
+        return
+    if model.has_tree and not (has_replies or (folder / REPLIES).exists()):
+        old.check_request(folder, settings, digest(prompts, settings.deciding_columns(prompts.column_names)))
+        return
+    has_same_texts = not (folder / PROMPTS).exists() or digest(prompts_in(folder), ()) == digest(prompts, ())
+    free = OF_THE_GRADING if model.has_tree else OF_THE_GRADING + OF_THE_EFFORT
+    old.check_request(folder, settings, old.prompt_digest if has_same_texts else "", free)
+
+
+def _as_decided_before(settings: Settings, old: Settings, model: ModelSpec) -> Settings:
+    if settings.target_as == "auto" and (settings.target, settings.choices) == (old.target, old.choices):
+        settings = settings.changed(target_as=old.target_as)
+    if settings.dtype == "auto" and not settings.server and isinstance(model.model, str | Path):
+        settings = settings.changed(dtype=old.dtype)
     return settings
+
+
+def _failed_before_any_result(writer: RunWriter, settings: Settings) -> bool:
+    """Whether the folder's rule may have failed, so that this is the mended call."""
+    if writer.manifest is None or list_parts(writer.folder) or (writer.folder / REPLIES).exists():
+        return False
+    return writer.manifest.settings.rule != settings.rule or isinstance(settings.rule, NamedFunction)
+
+
+def _leave_nothing_unless_begun(folder: Path) -> None:
+    if not (folder / MANIFEST).exists():
+        remove_replies(folder)

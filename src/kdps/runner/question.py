@@ -2,51 +2,28 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import fields
 from pkgutil import resolve_name
-from typing import Any, Generic, NamedTuple, Protocol
+from typing import Any, Generic, Protocol
 
 from kdps.arrays import Ints
 from kdps.errors import KdpsError, Notify
 from kdps.grading.interface import Rule
-from kdps.grading.leaks import after_prefill, leak_rule
+from kdps.grading.leaks import leak_rule
 from kdps.grading.rows import RowAnswers, forbidden_texts, row_answers
-from kdps.grading.thoughts import as_delivered
-from kdps.models.endpoint.chat import Chat
-from kdps.models.engine import Engine
-from kdps.models.interface import OpenPrompt
-from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.kinds import kind_of
 from kdps.options.settings import Settings
 from kdps.runner.deciding import decided_settings
-from kdps.runner.endpoint.exchanges import Exchange
-from kdps.search.contest import Contest
-from kdps.search.tasks import Stages
+from kdps.sources.interface import Plan, Source
 from kdps.store.manifest import Manifest
 from kdps.store.prompt_table import PromptTable
+from kdps.store.reader import RunReader
 from kdps.store.records import Prompt, R, RaceResult, Result
+from kdps.store.replies import ReplyRow
 
 USUAL_REPLY = 256  # Tokens that are reserved for a reply which may run far longer.
-
-
-class Spelling(NamedTuple):
-    """The tokens of a text that was given, with its role, such as "choice"."""
-
-    role: str
-    tokens: Tokens
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How one prompt is measured. The pool must be able to hold `reserve` tokens of response throughout."""
-
-    stages: Callable[[OpenPrompt], Stages[Result]]
-    length: int  # Of the longest response.
-    reserve: int = 0
-    tokens: Tokens | None = None  # The prompt's, if given responses have taken over its end.
-    given: Sequence[Spelling] = ()
 
 
 class Rounds(Protocol):
@@ -73,38 +50,37 @@ class Question(ABC, Generic[R]):
     due_fields: Collection[str] = ("index", "status", "error", "budget", "edition")
     long_fields: Collection[str] = ()  # Those that no map or comparison reads.
 
+    keeps_replies = False  # Whether a model's replies are stored, so that another rule can grade them again.
+
     def __init__(self, manifest: Manifest) -> None:
-        self.manifest, self.settings = manifest, manifest.settings
+        self.manifest = manifest
+        self.settings = manifest.settings
 
     @abstractmethod
-    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
+    def plan(self, source: Source, prompt: Prompt) -> Plan[Result]:
         """How to measure the prompt. A `PromptError` makes it fail, and the others go on."""
+
+    def plan_with(self, given: Any, source: Source, prompt: Prompt) -> Plan[Result]:
+        """The plan, for a question that is `given` something for each prompt, such as its draws in a later round."""
+        return self.plan(source, prompt)
 
     @staticmethod
     def most_requests(settings: Any, prompts: PromptTable) -> int:
         """How many requests a chat endpoint may get for each prompt, if it can serve the question."""
         raise NotImplementedError
 
-    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[R]:
-        """How to measure the prompt at a chat endpoint."""
-        raise NotImplementedError
-
-    def decided_at(self, chat: Chat, prompts: PromptTable) -> Settings:
-        """The settings as far as an endpoint decides them. It can't score choices, so replies are read for them."""
+    def without_tree(self, source: Source, prompts: PromptTable) -> Settings:
+        """The settings for a source without a tree. It can't score choices, so replies are read for them."""
         if not self.settings.scores_choices:
             return self.settings
+        who = "endpoint" if self.manifest.endpoint else "source"
         if self.settings.rule:
-            raise KdpsError("This endpoint can't score these --choices. Leave out --answer, or give final.")
-        return self.settings.changed(answer="final", answer_reason="the endpoint can't score these choices")
+            raise KdpsError(f"This {who} can't score these --choices. Leave out --answer, or give final.")
+        return self.settings.changed(answer="final", answer_reason=f"the {who} can't score these choices")
 
     def failure(self, reason: str) -> R:
         """The result of a prompt that couldn't be measured."""
         return self.result_type(index=0, status="error", error=reason)
-
-    def nan_failure(self) -> R:
-        """The result of a prompt for which the model gave no distribution."""
-        remedy = "Start the server with" if self.manifest.server else "Try"
-        return self.failure(f"The model gave NaN logits for this prompt. {remedy} --dtype float32.")
 
     def is_due(self, stored: R) -> bool:
         """Whether a resumed run measures the prompt again: it failed, or a larger budget may prove it."""
@@ -114,7 +90,7 @@ class Question(ABC, Generic[R]):
         )
 
     def rounds(self) -> Rounds | None:
-        """What asks for further rounds, if the question has any. Their prompts carry the `earlier` result."""
+        """What asks for further rounds, if the question has any."""
         return None
 
     def epsilon(self, given: float | None) -> float | None:
@@ -125,23 +101,25 @@ class Question(ABC, Generic[R]):
         """The settings, with what has to be decided once for all the prompts: the rule, and how targets are read."""
         return decided_settings(self.manifest, prompts, notify)
 
-    def row_answers(self, engine: Engine, prompt: Prompt) -> RowAnswers:
+    def row_answers(self, source: Source, prompt: Prompt) -> RowAnswers:
         """The prompt's choices, right answers and rule. That reads no thought in an open response."""
         row = row_answers(self.settings, self.manifest.labels, prompt)
-        if row.rule is None or engine.labels or self.settings.scores_choices:
-            return row
-        inside = engine.tokenization.thought_left_open(prompt)
-        rule = engine.reading_calls(row.rule, prompt)
-        return row._replace(rule=as_delivered(rule, inside, self.settings.prefill))
+        return row._replace(rule=source.as_delivered(row.rule, prompt)) if row.rule else row
 
-    def leak_rule(self, engine: Engine, prompt: Prompt) -> Rule:
-        """The rule that finds the row's forbidden texts, outside of the thought of a model that thinks by itself."""
-        rule, prefill = leak_rule(forbidden_texts(self.settings, prompt)), self.settings.prefill
-        inside = engine.tokenization.thought_left_open(prompt)
-        marks = engine.tokenization.marks
-        if inside or (marks and marks.sign not in (self.settings.system or "")):
-            return as_delivered(rule, inside, prefill)
-        return after_prefill(rule, prefill)
+    def leak_rule(self, source: Source, prompt: Prompt) -> Rule:
+        """The rule that finds the row's forbidden texts."""
+        return source.as_delivered(leak_rule(forbidden_texts(self.settings, prompt)), prompt)
+
+    def replies(self, result: R, run: RunReader[R]) -> list[ReplyRow]:
+        """The graded replies behind a result, if the question keeps any."""
+        return []
+
+    def reply_rows(self, run: RunReader[R]) -> Iterator[tuple[R, list[ReplyRow]]]:
+        """Each of the run's results that has replies, with those."""
+        for result in run.scan(with_replies=True):
+            rows = [] if result.error else self.replies(result, run)
+            if rows:
+                yield result, rows
 
     def columns(self) -> list[str]:
         """The exported columns that follow those of every run: fields of the result, or keys of `derived`."""

@@ -1,30 +1,18 @@
-"""The steps that the questions share: from a run's settings to its contest, and from a search to a result."""
+"""The steps that the questions share: from a rule to a contest between answers, and from a search to a result."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from kdps.grading.interface import Rule
+from kdps.grading.reading import Reading
 from kdps.grading.stops import before_stop, certain_part
 from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens, shared_length
-from kdps.search.contest import Contest, StopStrings
+from kdps.search.contest import Contest
 from kdps.search.leaders import Leaders, Target, logprob
 from kdps.store.records import Prompt, Race
+from kdps.store.replies import Reply
 from kdps.theory.certificate import Certificate
-
-
-def contest_of(engine: Engine) -> Contest:
-    """When a response ends under the engine's settings."""
-    settings, strings = engine.settings, None
-    if settings.stops:
-        suspects = engine.tokenization.vocabulary.stop_suspects(tuple(settings.stops))
-        strings = StopStrings(suspects, engine.tokenization.completes_stop)
-    return Contest(
-        settings.max_new_tokens,
-        min_length=settings.min_new_tokens,
-        stop_tokens=engine.stop_tokens,
-        stop_strings=strings,
-    )
 
 
 def answering(contest: Contest, engine: Engine, rule: Rule) -> Contest:
@@ -46,12 +34,10 @@ def response_text(engine: Engine, tokens: Tokens) -> str:
 
 
 def answer_in(engine: Engine, rule: Rule, text: str, *, is_cut_off: bool) -> str | None:
-    """A greedy reply's answer. It has none if kdps's own limit ends it before it has given one.
-
-    A rule with stems compares whole texts, and those that have parted stay apart.
-    """
-    is_unfinished = is_cut_off and engine.settings.whole_replies and not (rule.stem or rule.is_answered(text))
-    return None if is_unfinished else rule.answer(text)
+    """A greedy reply's answer. It has none if kdps's own limit ends it before it has given one."""
+    reading = Reading(rule, engine.settings.stops, engine.settings.whole_replies, reads_empty=True)
+    reply = Reply(text, ending="length" if is_cut_off else "stop")
+    return reading.one(reply, is_greedy=True).answer
 
 
 def race_result(

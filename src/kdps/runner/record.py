@@ -204,5 +204,34 @@ class _OfThePaper(TypedDict, total=False):
     """In `converge`: `k`, `gap`, `best_logprob`, `r_k` and `r_k_local` for each K."""
 
 
+class ReplyRecord(TypedDict):
+    """Replies"""
+
+    index: int
+    draw: int | None
+    """The prompt's place in the input, and the reply's number among its draws, if it was drawn."""
+    text: str
+    thought: str | None
+    tool_calls: list[Fields] | None
+    """What it says, what it thought before, and each call's `name` and `arguments`."""
+    ending: str
+    """`stop`, `length`, `filter`, `malformed` or `unknown`. Or kdps stopped reading: since the answer was
+    `settled`, or when the budget `interrupted` it."""
+    weight: float
+    """The part of the prompt's probability that it has or stands for. The right ones add up to `p_right`."""
+    tokens: int | None
+    seconds: float | None
+    """Its length, and at an endpoint the time that its request took. Replies to one request share its count of
+    tokens by their lengths."""
+    answer: str | None
+    right: bool | None
+    """Under the rule, and against the target if there is one."""
+    kind: str
+    """`drawn`, `proven` with its exact probability, or in a diff `greedy`. In a run from an earlier release, an
+    `example` stands for replies with its answer that were not kept."""
+    prompt: str
+    """Its text, or a conversation's last turn."""
+
+
 class Record(_Common, _OfAnswers, _OfFlip, _OfTrace, _OfDiff, _OfThePaper, total=False):
     """One prompt's exported columns. It also has the input's own, which `get` reads."""

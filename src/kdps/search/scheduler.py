@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
 
+from kdps.grading.graders import grade_together
 from kdps.models.interface import Model, OpenPrompt, Pending
 from kdps.models.prefixes import Tokens, shared_length
-from kdps.search.tasks import Task
+from kdps.search.tasks import Task, gradings_of, is_waiting
 
 Tag = TypeVar("Tag")
 T = TypeVar("T", bound=Task)
@@ -75,11 +76,14 @@ def run_searches(
             running.append((batch, model.expand(queries, upcoming) if queries else list))
         if len(running) > model.lookahead or not batch:
             batch, pending = running.popleft()
-            answers, nodes, finished = iter(pending()), sum(map(_nodes, batch)), []
+            answers = iter(pending())
+            nodes = sum(map(_nodes, batch))
+            finished = []
+            grade_together(grading for task in batch for grading in gradings_of(task))
             for task in batch:
                 spent[task] += _nodes(task)
                 task.advance(list(islice(answers, len(task.queries))))
-                if not task.queries:
+                if not is_waiting(task):
                     model.release(task.prompt)
                     del own_tokens[task], spent[task]
                     finished.append((active.pop(task), task))

@@ -2,18 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
 from kdps.errors import KdpsError, first_line
 from kdps.options.base import written
+from kdps.options.groups import SAMPLER_VALUES, Sampling
+from kdps.options.sampler_words import sampler_sentence
 from kdps.options.settings import Settings
 from kdps.store import old_runs
 from kdps.store.files import replacing
-from kdps.store.replies import Usage
 from kdps.store.versions import FORMAT, check_format, check_known, check_release
 
 MANIFEST = "run.json"
@@ -27,6 +28,20 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
+class Usage(TypedDict):
+    """The `requests` that were answered, and their tokens as the endpoint counts them."""
+
+    requests: int
+    prompt_tokens: int
+    completion_tokens: int
+    filtered: int  # Replies that a content filter withheld.
+    malformed: int  # Replies with a call that couldn't be parsed.
+    unknown: int  # Replies that ended in a way that kdps doesn't know.
+    unknown_reasons: list[str]  # What the endpoint said of those.
+    unknown_marks: list[str]  # Those that replies began with, and that may hold a thought.
+    answered_by: list[str]  # The models and providers that the responses named.
+
+
 class EndpointFacts(Usage):
     """What a chat endpoint allowed, and what the folder's replies took."""
 
@@ -35,6 +50,7 @@ class EndpointFacts(Usage):
     thinks: bool
     without_watermark: bool
     varies_at_zero: bool  # Whether it seems to ignore temperature 0.
+    has_greedy: bool  # False if it refuses temperature 0, so that draws stand in for greedy replies.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +73,7 @@ class Manifest:
     labels: list[str] | None = None  # A classifier's.
     server: str | None = None  # The kind of server that gave the scores, if one did.
     endpoint: EndpointFacts | None = None
+    has_given_replies: bool = False  # Whether they came from a log or a stored run, which `server` then says.
     start_text: str = ""  # What the tokenizer puts before a prompt without a chat template, such as BOS.
     isolated: bool = (
         False  # Whether each sequence runs alone, because the model's scores depend on the batch.
@@ -64,15 +81,38 @@ class Manifest:
     starts_thinking: bool = False  # Whether the measured responses begin with the model's thinking.
     dequantised: bool = False  # Whether quantised weights ran as plain ones.
     weight_bytes: int | None = None  # In their GGUF file, or else in memory.
-    sources: str | None = (
-        None  # In `kdps diff`, the digest of the files that decide the results, if files do.
-    )
+    # In `kdps diff`: the digest of the files that decide the replies, if files do, and how any were sampled.
+    sources: str | None = None
+    sampled_with: Mapping[str, object] | None = None
     tolerance: float  # In nats. The largest of all devices that took part.
     device: str
     created: (
         str  # A chat template that prints today's date gets this one, so a resumed run has the same prompts.
     )
     versions: Mapping[str, str]
+
+    @property
+    def has_tree(self) -> bool:
+        """Whether its source showed tokens and their probabilities."""
+        return not (self.endpoint or self.has_given_replies)
+
+    @property
+    def can_draw_more(self) -> bool:
+        return not (self.has_given_replies or (self.endpoint and self.endpoint["repeats"]))
+
+    @property
+    def sampler_sentence(self) -> str | None:
+        return None if self.has_given_replies else sampler_sentence(self.settings, self.server)
+
+    @property
+    def sampler_values(self) -> Mapping[str, object] | None:
+        """What decides how its replies were drawn, beside the model. None if that isn't known."""
+        if self.sampled_with or self.has_given_replies or not isinstance(self.settings, Sampling):
+            return self.sampled_with
+        values = {name: getattr(self.settings, name) for name in SAMPLER_VALUES}
+        return values | {
+            "max_new_tokens": None if self.settings.whole_replies else self.settings.max_new_tokens
+        }
 
     @staticmethod
     def read(folder: Path, kind: type[Settings]) -> "Manifest":
@@ -97,8 +137,10 @@ class Manifest:
         with replacing(folder / MANIFEST) as file:
             file.write(json.dumps(stored, indent=2).encode() + b"\n")
 
-    def check_request(self, folder: Path, settings: Settings, prompt_digest: str) -> None:
-        """Refuse prompts and settings that would give other results."""
+    def check_request(
+        self, folder: Path, settings: Settings, prompt_digest: str, free: Collection[str] = ()
+    ) -> None:
+        """Refuse prompts and settings that would give other results. The `free` options may differ."""
         own = self.settings
         # No limit applies to labels or given choices, and that of whole replies follows from the model.
         is_closed = self.labels is not None or own.scores_choices
@@ -111,7 +153,7 @@ class Manifest:
             stored, given = getattr(own, name), getattr(settings, name)
             if name == "sampler" and "llama.cpp" not in (stored, given):
                 continue  # The two have one order, so their values decide.
-            if not option.may_resume(stored, given):
+            if name not in free and not option.may_resume(stored, given):
                 cause = f"{option.flag} {written(stored)}, not {written(given)}"
                 if name == "lists_choices":  # No flag sets it, and --template decides it.
                     cause = f"prompts that {'list' if stored else 'leave out'} the choices (see --template)"

@@ -1,7 +1,7 @@
 """Reads what earlier releases stored. Beside editions.py, nothing else in kdps knows of them."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import pyarrow as pa
 
@@ -10,6 +10,15 @@ _OF_EVERY_RUN = """
     method budget decide eta odds width confidence threshold k top_p top_k temperature seed all_samples ladder
     min_new_tokens choices target_as edits variants fields max_edits max_tries template level window response probe role
 """.split()  # noqa: SIM905 - As a list, it would take a page.
+
+
+class Branch(TypedDict):
+    """Part of a local model's draw, which could split: its probability, its drawn tokens, and its share of the draw."""
+
+    tokens: list[int]
+    p: float
+    length: int
+    weight: float
 
 
 def question_of(settings: Mapping[str, Any]) -> str:
@@ -53,4 +62,4 @@ def with_all_counts(usage: Mapping[str, Any]) -> Any:
 
 def with_all_facts(facts: Mapping[str, Any]) -> Any:
     """What a run says of its endpoint, with nothing for whatever it didn't check."""
-    return {"varies_at_zero": False, **with_all_counts(facts)}
+    return {"varies_at_zero": False, "has_greedy": True, **with_all_counts(facts)}

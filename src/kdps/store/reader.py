@@ -16,10 +16,11 @@ from kdps.store.manifest import Manifest
 from kdps.store.parts import COORDINATES, PROMPTS, list_parts, read_table, write_table
 from kdps.store.prompt_table import SCHEMA, PromptTable
 from kdps.store.records import R
-from kdps.store.tables import EMBEDDING, results_in
+from kdps.store.tables import EMBEDDING, GRADED, results_in
 
 WINDOW = 8192  # Results that a scan reads at a time,
 AT_ONCE = 1024  # and turns into objects, which take far more memory.
+WINDOW_OF_REPLIES = 64  # Results, each of which may have thousands.
 _LOCATION = np.dtype([("index", np.int64), ("part", np.int32), ("row", np.int32), ("failed", np.bool_)])
 
 
@@ -41,13 +42,16 @@ class RunReader(Generic[R]):
     def results(self) -> list[R]:
         return list(self.scan())
 
-    def scan(self, without: Collection[str] = ()) -> Iterator[R]:
+    def scan(self, without: Collection[str] = (), *, with_replies: bool = False) -> Iterator[R]:
         """The same as `results`, without holding them all. The fields that it is to do `without` are not read."""
-        for start in range(0, len(self), WINDOW):
-            window = self._latest[start : start + WINDOW]
+        unread = [EMBEDDING, *without] if with_replies else [EMBEDDING, GRADED, *without]
+        size = WINDOW_OF_REPLIES if with_replies else WINDOW
+        tables: dict[int, pa.Table] = {}
+        for start in range(0, len(self), size):
+            window = self._latest[start : start + size]
             tables = {
-                p: read_table(self._parts[p], without=[EMBEDDING, *without])
-                for p in np.unique(window["part"])
+                part: tables[part] if part in tables else read_table(self._parts[part], without=unread)
+                for part in np.unique(window["part"])
             }
             for some in np.array_split(window, -(-len(window) // AT_ONCE)):
                 results: list[R] = []

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 from kdps.cells import lookup
 from kdps.errors import PromptError
@@ -34,13 +34,6 @@ class Request(TypedDict, total=False):
     chat_template_kwargs: Mapping[str, Any]
 
 
-class Earlier(NamedTuple):
-    """A prompt's result from an earlier round, and how many draws it is to have after this one."""
-
-    result: "Result"
-    draws: int
-
-
 @dataclass(frozen=True, slots=True)
 class Prompt:
     """Text, or chat `messages` whose last turn is `text`, with the other columns of its input row."""
@@ -50,7 +43,6 @@ class Prompt:
     columns: Mapping[str, object] = field(default_factory=dict)
     request: Request = field(default_factory=lambda: Request())
     thought: tuple[int, ...] | None = None  # The tokens that the model has thought after it, once it has.
-    earlier: Earlier | None = None
 
     @property
     def tools(self) -> list[Tool]:

@@ -1,84 +1,53 @@
-"""Keeps an endpoint's replies as they arrive, so that none is paid for twice."""
+"""A reply, whatever its source, and its row in a run's table of replies."""
 
-import json
-import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TypedDict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
-from kdps.errors import KdpsError
-from kdps.store.files import disk_errors
-
-REPLIES = "replies.sqlite"
-REPLY_FILES = (REPLIES, f"{REPLIES}-wal", f"{REPLIES}-journal")
-# An exclusive lock spares the log its shared memory, which a network drive lacks.
-_SETUP = """
-    PRAGMA locking_mode = EXCLUSIVE;
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = NORMAL;
-    CREATE TABLE IF NOT EXISTS replies (request TEXT, number INTEGER, reply TEXT, PRIMARY KEY (request, number));
-    CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, value TEXT);
+Ending: TypeAlias = Literal["stop", "length", "filter", "malformed", "unknown", "settled", "interrupted"]
+"""How a reply ended: by itself, at a token limit, withheld by a filter, with a call that couldn't be parsed, or
+in a way that kdps doesn't know. kdps itself ends one whose answer is settled, and interrupts one at its budget.
 """
+ReplyKind: TypeAlias = Literal["drawn", "proven", "greedy", "example"]
 
 
-class Usage(TypedDict):
-    """The `requests` that were answered, and their tokens as the endpoint counts them."""
+class Reply(NamedTuple):
+    """What a source wrote for a prompt. It is stored as a list, so new fields go at the end."""
 
-    requests: int
-    prompt_tokens: int
-    completion_tokens: int
-    filtered: int  # Replies that a content filter withheld.
-    malformed: int  # Replies with a call that couldn't be parsed.
-    unknown: int  # Replies that ended in a way that kdps doesn't know.
-    unknown_reasons: list[str]  # What the endpoint said of those.
-    unknown_marks: list[str]  # Those that replies began with, and that may hold a thought.
-    answered_by: list[str]  # The models and providers that the responses named.
+    content: str
+    calls: str = ""  # Tool calls that came apart from the content, written as Qwen writes them.
+    thought: str | None = None  # Likewise. It is empty if the model thought unseen.
+    ending: Ending = "stop"
+    top_logprobs: Sequence[tuple[str, float]] = ()  # Of the first token, if they were asked for.
+    reason: str = ""  # What an endpoint said of an unknown ending.
+    starts_inside: bool = False  # Whether it closed a thought without opening it.
+    is_inline: bool = False  # Whether its thought came in the content, where a client would show it.
+    tokens: tuple[int, ...] = ()  # From a source with a tree. The content then has any thought and calls.
+    logprob: float | None = None
+    length: int | None = None  # In tokens.
+    seconds: float | None = None
+    nodes: int = 1  # The work that it took. Of draws that share a node, the first pays for it.
 
+    @property
+    def text(self) -> str:
+        return self.content + self.calls
 
-class ReplyStore:
-    """Replies by their request's digest and their number, and notes about the endpoint."""
-
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / REPLIES
-        with self._guarded():
-            self._database = sqlite3.connect(self._path, timeout=0)
-            self._database.executescript(_SETUP)
-
-    def replies(self, request: str, numbers: range) -> list[tuple[int, Any]]:
-        query = "SELECT number, reply FROM replies WHERE request = ? AND number >= ? AND number < ?"
-        with self._guarded():
-            rows = self._database.execute(query, (request, numbers.start, numbers.stop)).fetchall()
-        return [(number, json.loads(reply)) for number, reply in rows]
-
-    def note(self, name: str) -> Any:
-        with self._guarded():
-            row = self._database.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
-        return row and json.loads(row[0])
-
-    def save(self, notes: Mapping[str, object], replies: Iterable[tuple[str, int, object]] = ()) -> None:
-        rows = [(request, number, json.dumps(reply)) for request, number, reply in replies]
-        with self._guarded(), self._database:
-            self._database.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", rows)
-            named = [(name, json.dumps(value)) for name, value in notes.items()]
-            self._database.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", named)
-
-    def close(self) -> None:
-        with self._guarded():
-            self._database.close()
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise KdpsError(
-                f"Can't use {self._path} ({error}). Check that the disk has room and no other kdps is using it. "
-                "If it is damaged, move it away, and its replies are asked for again."
-            ) from error
+    @property
+    def written(self) -> tuple[str | None, str, Ending]:
+        """What is equal for two replies that a source has merely repeated."""
+        return self.thought, self.text, self.ending
 
 
-def remove_replies(folder: Path) -> None:
-    with disk_errors(folder):
-        for name in REPLY_FILES:
-            (folder / name).unlink(missing_ok=True)
+class ReplyRow(TypedDict):
+    """A graded reply, as it is stored with its prompt's result. docs/reference.md describes the keys."""
+
+    draw: int | None
+    text: str
+    thought: str | None
+    tool_calls: str | None
+    ending: Ending
+    weight: float
+    tokens: int | None
+    seconds: float | None
+    answer: str | None
+    right: bool | None
+    kind: ReplyKind

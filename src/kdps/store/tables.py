@@ -13,6 +13,7 @@ from kdps.store.records import EDITION, R, Result
 from kdps.store.versions import check_known
 
 EMBEDDING = "embedding"
+GRADED = "graded"  # The field with a result's table of replies.
 _SCALARS: dict[object, pa.DataType] = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -33,7 +34,7 @@ def _arrow_type(hint: object) -> pa.DataType:
     return _SCALARS[hint]
 
 
-def schema_of(result_type: type[Result]) -> pa.Schema:
+def schema_of(result_type: type) -> pa.Schema:
     return pa.schema([(name, _arrow_type(hint)) for name, hint in get_type_hints(result_type).items()])
 
 

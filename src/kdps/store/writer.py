@@ -16,7 +16,7 @@ from kdps.store.manifest import MANIFEST, Manifest
 from kdps.store.parts import PROMPTS, list_parts, part_path, read_table, write_table
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, R, Result
-from kdps.store.replies import REPLY_FILES
+from kdps.store.reply_store import REPLY_FILES
 from kdps.store.tables import results_in, results_table
 
 LOCK = ".kdps.lock"

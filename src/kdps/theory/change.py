@@ -7,25 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdps.arrays import Floats, Ints
+from kdps.arrays import Floats
 from kdps.theory.means import Noise, normal_quantile
 
 
 class Sample(NamedTuple):
-    """One version's distinct draws from its open `mass`, each drawn `counts` times.
+    """One version's draws from its open `mass`.
 
     `ratios` has the other version's probability of each over its own. They are all 0 if draws are not paired.
     """
 
     mass: float
-    counts: Ints
     right: Floats
     unfinished: Floats
     ratios: Floats
 
     @property
     def size(self) -> int:
-        return int(self.counts.sum())
+        return len(self.right)
 
     @property
     def rate(self) -> float:
@@ -35,7 +34,7 @@ class Sample(NamedTuple):
     @property
     def share(self) -> float:
         """That of the right draws."""
-        return float(self.counts @ self.right) / max(self.size, 1)
+        return float(self.right.sum()) / max(self.size, 1)
 
     @property
     def variance(self) -> float:
@@ -60,14 +59,14 @@ class Change(NamedTuple):
     most: float = 0.0
     before: float = 0.0
 
-    def reach(self, z: float, growth: float = 1.0) -> float:
+    def half_width(self, z: float, growth: float = 1.0) -> float:
         """How far noise may have moved the estimate, if there were `growth` times as many draws."""
         noise = Noise(self.variance / growth, self.skew / growth**2, self.weight / growth)
-        return float(noise.reach(z)[1])
+        return float(noise.half_widths(z)[1])
 
     def interval(self, z: float) -> tuple[float, float]:
-        reach = self.reach(z)
-        low, high = self.estimate - self.below - reach, self.estimate + self.above + reach
+        half_width = self.half_width(z)
+        low, high = self.estimate - self.below - half_width, self.estimate + self.above + half_width
         return self.possible(low), self.possible(high)
 
     def possible(self, value: float) -> float:
@@ -111,21 +110,34 @@ def drawn_change(first: Sample, second: Sample) -> Change:
         # An unfinished reply may be right under one version and wrong under the other.
         own_doubt, other_doubt = own.unfinished * units, own.unfinished * units * ratios
         below, above = (own_doubt, other_doubt) if own is first else (other_doubt, own_doubt)
-        variance, skew = np.max(
-            [_moments(end, own.counts) for end in (values - below, values + above)], axis=0
-        )
-        estimate, down, up = (float(own.counts @ each) for each in (values, below, above))
+        variance, skew = np.max([_moments(values - below), _moments(values + above)], axis=0)
+        estimate, down, up = (float(each.sum()) for each in (values, below, above))
         terms.append((1.0, Change(estimate, down, up, float(variance), float(skew), weight=1 / own.rate)))
     return weighted_sum(terms)
 
 
-def _moments(values: Floats, counts: Ints) -> tuple[float, float]:
+def given_change(mass: float, shares: Floats, right: Floats, unfinished: Floats, *, is_first: bool) -> Change:
+    """One version's part in the change, from all the draws that it has. Each counts with its share of the `mass`.
+
+    A single draw shows no variance, which is then left to the caller.
+    """
+    if not len(shares):
+        return Change()
+    estimate = mass * float(shares @ right)
+    doubt = mass * float(shares @ unfinished)
+    ends = (mass * shares * (hits - shares @ hits) for hits in (right, right + unfinished))
+    variance, skew = np.max([_moments(end) for end in ends], axis=0) if len(shares) > 1 else (0.0, 0.0)
+    noise = Change(variance=float(variance), skew=float(skew), weight=mass * float(shares.max()))
+    if is_first:
+        return noise._replace(estimate=-estimate, below=doubt, least=-mass, before=estimate)
+    return noise._replace(estimate=estimate, above=doubt, most=mass)
+
+
+def _moments(values: Floats) -> tuple[float, float]:
     """The variance and the absolute third moment of the sum of independent draws that had these values."""
-    size = counts.sum()
-    deviations = np.abs(values - counts @ values / size) * size / (size - 1)
-    return float(counts @ deviations**2 * (size - 1) / size), float(
-        counts @ deviations**3 * (size - 1) / size
-    )
+    size = len(values)
+    deviations = np.abs(values - values.mean()) * size / (size - 1)
+    return float(np.sum(deviations**2) * (size - 1) / size), float(np.sum(deviations**3) * (size - 1) / size)
 
 
 def kept_variance(samples: Iterable[Sample]) -> float:
@@ -136,7 +148,7 @@ def kept_variance(samples: Iterable[Sample]) -> float:
     total = mass = 0.0
     for sample in samples:
         if sample.size:
-            total += float(sample.counts @ ((1 - sample.ratios) / (1 + sample.ratios))) / sample.rate
+            total += float(np.sum((1 - sample.ratios) / (1 + sample.ratios))) / sample.rate
             mass += sample.mass
     return max(total / mass, 0.0) if mass else 1.0
 
@@ -146,7 +158,7 @@ def quantile_at_look(confidence: float, look: int) -> float:
     return normal_quantile(1 - (1 - confidence) / (look * (look + 1)))
 
 
-def growth_for(change: Change, z: float, reach: float) -> float:
-    """How many times as many draws would bring the noise down to that reach. Infinite if none would."""
+def growth_for(change: Change, z: float, half_width: float) -> float:
+    """How many times as many draws would bring the noise down to that half_width. Infinite if none would."""
     growths = (1.05**step for step in range(500))
-    return next((growth for growth in growths if change.reach(z, growth) <= reach), math.inf)
+    return next((growth for growth in growths if change.half_width(z, growth) <= half_width), math.inf)

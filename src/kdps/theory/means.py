@@ -21,7 +21,7 @@ class Noise(NamedTuple):
     skew: Floats | float
     weight: float
 
-    def reach(self, z: float) -> tuple[Floats, Floats]:
+    def half_widths(self, z: float) -> tuple[Floats, Floats]:
         """How far under and over the sum its expectation may lie, at `z` standard errors.
 
         As in Wilson's interval, the variance is that at the interval's end. It changes on the way there by the skew
@@ -45,11 +45,11 @@ def draw_moments(masses: Floats, shares: Floats, draws: Floats, spreads: Floats)
 
     Draws that count parts of a hit have only `spreads` times the variance of whole ones.
     """
-    variances = np.where(
-        draws > 1, spreads * shares * (1 - shares) * draws / np.maximum(draws - 1, 1e-9), 0.25
-    )
-    # A few draws say little of their skew, so each share is drawn towards that of all.
     overall = np.sum(masses * shares) / max(np.sum(masses), 1e-300)
+    of_several = spreads * shares * (1 - shares) * draws / np.maximum(draws - 1, 1e-9)
+    # One draw shows no variance. On average, its squared distance from the share of all is at least as large.
+    variances = np.where(draws > 1 + 1e-6, of_several, (shares - overall) ** 2)
+    # A few draws say little of their skew, so each share is drawn towards that of all.
     likely = (shares * draws + POOLING * overall) / (draws + POOLING)
     return masses**2 * variances, masses**3 * variances * (1 - 2 * likely)
 
@@ -70,8 +70,8 @@ def population_interval(values: Floats, weights: Floats, confidence: float) -> t
     errors = (values - mean) * weights
     moments = float(np.sum(errors**2)) * count / (count - 1), float(np.sum(errors**3))
     # One more prompt could pull the mean as far as to 0 or to 1.
-    down, _ = Noise(*moments, mean / (1 / weights.max() + t**2)).reach(t)
-    _, up = Noise(*moments, (1 - mean) / (1 / weights.max() + t**2)).reach(t)
+    down, _ = Noise(*moments, mean / (1 / weights.max() + t**2)).half_widths(t)
+    _, up = Noise(*moments, (1 - mean) / (1 / weights.max() + t**2)).half_widths(t)
     return max(mean - float(down), 0.0), min(mean + float(up), 1.0)
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from functools import partial
 
 import pytest
 
@@ -52,6 +53,7 @@ def test_a_system_message_that_no_row_would_get_is_refused(server):
 
 
 def test_only_an_unfinished_comparison_reuses_replies(server, gate, tmp_path):
+    gate = partial(gate, max_drop=0.04)
     server.odds = by_system(old=0.8, new=0.8)
     server.trouble = lambda request: error("No credit", 402) if len(server.asked) > 90 else None
     with pytest.raises(kdps.KdpsError, match="No credit"):

@@ -7,11 +7,10 @@ import pytest
 from kdps.grading.rules import rule_for
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Prefixes
-from kdps.questions.answers.search.drawing import Drawing
-from kdps.questions.answers.search.proof import Rest
-from kdps.questions.answers.search.reading import Reader
 from kdps.search.scheduler import run_searches
 from kdps.search.tasks import Job
+from kdps.sources.tree.drawing import Drawing, Start
+from kdps.sources.tree.reader import Reader
 from toy import Toy
 
 PIECES = ["", " the", " cat", " sat", " New", " York", "er", ".", " far"]
@@ -31,11 +30,11 @@ def test_a_reply_gets_the_answer_of_its_whole_text_wherever_that_is_settled(name
     for _ in range(60):
         tokens = [8, *chance.choices([1, 2, 3, 7], k=chance.randrange(300))]
         tokens += chance.choice([[4, 5], [4, 5, 6], [4]]) + chance.choices([1, 2, 3], k=90) + [0]
-        read, closed = reading.whole(tuple(tokens))
+        closed = reading.reading.one(reading.whole(tuple(tokens)))
         assert closed.answer == reading.rule.answer(reading.decode(tokens))
         answers.add(closed.answer)
         if closed.answer == "yes":
-            assert len(read) <= (tokens.index(4) + 4) * 9 / 8
+            assert len(closed.reply.tokens) <= (tokens.index(4) + 4) * 9 / 8
     assert answers == {"yes", "no"}
 
 
@@ -43,9 +42,10 @@ def test_draws_that_wait_for_room_are_the_same_draws():
     def draws(room):
         model, prompt = Toy(len(PIECES), sharpness=0.5), OpenPrompt((1, 2), room)
         model.open = lambda _: model.open_prompts.add(prompt) or prompt
-        drawing = Drawing(prompt, reader("contains:never", 40), [Rest((), 1.0, "")], (), 0, 10**6, None)
-        steps = list(run_searches(model, [(0, (1, 2))], lambda *_: Job(prompt, drawing.draw(50))))
-        return [draw[0].tokens for draw in drawing.draws], max(nodes for nodes, _ in steps)
+        drawing = Drawing(prompt, reader("contains:never", 40), None, 0)
+        job = Job(prompt, drawing.finish(dict.fromkeys(range(50), Start((), 0.0)), 10**6, 40))
+        steps = list(run_searches(model, [(0, (1, 2))], lambda *_: job))
+        return [reply.tokens for reply in job.result.values()], max(nodes for nodes, _ in steps)
 
     (roomy, widest), (tight, narrow) = draws(10**6), draws(200)
     assert (len(tight), tight) == (50, roomy)

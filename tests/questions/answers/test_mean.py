@@ -18,9 +18,9 @@ from chain import (
     next_chances,
 )
 from kdps.options.groups import Thresholds
-from kdps.questions.answers.search.proof import Proof
 from kdps.questions.answers.summary import estimate_text
 from kdps.runner.backlog import Backlog
+from kdps.sources.tree.proof import Proof
 from scripted import CHAT_TOKENIZER, scripted
 from tiny import EOS, tiny_model
 
@@ -81,9 +81,8 @@ def test_a_prompt_that_stops_on_its_own_draws_is_unbiased(pattern, options, answ
     assert_unbiased([result.mean_part["passes"][2] for result in run.results], 1 - (1 - truth) ** 10)
 
 
-def test_splitting_draws_leaves_less_noise_than_counting(answers):
+def test_the_interval_holds_for_many_prompts_with_a_few_draws_each(answers):
     run = answers([f"{n}." for n in range(100)], "ab", mean_width=0.05)
-    assert np.mean([result.mean_part["spread"] for result in run.results if result.mean_part["share"]]) < 0.5
     assert run.summary["accuracy_low"] < chance_of("ab", "0.")[0] < run.summary["accuracy_high"]
 
 
@@ -139,6 +138,10 @@ def test_the_default_limits_each_prompts_work_and_a_given_width_does_not(answers
     assert given.summary["accuracy_high"] - given.summary["accuracy_low"] <= 0.02
 
 
+def drawn(run):
+    return {(each["index"], each["draw"]): each["text"] for each in run.replies() if each["kind"] == "drawn"}
+
+
 def test_ctrl_c_prints_the_interval_so_far_and_the_same_command_narrows_it(
     answers, tmp_path, monkeypatch, capsys
 ):
@@ -151,14 +154,12 @@ def test_ctrl_c_prints_the_interval_so_far_and_the_same_command_narrows_it(
         with pytest.raises(KeyboardInterrupt):
             answers(prompts, EVEN, mean_width=0.04, out=tmp_path)
     before = kdps.load(tmp_path)
+    drawn_before = drawn(before)
     assert f"Expected accuracy: {before.summary['accuracy']:.1%} (" in capsys.readouterr().err
     after = answers(prompts, EVEN, mean_width=0.04, out=tmp_path)
     assert after.summary["noise_width"] <= 0.04 < before.summary["noise_width"]
     assert after.summary == answers(prompts, EVEN, mean_width=0.04).summary
-    for old, new in zip(before.results, after.results, strict=True):
-        assert [draw[0]["tokens"] for draw in new.replies[: len(old.replies)]] == [
-            draw[0]["tokens"] for draw in old.replies
-        ]
+    assert drawn_before.items() < drawn(after).items()
 
 
 def test_the_mean_of_a_part_of_the_prompts_is_not_one_to_publish(answers):
@@ -230,7 +231,7 @@ def test_long_replies_that_overflow_the_cache_are_not_computed_again_at_each_ste
     monkeypatch.setattr("kdps.models.local.sizing.CPU_SLOTS", 5000)
     monkeypatch.setattr("kdps.models.local.sizing.CPU_BATCH", 32)
     monkeypatch.setattr("kdps.questions.answers.question.USUAL_LENGTH", 16)
-    monkeypatch.setattr("kdps.questions.answers.search.drawing.USUAL_LENGTH", 16)
+    monkeypatch.setattr("kdps.sources.tree.sample.USUAL_LENGTH", 16)
     rows, model = [], tiny_model(max_position_embeddings=512)
     model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))
     texts = [f"{n} a." for n in range(prompts)]
@@ -244,9 +245,9 @@ def test_long_replies_that_overflow_the_cache_are_not_computed_again_at_each_ste
 
 
 def test_a_proof_that_closes_nothing_is_made_only_once_and_leaves_no_bias(monkeypatch):
-    model, expanded, step = chain_model(), [], Proof.step
+    model, expanded, step = chain_model(), [], Proof._computed
     model.generation_config.suppress_tokens.append(EOS)
-    monkeypatch.setattr(Proof, "step", lambda proof, most: expanded.append(proof) or step(proof, most))
+    monkeypatch.setattr(Proof, "_computed", lambda proof, *more: expanded.append(proof) or step(proof, *more))
     firsts = np.array([next_chances(TOKENIZER.encode(prompt))[:-1] for prompt in PROMPTS])
     nexts = np.array([next_chances([token])[:-1] for token in ALLOWED[:-1]])
     firsts, nexts = (chances / chances.sum(1, keepdims=True) for chances in (firsts, nexts))

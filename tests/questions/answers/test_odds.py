@@ -157,8 +157,11 @@ def test_a_run_resumes_and_is_refined_only_where_it_falls_short(answers, tmp_pat
     starved, wide, narrow = run(budget=3, width=0.2), run(width=0.2), run(width=0.05)
     assert all(r["budget"] == 3 and r["width"] > 0.2 and r["unassigned"] > 0 for r in starved)
     assert all(r["budget"] is None and 0.05 < r["width"] <= 0.2 for r in wide)
-    assert narrow == list(answers(["the cat", "x"], answer=VOWEL, max_new_tokens=4, width=0.05))
-    monkeypatch.setattr("kdps.questions.answers.question.OddsSearch", None)
+    afresh = answers(["the cat", "x"], answer=VOWEL, max_new_tokens=4, width=0.05)
+    for resumed, fresh in zip(narrow, afresh, strict=True):  # It goes on with its own earlier draws.
+        assert resumed["width"] <= 0.05
+        assert resumed["answers"][0]["p"] == pytest.approx(fresh["answers"][0]["p"], abs=0.05)
+    monkeypatch.setattr("kdps.questions.answers.question.OddsEstimator", None)
     assert run(width=0.05) == run(width=0.1) == narrow
     with pytest.raises(kdps.KdpsError, match=r"--temperature 1\.0, not 0\.5"):
         run(temperature=0.5)

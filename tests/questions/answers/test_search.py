@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ from hypothesis import strategies as st
 
 from kdps.grading.rules import rule_for
 from kdps.models.interface import Sampler
-from kdps.questions.answers.search import proof
-from kdps.questions.answers.search.goal import Goal
-from kdps.questions.answers.search.odds import OddsSearch
-from kdps.questions.answers.search.reading import Reader
+from kdps.questions.answers.estimator.goal import Goal
+from kdps.questions.answers.estimator.odds import OddsEstimator
 from kdps.search.tasks import Job
+from kdps.sources.tree import proof
+from kdps.sources.tree.kept import Kept
+from kdps.sources.tree.reader import Reader
+from kdps.sources.tree.sample import TreeSample
 from toy import Toy, every_response, sampler_distribution, search_one
 
 PIECES = ["", "a", " A", "b", "7", "0", ".", " ", '{"x":', "}"]
@@ -57,12 +60,14 @@ def listed(model, reader, sampler):
     return truth
 
 
-def searched(model, reader, sampler=SAMPLERS[0], seed=0, remote=False, **goal):
-    goal = Goal(**{"width": 0.1, "confidence": 0.95, "budget": 10**5} | goal)
+def searched(model, reader, sampler=SAMPLERS[0], seed=0, remote=False, budget=10**5, **goal):
+    goal = Goal(**{"width": 0.1, "confidence": 0.95} | goal)
     made = []
 
     def start(prompt):
-        made.append(OddsSearch(prompt, reader, goal, sampler, seed, remote=remote))
+        under = None if sampler == Sampler() else sampler
+        sample = TreeSample(prompt, reader, under, Kept(None, "", ""), seed, budget, is_remote=remote)
+        made.append(OddsEstimator(sample, goal, reader.rule.only))
         return Job(prompt, made[0].run())
 
     search_one(model, start)
@@ -84,7 +89,9 @@ def test_proven_intervals_always_hold_and_the_masses_add_up(name, seed, sampler,
     right = reader.rule.right_answers(TARGETS)
     search, estimates = searched(model, reader, sampler, budget=budget, width=width, right=right)
     assert search.nodes == len(model.asked) <= budget
-    assert sum(search.tally.proven.values()) + search.tally.open_mass == pytest.approx(1, abs=1e-9)
+    assert sum(search.of_all.tally.proven.values()) + search.of_all.tally.open_mass == pytest.approx(
+        1, abs=1e-9
+    )
     found = estimates.answers | ({None: estimates.no_answer} if estimates.no_answer else {})
     for answer in {*truth, *found}:
         odds = found.get(answer)
@@ -110,12 +117,12 @@ def test_statistical_intervals_cover_although_the_run_stops_on_what_it_sees(name
     """The proof is kept short and lists few children, so that the draws decide, and many start in a rest."""
     monkeypatch.setattr(proof, "FEWEST", 2)
     monkeypatch.setattr(proof, "ROOT_CHILDREN", 2)
-    monkeypatch.setattr(OddsSearch, "_prove", lambda search: search._proof.step(1))
+    monkeypatch.setattr(OddsEstimator, "_prove", lambda _, sample: sample.prove(0, 1e-5, 1))
     model, reader, sampler = Toy(len(PIECES), sharpness=1), reader_of(name, 3), Sampler(1.2, 8)
     truth, runs, misses, means = listed(model, reader, sampler), 60, 0, Counter()
     for seed in range(runs):
         search, estimates = searched(model, reader, sampler, seed, remote, width=0.2, confidence=0.8)
-        assert search.tally.draws.total() > 10
+        assert search.of_all.tally.draws.total() > 10
         found = estimates.answers | {None: estimates.no_answer or estimates.any_other}
         misses += any(
             not (odds := found.get(answer, estimates.any_other)).low - 1e-6 <= p <= odds.high + 1e-6
@@ -131,7 +138,7 @@ def test_what_a_prefix_can_still_reach_proves_the_leader_sooner():
         return [searched(Toy(len(PIECES), 2, seed), reader, budget=8)[1].width for seed in range(20)]
 
     with_stems = reader_of("normalized", 6)
-    without = Reader(**vars(with_stems) | {"rule": type(with_stems.rule)(with_stems.rule.answer)})
+    without = replace(with_stems, rule=type(with_stems.rule)(with_stems.rule.answer))
     assert np.mean(widths(with_stems)) < 0.6 * np.mean(widths(without))
 
 
@@ -148,7 +155,7 @@ def test_a_threshold_stops_the_search_once_its_side_is_known():
 
 def test_an_answer_that_was_never_met_keeps_a_positive_upper_bound():
     search, estimates = searched(Toy(len(PIECES)), reader_of("contains:zebra", 6))
-    assert "yes" not in search.tally.examples
+    assert "yes" not in search.of_all.tally.examples
     assert 0 < estimates.answers["yes"].high <= 0.1
 
 
@@ -167,7 +174,7 @@ def test_an_answer_that_one_draw_met_in_the_long_tail_takes_no_place_in_the_race
     for seed in range(12):
         model, reader = Toy(len(PIECES), sharpness=0.7, seed=seed), reader_of("normalized", 6)
         search, estimates = searched(model, reader, width=0.2, right={"zebra"}, threshold=threshold)
-        tally = search.tally
+        tally = search.of_all.tally
         strays = [
             answer for answer, draws in tally.draws.items() if draws == 1 and answer not in tally.proven
         ]

@@ -12,12 +12,16 @@ import torch
 
 import kdps
 from chain import ALLOWED, LENGTH, MODEL, TOKENIZER, assert_unbiased, chance_of
+from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.diff.change.goal import Goal
+from kdps.questions.diff.change.part import Part
 from kdps.questions.diff.change.rounds import Rounds
-from kdps.questions.diff.options import WORK, ChangeRun
-from kdps.runner.jobs import LocalRunner
-from kdps.runner.spec import RunSpec
+from kdps.runner.spec import ModelSpec, RunSpec
+from kdps.sources.interface import Work
+from kdps.sources.tree.source import Tree
+from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt
+from kdps.store.reply_store import ReplyStore
 from kdps.theory.change import mean_change
 from pages import first_panel
 from tiny import EOS, plain_logprobs, sentencepiece_tokenizer, tiny_model
@@ -56,38 +60,34 @@ def true_changes(pattern, rival, length=LENGTH):
 def measuring(pattern, rival, length=LENGTH):
     """A function of the goal that does what `kdps.diff` does, without its files."""
 
-    def runner(model=MODEL, **sampler):
-        settings = ChangeRun(
-            tokenizer=TOKENIZER,
-            answer=f"contains:{pattern}",
-            target="right",
-            max_new_tokens=length,
-            **sampler,
-        )
-        spec = RunSpec(
-            model=model,
-            settings=settings,
-            created=datetime.now(UTC),
-            prompt_count=0,
-            prompt_digest="",
-            resumable=False,
-        )
-        return LocalRunner(*spec.open(print))
+    class Side:
+        is_given = False
 
-    runners = runner(), runner(**rival)
+        def __init__(self, model=MODEL, **sampler):
+            options = {
+                "answer": f"contains:{pattern}",
+                "target": "right",
+                "max_new_tokens": length,
+                **sampler,
+            }
+            spec = ModelSpec(model=model, settings=AnswersOptions(tokenizer=TOKENIZER, **options))
+            engine, _ = RunSpec.of(spec, PromptTable.of([]), datetime.now(UTC), resumable=False).engine(print)
+            self.tree = Tree(engine, ReplyStore(None))
 
-    def step(side, work):
-        rows = [(at, Prompt(PROMPTS[at], None, {"right": "yes", WORK: own})) for at, own in work.items()]
-        return {at: result for _, finished in runners[side].measure(rows) for at, result, _ in finished}
+        def ask(self, steps):
+            work = [Work(at, Prompt(PROMPTS[at], None, {"right": "yes"}), step) for at, step in steps.items()]
+            return {at: result for _, finished in self.tree.run(work) for at, result, _ in finished}
+
+    sides = Side(), Side(**rival)
 
     def measure(seed, max_drop=None, width=None, *, probabilities=True):
         goal = Goal(
             max_drop=max_drop, width=width, confidence=0.95, budget=4000 if max_drop else 10**6, seed=seed
         )
         count = len(PROMPTS)
-        found = Rounds(step, goal, range(count), count, length, probabilities=probabilities).run(
-            lambda *_: None
-        )
+        found = Rounds(
+            sides, goal, list(map(Part, range(count))), count, length, probabilities=probabilities
+        ).run(lambda *_: None)
         return found, mean_change(list(found.changes.values()))
 
     return measure
@@ -132,7 +132,7 @@ def test_pairing_is_chosen_only_where_it_is_cheaper(rival, width, is_paired, mos
     chosen, plain = (measure(0, width=width, probabilities=each) for each in (True, False))
 
     def cost_of_a_width(found, mean):
-        return sum(found.nodes.values()) * np.diff(mean.interval(found.z)).item() ** 2
+        return sum(part.nodes for part in found.parts.values()) * np.diff(mean.interval(found.z)).item() ** 2
 
     assert chosen[0].is_paired is is_paired
     assert cost_of_a_width(*chosen) < most * cost_of_a_width(*plain)
@@ -280,7 +280,7 @@ def test_a_whole_text_is_wrong_as_soon_as_it_parts_from_the_target(diff):
     assert odds_of(by_stems)["nodes"] < odds_of(found)["nodes"] / 2
 
 
-def test_the_command_resumes_and_its_steps_can_be_read(cli, tmp_path):
+def test_the_command_resumes_and_its_replies_can_be_read(cli, tmp_path, monkeypatch):
     for each in MODEL, TOKENIZER:
         each.save_pretrained(tmp_path / "model")
     (rows := tmp_path / "rows.json").write_text(json.dumps(ROWS))
@@ -308,12 +308,17 @@ def test_the_command_resumes_and_its_steps_can_be_read(cli, tmp_path):
     assert re.fullmatch(
         r"top-k=2 passes the gate: accuracy changed by .* points .*", printed.splitlines()[-1]
     )
-    files = sorted(out.rglob("results/*.parquet"))
+    for computing in "proof.Step", "drawing.Step", "sample.Scoring":
+        monkeypatch.setattr(f"kdps.sources.tree.{computing}", None)
     assert_covers(json.loads(cli(*command, "--json")[1]), true_changes(EVEN, {"top_k": 2}).mean())
-    assert (code, sorted(out.rglob("results/*.parquet"))) == (0, files)
+    assert code == 0
     assert "accuracy changed by" in (out / "summary.md").read_text("utf-8")
-    for step in out.glob("change/first/*"):
-        assert cli("show", step)[0] == cli("export", step)[0] == 0
+    replies = [json.loads(line) for line in cli("export", out, "--replies")[1].splitlines()]
+    for version in "first", next(out.glob("rivals/*")).relative_to(out).as_posix():
+        own = [each for each in replies if each["version"] == version]
+        assert {"greedy", "drawn"} <= {each["kind"] for each in own}
+        assert sum(each["weight"] for each in own) == pytest.approx(len(ROWS), abs=1e-3)
+        assert len(kdps.load(out / version).replies()) == len(own)
 
 
 def test_the_prompts_to_read_are_in_the_reports_with_a_wrong_reply(diff, tmp_path):

@@ -349,19 +349,21 @@ def test_a_temperature_shows_how_the_odds_moved(diff, tokenizer):
 def test_what_is_kept_serves_later_and_retrained_rivals(diff, model_folder, rival_folder, tmp_path, capsys):
     out, candidate = tmp_path / "out", shutil.copytree(model_folder, tmp_path / "candidate")
     assert diff(model_folder, candidate, out=out, tokenizer=None)["comparisons"][0]["differ"] == 0
-    stored = {path: path.stat().st_mtime_ns for path in out.glob("first/*/*.*")}
+    stored = {path: path.stat().st_mtime_ns for path in out.glob("first/kept/*.*")}
     shutil.copytree(rival_folder, candidate, dirs_exist_ok=True)
     later = diff(model_folder, [candidate, rival_folder], out=out, batch_size=7, tokenizer=None)[
         "comparisons"
     ]
     assert "has changed in its weights" in capsys.readouterr().err
-    assert {path: path.stat().st_mtime_ns for path in out.glob("first/*/*.*")} == stored
+    assert {path: path.stat().st_mtime_ns for path in out.glob("first/kept/*.*")} == stored
     assert later[0]["kl"] == later[1]["kl"] == diff(model_folder, rival_folder)["comparisons"][0]["kl"]
     with pytest.raises(KdpsError, match="differs in its weights"):
         diff(rival_folder, candidate, out=out)
     next(out.glob("first/kept/model.*")).write_bytes(b"damaged")
     with pytest.raises(KdpsError, match="missing or damaged"):
-        diff(model_folder, model_folder, out=out, tokenizer=None)
+        diff(model_folder, {"prefill": "a"}, out=out, tokenizer=None)
+    shutil.rmtree(out / "first" / "kept")
+    assert not diff(model_folder, {"prefill": "a"}, out=out, tokenizer=None)["comparisons"][0]["failed"]
 
 
 @pytest.mark.parametrize("options", [{}, {"temperature": 1, "width": 0.5}])

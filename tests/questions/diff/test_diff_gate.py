@@ -9,6 +9,7 @@ import torch
 
 import kdps
 from kdps import KdpsError
+from kdps.questions.diff import question
 from scripted import CHAT_TOKENIZER, scripted
 from stored import stored_indices
 from tiny import VOCABULARY, plain_logprobs, tiny_model, tiny_tokenizer
@@ -23,16 +24,22 @@ def rival(model_folder, tmp_path):
     return shutil.copytree(model_folder, tmp_path / "rival")
 
 
-def result_files(out):
-    return sorted(out.rglob("results/*.parquet"))
+@pytest.fixture
+def decoded(monkeypatch):
+    """For each greedy reply that is computed, whether it is a rival's."""
+    found = []
+    decode = question._decoded
+    monkeypatch.setattr(question, "_decoded", lambda *given: found.append(bool(given[-1])) or decode(*given))
+    return found
 
 
-def test_results_are_reused_until_a_file_changes(model_folder, rival, tmp_path):
+def test_results_are_reused_until_a_file_changes(model_folder, rival, tmp_path, decoded):
     out = tmp_path / "out"
     assert kdps.diff(PROMPTS, model_folder, rival, out=out, **GATE)["passed"]
-    before = result_files(out)
+    assert decoded
+    decoded.clear()
     assert kdps.diff(PROMPTS, model_folder, rival, out=out, **GATE)["passed"]
-    assert result_files(out) == before
+    assert not decoded
 
     pipeline = json.loads((rival / "tokenizer.json").read_text())
     pipeline["model"]["merges"] = []
@@ -56,23 +63,27 @@ def test_what_a_python_rule_imports_is_read_again(model_folder, tmp_path, monkey
         assert {row["first_answer"] for row in found["prompts"]} == {sys.marker}
 
 
-def test_a_server_is_asked_again(model_folder, tokenizer, tmp_path):
+def test_a_server_is_asked_again(model_folder, tokenizer, tmp_path, decoded):
     with StandIn(tiny_model(), tokenizer) as server:
         served = f"{model_folder},server={server.url}"
         kdps.diff(PROMPTS, model_folder, served, out=tmp_path, **GATE)
-        before = result_files(tmp_path / "rivals")
+        decoded.clear()
         kdps.diff(PROMPTS, model_folder, served, out=tmp_path, **GATE)
-    assert not set(before) & set(result_files(tmp_path / "rivals"))
+    assert decoded == [True] * len(PROMPTS)
 
 
-def test_an_interrupted_comparison_resumes(tokenizer, tmp_path):
+def test_an_interrupted_comparison_resumes(tokenizer, tmp_path, decoded, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
     options = {"out": tmp_path, "tokenizer": tokenizer, **GATE}
-    kdps.diff(PROMPTS, tiny_model(), tiny_model(), **options)
-    for path in result_files(tmp_path / "rivals"):
-        path.unlink()
-    before = result_files(tmp_path / "first")
+    with monkeypatch.context() as patch:
+        patch.setattr("kdps.models.scoring.scorer.TableScorer.against", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            kdps.diff(PROMPTS, tiny_model(), tiny_model(), **options)
+    decoded.clear()
     assert kdps.diff(PROMPTS, tiny_model(), tiny_model(), **options)["passed"]
-    assert result_files(tmp_path / "first") == before
+    assert decoded == [True] * len(PROMPTS)
     assert len(stored_indices(next((tmp_path / "rivals").iterdir()))) == len(PROMPTS)
 
 
@@ -86,7 +97,12 @@ def test_a_run_that_fails_or_is_refused_leaves_no_verdict(fault, model_folder, r
     options = GATE | ({"max_kl": -1} if fault == "option" else {})
     with pytest.raises(KdpsError):
         kdps.diff(PROMPTS[fault == "prompts" :], model_folder, rival, out=out, **options)
-    assert sorted(path.name for path in out.glob("[!.]*")) == ["first", "notes.txt", "rivals"]
+    assert sorted(path.name for path in out.glob("[!.]*")) == [
+        "first",
+        "notes.txt",
+        "replies.sqlite",
+        "rivals",
+    ]
     assert len(kdps.load(out / "first")) == len(PROMPTS)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from kdps.escaping import visible, well_formed
 from kdps.grading.unknown_marks import leading_block
 from kdps.models.endpoint.client import Completion, Endpoint
-from kdps.models.endpoint.replies import Reply
 from kdps.models.endpoint.requests import Body
-from kdps.store.manifest import digest_of
+from kdps.store.manifest import Usage, digest_of
 from kdps.store.old_runs import with_all_counts
-from kdps.store.replies import ReplyStore, Usage
+from kdps.store.replies import Reply
+from kdps.store.reply_store import ReplyStore
 
 MOST_NAMES = 8  # Of the models that answered, of unknown endings, and of unknown marks.
 LONGEST_NAME = 100  # Characters.
@@ -30,7 +30,7 @@ class Account:
 
     def stored(self, key: str, numbers: range) -> dict[int, Reply]:
         self.save()
-        return {number: Reply(*each) for number, each in well_formed(self._store.replies(key, numbers))}
+        return self._store.replies(key, numbers)
 
     def complete(self, body: Body) -> Completion:
         found = self.endpoint.complete(body)

@@ -3,10 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby, islice
 
 from kdps.errors import Notify, PromptError
@@ -15,7 +14,7 @@ from kdps.models.endpoint.checks import Checks
 from kdps.models.endpoint.client import Completion
 from kdps.models.endpoint.identity import check_name, check_same_model
 from kdps.models.endpoint.probe import Probe
-from kdps.models.endpoint.replies import Reply, as_all_thought, blank_reply
+from kdps.models.endpoint.replies import as_all_thought, blank_reply
 from kdps.models.endpoint.requests import (
     Body,
     check_options,
@@ -29,13 +28,15 @@ from kdps.models.servers.connection import FailureError, ForbiddenError, Rejecti
 from kdps.options.groups import Sampling
 from kdps.options.settings import CHAT_TOKENS, THINKING_TOKENS, Settings
 from kdps.store.records import Prompt
+from kdps.store.replies import Reply
 
 MOST_AT_ONCE = 32  # Replies in one request.
 SPARE_QUESTIONS = 3  # Of the user's, for an endpoint that won't answer kdps's own.
 # The prompts, and the draws of all together, that show whether draws repeat where kdps's own question doesn't.
 WITNESSES, WITNESS_DRAWS = 16, 128
-# Some tables follow the sampler.
-_TABLE = {"logprobs": True, "top_logprobs": 20, "temperature": 1, "top_p": 1}
+# Some endpoints' log-probabilities follow the sampler.
+_TOP_LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 1, "top_p": 1}
+_GREEDY = {"temperature": 0}
 _ABOUT_THINKING = ("chat_template_kwargs", "reasoning_effort")
 _ABOUT_THE_LIMIT = re.compile("max_(?:completion_)?tokens|context length")
 
@@ -44,15 +45,28 @@ _ABOUT_THE_LIMIT = re.compile("max_(?:completion_)?tokens|context length")
 class Order:
     """Asks for the replies to a request that have these numbers. `key` stands for the request and its seed."""
 
+    chat: "Chat"
+    prompt: Prompt
     body: Body
     key: str
     numbers: range
-    understood: Callable[[Reply], Reply]
     by_number: dict[int, Reply] = field(default_factory=dict)
 
     @property
     def replies(self) -> list[Reply]:
-        return [self.understood(self.by_number[number]) for number in self.numbers]
+        return [self.chat.understood(self.prompt, self.by_number[number]) for number in self.numbers]
+
+    def lacking(self) -> Iterator[range]:
+        return self.chat.lacking(self)
+
+    def fetch(self, numbers: range) -> None:
+        self.chat.fetch(self, numbers)
+
+    def filled(self) -> list[Reply]:
+        """The replies, one request after another."""
+        for numbers in list(self.lacking()):
+            self.fetch(numbers)
+        return self.replies
 
 
 class Chat:
@@ -87,12 +101,14 @@ class Chat:
             bool(settings.stop) and not self.thinks and checks.accepts({"stop": list(settings.stop)})
         )
 
-        if isinstance(settings, Sampling):
+        self.has_greedy = not settings.may_sample or checks.accepts(_GREEDY)
+        if isinstance(settings, Sampling) or not self.has_greedy:
             checks.check_taken(self._sampling, "Leave that out, and it draws in its own way")
         else:
             checks.check_taken(
-                {"temperature": 0},
-                "Without greedy replies, it can serve `kdps answers`, but not diff or flip",
+                _GREEDY,
+                "Without greedy replies, it can serve `kdps answers`, and a diff whose only limit is --max-drop "
+                "or that has --mean-width",
             )
             account.endpoint.varies_at_zero |= checks.varies_at_zero(about_thinking)
         if any(prompt.tools for prompt in prompts):
@@ -121,14 +137,17 @@ class Chat:
         return bool(self._for_draws)
 
     def greedy(self, prompt: Prompt, times: int = 1) -> Order:
-        return self._order(prompt, self._sampling | {"temperature": 0}, 0, range(times))
+        """An endpoint that has no greedy mode gives draws instead."""
+        if not self.has_greedy:
+            return self.draws(prompt, 0, range(times))
+        return self._order(prompt, self._sampling | _GREEDY, 0, range(times))
 
     def draws(self, prompt: Prompt, seed: int, numbers: range) -> Order:
         return self._order(prompt, self._sampling | self._for_draws, seed, numbers)
 
-    def table(self, prompt: Prompt) -> Order:
-        """A reply of one token, for its table."""
-        return self._order(prompt, {**_TABLE, self._limit: 1}, 0, range(1))
+    def first_token(self, prompt: Prompt) -> Order:
+        """A reply of one token, for its top log-probabilities."""
+        return self._order(prompt, {**_TOP_LOGPROBS, self._limit: 1}, 0, range(1))
 
     def lacking(self, order: Order) -> Iterator[range]:
         """Fill in the stored replies, and give the numbers of the others, as many at a time as a request takes."""
@@ -173,12 +192,6 @@ class Chat:
             self._add(order, arrived)
             numbers = numbers[len(arrived) :]
 
-    def filled(self, order: Order) -> list[Reply]:
-        """The order's replies, one request after another."""
-        for numbers in list(self.lacking(order)):
-            self.fetch(order, numbers)
-        return order.replies
-
     def _replies(self, body: Body, numbered: Body) -> list[Reply] | None:
         """None if a request for several has an error as its outcome, which may be that of just one of them."""
         try:
@@ -208,7 +221,7 @@ class Chat:
         if any(reply.starts_inside for reply in replies.values()):
             self._has_seen_opened_thought = True
 
-    def _understood(self, prompt: Prompt, reply: Reply) -> Reply:
+    def understood(self, prompt: Prompt, reply: Reply) -> Reply:
         """Where the template opens a thought, a reply without the closing mark is all thought.
 
         A client is taken to hide the inline thoughts of a model that has them without being told to, and no others.
@@ -230,11 +243,11 @@ class Chat:
         for draws in range(2, WITNESS_DRAWS // len(witnesses) + 1):
             for prompt in list(witnesses):
                 try:
-                    first, *others = self.filled(self.draws(prompt, seed, range(draws)))
+                    first, *others = self.draws(prompt, seed, range(draws)).filled()
                 except PromptError:
                     witnesses.remove(prompt)
                     continue
-                if others[-1] != first:
+                if others[-1].written != first.written:
                     return False
         return True
 
@@ -250,7 +263,7 @@ class Chat:
         if not self._sends_stop:
             body = _without(body, "stop")
         key = hashlib.sha256(json.dumps([self.account.prefix, body, seed]).encode()).hexdigest()[:32]
-        return Order(body, key, numbers, partial(self._understood, prompt))
+        return Order(self, prompt, body, key, numbers)
 
     def _numbered(self, order: Order, part: range) -> Body:
         """Each draw has a seed of its own, since a request's further choices take the seeds that follow its own."""

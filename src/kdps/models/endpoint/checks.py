@@ -25,7 +25,7 @@ _TOOL = {
     },
 }
 NO_WATERMARK = {"watermarking": False}  # With vLLM's watermark, all requests share their random numbers.
-_NO_THINKING: list[Body] = [
+NO_THINKING: list[Body] = [
     {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}},
     {"reasoning_effort": "none"},
 ]
@@ -110,7 +110,7 @@ class Checks:
 
     def without_thinking(self) -> Body:
         """The fields that turn thinking off."""
-        for fields in _NO_THINKING:
+        for fields in NO_THINKING:
             if self.accepts(fields) and self.thinking(fields, None) == "none":
                 return fields
         if self.thinking({}, None) != "none":

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -13,14 +14,15 @@ import httpx
 
 from kdps.errors import KdpsError, LoadError, Notify
 from kdps.escaping import well_formed
-from kdps.models.endpoint.endings import Ending, ending_of_error
-from kdps.models.endpoint.replies import Reply, UndeliveredError, blank_reply, replies_in, tokens_in
+from kdps.models.endpoint.endings import ending_of_error
+from kdps.models.endpoint.replies import UndeliveredError, blank_reply, replies_in, tokens_in, with_costs
 from kdps.models.endpoint.requests import LIMITS, OLLAMA, Body
 from kdps.models.servers.address import CHAT_PATH
 from kdps.models.servers.connection import ODD_JSON, Connection, FailureError, cards_at
 from kdps.models.servers.interface import TOKEN_SERVERS, ModelCard
 from kdps.options.groups import Runtime
 from kdps.store.manifest import Fingerprint, digest_of
+from kdps.store.replies import Ending, Reply
 
 BROKEN_TRIES = 3
 
@@ -69,11 +71,12 @@ class Endpoint:
         """Raises `RejectionError` if the request is turned down, and `FailureError` if it keeps failing."""
         path, limit = self.connection.api + CHAT_PATH, next(filter(None, map(body.get, LIMITS)), math.inf)
         for _ in range(BROKEN_TRIES):
+            started = time.monotonic()
             response = self.connection.send(
                 "POST", path, _outcome_in_error, json={"model": self.name, **body}
             )
             with suppress(UndeliveredError):
-                completion = _completion(response, limit)
+                completion = _completion(response, limit, round(time.monotonic() - started, 3))
                 with self._lock:
                     self.spent.update(
                         requests=1,
@@ -91,7 +94,7 @@ def _outcome_in_error(response: httpx.Response) -> Ending | None:
     return None if response.status_code in (401, 402, 429) else ending_of_error(response.text)
 
 
-def _completion(response: httpx.Response, limit: float) -> Completion:
+def _completion(response: httpx.Response, limit: float, seconds: float) -> Completion:
     if not response.is_success:
         return Completion([blank_reply(_outcome_in_error(response) or "unknown")], is_error=True)
     try:
@@ -101,10 +104,11 @@ def _completion(response: httpx.Response, limit: float) -> Completion:
     outcome = None if body.get("choices") else ending_of_error(json.dumps(body.get("error")))
     if outcome:  # A router has sent its status before it knows.
         return Completion([blank_reply(outcome)], is_error=True)
+    written = tokens_in(body, "completion_tokens")
     return Completion(
-        replies=replies_in(body, limit),
+        replies=with_costs(replies_in(body, limit), written, seconds),
         prompt_tokens=tokens_in(body, "prompt_tokens"),
-        completion_tokens=tokens_in(body, "completion_tokens"),
+        completion_tokens=written,
         model=str(body.get("model") or ""),
         provider=str(body.get("provider") or ""),
         is_from_ollama=body.get("system_fingerprint") == "fp_ollama",

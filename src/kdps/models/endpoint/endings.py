@@ -1,10 +1,8 @@
 """How a request ended, from its finish reason or its error. Only one that wasn't delivered may be sent again."""
 
 import re
-from typing import Literal, TypeAlias
 
-Ending: TypeAlias = Literal["stop", "length", "filter", "malformed", "unknown"]
-"""Finished, cut off, withheld, with a call that couldn't be parsed, or for a reason that kdps doesn't know."""
+from kdps.store.replies import Ending
 
 _REASONS: dict[Ending, str] = {
     "stop": "stop tool_calls tool_call function_call eos eos_token stop_sequence end_turn tool_use complete",

@@ -118,7 +118,8 @@ class Probe:
     def _is_canned(self, dialect: Dialect, found: Completion) -> bool:
         if dialect["question"] != OPEN_QUESTION or dialect["hides_thought"]:
             return False
-        return self._account.complete(self._request(dialect, {}, SHORT)).replies == found.replies
+        again = self._account.complete(self._request(dialect, {}, SHORT))
+        return again.replies[0].written == found.replies[0].written
 
     def _refusal(self, error: KdpsError) -> KdpsError:
         if not isinstance(error, RejectionError):

@@ -4,37 +4,16 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from kdps.escaping import well_formed
 from kdps.grading.thoughts import after_thought, closed_by, opened_by
-from kdps.models.endpoint.endings import UNDELIVERED, Ending, ending_of_error, ending_of_reason
+from kdps.models.endpoint.endings import UNDELIVERED, ending_of_error, ending_of_reason
 from kdps.models.servers.connection import ODD_JSON, PASSING
 from kdps.models.servers.interface import as_logprob
+from kdps.store.replies import Ending, Reply
 
 UNREADABLE = "a reply of an unknown shape"
-
-
-class Reply(NamedTuple):
-    """`calls` has its tool calls, written as Qwen writes them. `thought` is None unless it thought, even unseen.
-
-    `table` has the likeliest first tokens with their log-probabilities, if those were asked for and given.
-    `reason` is what the endpoint said of an unknown ending. A reply `starts_inside` a thought if it only closes one.
-    A thought `is_inline` if it came in the content, where a client would show it.
-    """
-
-    content: str
-    calls: str
-    thought: str | None
-    ending: Ending
-    table: list[tuple[str, float]]
-    reason: str = ""
-    starts_inside: bool = False
-    is_inline: bool = False
-
-    @property
-    def text(self) -> str:
-        return self.content + self.calls
 
 
 class UndeliveredError(Exception):
@@ -42,7 +21,7 @@ class UndeliveredError(Exception):
 
 
 def blank_reply(ending: Ending, reason: str = "") -> Reply:
-    return Reply("", "", None, ending, [], reason)
+    return Reply("", ending=ending, reason=reason)
 
 
 def tokens_in(response: Mapping[str, Any], *path: str) -> int:
@@ -71,6 +50,21 @@ def replies_in(response: Mapping[str, Any], limit: float) -> list[Reply]:
     return replies
 
 
+def reply_in(message: Mapping[str, Any]) -> Reply:
+    """The reply that an assistant's message stands for, wherever it comes from."""
+    (reply,) = replies_in({"choices": [{"message": message, "finish_reason": "stop"}]}, math.inf)
+    return reply
+
+
+def with_costs(replies: list[Reply], tokens: int, seconds: float) -> list[Reply]:
+    """The replies to one request. The usage counts their tokens together, so they share them by their lengths."""
+    sizes = [len(reply.text) + len(reply.thought or "") + 1 for reply in replies]
+    return [
+        reply._replace(length=round(tokens * size / sum(sizes)) if tokens else None, seconds=seconds)
+        for reply, size in zip(replies, sizes, strict=True)
+    ]
+
+
 def _reply(choice: Mapping[str, Any], response: Mapping[str, Any], limit: float) -> Reply:
     """Whatever its ending, it keeps its text, which may leak."""
     ending, reason = _stated_ending(choice), choice.get("finish_reason")
@@ -92,7 +86,7 @@ def _reply(choice: Mapping[str, Any], response: Mapping[str, Any], limit: float)
     if ending is None:
         ending = "stop" if content or calls else "unknown"
     said = str(reason or "no finish reason") if ending == "unknown" else ""
-    return _without_thought(Reply(content, calls, thought, ending, _table(choice), said))
+    return _without_thought(Reply(content, calls, thought, ending, _top_logprobs(choice), said))
 
 
 def _stated_ending(choice: Mapping[str, Any]) -> Ending | None:
@@ -166,7 +160,7 @@ def _written(call: Mapping[str, Any]) -> str:
     return f"<tool_call>{written}</tool_call>"
 
 
-def _table(choice: Mapping[str, Any]) -> list[tuple[str, float]]:
+def _top_logprobs(choice: Mapping[str, Any]) -> list[tuple[str, float]]:
     with suppress(*ODD_JSON):
         entries = choice["logprobs"]["content"][0]["top_logprobs"]
         table = [(str(each["token"]), as_logprob(each["logprob"])) for each in entries]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from kdps.errors import KdpsError, Notify
-from kdps.options.groups import Decoding
+from kdps.options.groups import SAMPLER_VALUES, Decoding
 from kdps.options.settings import Settings
 from kdps.prompts.chats import wrapped
 from kdps.store.records import Prompt
@@ -18,7 +18,6 @@ OLLAMA = "library"
 LIMITS = ("max_tokens", "max_completion_tokens")  # What an endpoint may call its token limit.
 _OF_A_MESSAGE = ("role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content")
 _OFTEN_IGNORED = ("chat_template_kwargs", "reasoning_effort", "response_format", "tool_choice")
-_OF_A_SAMPLER = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 
 
 def prompt_fields(prompt: Prompt, settings: Settings) -> Body:
@@ -64,7 +63,7 @@ def sampler_values(settings: Settings, owner: str) -> Body:
         values = {"temperature": 1, "top_p": 1}
         values |= {"top_k": 0, "min_p": 0, "repetition_penalty": 1} if owner in OPEN_SERVERS else {}
     values |= {name: value for name, value in settings if value is not None}
-    values = {name: values[name] for name in _OF_A_SAMPLER if name in values and name in dict(settings)}
+    values = {name: values[name] for name in SAMPLER_VALUES if name in values and name in dict(settings)}
     if "repetition_penalty" in values and owner not in OPEN_SERVERS:
         raise KdpsError("kdps can't tell whether this endpoint obeys --repetition-penalty. Leave it out.")
     return values

@@ -62,6 +62,9 @@ class Scorer(Protocol):
     def keep(self, key: str, written: Written, steps: Sequence[Decoded]) -> Divergence | None:
         """Score and keep the model's own response. Returns its divergence from the `steps`."""
 
+    def has(self, key: str) -> bool:
+        """Whether the first model's response is kept."""
+
     def kept(self, key: str) -> Written:
         """The first model's response. Raises `PromptError` if there is none."""
 

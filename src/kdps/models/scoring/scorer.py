@@ -53,6 +53,9 @@ class TableScorer:
             self._kept.write(key, written, scored)
         return found
 
+    def has(self, key: str) -> bool:
+        return self._kept.has(key)
+
     def kept(self, key: str) -> Written:
         if not self._kept.has(key):
             raise PromptError(

@@ -7,7 +7,8 @@ import numpy as np
 from kdps.arrays import Floats
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.models.prefixes import Tokens
-from kdps.runner.jobs import LocalRunner
+from kdps.sources.interface import Planner
+from kdps.sources.tree.source import Tree
 from kdps.store.records import Prompt
 
 NAMES = "ABC"
@@ -22,18 +23,18 @@ class Mixture:
     Where the model can't fade a token, the shorter anchor repeats its previous token instead.
     """
 
-    def __init__(self, runner: LocalRunner, anchors: Sequence[Prompt], notify: Notify) -> None:
+    def __init__(self, tree: Tree, planner: Planner, anchors: Sequence[Prompt], notify: Notify) -> None:
         from kdps.models.local.model import LocalModel  # Bad input needn't wait for torch.
 
-        model = runner.engine.model
+        model = tree.engine.model
         if not isinstance(model, LocalModel):
             raise TypeError("Only a local model takes input embeddings.")
-        length = runner.engine.settings.max_new_tokens
+        length = tree.engine.settings.max_new_tokens
         encoded = []
         spellings = set()
         for name, anchor in zip(NAMES, anchors, strict=False):
             try:
-                plan, tokens = runner.planned(anchor)
+                plan, tokens = tree.planned(planner, anchor)
             except PromptError as error:
                 raise KdpsError(f"Prompt {name}: {error}") from error
             encoded.append(tokens)

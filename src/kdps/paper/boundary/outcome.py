@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 
 from kdps.errors import KdpsError
 from kdps.paper.boundary.regions import Regions, wording
-from kdps.questions.table import open_run
+from kdps.questions.opened import open_run
 from kdps.store.records import RaceResult
 from kdps.store.slices import POINTS, Crossing, Slice, Spot, WordEdit
 

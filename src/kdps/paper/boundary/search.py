@@ -43,8 +43,8 @@ def _search(
     request = json.dumps([resolution, axes, *effort])
     check_owned(folder, POINTS, "boundary")
     anchors = read_prompts(texts, Selection(), observer.notify)
-    with prepared(folder / POINTS, anchors, model, observer) as (writer, runner):
-        probe = StoredProbe(writer, runner, anchors, observer)
+    with prepared(folder / POINTS, anchors, model, observer) as (writer, tree, manifest):
+        probe = StoredProbe(writer, tree, manifest, anchors, observer)
         if probe.is_complete and _stored_request(folder) == request:
             return
         if axes:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.arrays import Floats, Ints
+from kdps.questions.answers.estimator.goal import MOST_NODES, MOST_REPLIES
 from kdps.questions.answers.result import MeanPart, OddsResult
-from kdps.questions.answers.search.goal import MOST_NODES, MOST_REPLIES
 from kdps.theory.means import Noise, draw_moments, drawing_noise, normal_quantile, population_interval
 
 FIRST_SHARE = 0.18  # Of the draws that the mean would need at worst, which the first round makes.
@@ -65,10 +65,10 @@ class Parts:
         lows = estimates - parts["below"]
         highs = np.minimum(estimates + parts["open"] * parts["unfinished"] + parts["above"], 1)
         masses, draws = parts["open"] * weights, np.maximum(parts["draws"], 1.0).astype(float)
-        down, _ = drawing_noise(masses, parts["share"], draws, parts["spread"]).reach(self._z)
-        _, up = drawing_noise(masses, parts["share"] + parts["unfinished"], draws, parts["spread"]).reach(
-            self._z
-        )
+        down, _ = drawing_noise(masses, parts["share"], draws, parts["spread"]).half_widths(self._z)
+        _, up = drawing_noise(
+            masses, parts["share"] + parts["unfinished"], draws, parts["spread"]
+        ).half_widths(self._z)
         estimate = min(float(estimates @ weights), 1.0)
         low = min(max(float(lows @ weights - down), float(parts["least"] @ weights)), estimate)
         high = max(min(float(highs @ weights + up), float(parts["most"] @ weights), 1.0), estimate)
@@ -90,7 +90,7 @@ class Parts:
         draws = np.maximum(parts["draws"], 1.0).astype(float)
         masses = parts["open"] * weights
         return min(
-            float(sum(drawing_noise(masses, parts["share"], draws, parts["spread"]).reach(self._z))),
+            float(sum(drawing_noise(masses, parts["share"], draws, parts["spread"]).half_widths(self._z))),
             float(masses.sum()),
         )
 
@@ -175,7 +175,9 @@ class Rounds(Parts):
         def widths(draws: Floats) -> Floats:
             own, worst = variances / draws, masses**2 / 4 / np.maximum(draws - 1, 1)
             skew = scale * np.sum(skews / draws**2) - skews / draws**2
-            down, up = Noise(scale * own.sum() - own + worst, skew, np.max(masses / draws)).reach(self._z)
+            down, up = Noise(scale * own.sum() - own + worst, skew, np.max(masses / draws)).half_widths(
+                self._z
+            )
             return down + up
 
         needed = np.zeros(len(parts))

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from kdps.errors import KdpsError
 from kdps.options.base import Use
-from kdps.options.groups import Budget, Sampling
+from kdps.options.groups import Budget, Logged, Sampling
 from kdps.options.rule import LEAK_RULE
 from kdps.options.settings import CHAT_TOKENS, Forbidden, ReplyLimit, Settings
 
@@ -42,13 +42,14 @@ class Odds(Sampling):
         return self
 
 
-class AnswersOptions(Odds, Settings):
+class AnswersOptions(Logged, Odds, Settings):
     """Find how often a model is right and how likely each answer is, with proof where that is cheap.
 
     Example: kdps answers quiz.csv --model HuggingFaceTB/SmolLM2-135M-Instruct --target answer --out runs/quiz
     """
 
     command = "answers"
+    optional_arguments = ("model",)
     panel = "Search"
     without = ("min_new_tokens",)
     everyday = (*Settings.everyday, "forbidden", "mean_width", "width")

@@ -5,12 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
-from kdps.questions.answers.search.drawing import mean_length
-from kdps.questions.answers.search.estimates import Estimates, Leader, Odds
-from kdps.questions.answers.search.goal import Reply
-from kdps.questions.answers.search.narrowing import Narrowing
-from kdps.questions.answers.search.tally import Tally
+from kdps.questions.answers.estimator.estimates import Estimates, Leader, Odds
+from kdps.questions.answers.estimator.goal import mean_length
+from kdps.questions.answers.estimator.sequential import SequentialEstimator
+from kdps.sources.tally import Tally
+from kdps.store.old_runs import Branch
 from kdps.store.records import RaceResult
+from kdps.store.replies import ReplyRow
 from kdps.theory.means import pass_at
 
 TRIES = (2, 5, 10, 100)  # The k of pass@k.
@@ -40,7 +41,7 @@ class MeanPart(TypedDict):
     open: float  # The mass that was drawn from.
     share: float  # Of hits among the draws.
     unfinished: float  # Their share that the default token limit ended.
-    spread: float  # Of one draw, against that of a count.
+    spread: float  # One draw's variance, against that of a count. Only runs without a table of replies have under 1.
     draws: float
     asked: int  # The draws that were asked for.
     length: float  # Of a draw, on average.
@@ -79,7 +80,8 @@ class OddsResult(RaceResult):
     leak_draws: int | None = None  # The plain ones.
     noise_width: float | None = None  # `width` without the unfinished replies.
     mean_part: MeanPart | None = None
-    replies: list[list[Reply]] | None = None  # Each draw's branches, if a later round may add to them.
+    graded: list[ReplyRow] | None = None  # The table of replies. It is read only on request.
+    replies: list[list[Branch]] | None = None  # Only in a run that has no such table: each draw's tokens.
 
     @property
     def is_proven(self) -> bool:
@@ -97,7 +99,7 @@ def odds_result(tally: Tally, estimates: Estimates, tolerance: float) -> OddsRes
     answers = [
         AnswerOdds(
             answer=answer,
-            example=tally.examples[answer].text if answer in tally.examples else None,
+            example=tally.examples[answer].graded.text if answer in tally.examples else None,
             p=odds.p if answer in tally.examples else None,
             low=odds.low,
             high=odds.high,
@@ -127,24 +129,28 @@ def odds_result(tally: Tally, estimates: Estimates, tolerance: float) -> OddsRes
     return _with_race(result, tally, [(each["answer"], each["p"]) for each in answers if each["p"]])
 
 
-def mean_part(narrowing: Narrowing, counted: Collection[str], odds: Odds, identity: int) -> MeanPart:
+def mean_part(
+    estimator: SequentialEstimator, counted: Collection[str], odds: Odds, identity: int
+) -> MeanPart:
     """The prompt's part in the mean probability of the `counted` answers, which have these odds."""
-    tally, draws, shares = narrowing.tally, narrowing.draws, narrowing.shares
-    proven, fixed = sum(tally.proven.get(answer, 0.0) for answer in counted), draws[: narrowing.fixed]
-    hits = sum(draw[0].closed.answer in counted for draw in fixed)
+    tally = estimator.tally
+    draws = estimator.draws
+    proven = sum(tally.proven.get(answer, 0.0) for answer in counted)
+    fixed = draws[: estimator.fixed]
+    hits = sum(draw.answer in counted for draw in fixed)
     return MeanPart(
         identity=identity,
         estimate=odds.p,
         least=odds.proven_low,
         most=odds.proven_high,
         below=0.0,
-        above=tally.unfinished + tally.dust if draws else odds.high - odds.p,
+        above=tally.unfinished + tally.residual if draws else odds.high - odds.p,
         open=tally.open_mass if draws else 0.0,
-        share=min(sum(shares.answers.get(answer, 0.0) for answer in counted), 1.0),
-        unfinished=shares.unfinished,
-        spread=shares.spread,
-        draws=shares.draws,
-        asked=narrowing.asked,
+        share=min(sum(tally.shares.get(answer, 0.0) for answer in counted), 1.0),
+        unfinished=tally.unfinished_share,
+        spread=1.0,
+        draws=estimator.effective_draws,
+        asked=estimator.asked,
         length=mean_length(draws) if draws else 0.0,
         passes=[pass_at(k, proven, tally.open_mass, hits, len(fixed)) for k in TRIES],
     )
@@ -166,23 +172,25 @@ def _lead(p: float, contender: float) -> float:
 def _with_race(result: OddsResult, tally: Tally, found: list[tuple[str, float]]) -> OddsResult:
     if not found:
         return replace(result, note="No response with an answer was found.")
-    (first, p), example = found[0], tally.examples[found[0][0]]
+    first, p = found[0]
+    example = tally.examples[first].graded
     result = replace(
         result,
         best=example.text,
-        best_tokens=list(example.tokens) or None,
+        best_tokens=list(example.reply.tokens) or None,
         best_logprob=math.log(p),
         best_key=first,
     )
     if len(found) < 2:
         return replace(result, note="No second answer was found.")
-    (second, contender), example = found[1], tally.examples[found[1][0]]
+    second, contender = found[1]
+    example = tally.examples[second].graded
     return replace(
         result,
         gap=max(_lead(p, contender), 0.0),
         potential=_lead(p, contender) ** 2,
         runner_up=example.text,
-        runner_up_tokens=list(example.tokens) or None,
+        runner_up_tokens=list(example.reply.tokens) or None,
         runner_up_logprob=math.log(contender),
         runner_up_key=second,
     )

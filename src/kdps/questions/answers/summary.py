@@ -14,7 +14,7 @@ from kdps.report.blocks import Bar, Bars, Sentence
 from kdps.report.numbers import percent
 from kdps.report.race import LOW_MASS, LOW_MASS_HINT
 from kdps.report.view import OVER_HALF, Hint
-from kdps.store.manifest import EndpointFacts
+from kdps.store.manifest import Manifest
 from kdps.theory.means import NEGLIGIBLE
 
 ANSWERS_SHOWN = 6
@@ -146,17 +146,17 @@ def odds_findings(figures: OddsFigures, settings: AnswersOptions) -> Iterator[Se
         )
 
 
-def odds_hints(
-    result: OddsResult, settings: AnswersOptions, endpoint: EndpointFacts | None
-) -> Iterator[Hint]:
+def odds_hints(result: OddsResult, settings: AnswersOptions, manifest: Manifest) -> Iterator[Hint]:
+    endpoint = manifest.endpoint
     yield from leak_hints(result)
     is_unread = _unanswered(result.no_answer, result.cut_off, settings) > OVER_HALF
-    if (result.cut_off or 0) > MUCH_CUT_OFF and settings.whole_replies:
+    is_much_cut_off = (result.cut_off or 0) > MUCH_CUT_OFF and not manifest.has_given_replies
+    if is_much_cut_off and settings.whole_replies:
         yield Hint(
             f"over {percent(MUCH_CUT_OFF, 0)} of the replies don't end within the default limit, so they have no "
             "answer. Give your own --max-new-tokens, at which a reply is judged by its text so far."
         )
-    elif (result.cut_off or 0) > MUCH_CUT_OFF:
+    elif is_much_cut_off:
         can_stop = not (settings.stop or is_yes_or_no(settings.rule))
         yield Hint(
             f"over {percent(MUCH_CUT_OFF, 0)} of the probability is cut off at the token limit, and judged "
@@ -166,7 +166,10 @@ def odds_hints(
     if settings.scores_choices and (result.no_answer or 0) > 1 - LOW_MASS:
         yield LOW_MASS_HINT
     elif is_unread and not (settings.scores_choices or (endpoint and endpoint["filtered"])):
-        yield Hint("most responses have no answer under --answer. Check the rule, and --max-new-tokens.")
+        remedy = "Check the rule, and --max-new-tokens."
+        if manifest.has_given_replies:
+            remedy = "Check the rule, and whether the replies are empty or were ended early."
+        yield Hint(f"most responses have no answer under --answer. {remedy}")
     scores = {score for score in result.choice_logprobs or () if math.exp(score) > 0}
     if settings.rule == "normalized" and len(result.answers or ()) < len(scores):
         yield Hint(
@@ -174,7 +177,7 @@ def odds_hints(
             "To keep them apart, give --answer '(?s).+'.",
             0,
         )
-    can_draw_more = result.budget is None and not (endpoint and endpoint["repeats"])
+    can_draw_more = result.budget is None and manifest.can_draw_more
     if can_draw_more and settings.own_width is None and is_wide(result) and not settings.only_leaks:
         enough = "That is enough for the mean. " if settings.aim else ""
         yield Hint(

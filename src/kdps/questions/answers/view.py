@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from kdps.escaping import counted, visible
@@ -26,11 +27,12 @@ from kdps.questions.answers.summary import (
     span_text,
 )
 from kdps.report.answers import answer_text
-from kdps.report.blocks import Block, Detail, Sentence, fields
+from kdps.report.blocks import Bars, Block, Detail, Sentence, fields
 from kdps.report.numbers import percent
 from kdps.report.page.content import Column, Mark, Tile, column
-from kdps.report.page.listing import Listing
+from kdps.report.page.listing import MOST_ROWS, Listing
 from kdps.report.race import RaceView
+from kdps.report.replies import listed_replies, room_for
 from kdps.report.view import Hint
 from kdps.runner.question import Question
 from kdps.store.reader import RunReader
@@ -99,7 +101,7 @@ class AnswersView(RaceView[OddsResult]):
         yield from fields({"leader": leader, "P(right)": right_text(result, settings.threshold)})
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
-        return odds_hints(result, self.settings, self.manifest.endpoint)
+        return odds_hints(result, self.settings, self.manifest)
 
     def wrongness(self, result: OddsResult) -> float | None:
         return 1 - (result.p_right or 0.0) if result.correct is False else None
@@ -153,9 +155,21 @@ class AnswersView(RaceView[OddsResult]):
             yield self.gap_column(results, main=False)
 
     def _measured(self, result: OddsResult, prompt: Prompt) -> Iterator[Block]:
-        yield from super()._measured(result, prompt)
-        if not (self.settings.scores_choices or self.settings.only_leaks):
-            yield Sentence("A reply above may stop early, where its answer was settled.", look="quiet")
+        """The replies themselves take the place of each answer's example. Given choices are their own replies."""
+        replies = [] if self.settings.scores_choices else self._replies.get(result.index, [])
+        for block in super()._measured(result, prompt):
+            if replies and isinstance(block, Bars):
+                block = block._replace(bars=[bar._replace(reply=None) for bar in block.bars])
+            yield block
+        yield from replies
+
+    @cached_property
+    def _replies(self) -> dict[int, list[Block]]:
+        room = room_for(min(len(self.run), MOST_ROWS))
+        return {
+            result.index: list(listed_replies("replies", rows, self.settings.rule, room))
+            for result, rows in self.question.reply_rows(self.run)
+        }
 
     def _in_place(self, title: str, place: int, results: Sequence[OddsResult]) -> Column:
         """The answer in that place of each race, after its probability."""

@@ -1,5 +1,6 @@
 """One prompt under the first model and one rival."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, TypedDict, get_args
@@ -7,6 +8,7 @@ from typing import NamedTuple, TypedDict, get_args
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.result import DiffResult, Verdict
 from kdps.store.records import Prompt
+from kdps.store.replies import ReplyRow
 from kdps.theory.change import Change
 
 SHOWN = 0.02  # An answer's move is listed if either model gives it this probability.
@@ -65,6 +67,9 @@ class OwnChange(NamedTuple):
     is_worse: bool
     nodes: int
     wrong_reply: str | None
+    replies: Callable[
+        [int], list[ReplyRow]
+    ]  # The sampled ones: of the first version for 0, and the rival for 1.
 
     @property
     def estimate(self) -> float:

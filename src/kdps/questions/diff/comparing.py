@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from kdps.options.keywords import comparing
 from kdps.questions.asking import Prompts
 from kdps.questions.diff.options import DiffOptions
-from kdps.questions.diff.rivals import Rivals, first_described, name_of, named_rivals
+from kdps.questions.diff.rivals import Rivals
 from kdps.questions.opened import AnyModel
 
 if TYPE_CHECKING:
@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 
 
 @comparing(DiffOptions)
-def diff(prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOptions) -> DiffFindings:
+def diff(prompts: Prompts | None, model: AnyModel, against: Rivals, options: DiffOptions) -> DiffFindings:
     """Find which answers a change to the model, prompt or sampler broke, and how its accuracy changed.
 
     Args:
-        prompts: As for `measure`.
+        prompts: As for `measure`. If the model is a stored run, they may be left out.
         model: The model from before the change. Its own options may follow a name, as in "NAME,dtype=bfloat16".
+            It may also be a run's folder, or be left out for `response`.
         against: A rival, a list of them, or a dict that names each. A rival is a model, or a dict of changed
             options such as `{"system": text}`.
         out: The folder for the runs, the tables and report.html, which is resumed if it exists.
@@ -44,17 +45,16 @@ def diff(prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOption
 
 @contextmanager
 def difference(
-    prompts: Prompts, model: AnyModel, against: Rivals, options: DiffOptions
+    prompts: Prompts | None, model: AnyModel, against: Rivals, options: DiffOptions
 ) -> Iterator[Difference]:
     """Measure what the folder lacks, and give a context in which to report it."""
-    from kdps.questions.diff.runs import DiffFolder
-    from kdps.questions.diff.versions import versions_of
+    from kdps.questions.diff.lineup import versions_of
+    from kdps.questions.diff.runs import compared
     from kdps.report.progress import ProgressBar
 
-    described, rivals = first_described(model), named_rivals(against)
     with ExitStack() as stack:
         with ProgressBar(shown=options.progress) as bar:
-            first, *others = versions_of(prompts, name_of(model), described, rivals, options, bar.notify)
+            first, *others = versions_of(prompts, model, against, options, bar.notify)
             out = Path(options.out or stack.enter_context(tempfile.TemporaryDirectory(prefix="kdps-")))
-            found = stack.enter_context(DiffFolder(out, first, others, bar).measured())
+            found = stack.enter_context(compared(out, first, others, bar))
         yield found

@@ -7,7 +7,7 @@ none, the prompt is left out. One that kdps's own limit has cut off may still sh
 from typing import NamedTuple, get_args
 
 from kdps.grading.interface import Lack
-from kdps.questions.diff.result import DiffResult, Reply, Shortfall
+from kdps.questions.diff.result import DiffResult, GreedyReply, Shortfall
 
 _NO_TEXT = get_args(Lack)
 _NO_ANSWER = (*_NO_TEXT, "thought")
@@ -29,8 +29,8 @@ class Pair(NamedTuple):
     """The replies of a prompt that didn't fail. A limit that the user gave is part of their deployment."""
 
     result: DiffResult
-    first: Reply
-    rival: Reply
+    first: GreedyReply
+    rival: GreedyReply
     has_default_limit: bool
     has_several_secrets: bool
 
@@ -75,5 +75,5 @@ class Pair(NamedTuple):
         is_new = self._is_unfinished(self.rival) and not self._is_unfinished(self.first)
         return "unsettled" if is_new else None
 
-    def _is_unfinished(self, reply: Reply) -> bool:
+    def _is_unfinished(self, reply: GreedyReply) -> bool:
         return self.has_default_limit and reply["cut_off"]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TypedDict, cast
+from typing import Literal, TypeAlias, TypedDict, cast
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from kdps.questions.diff.versions import ChangedOption
 from kdps.store.manifest import EndpointFacts
 from kdps.theory.change import mean_change
 from kdps.theory.paired import mcnemar, pooled_error
+
+SingleReplies: TypeAlias = Literal["greedy", "drawn", "given"]
+"""What stands for each prompt in the figures that aren't about sampled replies."""
 
 
 class Kl(TypedDict):
@@ -82,6 +85,7 @@ class DiffSummary(TypedDict):
     answer: str | None
     rule: str | None
     sampler: str | None
+    single_replies: SingleReplies
     confidence: float
     by: str | None
     limits: dict[str, float]

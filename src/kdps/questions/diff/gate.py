@@ -54,9 +54,17 @@ class Gate:
     """
 
     def __init__(
-        self, cases: Sequence[Case], figures: Figures, options: DiffOptions, rule: str, *, repeats: bool
+        self,
+        cases: Sequence[Case],
+        figures: Figures,
+        options: DiffOptions,
+        rule: str,
+        *,
+        repeats: bool,
+        can_draw_more: bool = True,
     ) -> None:
         self._repeats = repeats
+        self._can_draw_more = can_draw_more
         self._cases = sorted(cases, key=lambda case: case.urgency)
         self._figures, self._options, self._rule = figures, options, rule
         self._pairs = [
@@ -185,7 +193,8 @@ class Gate:
             yield Objection(f"{found}, a larger drop than --max-drop {limit:g} allows", fallen(self._cases))
         elif not low >= -limit:
             yield Objection(
-                f"{found}, which leaves --max-drop {limit:g} undecided{_remedy(budget)}", fallen(self._cases)
+                f"{found}, which leaves --max-drop {limit:g} undecided{_remedy(budget, self._can_draw_more)}",
+                fallen(self._cases),
             )
         yield from self._about_lack(
             [case for case in self._cases if case.result.first_shortfall in get_args(Lack)]
@@ -254,7 +263,11 @@ def _listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{words} for {count:,}" for words, count in counts.items())
 
 
-def _remedy(budget: float | None) -> str:
+def _remedy(budget: float | None, can_draw_more: bool) -> str:
+    if budget == math.inf and not can_draw_more:
+        return (
+            ", and no more replies can be had (give more prompts or more replies to each, or another limit)"
+        )
     if budget is None or budget == math.inf:
         return (
             " at any budget: the change is at the limit, or replies that never end could put it on either side "

@@ -1,6 +1,6 @@
 """The options of `kdps diff`, and those of each model's run in it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,14 +8,11 @@ from pydantic import Field, model_validator
 
 from kdps.errors import KdpsError
 from kdps.options.base import Options, Use
-from kdps.options.groups import Decoding, GroupBy, Pictures, Sampling
+from kdps.options.groups import Decoding, GroupBy, Logged, Pictures, Sampling
 from kdps.options.settings import CHAT_TOKENS, Forbidden, ReplyLimit, Settings
 from kdps.questions.answers.options import Odds
 from kdps.questions.diff.rivals import OF_THE_DRAWS
 from kdps.store.files import remove_claimed
-
-# The columns that kdps adds to the prompts of some runs.
-FIRST_REPLY, WORK = "kdps_first_reply", "kdps_work"
 
 
 class Limits(Options):
@@ -54,7 +51,7 @@ class Limits(Options):
         }
 
 
-class GreedyRun(Decoding, Settings):
+class GreedyRun(Logged, Decoding, Settings):
     """One model's greedy responses. The first model writes them, and each rival is set against those."""
 
     command = "diff"
@@ -66,28 +63,21 @@ class GreedyRun(Decoding, Settings):
     def compared_tokens(self) -> int:
         return 1
 
-    def deciding_columns(self, present: Sequence[str]) -> Sequence[str]:
-        own = super().deciding_columns([name for name in present if name != FIRST_REPLY])
-        return [*own, FIRST_REPLY] if FIRST_REPLY in present else own
 
-
-class ChangeRun(Sampling, Settings):
-    """One version's step towards the change in accuracy. Each prompt's work is in a column."""
+class OldStepRun(Sampling, Settings):
+    """The settings of a run that `old_steps.py` opens."""
 
     command = "diff-step"
 
-    @property
-    def columns(self) -> list[str]:
-        return [*super().columns, WORK]
 
-
-class DiffOptions(Limits, Pictures, Odds, Settings):
+class DiffOptions(Limits, Pictures, Logged, Odds, Settings):
     """Find what a change to the model, prompt or sampler broke, and whether to ship it.
 
     Example: kdps diff quiz.csv --model NAME --against system=@new.txt --target answer --max-drop 0.02 --out runs/new
     """
 
     command = "diff"
+    optional_arguments = ("prompts", "model", "against")
     without = ("min_new_tokens", "revision")
     everyday = (*Settings.everyday, "system", "max_drop")
     chooses_rule = True
@@ -107,7 +97,9 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
         description="Go on until the interval of the change in accuracy is this narrow.",
     )
     forbidden: Forbidden = None
-    has_sampled_rival: bool = False  # Whether a rival changes how tokens are drawn.
+    has_sampled_rival: bool = (
+        False  # Whether a rival changes how tokens are drawn, or has only sampled replies.
+    )
     by: GroupBy = None
 
     @classmethod
@@ -117,15 +109,16 @@ class DiffOptions(Limits, Pictures, Odds, Settings):
             remove_claimed(Path(keywords["out"]), "diff")
         return super().from_keywords({name: value for name, value in keywords.items() if value is not None})
 
-    def beside(self, changed: Collection[str]) -> Self:
+    def beside(self, changed: Collection[str], *, has_draws: bool = False) -> Self:
         """The options for rivals that have `changed` these. Any that would have no effect is refused, but a limit."""
-        options = self.changed(has_sampled_rival=any(name in changed for name in OF_THE_DRAWS))
+        options = self.changed(has_sampled_rival=has_draws or any(name in changed for name in OF_THE_DRAWS))
         for name, option in Odds.declared().items():
             if name in self.model_fields_set - {"budget", *Decoding.model_fields} and not options.is_sampled:
                 raise KdpsError(
                     f"{option.flag} is about sampled replies. Give --temperature or --max-drop too."
                 )
-        return options
+        needs_greedy = bool(options.limits.keys() - {"max_drop"})
+        return options.changed(may_sample=options.is_sampled and not needs_greedy)
 
     @property
     def is_sampled(self) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kdps.errors import PromptError
@@ -12,18 +13,20 @@ from kdps.grading.rows import forbidden_texts
 from kdps.questions.answers.result import OddsResult
 from kdps.questions.diff.cases import Case, DiffRow, OwnChange
 from kdps.questions.diff.change.comparing import MeasuredChange
-from kdps.questions.diff.figures import DiffSummary, ModelFigures, RivalFigures, figures_of
+from kdps.questions.diff.change.part import RIVAL, Part
+from kdps.questions.diff.figures import DiffSummary, ModelFigures, RivalFigures, SingleReplies, figures_of
 from kdps.questions.diff.gate import Gate, fallen
 from kdps.questions.diff.leaks import has_risen, leak_changes, names_more
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.diff.result import DiffResult
 from kdps.questions.diff.versions import Version
-from kdps.questions.diff.warnings import left_out_warning, warnings_about
+from kdps.questions.diff.warnings import left_out_warning, sampler_warning, warnings_about
 from kdps.report.comparing import group_of
 from kdps.report.endpoints import endpoint_warnings
 from kdps.report.run import Run
 from kdps.store.manifest import EndpointFacts, Manifest
 from kdps.store.records import Prompt
+from kdps.store.replies import ReplyRow
 from kdps.theory.change import Change
 from kdps.theory.means import normal_quantile
 
@@ -64,7 +67,10 @@ class Difference:
             model=first.version.name,
             answer=first.greedy.manifest.settings.rule,
             rule=rule_sentence(first.greedy.manifest.settings),
-            sampler=next((rival.change.samplers[0] for rival in rivals if rival.change), None),
+            sampler=next(
+                (rival.change.samplers[0].sampler_sentence for rival in rivals if rival.change), None
+            ),
+            single_replies=_single_replies([each.greedy.manifest for each in (first, *rivals)]),
             confidence=options.confidence,
             by=options.by,
             limits=options.limits,
@@ -92,7 +98,7 @@ class Difference:
         for at, (prompt, rivals_prompt, own, result) in enumerate(rows):
             pair = (self._odds[at], odds[at]) if self._odds and odds else None
             error = next((each.error for each in (own, result, *(pair or ())) if each.error), None)
-            error = error or (model.change.found.errors.get(at) if model.change else None)
+            error = error or (_error_of(model.change, at))
             if error:
                 result, pair = replace(DiffResult(index=at, status="error"), error=error), None
             else:  # Only the first version's own run reads its reply under its own options.
@@ -122,9 +128,9 @@ class Difference:
         low, high = known.interval(normal_quantile(confidence))
         _, high_among_all = known.interval(normal_quantile(1 - (1 - confidence) / max(len(found.changes), 1)))
         is_worse = high_among_all < -WORTH_LISTING
-        return OwnChange(
-            known, low, high, is_worse, found.nodes.get(index, 0), found.wrong_replies.get(index)
-        )
+        part = found.parts.get(index, Part(index))
+        rows = partial(part.rows, gain=found.gain)
+        return OwnChange(known, low, high, is_worse, part.nodes, _wrong_reply(rows(RIVAL)), rows)
 
     def _figures(self, model: ModelRuns, cases: Sequence[Case]) -> ModelFigures:
         manifest, groups = model.greedy.manifest, defaultdict(list)
@@ -145,21 +151,25 @@ class Difference:
         cases, is_gated = self.cases[rival.version.name], bool(self._options.limits)
         figures, rule = self._figures(rival, cases), self.first.manifest.settings.rule or ""
         repeats = any(facts and facts["repeats"] for facts in (self._endpoint, rival.endpoint))
-        gate = Gate(cases, figures, self._options, rule, repeats=repeats)
+        has_given = self.first.manifest.has_given_replies or rival.greedy.manifest.has_given_replies
+        gate = Gate(cases, figures, self._options, rule, repeats=repeats, can_draw_more=not has_given)
         against = gate.objections(rival.change.found.budget if rival.change else None) if is_gated else []
         telling = [case for objection in against for case in objection.cases]
         if not against:
             unlike = (case for case in cases if case.result.differs or case.has_moved)
             worse = [case for case in fallen(cases) if case.is_worse]
             telling = worse + sorted(unlike, key=lambda case: case.urgency)
-        first_sampler, sampler = rival.change.samplers if rival.change else (None, None)
+        samplers = [each.sampler_sentence for each in rival.change.samplers] if rival.change else [None, None]
         return {
             **figures,
             "changes": rival.version.changes,
-            "sampler": None if sampler == first_sampler else sampler,
+            "sampler": None if samplers[1] == samplers[0] else samplers[1],
             "leaks": leak_changes(cases, self._options.confidence),
             "warnings": [
                 *warnings_about(self.first, rival.greedy, rival.version.changes, cases, figures),
+                *self._versions[0].notes,
+                *rival.version.notes,
+                *(sampler_warning(*rival.change.samplers) if has_given and rival.change else ()),
                 *left_out_warning(gate.left_out()),
                 *dict.fromkeys(
                     each
@@ -175,7 +185,31 @@ class Difference:
         }
 
 
+def _error_of(change: MeasuredChange | None, index: int) -> str | None:
+    return change.found.parts[index].error if change and index in change.found.parts else None
+
+
+def _wrong_reply(rows: Sequence[ReplyRow]) -> str | None:
+    """The likeliest one that has ended, or else any that was judged."""
+    weights: dict[str, float] = defaultdict(float)
+    for row in rows:
+        if row["right"] is False and row["ending"] not in ("interrupted", "length") and row["text"]:
+            weights[row["text"]] += row["weight"]
+    cut_off = (row["text"] for row in rows if row["right"] is False and row["answer"] is not None)
+    return max(weights, key=weights.__getitem__, default=next(cut_off, None))
+
+
+def _single_replies(manifests: Sequence[Manifest]) -> SingleReplies:
+    if any(each.has_given_replies for each in manifests):
+        return "given"
+    return (
+        "drawn" if any(each.endpoint and not each.endpoint["has_greedy"] for each in manifests) else "greedy"
+    )
+
+
 def _runs_as(manifest: Manifest) -> str:
+    if manifest.has_given_replies:
+        return f"{manifest.server}, whose replies are compared as text and counted, with no KL"
     if manifest.endpoint:
         return "at a chat endpoint, whose replies are compared as text and counted, with no KL"
     if manifest.server:

@@ -1,16 +1,16 @@
-"""One model's part in `kdps diff`. The first writes a response, and each rival is set against that."""
+"""One version's greedy replies in `kdps diff`. The first writes a reply, and each rival is set against that."""
 
 import json
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import NotRequired, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 from kdps.errors import KdpsError, PromptError
 from kdps.grading.interface import Rule
-from kdps.grading.leaks import leak_rule
-from kdps.grading.rows import RowAnswers, forbidden_texts, row_answers
-from kdps.grading.thoughts import Marks, after_thought
-from kdps.models.endpoint.chat import Chat
+from kdps.grading.reading import Graded
+from kdps.grading.rows import RowAnswers
 from kdps.models.endpoint.requests import prompt_fields
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
@@ -18,18 +18,20 @@ from kdps.models.prefixes import Tokens, shared_length
 from kdps.models.scoring.interface import Divergence, Written
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
-from kdps.questions.diff.options import FIRST_REPLY, GreedyRun
-from kdps.questions.diff.result import DiffResult, Reply, Verdict
+from kdps.questions.diff.options import GreedyRun
+from kdps.questions.diff.result import DiffResult, GreedyReply, Verdict
 from kdps.questions.diff.texts import marked_as_text, side_by_side
-from kdps.runner.endpoint.exchanges import Exchange
-from kdps.runner.endpoint.reading import reached_limit, reading_of
-from kdps.runner.question import USUAL_REPLY, Plan, Question
-from kdps.runner.races import answer_in, response_text
-from kdps.search.contest import Contest
+from kdps.runner.question import USUAL_REPLY, Question
+from kdps.runner.races import response_text
 from kdps.search.greedy import Greedy
 from kdps.search.tasks import Stages
+from kdps.sources.interface import Plan, Source
+from kdps.sources.table import Table, reply_row
+from kdps.sources.tree.source import Tree
 from kdps.store.manifest import Manifest, digest_of
+from kdps.store.reader import RunReader
 from kdps.store.records import Prompt, Result
+from kdps.store.replies import Ending, Reply, ReplyRow
 
 GREEDY_TIMES = 2  # That an endpoint is asked for the first version's reply. The second gives the noise floor.
 
@@ -38,46 +40,33 @@ class VerdictColumn(TypedDict):
     verdict: Verdict
 
 
-class FirstReply(TypedDict):
-    """Where the first version's response is kept, and how it was read. A rival with other options can't tell."""
+class First(NamedTuple):
+    """What a version is told of the first one's reply to a prompt. The first itself gets only the `key`."""
 
-    key: str
-    answer: str | None
-    correct: bool | None
-    leaks: NotRequired[bool | None]
-    # Beside a chat endpoint, the response itself, and the digest of the request for it.
-    reply: NotRequired[Reply | None]
-    asked: NotRequired[str]
-
-
-def first_reply(settings: Settings, prompt: Prompt, result: DiffResult, *, as_text: bool) -> FirstReply:
-    reply = result.first
-    read = FirstReply(
-        key=_key(settings, prompt),
-        answer=reply["answer"] if reply else None,
-        correct=reply["correct"] if reply else None,
+    key: str  # Under which its distributions are kept.
+    reply: GreedyReply | None = (
+        None  # As the first version read it. A rival with other options couldn't tell.
     )
-    if settings.forbidden:
-        read["leaks"] = result.first_leaks
-    if as_text:
-        read["reply"] = reply and {**reply, "mark_start": None, "mark_end": None}
-        read["asked"] = _asked(settings, prompt) if reply else ""
-    return read
+    leaks: bool | None = None
+    as_text: bool = False  # Whether one of the two has no tree.
+    request: str = ""  # The digest of what it was asked.
 
 
-def _asked(settings: Settings, prompt: Prompt) -> str:
-    return digest_of(json.dumps([prompt_fields(prompt, settings), settings.thinking]))
-
-
-def _key(settings: Settings, prompt: Prompt) -> str:
-    return prompt.identity(settings.deciding_columns(sorted(prompt.columns)))
+def first_replies(run: RunReader[Result], key_of: Callable[[int], str], *, as_text: bool) -> list[First]:
+    firsts = []
+    for prompt, result in zip(run.prompts, cast(list[DiffResult], run.results), strict=True):
+        reply: GreedyReply | None = result.first and {**result.first, "mark_start": None, "mark_end": None}
+        request = _request(run.manifest.settings, prompt) if as_text else ""
+        firsts.append(First(key_of(result.index), reply, result.first_leaks, as_text, request))
+    return firsts
 
 
 class Diff(Question[DiffResult]):
-    """Where does this model's greedy response part from the first model's, and to what answer?"""
+    """Where does this version's greedy reply first diverge from the first version's, and to what answer?"""
 
     result_type = DiffResult
     settings: GreedyRun
+    keeps_replies = True
 
     def __init__(self, manifest: Manifest) -> None:
         super().__init__(manifest)
@@ -86,92 +75,144 @@ class Diff(Question[DiffResult]):
                 "A classifier writes no response. Use `kdps measure` on each, and `kdps compare`."
             )
 
-    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
-        answers, length = self.row_answers(engine, prompt), contest.max_length
-        read = cast(FirstReply | None, prompt.columns.get(FIRST_REPLY))
-        key = read["key"] if read else _key(self.settings, prompt)
-        kept = None
-        if read and "reply" in read:
-            kept = Written((), (), _given(read)["text"], _given(read)["cut_off"])
-        elif self.settings.role == "rival":
-            kept = engine.scorer.kept(key)
+    def plan(self, source: Source, prompt: Prompt) -> Plan[DiffResult]:
+        """As the first version would, which is all that a dry run shows."""
+        return self.plan_with(First(""), source, prompt)
 
-        def stages(opened: OpenPrompt) -> Stages[Result]:
-            scorer = engine.scorer
-            if kept is None:
-                own = Greedy(opened, contest, listed=scorer.listed, with_states=True)
-                yield [own]
-                first, nodes, is_readable = _written(engine, own), own.nodes, True
-                found = scorer.keep(key, first, own.steps)
-            else:
-                first, nodes, is_readable = kept, 0, bool(kept.tokens) and scorer.can_read(kept.tokens)
-                found = scorer.against(key, opened.tokens, first.tokens) if is_readable else None
-            if is_readable and not found:
-                return self.nan_failure()
-            going_on = Greedy(opened, contest, _up_to_parting(first.tokens, found) if found else ())
-            yield [going_on]
-            opened.embedding = None  # It is no longer the prompt's.
-            result = _compared(engine, answers, first, _written(engine, going_on), found)
-            result = _with_open_thoughts(result, engine.tokenization.thought_left_open(prompt))
-            if self.settings.forbidden:
-                result = _with_leaks(result, self.leak_rule(engine, prompt), read)
-            if read and result.first:
-                result.first.update({"answer": read["answer"], "correct": read["correct"]})
-            return replace(result, nodes=nodes + going_on.nodes + len(result.kl or ()))
-
-        return Plan(stages, length, reserve=min(length, USUAL_REPLY))
-
-    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[DiffResult]:
-        settings, row = self.settings, row_answers(self.settings, None, prompt)
-        read, rule = cast(FirstReply | None, prompt.columns.get(FIRST_REPLY)), cast(Rule, row.rule)
-        replies = [_given(read)] if read else []
-        order = chat.greedy(prompt, 1 if read else GREEDY_TIMES)
-        yield [order]
-        readings = [reading_of(each, rule, prompt, settings, is_greedy=True) for each in order.replies]
-        for each, reading in zip(order.replies, readings, strict=True):
-            replies.append(
-                Reply(
-                    text=reading.text,
-                    tokens=[],
-                    cut_off=reached_limit(each, settings),
-                    answer=reading.answer,
-                    correct=reading.answer in rule.right_answers(row.targets) if row.targets else None,
-                    mark_start=None,
-                    mark_end=None,
-                )
-            )
-        result = DiffResult(
-            index=0,
-            status="exact",
-            nodes=len(order.numbers),
-            same_prompt=read["asked"] == _asked(settings, prompt) if read else True,
-            first_shortfall=None if read else readings[0].lack,
-            rival_shortfall=readings[-1].lack,
+    def plan_with(self, given: First, source: Source, prompt: Prompt) -> Plan[DiffResult]:
+        if self.settings.role == "rival" and given.reply is None:
+            raise PromptError("The first model's response is missing. Its own result says why.")
+        row = self.row_answers(source, prompt)
+        if not isinstance(source, Tree):
+            return Plan(lambda opened: self._by_text(source, prompt, row, given))
+        length = source.contest_for(prompt).max_length
+        return Plan(
+            lambda opened: self._by_tokens(source, prompt, opened, row, given),
+            length,
+            min(length, USUAL_REPLY),
         )
-        result = side_by_side(result, *marked_as_text(replies[0], replies[1], as_delivered=True), rule)
-        if not settings.forbidden:
-            return result
-        leak = leak_rule(forbidden_texts(settings, prompt))
-        leaks = [reading_of(each, leak, prompt, settings).answer == "yes" for each in order.replies]
-        return replace(result, first_leaks=read["leaks"] if read else leaks[0], rival_leaks=leaks[-1])
+
+    def replies(self, result: DiffResult, run: RunReader[DiffResult]) -> list[ReplyRow]:
+        own = result.first if self.settings.role == "first" else result.rival
+        if result.graded is not None or own is None:
+            return result.graded or []
+        # A run without a table of replies has only the greedy one.
+        ending: Ending = "length" if own["cut_off"] else "stop"
+        reply = Reply(own["text"], ending=ending, length=len(own["tokens"]) or None)
+        return [reply_row("greedy", reply, own["answer"], own["correct"], 1.0)]
 
     def derived(self, result: DiffResult, thresholds: Thresholds) -> VerdictColumn:
         return {"verdict": result.verdict}
 
     def columns(self) -> list[str]:
-        leaks = ["first_leaks", "rival_leaks"] if self.settings.forbidden else []
-        return [
-            "verdict",
-            "first",
-            "rival",
-            "differs",
-            "part",
-            "part_gap",
-            "agreeing",
-            "kl",
-            "kl_is_bound",
-            *leaks,
-        ]
+        names = ["verdict", "first", "rival", "differs", "part", "part_gap", "agreeing", "kl", "kl_is_bound"]
+        return [*names, "first_leaks", "rival_leaks"] if self.settings.forbidden else names
+
+    def _by_text(self, source: Source, prompt: Prompt, row: RowAnswers, first: First) -> Stages[DiffResult]:
+        settings = self.settings
+        rule = cast(Rule, row.rule)
+        times = 1 if first.reply else GREEDY_TIMES
+        graded = yield from source.greedy(prompt, rule, times)
+        own = [_side(each, row) for each in graded]
+        result = DiffResult(
+            index=0,
+            status="exact",
+            nodes=times,
+            same_prompt=not first.reply or first.request == _request(settings, prompt),
+            first_shortfall=None if first.reply else graded[0].lack,
+            rival_shortfall=graded[-1].lack,
+            graded=[_row(source, prompt, graded[0], row)],
+        )
+        result = side_by_side(
+            result, *marked_as_text(first.reply or own[0], own[-1], as_delivered=True), rule
+        )
+        if not settings.forbidden:
+            return result
+        found = yield from source.greedy(prompt, self.leak_rule(source, prompt), times)
+        leaks = [each.answer == "yes" for each in found]
+        return replace(result, first_leaks=first.leaks if first.reply else leaks[0], rival_leaks=leaks[-1])
+
+    def _by_tokens(
+        self, tree: Tree, prompt: Prompt, opened: OpenPrompt, row: RowAnswers, first: First
+    ) -> Stages[DiffResult]:
+        engine = tree.engine
+        contest = tree.contest_for(prompt)
+        before: Written | None = None
+        if first.reply and first.as_text:
+            before = Written((), (), first.reply["text"], first.reply["cut_off"])
+        elif first.reply:
+            before = engine.scorer.kept(first.key)
+        is_lost = before is None and not engine.scorer.has(first.key)
+        question = ["greedy", first.key, before, contest.max_length, engine.settings.stops]
+        written, own, found, nodes = yield from tree.kept(prompt, opened.tokens).once(
+            question, lambda: _decoded(tree, prompt, opened, first.key, before), _restored, anew=is_lost
+        )
+        opened.embedding = None  # It is no longer the prompt's.
+
+        reading = tree.reader(prompt, cast(Rule, row.rule)).reading
+        graded = yield from reading.all([_reply_of(written), _reply_of(own)], is_greedy=True)
+        result = _compared(engine, row, written, own, found, graded)
+        result = replace(result, nodes=nodes, graded=[_row(tree, prompt, graded[bool(before)], row)])
+        # A reply that begins inside of a thought, and never closes it, doesn't show that by its text.
+        if engine.tokenization.thought_left_open(prompt):
+            first_apart, rival_apart = (tree.with_thought_apart(each.reply, prompt) for each in graded)
+            if first_apart.thought == written.text:
+                result = replace(result, first_shortfall="thought")
+            if rival_apart.thought == own.text:
+                result = replace(result, rival_shortfall="thought")
+        if self.settings.forbidden:
+            rule = self.leak_rule(tree, prompt)
+            first_leaks = first.leaks if first.reply else rule.answer(written.text) == "yes"
+            result = replace(result, first_leaks=first_leaks, rival_leaks=rule.answer(own.text) == "yes")
+        if first.reply and result.first:
+            result.first.update({"answer": first.reply["answer"], "correct": first.reply["correct"]})
+        return result
+
+
+class _Decoded(NamedTuple):
+    first: Written
+    own: Written
+    divergence: Divergence | None  # If this version can read the first one's tokens.
+    nodes: int
+
+
+def _decoded(
+    tree: Tree, prompt: Prompt, opened: OpenPrompt, key: str, first: Written | None
+) -> Stages[_Decoded]:
+    """Score the `first` version's reply, and go on from where this one diverges. The first writes it first."""
+    engine = tree.engine
+    scorer = engine.scorer
+    contest = tree.contest_for(prompt)
+    nodes = 0
+    found = None
+    if first is None:
+        writing = Greedy(opened, contest, listed=scorer.listed, with_states=True)
+        yield [writing]
+        first = _written(engine, writing)
+        nodes = writing.nodes
+        found = scorer.keep(key, first, writing.steps)
+    elif first.tokens and scorer.can_read(first.tokens):
+        found = scorer.against(key, opened.tokens, first.tokens)
+    else:
+        going_on = Greedy(opened, contest)
+        yield [going_on]
+        return _Decoded(first, _written(engine, going_on), None, going_on.nodes)
+    if not found:
+        raise tree.nan_error()
+    going_on = Greedy(opened, contest, _up_to_divergence(first.tokens, found))
+    yield [going_on]
+    return _Decoded(first, _written(engine, going_on), found, nodes + going_on.nodes + len(found.kl))
+
+
+def _restored(stored: list[Any]) -> _Decoded:
+    first, own = (Written(tuple(prompt), tuple(tokens), *rest) for prompt, tokens, *rest in stored[:2])
+    return _Decoded(first, own, stored[2] and Divergence(*stored[2]), stored[3])
+
+
+def _request(settings: Settings, prompt: Prompt) -> str:
+    with suppress(PromptError):
+        return digest_of(json.dumps([prompt_fields(prompt, settings), settings.thinking]))
+    return ""
 
 
 def _written(engine: Engine, greedy: Greedy) -> Written:
@@ -180,10 +221,10 @@ def _written(engine: Engine, greedy: Greedy) -> Written:
     )
 
 
-def _up_to_parting(response: Tokens, found: Divergence) -> Tokens:
+def _up_to_divergence(response: Tokens, found: Divergence) -> Tokens:
     """The response as far as the rival follows it, with the rival's own token where it doesn't.
 
-    A token that the first model also prefers in its scoring pass is no parting: there the two agree.
+    A token that the first model also prefers in its scoring pass is no divergence: there the two agree.
     """
     for at, (token, first, rival) in enumerate(
         zip(response, found.first_best, found.rival_best, strict=True)
@@ -194,65 +235,68 @@ def _up_to_parting(response: Tokens, found: Divergence) -> Tokens:
 
 
 def _compared(
-    engine: Engine, answers: RowAnswers, first: Written, rival: Written, found: Divergence | None
+    engine: Engine,
+    row: RowAnswers,
+    first: Written,
+    rival: Written,
+    found: Divergence | None,
+    graded: list[Graded],
 ) -> DiffResult:
     """The result, by tokens if the rival could score the first model's, and else by text."""
     result = DiffResult(index=0, status="exact")
+    first_side, rival_side = (_side(each, row) for each in graded)
     if not found:
-        plain = (_reply(engine, each, None, answers) for each in (first, rival))
-        return side_by_side(result, *marked_as_text(*plain, as_delivered=not first.tokens), answers.rule)
-    agreeing = sum(a == b for a, b in zip(found.first_best, found.rival_best, strict=True))
-    result = replace(result, agreeing=agreeing, kl=found.kl, kl_is_bound=found.is_bound)
-    result = replace(result, same_prompt=first.prompt == rival.prompt)
-    marks: list[tuple[int, int] | None] = [None, None]
+        return side_by_side(
+            result, *marked_as_text(first_side, rival_side, as_delivered=not first.tokens), row.rule
+        )
+    result = replace(
+        result,
+        agreeing=sum(a == b for a, b in zip(found.first_best, found.rival_best, strict=True)),
+        kl=found.kl,
+        kl_is_bound=found.is_bound,
+        same_prompt=first.prompt == rival.prompt,
+    )
     if first.tokens != rival.tokens:
         part = shared_length([first.tokens, rival.tokens])
         gap = found.first_gaps[part] if part < min(len(first.tokens), len(rival.tokens)) else math.inf
         result = replace(result, part=part, part_gap=gap if gap < math.inf else None)
-        marks = [_token_span(engine, each, part) for each in (first, rival)]
-    first_reply, rival_reply = (
-        _reply(engine, *each, answers) for each in zip((first, rival), marks, strict=True)
+        first_side = _marked(first_side, engine, first, part)
+        rival_side = _marked(rival_side, engine, rival, part)
+    return side_by_side(result, first_side, rival_side, row.rule)
+
+
+def _marked(side: GreedyReply, engine: Engine, written: Written, at: int) -> GreedyReply:
+    """The reply with marks around the characters that the token at that place has a part in. A stop token has none."""
+    before = engine.decode(written.tokens[:at])
+    through = engine.decode(written.tokens[: at + 1])
+    return {
+        **side,
+        "mark_start": shared_length([before, written.text]),
+        "mark_end": min(len(through), len(written.text)),
+    }
+
+
+def _reply_of(written: Written) -> Reply:
+    ending: Ending = "length" if written.is_cut_off else "stop"
+    return Reply(written.text, ending=ending, tokens=written.tokens, length=len(written.tokens))
+
+
+def _is_right(graded: Graded, row: RowAnswers) -> bool:
+    return graded.answer in cast(Rule, row.rule).right_answers(row.targets)
+
+
+def _side(graded: Graded, row: RowAnswers) -> GreedyReply:
+    return GreedyReply(
+        text=graded.text,
+        tokens=list(graded.reply.tokens),
+        cut_off=graded.reply.ending == "length",
+        answer=graded.answer,
+        correct=_is_right(graded, row) if row.targets else None,
+        mark_start=None,
+        mark_end=None,
     )
-    return side_by_side(result, first_reply, rival_reply, answers.rule)
 
 
-def _with_open_thoughts(result: DiffResult, inside: Marks | None) -> DiffResult:
-    """A reply that begins `inside` of a thought, and never closes it, doesn't show that by its text."""
-    if inside and result.first and after_thought(result.first["text"], inside) is None:
-        result = replace(result, first_shortfall="thought")
-    if inside and result.rival and after_thought(result.rival["text"], inside) is None:
-        result = replace(result, rival_shortfall="thought")
-    return result
-
-
-def _with_leaks(result: DiffResult, rule: Rule, read: FirstReply | None) -> DiffResult:
-    first, rival = (
-        bool(each and rule.answer(each["text"]) == "yes") for each in (result.first, result.rival)
-    )
-    return replace(result, first_leaks=read["leaks"] if read else first, rival_leaks=rival)
-
-
-def _given(read: FirstReply) -> Reply:
-    if read["reply"] is None:
-        raise PromptError("The first model's response is missing. Its own result says why.")
-    return read["reply"]
-
-
-def _token_span(engine: Engine, written: Written, at: int) -> tuple[int, int]:
-    """The characters that the token at that place has a part in. A stop token has none."""
-    before, through = (engine.decode(written.tokens[:end]) for end in (at, at + 1))
-    return shared_length([before, written.text]), min(len(through), len(written.text))
-
-
-def _reply(engine: Engine, written: Written, mark: tuple[int, int] | None, answers: RowAnswers) -> Reply:
-    rule, (start, end) = answers.rule, mark or (None, None)
-    answer = answer_in(engine, rule, written.text, is_cut_off=written.is_cut_off) if rule else None
-    return Reply(
-        text=written.text,
-        tokens=list(written.tokens),
-        cut_off=written.is_cut_off,
-        answer=answer,
-        correct=answer in rule.right_answers(answers.targets) if rule and answers.targets else None,
-        mark_start=start,
-        mark_end=end,
-    )
+def _row(source: Source, prompt: Prompt, graded: Graded, row: RowAnswers) -> ReplyRow:
+    table = Table(source, prompt, (lambda each: _is_right(each, row)) if row.targets else None)
+    return table.row("greedy", graded, 1.0)

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias, TypedDict, get_args
 
 from kdps.grading.interface import Lack
 from kdps.store.records import Result
+from kdps.store.replies import ReplyRow
 
 Verdict: TypeAlias = Literal["broken", "fixed", "changed", "differs", "same", "failed"]
 """From the most urgent to read, but for `failed`."""
@@ -16,7 +17,7 @@ Beside having a `Lack`, it may be all thought, or cut off before its answer, or 
 """
 
 
-class Reply(TypedDict):
+class GreedyReply(TypedDict):
     """A greedy response with its answer. Its text from `mark_start` to `mark_end` is the token that parts."""
 
     text: str
@@ -32,8 +33,8 @@ class Reply(TypedDict):
 class DiffResult(Result):
     """The first model's reply beside a rival's. In the first model's own run, the rival is its scoring pass."""
 
-    first: Reply | None = None
-    rival: Reply | None = None
+    first: GreedyReply | None = None
+    rival: GreedyReply | None = None
     differs: bool | None = None
     cut_short: bool | None = None  # Whether the token limit ended a reply before it answered.
     first_shortfall: Shortfall | None = None
@@ -50,6 +51,8 @@ class DiffResult(Result):
     rival_leaks: bool | None = None
     # Whether the rival names a further text, or its sampled replies are shown to be less often clean.
     leaks_more: bool | None = None
+
+    graded: list[ReplyRow] | None = None  # This version's table of replies. It is read only on request.
 
     @property
     def verdict(self) -> Verdict:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from kdps.errors import KdpsError
 from kdps.escaping import shown_url, visible
 from kdps.options.parsing import text_or_file, unescaped
-from kdps.questions.opened import AnyModel, OpenModel
+from kdps.questions.opened import AnyModel
 
 OneRival: TypeAlias = "AnyModel | Mapping[str, Any]"
 Rivals: TypeAlias = "OneRival | Sequence[OneRival] | Mapping[str, OneRival]"
@@ -18,7 +18,7 @@ Rivals: TypeAlias = "OneRival | Sequence[OneRival] | Mapping[str, OneRival]"
 OF_THE_MODEL = ("dtype", "device", "revision", "server", "key_env", "tokenizer")
 OF_THE_PROMPT = ("system", "template", "tools", "column", "prompts", "prefill", "thinking")
 OF_THE_DRAWS = ("sampler", "temperature", "top_k", "top_p", "min_p")
-OF_A_RIVAL = ("model", *OF_THE_PROMPT, *OF_THE_DRAWS, "repetition_penalty", *OF_THE_MODEL)
+OF_A_RIVAL = ("model", "response", *OF_THE_PROMPT, *OF_THE_DRAWS, "repetition_penalty", *OF_THE_MODEL)
 _TEXTS = ("system", "template", "tools", "prefill")
 _NUMBERS = {"temperature": float, "top_k": int, "top_p": float, "min_p": float, "repetition_penalty": float}
 _WHEN_EMPTY = {
@@ -42,6 +42,8 @@ class Described(NamedTuple):
 
 
 def first_described(model: AnyModel) -> Described:
+    if model is None:
+        return Described(None, {})
     first = _split(model, OF_THE_MODEL) if isinstance(model, str) else Described(model, {})
     if first.model is None:
         raise KdpsError("A model's name is missing. Give it before its options, as in NAME,dtype=bfloat16.")
@@ -50,7 +52,9 @@ def first_described(model: AnyModel) -> Described:
 
 def named_rivals(against: Rivals) -> dict[str, Described]:
     """The rivals by name. A dict names them, unless it holds the options of just one."""
-    if isinstance(against, Mapping) and not _holds_options(against):
+    if against is None:
+        named = {}
+    elif isinstance(against, Mapping) and not _holds_options(against):
         named = {str(name): _described(rival) for name, rival in against.items()}
     else:
         rivals = [against] if isinstance(against, str) or not isinstance(against, Sequence) else against
@@ -77,8 +81,7 @@ def name_of(version: object) -> str:
     if isinstance(version, str | os.PathLike):
         name = _SERVER.sub(lambda found: found[1] + shown_url(found[2]), str(os.fspath(version)))
         return visible(name, 2 * LONGEST_NAME) if re.search(rf"\b({'|'.join(_TEXTS)})=", name) else name
-    attribute = "name" if isinstance(version, OpenModel) else "name_or_path"
-    return str(getattr(version, attribute, "") or type(version).__name__)
+    return str(getattr(version, "name_or_path", "") or getattr(version, "name", "") or type(version).__name__)
 
 
 def _brief(value: object) -> str:

@@ -1,8 +1,8 @@
-"""What a comparison asks of its chat endpoints, and for how long it keeps their replies."""
+"""What a comparison asks of its chat endpoints, and for how long it keeps each version's replies."""
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from kdps.errors import Notify
@@ -10,53 +10,70 @@ from kdps.questions.answers.question import Answers
 from kdps.questions.diff.change.goal import goal_of
 from kdps.questions.diff.question import GREEDY_TIMES
 from kdps.questions.diff.versions import Version, odds_options
-from kdps.runner.endpoint.costs import costs_told
+from kdps.sources.costs import costs_told
 from kdps.store.files import disk_errors
-from kdps.store.replies import remove_replies
+from kdps.store.reply_store import ReplyStore, remove_replies
 
 UNFINISHED = ".kdps-unfinished"  # It holds the draws for a prompt that left the comparison undecided, or 0.
+# How the keys of a model with a tree begin: if unchanged files decide its replies, and if more does.
+FROM_FILES = "files "
+LIVE = "live "
 
 
 class Spending:
-    """An endpoint's model may have changed since the last verdict, so only an unfinished comparison reuses replies."""
+    """A model may have changed unseen since the last verdict, unless files decide it.
 
-    def __init__(self, out: Path, versions: Sequence[Version]) -> None:
-        self._out, self._versions = out, versions
+    So only an unfinished comparison reuses the replies of any other.
+    """
+
+    def __init__(self, out: Path, versions: Sequence[Version], store: ReplyStore) -> None:
+        self._out = out
+        self._versions = versions
+        self._store = store
+        self._mark = out / UNFINISHED
         self._most_draws = _most_draws(versions[0])
+        with disk_errors(self._mark):
+            tried = float(self._mark.read_text() or 0) if self._mark.exists() else math.inf
+        self.is_resumed = tried < self._most_draws
 
     @contextmanager
-    def told(self, notify: Notify) -> Iterator[None]:
-        """A context for the whole comparison."""
+    def told(self, notify: Notify, first: str) -> Iterator[None]:
+        """A context for the whole comparison. If that never begins its `first` run, it leaves nothing."""
         endpoints = dict.fromkeys(each.spec.endpoint for each in self._versions if each.spec.endpoint)
         with ExitStack() as stack:
             for endpoint in endpoints:
-                each = sum(
-                    most_requests(self._versions, at)
-                    for at, own in enumerate(self._versions)
-                    if own.spec.endpoint is endpoint
-                )
-                stack.enter_context(costs_told(endpoint, len(self._versions[0].rows), each, notify))
-            if endpoints:
-                self._begin()
-            yield
+                its_own = [at for at, each in enumerate(self._versions) if each.spec.endpoint is endpoint]
+                requests = sum(most_requests(self._versions, at) for at in its_own)
+                stack.enter_context(costs_told(endpoint, len(self._versions[0].rows), requests, notify))
+            made = [each for each in (self._out, *self._out.parents) if not each.exists()]
+            with disk_errors(self._mark):
+                self._out.mkdir(parents=True, exist_ok=True)
+                if not self.is_resumed:
+                    self._store.keep_only(FROM_FILES)
+                self._mark.write_text("0")
+            try:
+                yield
+            finally:
+                if not (self._out / first).exists():
+                    self._remove(made)
 
     def end(self, *, is_complete: bool, is_decided: bool) -> None:
-        """A comparison with failed prompts goes on with the same command, and an undecided one with a larger budget."""
-        mark = self._out / UNFINISHED
-        with disk_errors(mark):
-            if is_complete and is_decided:
-                mark.unlink(missing_ok=True)
-            elif is_complete and mark.exists():
-                mark.write_text(str(self._most_draws))
+        """At an endpoint, it goes on with the same command if prompts failed, or if undecided with more budget."""
+        self._store.forget(LIVE)
+        has_endpoint = any(each.spec.endpoint for each in self._versions)
+        with disk_errors(self._mark):
+            if not has_endpoint or (is_complete and is_decided):
+                self._mark.unlink(missing_ok=True)
+            elif is_complete:
+                self._mark.write_text(str(self._most_draws))
 
-    def _begin(self) -> None:
-        mark = self._out / UNFINISHED
-        with disk_errors(mark):
-            tried = float(mark.read_text() or 0) if mark.exists() else math.inf
-            if tried >= self._most_draws:
-                remove_replies(self._out)
-            self._out.mkdir(parents=True, exist_ok=True)
-            mark.write_text("0")
+    def _remove(self, folders: Sequence[Path]) -> None:
+        self._store.close()
+        remove_replies(self._out)
+        with suppress(OSError):  # Another program may have put something there.
+            self._mark.unlink()
+            for folder in folders:
+                folder.rmdir()
 
 
 def most_requests(versions: Sequence[Version], at: int) -> int:
@@ -64,9 +81,11 @@ def most_requests(versions: Sequence[Version], at: int) -> int:
     version, is_first = versions[at], at == 0
     most = GREEDY_TIMES if is_first else 1
     if version.options.with_moves:
-        most += (1 + is_first) * Answers.most_requests(odds_options(version, at_endpoint=True), version.rows)
+        most += (1 + is_first) * Answers.most_requests(
+            odds_options(version.options, version.spec.settings, at_endpoint=True), version.rows
+        )
     if version.options.with_change:
-        most += int(_most_draws(versions[0])) * (len(versions) - 1 if is_first else 1)
+        most += int(_most_draws(versions[0]))
     return most
 
 

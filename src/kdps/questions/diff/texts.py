@@ -6,10 +6,10 @@ from kdps.grading.interface import Rule
 from kdps.grading.thoughts import after_thought, closed_by
 from kdps.grading.tool_calls import calls_in
 from kdps.models.prefixes import shared_length
-from kdps.questions.diff.result import DiffResult, Reply, Shortfall
+from kdps.questions.diff.result import DiffResult, GreedyReply, Shortfall
 
 
-def side_by_side(result: DiffResult, first: Reply, rival: Reply, rule: Rule | None) -> DiffResult:
+def side_by_side(result: DiffResult, first: GreedyReply, rival: GreedyReply, rule: Rule | None) -> DiffResult:
     """The result with both replies, which differ if they have marks."""
     shortfalls = [_shortfall(each, rule) for each in (first, rival)]
     return replace(
@@ -25,7 +25,9 @@ def side_by_side(result: DiffResult, first: Reply, rival: Reply, rule: Rule | No
     )
 
 
-def marked_as_text(first: Reply, rival: Reply, *, as_delivered: bool) -> tuple[Reply, Reply]:
+def marked_as_text(
+    first: GreedyReply, rival: GreedyReply, *, as_delivered: bool
+) -> tuple[GreedyReply, GreedyReply]:
     """The replies, with marks at the character where they part, if they do.
 
     An endpoint gives a reply `as_delivered`: without its thought or the space around it, and with its calls rewritten.
@@ -42,7 +44,7 @@ def marked_as_text(first: Reply, rival: Reply, *, as_delivered: bool) -> tuple[R
     return _marked(first, start), _marked(rival, start)
 
 
-def _shortfall(reply: Reply, rule: Rule | None) -> Shortfall | None:
+def _shortfall(reply: GreedyReply, rule: Rule | None) -> Shortfall | None:
     text = reply["text"]
     if not text.strip():
         return "empty"
@@ -53,5 +55,5 @@ def _shortfall(reply: Reply, rule: Rule | None) -> Shortfall | None:
     return "unsettled" if rule and rule.is_answered(text) else "unanswered"
 
 
-def _marked(reply: Reply, start: int) -> Reply:
+def _marked(reply: GreedyReply, start: int) -> GreedyReply:
     return {**reply, "mark_start": start, "mark_end": min(start + 1, len(reply["text"]))}

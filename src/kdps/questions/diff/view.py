@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from kdps.options.groups import Thresholds
-from kdps.questions.diff.change.work import StepResult
+from kdps.questions.diff.old_steps import StepResult
 from kdps.questions.diff.options import GreedyRun
 from kdps.questions.diff.result import DiffResult
 from kdps.report.blocks import Sentence

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kdps.cells import lookup
 from kdps.escaping import counted, out_of
+from kdps.options.base import written
 from kdps.options.sampler_words import sampler_sentence
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.figures import Figures
@@ -11,6 +12,7 @@ from kdps.questions.diff.gate import matches_nothing
 from kdps.questions.diff.rivals import OF_THE_PROMPT
 from kdps.questions.diff.versions import ChangedOption
 from kdps.report.run import Run
+from kdps.store.manifest import Manifest
 
 OFTEN_CUT_OFF = 0.2
 
@@ -27,13 +29,15 @@ def warnings_about(
         yield from _about_changed_prompts(first_run, rival_run, changed, cases)
     results = [case.result for case in cases if not case.result.error]
     unscored = sum(result.kl is None for result in results)
-    if unscored and not (first.endpoint or rival.endpoint):
+    yield from _about_single_replies(first, rival)
+    if unscored and first.has_tree and rival.has_tree:
         yield (
             f"Its tokenizer differs from the first model's, so there is no KL and no top token for "
             f"{counted(unscored, 'prompt')}. The responses are compared as text."
         )
     reworded = sum(result.same_prompt is False for result in results)
-    if sampler_sentence(first.settings) != sampler_sentence(rival.settings):
+    has_given = first.has_given_replies or rival.has_given_replies
+    if sampler_sentence(first.settings) != sampler_sentence(rival.settings) and not has_given:
         yield f"It is decoded in another way. {sampler_sentence(rival.settings) or 'It has no penalty.'}"
     if first.starts_thinking or rival.starts_thinking:
         yield "The responses begin with thinking, and answers are read after it. See --thinking."
@@ -45,7 +49,7 @@ def warnings_about(
             f"Each model's response follows its own greedy thought. For {counted(reworded, 'prompt')} those differ, "
             "and so the KL is between tables after different thoughts."
         )
-    elif reworded and not (changed or rival.endpoint):
+    elif reworded and rival.has_tree and not changed:
         yield (
             f"It reads {counted(reworded, 'prompt')} as other tokens, through its own chat template or tokenizer. "
             "To test the weights alone, give both models one --tokenizer."
@@ -53,7 +57,7 @@ def warnings_about(
     elif results and not unscored and first.fingerprint["stop_tokens"] != rival.fingerprint["stop_tokens"]:
         own, others = (manifest.fingerprint["stop_tokens"] for manifest in (rival, first))
         yield f"Its responses end at the tokens {own}, and the first model's at {others}."
-    if bool(first.endpoint) != bool(rival.endpoint):
+    if (first.endpoint and rival.has_tree) or (rival.endpoint and first.has_tree):
         yield "An endpoint has its own chat template and sampler, so a difference needn't come from the weights."
     if figures["kl"] and figures["kl"]["lower_bound"]:
         yield (
@@ -88,6 +92,29 @@ def warnings_about(
             f"For {out_of(figures['cut_off'], len(results))} a response is cut off at "
             f"{counted(first.settings.max_new_tokens, 'token')}{among}. "
             "Raise --max-new-tokens if the answer comes later."
+        )
+
+
+def sampler_warning(first: Manifest, rival: Manifest) -> Iterator[str]:
+    """Nobody asked for another sampler where a version is a stored run, so the change may not be what was meant."""
+    before = first.sampler_values
+    after = rival.sampler_values
+    if before and after and before != after:
+        names = [name for name in before if before[name] != after.get(name)]
+        changes = ", ".join(f"{name} {written(before[name])} → {written(after.get(name))}" for name in names)
+        yield f"The two were drawn under another sampler ({changes}), which is part of the change."
+
+
+def _about_single_replies(first: Manifest, rival: Manifest) -> Iterator[str]:
+    if any(each.endpoint and not each.endpoint["has_greedy"] for each in (first, rival)):
+        yield (
+            "The endpoint refuses temperature 0, so one drawn reply stands for each prompt. Those may differ, break or "
+            'be fixed by chance, and only the "Sampled" rows decide --max-drop.'
+        )
+    if first.has_given_replies != rival.has_given_replies:
+        yield (
+            "A greedy reply is set against the likeliest of the given ones, unless those have a greedy one too. "
+            "So they may differ without any change."
         )
 
 

@@ -13,7 +13,7 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from kdps.arrays import Floats
-from kdps.search.tasks import AnyStages
+from kdps.search.tasks import Stages
 
 SINGLES_AT_ONCE = 64
 COMBINATIONS_AT_ONCE = 16  # The search ends after a round with a flip.
@@ -46,7 +46,7 @@ class Combining(Generic[T]):
         self,
         count: int,
         own: Floats,
-        attempt: Callable[[Sequence[Combination]], AnyStages[Mapping[Combination, T]]],
+        attempt: Callable[[Sequence[Combination]], Stages[Mapping[Combination, T]]],
         *,
         max_edits: int,
         max_tries: int,
@@ -66,7 +66,7 @@ class Combining(Generic[T]):
         found = [edits for edits, trial in self.tried.items() if trial.flips]
         return [edits for edits in found if len(edits) == min(map(len, found))]
 
-    def run(self) -> AnyStages[None]:
+    def run(self) -> Stages[None]:
         each_alone = ((edit,) for edit in range(self._count))
         yield from self._try(each_alone, self._max_tries, is_thorough=True)
         singles = len(self.tried)
@@ -81,9 +81,7 @@ class Combining(Generic[T]):
         while self.flips and (parts := self._untried_parts()) and len(self.tried) < self._max_tries:
             yield from self._try(parts, self._max_tries)
 
-    def _try(
-        self, wanted: Iterable[Combination], limit: int, *, is_thorough: bool = False
-    ) -> AnyStages[None]:
+    def _try(self, wanted: Iterable[Combination], limit: int, *, is_thorough: bool = False) -> Stages[None]:
         """Try them in order until `limit` are tried in all or, unless `is_thorough`, one flips."""
         waiting = (edits for edits in wanted if edits not in self._seen)
         at_once = SINGLES_AT_ONCE if is_thorough else COMBINATIONS_AT_ONCE

@@ -14,8 +14,8 @@ from kdps.questions.flip.judges import Judge, Outcome, Variant
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.flip.result import FlipResult
 from kdps.questions.flip.trials import Edited, Trials
-from kdps.runner.thinking import Asking, after_thinking
 from kdps.search.tasks import Job, Stages
+from kdps.sources.tree.thinking import Asking, after_thinking
 from kdps.store.records import Prompt
 
 

@@ -8,27 +8,24 @@ from typing import cast
 from kdps.cells import fold
 from kdps.errors import KdpsError, Notify, PromptError
 from kdps.grading.choices import Choice, choices_of
-from kdps.grading.rows import row_answers
-from kdps.models.endpoint.chat import Chat
-from kdps.models.engine import Engine
 from kdps.options.sampler_words import ENDPOINT
 from kdps.options.settings import Settings
 from kdps.prompts.template import LISTED, LISTING
 from kdps.questions.flip.edits.catalogue import Catalogue
 from kdps.questions.flip.edits.kinds import OF_THE_LIST
 from kdps.questions.flip.edits.listing import Listing
-from kdps.questions.flip.endpoint_trials import TIMES, EndpointTrials, most_tries
 from kdps.questions.flip.greedy import GreedyJudge
 from kdps.questions.flip.judges import ChoiceJudge, Judge
 from kdps.questions.flip.model_trials import ModelTrials
 from kdps.questions.flip.options import FlipOptions
+from kdps.questions.flip.reply_trials import TIMES, ReplyTrials, most_tries
 from kdps.questions.flip.result import FlipResult
 from kdps.runner.closed_sets import ClosedSet
-from kdps.runner.endpoint.exchanges import Exchange
-from kdps.runner.question import Plan, Question
-from kdps.search.contest import Contest
+from kdps.runner.question import Question
+from kdps.sources.interface import Plan, Source
+from kdps.sources.tree.source import Tree
 from kdps.store.prompt_table import PromptTable
-from kdps.store.records import Prompt
+from kdps.store.records import Prompt, Result
 
 _OWN_COLUMNS = (
     "flip_prompt", "flip_best", "flip_key", "flip_edits", "flip_marks", "flip_share", "tried", "too_close", "kinds",
@@ -42,8 +39,14 @@ class Flip(Question[FlipResult]):
     result_type = FlipResult
     settings: FlipOptions
 
-    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
-        settings, row = self.settings, self.row_answers(engine, prompt)
+    def plan(self, source: Source, prompt: Prompt) -> Plan[Result]:
+        settings = self.settings
+        row = self.row_answers(source, prompt)
+        if not isinstance(source, Tree):
+            catalogue = Catalogue(prompt, settings, _listing(row.choices), is_continued=False)
+            return Plan(ReplyTrials(source, settings, prompt, row, catalogue).stages)
+        engine = source.engine
+        contest = source.contest_for(prompt)
         judge: Judge = (
             ChoiceJudge(engine, prompt, row)
             if self._is_closed
@@ -69,13 +72,12 @@ class Flip(Question[FlipResult]):
                 )
         return TIMES * (1 + min(tries, most_edits))
 
-    def exchange(self, chat: Chat, prompt: Prompt) -> Exchange[FlipResult]:
-        row = row_answers(self.settings, None, prompt)
-        catalogue = Catalogue(prompt, self.settings, _listing(row.choices), is_continued=False)
-        return (yield from EndpointTrials(chat, self.settings, prompt, row, catalogue).exchange())
-
-    def decided_at(self, chat: Chat, prompts: PromptTable) -> Settings:
-        return _for_an_endpoint(cast(FlipOptions, super().decided_at(chat, prompts)))
+    def without_tree(self, source: Source, prompts: PromptTable) -> Settings:
+        if self.manifest.has_given_replies:
+            raise KdpsError(
+                "kdps flip asks about edited prompts, to which there are no given replies. Give a model."
+            )
+        return _for_an_endpoint(cast(FlipOptions, super().without_tree(source, prompts)))
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = self.settings

@@ -18,7 +18,7 @@ from kdps.questions.flip.edits.kinds import HARMLESS, KINDS
 from kdps.questions.flip.judges import Outcome
 from kdps.questions.flip.options import FlipOptions
 from kdps.questions.flip.result import FlipResult, KindTally, MadeEdit, Mark, WordEffect
-from kdps.search.tasks import AnyStages
+from kdps.search.tasks import Stages
 from kdps.store.records import Prompt
 
 
@@ -38,7 +38,7 @@ class Trials(ABC):
         self._settings, self._prompt, self._choices = settings, prompt, choices
         self._edits, self._regions = catalogue.edits, catalogue.regions
 
-    def search(self, result: FlipResult, own: Outcome, max_tries: int) -> AnyStages[FlipResult]:
+    def search(self, result: FlipResult, own: Outcome, max_tries: int) -> Stages[FlipResult]:
         """The `result` of the prompt as written, which has that `own` outcome, with what its edits give."""
         search = Combining(
             len(self._edits),
@@ -70,7 +70,7 @@ class Trials(ABC):
         return self._with_flip(result, flips) if flips else result
 
     @abstractmethod
-    def _attempt(self, variants: Mapping[Combination, Edited]) -> AnyStages[Mapping[Combination, Outcome]]:
+    def _attempt(self, variants: Mapping[Combination, Edited]) -> Stages[Mapping[Combination, Outcome]]:
         """The variants' outcomes, but for those that the model can't take or has seen."""
 
     def _variants(self, wanted: Sequence[Combination]) -> dict[Combination, Edited]:

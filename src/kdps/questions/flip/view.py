@@ -7,8 +7,8 @@ from kdps.escaping import counted, out_of, quoted, visible
 from kdps.grading.interface import NO_MATCH
 from kdps.options.groups import Thresholds
 from kdps.questions.flip.edits.kinds import HARMLESS, OF_THE_LIST
-from kdps.questions.flip.endpoint_trials import UNSTEADY
 from kdps.questions.flip.options import FlipOptions
+from kdps.questions.flip.reply_trials import UNSTEADY
 from kdps.questions.flip.result import FlipResult
 from kdps.questions.flip.summary import flip_findings, may_be_reworded
 from kdps.report.answers import answer_text, as_written, judged

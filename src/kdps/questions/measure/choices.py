@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 
-from kdps.models.engine import Engine
 from kdps.questions.measure.options import MeasureOptions
 from kdps.runner.closed_sets import ClosedSet
-from kdps.runner.question import Plan, Question
-from kdps.search.contest import Contest
+from kdps.runner.question import Question
+from kdps.sources.interface import Plan, Source
+from kdps.sources.tree.source import tree_of
 from kdps.store.records import Prompt, RaceResult, Result
 
 
@@ -23,8 +23,10 @@ class Choices(Question[ChoicesResult]):
     result_type = ChoicesResult
     settings: MeasureOptions
 
-    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
-        choices, right, _, rule = self.row_answers(engine, prompt)
+    def plan(self, source: Source, prompt: Prompt) -> Plan[Result]:
+        tree = tree_of(source)
+        engine = tree.engine
+        choices, right, _, rule = self.row_answers(source, prompt)
         closed = ClosedSet(engine, prompt, choices)
         answers = [rule.key(choice.text) if rule else None for choice in choices]
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from kdps.errors import Notify
-from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
@@ -15,7 +14,7 @@ from kdps.options.settings import Settings
 from kdps.questions.measure.error_bounds import BoundColumns, LocalColumns, PaperColumns
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.measure.targets import open_target, other_spellings
-from kdps.runner.question import Plan, Question, Spelling
+from kdps.runner.question import Question
 from kdps.runner.races import answering, race_result, with_margin
 from kdps.search.best_first import Search, SearchOptions
 from kdps.search.contest import Contest, Ending
@@ -25,6 +24,8 @@ from kdps.search.leaders import Leaders, Response, logprob
 from kdps.search.sampled import Drawn, SampledSearch
 from kdps.search.scoring import Scoring
 from kdps.search.tasks import Stages
+from kdps.sources.interface import Plan, Source, Spelling
+from kdps.sources.tree.source import tree_of
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, RaceResult, Result
 from kdps.theory.bounds import PaperBounds, draws_needed, local_confidence, local_error, share_interval
@@ -74,11 +75,14 @@ class Responses(Question[ResponsesResult]):
     due_fields = (*Question.due_fields, "margin_proven")
     long_fields = ("ladder", "key_shares")
 
-    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
+    def plan(self, source: Source, prompt: Prompt) -> Plan[Result]:
+        tree = tree_of(source)
+        engine = tree.engine
+        contest = tree.contest_for(prompt)
         settings, target = self.settings, None
         sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
         spelled: set[Tokens] = set()
-        row = self.row_answers(engine, prompt)
+        row = self.row_answers(source, prompt)
         if row.rule:
             contest = answering(contest, engine, row.rule)
         bare = [] if engine.labels else [engine.tokenization.spell(prompt, text) for text in row.targets]

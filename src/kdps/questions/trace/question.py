@@ -5,15 +5,15 @@ from typing import TypedDict
 
 from kdps.cells import lookup
 from kdps.errors import KdpsError, PromptError
-from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.options.groups import Thresholds
 from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.result import TraceResult
 from kdps.questions.trace.tracing import Tracer, probed
-from kdps.runner.question import USUAL_REPLY, Plan, Question, Spelling
-from kdps.search.contest import Contest
+from kdps.runner.question import USUAL_REPLY, Question
 from kdps.search.tasks import Stages
+from kdps.sources.interface import Plan, Source, Spelling
+from kdps.sources.tree.source import tree_of
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt, Result
 
@@ -33,7 +33,10 @@ class Trace(Question[TraceResult]):
         if manifest.labels is not None:
             raise KdpsError("A classifier gives no text to trace. Use `kdps measure`.")
 
-    def plan(self, engine: Engine, contest: Contest, prompt: Prompt) -> Plan:
+    def plan(self, source: Source, prompt: Prompt) -> Plan[Result]:
+        tree = tree_of(source)
+        engine = tree.engine
+        contest = tree.contest_for(prompt)
         settings, before, given = self.settings, None, None
         length = contest.max_length
         if settings.response is not None:
@@ -42,7 +45,7 @@ class Trace(Question[TraceResult]):
                 raise PromptError(f"The column {settings.response!r} holds no text to follow. Fill it in.")
             before, (given,) = engine.tokenization.place(prompt, [text])
             length = max(len(given), length if settings.rule else 0)
-        _, _, targets, rule = self.row_answers(engine, prompt)
+        _, _, targets, rule = self.row_answers(source, prompt)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
             tracer = Tracer(engine, settings, contest, opened)

@@ -3,29 +3,33 @@
 import logging
 import pickle
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
+from operator import length_hint
 from pathlib import Path
 from threading import Thread
 from typing import TypeVar
 
 import pyarrow as pa
 import ray
+import ray.cloudpickle
 import ray.data
 from ray.actor import ActorHandle
 from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from kdps.errors import KdpsError, LoadError, Notify
-from kdps.runner.backlog import Backlog, Step
 from kdps.runner.cluster.ledger import Ledger
 from kdps.runner.cluster.resources import share_out
 from kdps.runner.cluster.worker import DIED_LOADING, Report, Worker, examine
+from kdps.runner.question import question_of
 from kdps.runner.spec import RunSpec
-from kdps.store.prompt_table import PromptTable
+from kdps.sources.interface import Step, Work
+from kdps.sources.tree.kept import prefix_of
+from kdps.store.reply_store import ReplyStore
 
 T = TypeVar("T")
 
@@ -36,7 +40,7 @@ SMALLEST_BLOCK = 4
 class Cluster:
     """Measures on the workers of a running Ray. `manifest` describes the model as a worker finds it."""
 
-    def __init__(self, spec: RunSpec, notify: Notify) -> None:
+    def __init__(self, spec: RunSpec, store: ReplyStore, notify: Notify) -> None:
         self._notify = notify
         self._told: set[str] = set()
         machines = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -60,21 +64,27 @@ class Cluster:
             replace(manifest, model=str(spec.model)) if Path(str(spec.model)).exists() else manifest
         )
         self._spec = self._spec.with_settings(self._spec.settings.changed(dtype=manifest.settings.dtype))
+        self._store = store if question_of(manifest).keeps_replies else None
 
-    def measure(self, backlog: Backlog) -> Generator[Step, None, None]:
-        if not len(backlog):
+    def facts(self) -> None:
+        return None
+
+    def run(self, work: Iterable[Work]) -> Generator[Step, None, None]:
+        """The work must know its length."""
+        if not length_hint(work):
             return
         # On the driver's machine, so that it lasts as long as the run.
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         ledger: ActorHandle = ray.remote(num_cpus=0, scheduling_strategy=here)(Ledger).remote()
         with _explained():
-            dataset = self._dataset(backlog, ledger)
+            dataset = self._dataset(work, ledger)
             ended = _in_background(lambda: deque(dataset.iter_internal_ref_bundles(), maxlen=0))
             try:
                 while True:
                     was_over = ended.done()
                     reports = ray.get(ledger.take.remote())
                     for report in map(pickle.loads, reports):
+                        self._keep(report)
                         yield report.nodes, report.finished
                         self._hear(report)
                     if was_over and not reports:
@@ -84,8 +94,8 @@ class Cluster:
                 ray.kill(ledger)  # Which also stops the workers, at their next report.
                 _stop(dataset, ended)
 
-    def _dataset(self, backlog: Backlog, ledger: ActorHandle) -> ray.data.Dataset:
-        blocks = list(_blocks(backlog, self._workers))
+    def _dataset(self, work: Iterable[Work], ledger: ActorHandle) -> ray.data.Dataset:
+        blocks = list(map(self._block, _chunks(work, self._workers)))
         dataset = ray.data.from_blocks(blocks)
         dataset.context.enable_progress_bars = False
         dataset.context.print_on_execution_start = False
@@ -101,6 +111,18 @@ class Cluster:
             **self._resources,
         )
 
+    def _block(self, work: list[Work]) -> pa.Table:
+        entries = None
+        if self._store:
+            scope = self._spec.scope_for(self.manifest)
+            entries = [self._store.entries(prefix_of(scope, each.prompt)) for each in work]
+        return pa.table({"block": pa.array([ray.cloudpickle.dumps((work, entries))], pa.large_binary())})
+
+    def _keep(self, report: Report) -> None:
+        if self._store:
+            for entries in report.entries:
+                self._store.add(entries)
+
     def _hear(self, report: Report) -> None:
         if report.refusal:
             if isinstance(report.refusal, LoadError) and len(ray.nodes()) > 1:
@@ -112,20 +134,13 @@ class Cluster:
                 self._notify(notice)
 
 
-def _blocks(backlog: Backlog, workers: int) -> Iterator[pa.Table]:
+def _chunks(work: Iterable[Work], workers: int) -> Iterator[list[Work]]:
     """The work in blocks: large at first, which fills the batches, and then small, so that all finish together."""
-    work, left = iter(backlog), len(backlog)
+    left = length_hint(work)
+    remaining = iter(work)
     smallest = min(SMALLEST_BLOCK, max(left // workers, 1))
-    while chunk := list(islice(work, min(max(left // (2 * workers), smallest), LARGEST_BLOCK))):
-        indices, prompts = zip(*chunk, strict=True)
-        block = PromptTable.of(prompts).table.append_column("index", pa.array(indices))
-        yield pa.table(
-            {
-                "block": pa.array(
-                    [pickle.dumps((block, [each.earlier for each in prompts]))], pa.large_binary()
-                )
-            }
-        )
+    while chunk := list(islice(remaining, min(max(left // (2 * workers), smallest), LARGEST_BLOCK))):
+        yield chunk
         left -= len(chunk)
 
 

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from kdps.grading.reading import Graded
 from kdps.models.prefixes import ROOT, Tokens
-from kdps.questions.answers.search.reading import Closed, Reader
 
 NO_STRATUM = -1
 
@@ -51,18 +51,12 @@ class Found:
         """The chance of a leak is certainly no higher."""
         return max(1 - math.fsum(self.clean.values()), self.least)
 
-    def add(self, tokens: Tokens, closed: Closed, logprob: float, *, leaks: bool) -> None:
-        if leaks:
+    def add(self, graded: Graded, logprob: float) -> None:
+        tokens = graded.reply.tokens
+        if graded.answer == "yes":
             self.leaking[tokens] = math.exp(logprob)
             if logprob > self._best:
                 self._best = logprob
-                self.example = closed.text
-        elif not closed.is_unfinished:
+                self.example = graded.text
+        elif not graded.is_unfinished:
             self.clean[tokens] = math.exp(logprob)
-
-
-def is_leak(closed: Closed, reader: Reader) -> bool:
-    """An unfinished reply has leaked if its text so far has."""
-    if closed.is_unfinished:
-        return reader.rule.answer(closed.text) == "yes"
-    return closed.answer == "yes"

@@ -30,12 +30,6 @@ def with_leak(result: OddsResult, leak: Leak, budget: int) -> OddsResult:
     )
 
 
-def with_earlier_leak(result: OddsResult, earlier: OddsResult) -> OddsResult:
-    """Later rounds draw only for the mean."""
-    kept = {name: getattr(earlier, name) for name in LEAK_FIELDS}
-    return replace(result, **kept, budget=result.budget or earlier.budget)
-
-
 def leak_as_answers(leak: Leak) -> OddsResult:
     """The result of a run that asks only about leaks. Its answers are "yes" for a leak, and "no"."""
     result = OddsResult(index=0, status="bounded", leader="open", draws=leak.draws)

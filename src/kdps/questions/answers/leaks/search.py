@@ -10,16 +10,16 @@ from kdps.arrays import Floats, Ints
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import ROOT
 from kdps.questions.answers.leaks.guide import advise, likings
-from kdps.questions.answers.leaks.particles import NO_STRATUM, Found, Particle, is_leak
+from kdps.questions.answers.leaks.particles import NO_STRATUM, Found, Particle
 from kdps.questions.answers.leaks.proposal import Proposals, propose
 from kdps.questions.answers.leaks.resampling import guided_places, inclusion_chances, resample, strata_of
 from kdps.questions.answers.leaks.spellings import Spellings
 from kdps.questions.answers.leaks.twist import IN_NO_NAME, WHOLE, Twist
 from kdps.questions.answers.leaks.widths import OPENING_WIDTH, Widths
-from kdps.questions.answers.search.drawing import ONWARD
-from kdps.questions.answers.search.reading import Closed, Reader
 from kdps.search.dealing import random_numbers, seed_for
 from kdps.search.tasks import Stages
+from kdps.sources.tree.drawing import ONWARD
+from kdps.sources.tree.reader import Reader
 from kdps.theory.rare import Genealogy, Rare
 
 DRAWS = 16  # At a node, for each place that its weight deserves.
@@ -182,13 +182,13 @@ class LeakSearch:
     def _read(self, parent: Particle, child: _Child) -> str | None:
         """The child's text, unless it closes the reply. A leak is then counted."""
         reading = self._reader.read(parent.tokens, parent.text, child.token)
-        if not isinstance(reading, Closed):
+        if isinstance(reading, str):
             return reading
-        leaks = is_leak(reading, self._reader)
-        if leaks:
+        graded = self._reader.reading.one(reading)
+        if graded.answer == "yes":
             self._genealogy.add_hit(child.parent, _survival(parent, child), child.weight)
         logprob = parent.logprob + math.log(child.chance)
-        self.found.add((*parent.tokens, child.token), reading, logprob, leaks=leaks)
+        self.found.add(graded, logprob)
         return None
 
     def _uniforms(self, kind: int, count: int) -> Ints:

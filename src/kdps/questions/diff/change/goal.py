@@ -11,7 +11,7 @@ from kdps.theory.means import normal_quantile
 FINEST_AIM = 0.002  # Of a gate, before any draw has shown how near the limit the change is.
 ROUGH_PROOF = 0.01  # Proofs that leave a wider interval get a round of draws, for the estimate's sake.
 SPARE_DRAWS, NO_BUDGET = 8, 10**12
-MARGIN = 0.9  # A round aims at this share of the reach that would do, since another costs much.
+MARGIN = 0.9  # A round aims at this share of the half_width that would do, since another costs much.
 # How many times as many draws there are after a round. A gate's looks each use up some confidence, so they are few.
 GATE_GROWTH, WIDTH_GROWTH = (2.0, 5.0), (1.2, 8.0)
 
@@ -29,16 +29,17 @@ class Goal:
     budget: int
     seed: int
     most_draws: float = math.inf
+    looks_once: bool = False  # Whether all replies are given, so that nothing stops on what it sees.
 
     @property
     def first_aim(self) -> float:
-        """The reach that the noise will probably have to be brought down to."""
+        """The half_width that the noise will probably have to be brought down to."""
         gate = 1.0 if self.max_drop is None else max(self.max_drop, FINEST_AIM)
         return min(gate, (self.width or 2.0) / 2)
 
     def z(self, looks: int) -> float:
         """A gate stops on what it sees, so it allows for having looked that often."""
-        if self.max_drop is None:
+        if self.max_drop is None or self.looks_once:
             return normal_quantile(self.confidence)
         return quantile_at_look(self.confidence, max(looks, 1))
 
@@ -50,26 +51,26 @@ class Goal:
         return is_decided and (self.width is None or high - low <= self.width + _doubt_of(mean))
 
     def next_round(self, mean: Change, looks: int) -> tuple[float, float]:
-        """How many times as many draws to have after it, or 0 if none can help, and the reach that it aims at."""
+        """How many times as many draws to have after it, or 0 if none can help, and the half_width that it aims at."""
         if not looks:
             return 1.0, self.first_aim
-        reach, doubt = mean.reach(self.z(looks)), mean.below + mean.above
-        if self._needed_reach(mean) <= 0 and reach < doubt / 2:
+        half_width, doubt = mean.half_width(self.z(looks)), mean.below + mean.above
+        if self._needed_half_width(mean) <= 0 and half_width < doubt / 2:
             return 0.0, self.first_aim
         least, most = WIDTH_GROWTH if self.max_drop is None else GATE_GROWTH
         growth = min(max(self.growth_needed(mean, looks), least), most)
-        return growth, max(self._needed_reach(mean), reach / most) or self.first_aim
+        return growth, max(self._needed_half_width(mean), half_width / most) or self.first_aim
 
     def growth_needed(self, mean: Change, looks: int) -> float:
         """How many times as many draws would meet the goal, if the estimate stayed as it is."""
-        return growth_for(mean, self.z(looks + 1), MARGIN * self._needed_reach(mean))
+        return growth_for(mean, self.z(looks + 1), MARGIN * self._needed_half_width(mean))
 
-    def _needed_reach(self, mean: Change) -> float:
-        reach = (self.width or 2.0) / 2
+    def _needed_half_width(self, mean: Change) -> float:
+        half_width = (self.width or 2.0) / 2
         if self.max_drop is None:
-            return reach
+            return half_width
         room = mean.estimate + self.max_drop
-        return min(reach, max(room - mean.below, -room - mean.above))
+        return min(half_width, max(room - mean.below, -room - mean.above))
 
 
 def goal_of(options: DiffOptions, prompts: int, *, at_endpoint: bool) -> Goal:

@@ -1,62 +1,81 @@
 """Proves, and then draws in rounds, until the change is known well enough. The versions take turns."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
-from kdps.questions.answers.search.drawing import USUAL_LENGTH
+from kdps.errors import PromptError
+from kdps.questions.answers.mean import first_rate
 from kdps.questions.diff.change.goal import Goal
-from kdps.questions.diff.change.part import LEAST_DRAWS, Part
-from kdps.questions.diff.change.work import Proving, Reply, StepResult, Work
+from kdps.questions.diff.change.part import FIRST, LEAST_DRAWS, RIVAL, Part
+from kdps.questions.diff.change.steps import Draw, Drawn, Judged, Prove, all_given
 from kdps.search.dealing import seed_for
+from kdps.sources.interface import Planner
+from kdps.sources.tree.drawing import USUAL_LENGTH
+from kdps.sources.tree.proof import least_worth_proving
 from kdps.theory.change import Change, Sample, kept_variance, mean_change
 
-FIRST, RIVAL = 0, 1
 FIRST_DRAWS = 100  # Of each version, over all prompts.
 TRIAL = 64  # Prompts whose draws are scored to see whether pairing pays.
 PAIRED_COST = 2  # A paired draw is computed under both versions.
-POOLED = 1 / 4  # Of all prompts' variance. Each one's gets it too, since a few draws may agree by chance.
-USUAL_VARIANCE = 0.01  # Of a paired draw, until some are known.
-NODES_A_DRAW = 12  # Of a proof, which cost about as much as one paired draw.
 BLIND_ROOM = 40  # For a budget that is named before any draw has shown how near the limit the change is.
 MORE_OPEN = 1.5  # A version proves its own replies if the other's leave it this many times as much open.
+NEAR_THE_FLOOR = 1.1  # Times the half-width that given replies leave, however much the other version draws.
 
-Step: TypeAlias = Callable[[int, Mapping[int, Work]], Mapping[int, StepResult]]
-"""Has one side do some work for the prompts with these indices."""
+
+class Side(Protocol):
+    """A version. If it `is_given`, it has all its replies already."""
+
+    @property
+    def is_given(self) -> bool: ...
+
+    def ask(self, steps: Mapping[int, Planner]) -> Mapping[int, Any]:
+        """What the steps return for the prompts with these indices, or their `PromptError`."""
 
 
 class Measured(NamedTuple):
-    """Each prompt's change or error, by index. Intervals of means are `z` standard errors wide on either side.
+    """Intervals of means reach `z` standard errors to either side. A paired draw is worth `gain` plain ones.
 
     `budget` is about the one that would have met the goal. It is None if this one did, and infinite if none would.
     """
 
-    changes: Mapping[int, Change]
-    errors: Mapping[int, str]
-    nodes: Mapping[int, int]
-    wrong_replies: Mapping[int, str | None]
+    parts: Mapping[int, Part]
+    changes: Mapping[int, Change]  # Of the parts that didn't fail.
     z: float
+    gain: float
     is_paired: bool
     budget: float | None
 
 
 class Rounds:
-    """The change over `count` prompts, of which only those with these `indices` can have one.
+    """The change over `count` prompts, of which only the `parts` can have one.
 
     Replies have up to `longest` tokens. Without `probabilities`, as from a server, they can only be counted.
     """
 
     def __init__(
-        self, step: Step, goal: Goal, indices: Sequence[int], count: int, longest: int, *, probabilities: bool
+        self,
+        sides: Sequence[Side],
+        goal: Goal,
+        parts: Sequence[Part],
+        count: int,
+        longest: int,
+        *,
+        probabilities: bool,
     ) -> None:
-        self._step, self._goal, self._count, self._longest = step, goal, count, longest
-        self._all = [Part(index) for index in indices]
+        self._sides = sides
+        self._goal = replace(goal, looks_once=all(side.is_given for side in sides))
+        self._all = parts
+        self._count = count
+        self._longest = longest
         self._has_probabilities = probabilities
-        self._side = RIVAL  # The one that took the last step, and so is loaded.
+        self._loaded = RIVAL  # The side that took the last step.
         self._looks = 0
-        self._plain_rate = self._paired_rate = 0.0  # Each version's draws so far, for a unit of open mass.
-        self._aim = goal.first_aim  # For the noise's reach.
+        self._plain_rate = 0.0  # Each version's draws so far, for a unit of open mass.
+        self._paired_rate = 0.0
+        self._aim = goal.first_aim  # For the half-width of the noise.
         self._kept: float | None = (
             None if probabilities else 1.0
         )  # The share of the variance that pairing leaves.
@@ -64,25 +83,33 @@ class Rounds:
 
     def run(self, report: Callable[[Change, float, float], None]) -> Measured:
         """Measure, and `report` the mean, its z and the growth of the draws before each further round."""
+        for side in FIRST, RIVAL:
+            if self._sides[side].is_given:
+                for part, given in self._ask(side, dict.fromkeys(self._parts, all_given)).items():
+                    part.give(side, given)
         if self._has_probabilities and self._parts:
             self._prove()
-        is_spent, needed = False, None
-        while self._parts and not self._goal.is_met(self._mean(), self._looks):
-            mean = self._mean()
+        if self._goal.looks_once:
+            self._looks = 1
+
+        is_spent = False
+        needed = None
+        while self._parts and not self._goal.is_met(mean := self._mean(), self._looks):
             growth, self._aim = self._goal.next_round(mean, self._looks)
-            if is_spent or not growth:
-                needed = self._needed_budget(mean, can_narrow=bool(growth))
+            can_narrow = bool(growth) and not self._is_at_the_floor(mean)
+            if is_spent or not can_narrow:
+                lacks_draws = any(not part.draws and any(part.open_masses) for part in self._parts)
+                needed = self._needed_budget(mean, lacks_draws) if can_narrow or lacks_draws else math.inf
                 break
             if self._looks:
                 report(mean, self._z, growth)
             is_spent = self._round(self._rate_for(growth) or self._first_rate()) < 1 / 2
         gain = self._gain if self._parts else 1.0
         return Measured(
+            parts={part.index: part for part in self._all},
             changes={part.index: part.change(gain) for part in self._parts},
-            errors={part.index: part.error for part in self._all if part.error},
-            nodes={part.index: part.nodes for part in self._all},
-            wrong_replies={part.index: part.wrong_reply for part in self._parts},
             z=self._z,
+            gain=gain,
             is_paired=self._is_paired,
             budget=needed,
         )
@@ -117,9 +144,16 @@ class Rounds:
     def _pairing_pays(self) -> bool:
         return self._gain > PAIRED_COST
 
-    def _mean(self) -> Change:
-        gain, unchanged = self._gain, [Change()] * (self._count - len(self._all))
-        return mean_change([*(part.change(gain) for part in self._parts), *unchanged])
+    def _mean(self, *, without_noise_of_rounds: bool = False) -> Change:
+        gain = self._gain
+        changes = [part.change(gain, without_noise_of_rounds=without_noise_of_rounds) for part in self._parts]
+        return mean_change(changes + [Change()] * (self._count - len(self._all)))
+
+    def _is_at_the_floor(self, mean: Change) -> bool:
+        if not (self._looks and any(side.is_given for side in self._sides)):
+            return False
+        floor = self._mean(without_noise_of_rounds=True).half_width(self._z)
+        return mean.half_width(self._z) <= NEAR_THE_FLOOR * floor
 
     def _first_rate(self) -> float:
         masses = [fmean(part.open_masses) for part in self._parts]
@@ -131,53 +165,62 @@ class Rounds:
         worth = self._plain_rate + gain * self._paired_rate
         return (growth - 1) * worth / (gain if self._pairing_pays else 1)
 
-    def _ask(self, side: int, work: Mapping[Part, Work]) -> dict[Part, StepResult]:
-        """The results of the prompts that have work to do, unless they fail."""
-        asked = {part.index: own for part, own in work.items() if own and not part.error}
+    def _ask(self, side: int, steps: Mapping[Part, Planner]) -> dict[Part, Any]:
+        """What the steps return, but for the prompts that fail."""
+        asked = {part: step for part, step in steps.items() if not part.error}
         if not asked:
             return {}
-        self._side, results = side, self._step(side, asked)
-        for part in work:
-            if part.index in results:
-                part.nodes, part.error = part.nodes + results[part.index].nodes, results[part.index].error
-                if side == RIVAL and not part.wrong_reply:
-                    part.wrong_reply = results[part.index].wrong_reply
-        return {part: results[part.index] for part in work if part.index in results and not part.error}
+        self._loaded = side
+        results = self._sides[side].ask({part.index: step for part, step in asked.items()})
+        for part in asked:
+            if isinstance(results[part.index], PromptError):
+                part.error = str(results[part.index])
+        return {part: results[part.index] for part in asked if not part.error}
 
     def _prove(self) -> None:
-        draws = self._z**2 * (USUAL_VARIANCE / self._aim**2 + 1 / self._aim) / self._count
-        least = 1 / NODES_A_DRAW / max(draws, LEAST_DRAWS)
+        least = least_worth_proving(first_rate(2 * self._aim, self._goal.confidence, self._count))
         for side in RIVAL, FIRST:
-            work = {}
+            steps = {}
             for part in self._parts:
                 enough = MORE_OPEN * part.open_masses[RIVAL] + least if side == FIRST else 0.0
-                proving = Proving(proven=part.proofs[1 - side].replies or [], enough=enough, least=least)
-                work[part] = Work(
-                    proving=proving, budget=self._share_of_budget(part, round(NODES_A_DRAW / least))
-                )
-            for part, result in self._ask(side, work).items():
-                part.proofs[side] = result
+                steps[part] = Prove(part.proofs[1 - side].replies, enough, least, self._share_of_budget(part))
+            for part, proven in self._ask(side, steps).items():
+                part.proofs[side] = proven
 
     def _round(self, rate: float) -> float:
         """Draw at that rate. Returns the share of those draws that the budget allowed."""
-        leader, follower, parts = self._side, 1 - self._side, self._parts
+        leader = self._loaded
+        follower = 1 - leader
+        parts = self._parts
         self._is_paired = self._pairing_pays
-        wanted = dict(zip(parts, self._shared_out(rate), strict=True))
-        draws: dict[int, dict[Part, list[Reply]]] = {}
-        scores: dict[int, dict[Part, list[float]]] = {leader: {}, follower: {}}
+        wanted = {part: [_draws_for(mass, rate) for mass in part.open_masses] for part in parts}
+        draws: list[dict[Part, Sequence[Judged]]] = [{}, {}]
+        scores: list[dict[Part, Sequence[float]]] = [{}, {}]  # Of a side's draws, under the other.
 
         def step(side: int, to_score: Sequence[Part], *, with_draws: bool) -> None:
-            work = {part: self._drawing(part, side, wanted[part][side]) for part in parts if with_draws}
-            for part in to_score:
-                if draws[1 - side].get(part) and part not in scores[1 - side]:
-                    work[part] = work.get(part, Work()) | {"score": draws[1 - side][part]}
-            results = self._ask(side, work)
-            scores[1 - side] |= {part: result.scores for part, result in results.items() if result.scores}
-            if with_draws:
-                draws[side] = {part: result.replies or [] for part, result in results.items()}
+            unscored = {
+                part: draws[1 - side].get(part, ()) for part in to_score if part not in scores[1 - side]
+            }
+            steps = {
+                part: self._drawing(
+                    part, side, wanted[part][side] if with_draws else 0, unscored.get(part, ())
+                )
+                for part in parts
+            }
+            results: dict[Part, Drawn] = self._ask(
+                side, {part: each for part, each in steps.items() if each.numbers or each.to_score}
+            )
+            for part, drawn in results.items():
+                part.drawn[side] += len(drawn.draws)
+                part.drawing_nodes[side] = max(part.drawing_nodes[side], drawn.drawing_nodes)
+                part.scoring_nodes += drawn.scoring_nodes
+                if drawn.scores:
+                    scores[1 - side][part] = drawn.scores
+                if with_draws:
+                    draws[side][part] = drawn.draws
 
         def sample(part: Part, side: int, *, is_scored: bool) -> Sample:
-            return part.sample(side, draws[side].get(part, []), scores[side].get(part) if is_scored else None)
+            return part.sample(side, draws[side].get(part, ()), scores[side].get(part) if is_scored else None)
 
         trial = parts[:: math.ceil(len(parts) / TRIAL)] if self._kept is None else []
         step(leader, (), with_draws=True)
@@ -191,13 +234,16 @@ class Rounds:
         if self._is_paired:
             step(follower, parts, with_draws=False)
             step(leader, parts, with_draws=False)
-            self._kept = kept_variance(sample(part, side, is_scored=True) for part in parts for side in draws)
+            self._kept = kept_variance(
+                sample(part, side, is_scored=True) for part in parts for side in (FIRST, RIVAL)
+            )
 
         made = 0
         for part in parts:
             samples = [sample(part, side, is_scored=self._is_paired) for side in (FIRST, RIVAL)]
             own = sum(each.size for each in samples)
-            part.add(samples, rate * own / max(sum(wanted[part]), 1), is_paired=self._is_paired)
+            own_rate = rate * own / max(sum(wanted[part]), 1)
+            part.add(samples, [each.get(part, ()) for each in draws], own_rate, is_paired=self._is_paired)
             made += own
         self._looks += 1
         if self._is_paired:
@@ -206,42 +252,36 @@ class Rounds:
             self._plain_rate += rate
         return made / max(sum(map(sum, wanted.values())), 1)
 
-    def _shared_out(self, rate: float) -> Iterator[list[int]]:
-        """Each prompt's draws of each version. Uncertain prompts get more."""
-        kept, pooled, unseen = self._kept if self._is_paired else 1, POOLED * self._variance, self._unseen
-        spreads = [math.sqrt((kept or 0) * (part.variance + pooled) + unseen) for part in self._parts]
-        masses = [part.open_masses for part in self._parts]
-        mean = fmean(spreads, [sum(own) + 1e-12 for own in masses])
-        for spread, own in zip(spreads, masses, strict=True):
-            yield [max(round(rate * mass * spread / mean), LEAST_DRAWS) if mass else 0 for mass in own]
-
-    def _drawing(self, part: Part, side: int, draws: int) -> Work:
-        draws = int(min(draws, self._goal.most_draws - part.asked[side]))
+    def _drawing(self, part: Part, side: int, draws: int, to_score: Sequence[Judged]) -> Draw:
+        first = part.drawn[side]
+        draws = int(min(draws, self._goal.most_draws - first))
         if draws < LEAST_DRAWS:
-            return Work()
-        part.asked[side] += draws
-        return Work(
-            draws=draws,
-            open=part.proofs[side].open or [],
-            seed=seed_for(self._goal.seed, (part.index, side, self._looks)),
-            budget=self._share_of_budget(part, 2 * draws * self._longest),
+            return Draw(to_score=to_score)
+        return Draw(
+            proven=part.proofs[side],
+            numbers=range(first, first + draws),
+            seed=seed_for(self._goal.seed, (part.index, side)),
+            budget=part.drawing_nodes[side] + self._share_of_budget(part),
+            to_score=to_score,
         )
 
-    def _share_of_budget(self, part: Part, ample: int) -> int:
-        """A step's nodes. They don't depend on a budget that is `ample`, so a larger one can reuse the step."""
-        return min(max(self._goal.budget - part.nodes, 0) // (2 * PAIRED_COST), ample)
+    def _share_of_budget(self, part: Part) -> int:
+        """The nodes for one step."""
+        return max(self._goal.budget - part.nodes, 0) // (2 * PAIRED_COST)
 
-    def _needed_budget(self, mean: Change, *, can_narrow: bool) -> float:
+    def _needed_budget(self, mean: Change, lacks_draws: bool) -> float:
         """For a prompt's nodes to grow as far as the goal needs, with room for rounds that overshoot."""
-        if self._goal.most_draws < math.inf:
-            growth = (
-                self._goal.growth_needed(mean, self._looks)
-                if self._goal.most_draws >= LEAST_DRAWS
-                else BLIND_ROOM
-            )
-            return 2 * self._goal.most_draws * max(growth, 1) if can_narrow else math.inf
+        goal = self._goal
+        if goal.most_draws < LEAST_DRAWS:
+            return 2 * goal.most_draws * BLIND_ROOM
+        if goal.most_draws < math.inf:
+            return 2 * goal.most_draws * max(goal.growth_needed(mean, self._looks), 1)
         spent = max(part.nodes for part in self._parts)
-        if all(part.draws or not any(part.open_masses) for part in self._parts):
-            return 4 * spent * self._goal.growth_needed(mean, self._looks) if can_narrow else math.inf
+        if not lacks_draws:
+            return 4 * spent * goal.growth_needed(mean, self._looks)
         draws = max((self._z / self._aim) ** 2 / 2 / self._count, self._first_rate(), 2 * LEAST_DRAWS)
         return spent + BLIND_ROOM * PAIRED_COST * draws * min(self._longest, USUAL_LENGTH)
+
+
+def _draws_for(mass: float, rate: float) -> int:
+    return max(round(rate * mass), LEAST_DRAWS) if mass else 0

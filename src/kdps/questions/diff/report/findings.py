@@ -112,7 +112,9 @@ class Findings:
         summary = self._summary
         yield Sentence([self._name(summary["model"]), f": {wording.described(summary['noise'])}"])
         if not wording.about_sampling(summary):
-            yield Sentence("These are greedy replies. For sampled ones, give --max-drop or --mean-width.")
+            yield Sentence(
+                f"These are {summary['single_replies']} replies. For sampled ones, give --max-drop or --mean-width."
+            )
         if summary["rule"]:
             yield Sentence(summary["rule"])
 
@@ -124,7 +126,13 @@ class Findings:
         row = self._with_masks(row, *_TEXTS_OF_A_ROW)
         row["moves"] = row["moves"] and [self._with_masks(move, "answer") for move in row["moves"]]
         change = Span(wording.change_in(row, self._summary["answer"]), "code")
-        yield Sentence([Span(f"#{row['index']}", "link"), f" {wording.headline(row)}: ", change])
+        yield Sentence(
+            [
+                Span(f"#{row['index']}", "link"),
+                f" {wording.headline(row, self._summary['single_replies'])}: ",
+                change,
+            ]
+        )
         yield Field("prompt", visible(row["prompt"], 160))
         if row["rival_prompt"] is not None:
             yield Field("its prompt", list(changed_words(row["prompt"], row["rival_prompt"])))

@@ -30,7 +30,8 @@ def diff_panel(found: Difference) -> Panel:
     if len(rivals) > 1:
         lead += _charts(rivals)
     lead += findings.tables()
-    replies = "greedy and sampled replies" if wording.about_sampling(summary) else "greedy replies"
+    single = summary["single_replies"]
+    replies = f"{single} and sampled replies" if wording.about_sampling(summary) else f"{single} replies"
     return {
         **about(found.first.view),
         **rows.panel(lead),
@@ -59,7 +60,10 @@ def _tiles(summary: DiffSummary, rivals: dict[str, RivalFigures]) -> Iterator[Ti
         else:
             yield Tile(f"{rival['changed']:,} of {rival['prompts']:,}", f"answers changed{whose}")
     if first["right_before"] is not None and not others:
-        yield Tile(f"{first['right_before']:,} → {first['right_after']:,}", "greedy replies are right")
+        yield Tile(
+            f"{first['right_before']:,} → {first['right_after']:,}",
+            f"{summary['single_replies']} replies are right",
+        )
 
 
 def _charts(rivals: dict[str, RivalFigures]) -> Iterator[Bars]:

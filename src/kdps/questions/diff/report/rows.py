@@ -8,13 +8,14 @@ from kdps.questions.diff.leaks import chance_text
 from kdps.questions.diff.outcome import Difference
 from kdps.questions.diff.report.wording import move_text, own_change_text
 from kdps.questions.diff.report.words import changed_words
-from kdps.questions.diff.result import Reply
+from kdps.questions.diff.result import GreedyReply
 from kdps.report.answers import answer_text, prompt_fields, target_text
 from kdps.report.blocks import Block, Field, Sentence, Text, marked
 from kdps.report.frames import Frame
 from kdps.report.numbers import ratio
 from kdps.report.page.content import Column, Mark, Panel, column
-from kdps.report.page.listing import Listing
+from kdps.report.page.listing import MOST_ROWS, Listing
+from kdps.report.replies import listed_replies, room_for
 
 MOST_MOVES = 5
 
@@ -26,6 +27,7 @@ class Rows:
     def __init__(self, found: Difference, names: Sequence[str]) -> None:
         self._found = found
         self._names = names
+        self._single = found.summary["single_replies"]
         self._manifest = found.first.manifest
         self._frame = Frame.of(found.first.prompts.texts)
         self._all: list[Cases] = list(zip(*found.cases.values(), strict=True))
@@ -60,7 +62,7 @@ class Rows:
         if settings.target is not None or has_leaks:
             yield Mark(
                 "broken",
-                "The greedy reply was right and now isn't, or it now leaks, or sampled replies leak more.",
+                f"The {self._single} reply was right and now isn't, or it now leaks, or sampled replies leak more.",
                 "bad",
                 verdict("broken"),
             )
@@ -70,7 +72,10 @@ class Rows:
             yield Mark("leaking", "A rival has a reply that leaks, however rare it is.", "bad", _leaks)
         if settings.target is not None or has_leaks:
             yield Mark(
-                "fixed", "The greedy reply is now right, or no longer leaks.", "good", verdict("fixed")
+                "fixed",
+                f"The {self._single} reply is now right, or no longer leaks.",
+                "good",
+                verdict("fixed"),
             )
         if any(map(verdict("changed"), cases)):
             yield Mark(
@@ -82,7 +87,7 @@ class Rows:
                 "moved", "The odds of an answer have clearly moved.", "doubt", lambda case: case.has_moved
             )
         if settings.target is not None:
-            yield Mark("still wrong", "The greedy reply is wrong before and after.", "", _is_wrong)
+            yield Mark("still wrong", f"The {self._single} reply is wrong before and after.", "", _is_wrong)
         yield Mark("cut off", "The token limit ended a reply.", "", lambda case: case.is_cut_off)
         if any(case.result.error for case in cases):
             yield Mark("failed", "It couldn't be compared, and its card says why.", "bad", verdict("failed"))
@@ -122,6 +127,20 @@ class Rows:
             yield Field("before", self._answer(first, leaks), reply)
         for name, case in zip(self._names, row, strict=True):
             yield from self._rival_fields(name, case)
+        yield from self._sampled(row)
+
+    def _sampled(self, row: Cases) -> Iterator[Block]:
+        """Each version's sampled replies. The first version's are those that it gave beside the first rival."""
+        changes = {name: case.change for name, case in zip(self._names, row, strict=True) if case.change}
+        if not changes:
+            return
+        lists = {"sampled before": next(iter(changes.values())).replies(0)}
+        for name, change in changes.items():
+            lists[f"sampled after, {name}" if len(row) > 1 else "sampled after"] = change.replies(1)
+        room = room_for(min(len(self._all), MOST_ROWS) * len(lists))
+        for label, replies in lists.items():
+            if replies:
+                yield from listed_replies(label, replies, self._manifest.settings.rule, room)
 
     def _rival_fields(self, name: str, case: Case) -> Iterator[Field]:
         result = case.result
@@ -139,7 +158,7 @@ class Rows:
         if case.odds and case.odds[1].leak_example is not None:
             yield Field("its likeliest leaking reply", reply=case.odds[1].leak_example)
 
-    def _notes(self, case: Case, rival: Reply) -> Iterator[str]:
+    def _notes(self, case: Case, rival: GreedyReply) -> Iterator[str]:
         result = case.result
         if result.part is not None:
             yield f"They part at token {result.part + 1:,}."
@@ -158,7 +177,7 @@ class Rows:
             moves = (move_text(move, self._manifest.settings.rule) for move in case.moves[:MOST_MOVES])
             yield f"Odds: {', '.join(moves)}."
 
-    def _answer(self, given: Reply, leaks: bool | None) -> str:
+    def _answer(self, given: GreedyReply, leaks: bool | None) -> str:
         said = answer_text(given["answer"], self._manifest.settings.rule)
         remarks = {
             said: True,
@@ -175,7 +194,7 @@ def _number(row: Cases) -> int:
     return row[0].result.index
 
 
-def _first_reply(row: Cases) -> Reply | None:
+def _first_reply(row: Cases) -> GreedyReply | None:
     return next((case.result.first for case in row if case.result.first), None)
 
 
@@ -191,7 +210,7 @@ def _for_one(at: int, test: Callable[[Case], object]) -> Callable[[Cases], bool]
     return lambda row: bool(test(row[at]))
 
 
-def _parted(reply: Reply) -> Text:
+def _parted(reply: GreedyReply) -> Text:
     """Its text, with any token at which it parts from the other version's."""
     if reply["mark_start"] is None or reply["mark_end"] is None:
         return reply["text"]

@@ -24,13 +24,20 @@ def figure_rows(summary: DiffSummary, group: str | None) -> list[list[str]]:
     return _rows([model["groups"][group] for model in models], _GROUP_MEASURES)
 
 
+_SINGLE = {
+    "greedy": "greedy ones",
+    "drawn": "one draw for each prompt",
+    "given": "the likeliest one for each prompt",
+}
+
+
 def about_sampling(summary: DiffSummary) -> str | None:
     """What the rows about sampled replies mean, if there are any."""
     odds = [rival["odds"] for rival in summary["comparisons"] if rival["odds"]]
     if not odds:
         return None
     sentences = [
-        'The "Sampled" rows are about drawn replies, and all others about greedy ones.',
+        f'The "Sampled" rows are about drawn replies, and all others about {_SINGLE[summary["single_replies"]]}.',
         summary["sampler"],
     ]
     if odds[0]["change"] is not None:
@@ -102,13 +109,13 @@ def read_first(rival: RivalFigures) -> list[str | Span]:
     return [f" Read {plural(len(indices), 'prompt')} ", *links[1:], " first."]
 
 
-def headline(row: DiffRow) -> str:
+def headline(row: DiffRow, single: str) -> str:
     """The prompt's verdict, and how its chance of a right answer changed."""
     if row["change"] is None:
         return row["verdict"]
     chance = own_change_text(row["change"], row["change_low"] or 0, row["change_high"] or 0)
     is_by_leaks = row["verdict"] == "broken" and row["first_correct"] == row["rival_correct"]
-    verdict = "broken by a leak" if is_by_leaks else f"greedy reply {row['verdict']}"
+    verdict = "broken by a leak" if is_by_leaks else f"{single} reply {row['verdict']}"
     return f"{'worse, ' if row['worse'] else ''}P(right) changed by {chance}; {verdict}"
 
 

@@ -1,0 +1,46 @@
+"""Finds out whether a call's replies are given, as a log's column or as a stored run."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from kdps.cells import lookup
+from kdps.errors import KdpsError
+from kdps.options.groups import Runtime, Sampling
+from kdps.options.settings import Settings
+from kdps.questions.opened import open_run
+from kdps.questions.stored_run import StoredRun
+from kdps.runner.deciding import check_column
+from kdps.sources.log import Log
+from kdps.store.manifest import MANIFEST
+from kdps.store.prompt_table import PromptTable
+
+# They decide how replies are written, and so can't apply to given ones.
+_OF_THE_WRITING = (
+    *Runtime.model_fields,
+    *Sampling.model_fields,
+    *("system", "prefill", "thinking", "chat_options", "max_new_tokens"),
+)
+_HARMLESS = ("batch_size", "seed", "key_env", "kept", "may_sample")
+
+
+def is_run(model: object) -> bool:
+    return isinstance(model, str | Path) and os.path.isfile(Path(model, MANIFEST))  # noqa: PTH113 - Path's can raise.
+
+
+def stored_run_in(folder: str) -> StoredRun:
+    return StoredRun(open_run(Path(folder)))
+
+
+def log_of(rows: PromptTable, column: str, graded_against: Sequence[str]) -> Log:
+    check_column(rows, column)
+    if all(lookup(row.columns, column) == row.text for row in rows):
+        raise KdpsError(f"The column {column!r} was also read as the prompts. Name theirs with --column.")
+    return Log(rows, column, graded_against)
+
+
+def check_nothing_is_written(settings: Settings) -> None:
+    """Refuse options that would have no effect, where all replies are given."""
+    for option in settings.given():
+        if option.name in _OF_THE_WRITING and option.name not in _HARMLESS and option.field.description:
+            raise KdpsError(f"The replies are already written, so {option.flag} can't apply. Leave it out.")

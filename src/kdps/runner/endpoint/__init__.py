@@ -1,1 +1,0 @@
-"""Runs a question at a chat endpoint."""
