@@ -14,9 +14,9 @@ from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device, chosen_kernels
 from kdps.models.interface import Sampler
 from kdps.models.prefixes import Tokens
-from kdps.search.contest import Contest
 from kdps.search.exact import ExactSearch
 from kdps.search.sampled import SampledSearch
+from kdps.search.stopping import StoppingCriteria
 
 LLAMA = {
     "vocab_size": 128_256,
@@ -50,10 +50,10 @@ def main(
         rate = statistics.median(matrix_rate(where, precision) for _ in range(9))
     print(f"{describe(where)}, {shape}, {dtype}: {rate / 1e9:,.0f} GFLOP/s", flush=True)
 
-    size, contest, sampler = model.config.vocab_size, Contest(8), Sampler(top_p=TOP_P)
+    size, stopping, sampler = model.config.vocab_size, StoppingCriteria(8), Sampler(top_p=TOP_P)
     pieces = [f" w{token}" for token in range(size)]
-    sampled = Work(lambda _, prompt: SampledSearch(prompt, contest, sampler, k=2500, seed=0, prune=False))
-    exact = Work(lambda _, prompt: ExactSearch(prompt, contest, 20_000))
+    sampled = Work(lambda _, prompt: SampledSearch(prompt, stopping, sampler, k=2500, seed=0, prune=False))
+    exact = Work(lambda _, prompt: ExactSearch(prompt, stopping, 20_000))
     cases = {  # With the tokens that all prompts share.
         "2,500 draws of 8 tokens": (0, sampled),
         "The exact gap at 8 tokens": (0, exact),

@@ -66,8 +66,7 @@ def check_command(cli, arguments):
     assert out.exists()
     for manifest in out.rglob("run.json"):
         errors = [record["error"] for record in kdps.load(manifest.parent)]
-        is_step = "change" in manifest.parts  # It has only the prompts with work to do.
-        assert errors == [None] * (len(errors) if is_step else LIMIT)
+        assert errors == [None] * LIMIT
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The manual's example of a new question, added to a copy of the package that has no other edit."""
+"""The manual's examples of a new question, source and grader, with no other edit to the package."""
 
 import json
 import os
@@ -32,7 +32,7 @@ except kdps.KdpsError as error:
 @pytest.mark.slow
 def test_a_new_question_is_one_folder_and_one_line(model_folder, tokenizer, tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
-    *modules, line = re.findall(r"```python\n# ([\w/.]+).*?\n(.*?)```", manual, re.DOTALL)
+    *modules, line = re.findall(r"```python\n# (questions/[\w/.]+).*?\n(.*?)```", manual, re.DOTALL)
     package = shutil.copytree(Path(kdps.__file__).parent, tmp_path / "source" / "kdps")
     (package / "questions" / "phrase").mkdir()
     for name, source in [("questions/phrase/__init__.py", ""), *modules]:
@@ -63,3 +63,16 @@ def test_a_new_question_is_one_folder_and_one_line(model_folder, tokenizer, tmp_
         [sys.executable, "-m", "kdps", "phrase", "--help"], env=environment, capture_output=True
     )
     assert b"--text" in asked.stdout
+
+
+def test_a_new_source_and_a_new_grader_are_one_file_each():
+    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    names = {}
+    for source in re.findall(r"```python\n# (?:replay|brevity).py\n(.*?)```", manual, re.DOTALL):
+        exec(source, names)
+    terse, wordy = (
+        names["Replay"]({"Why not?": ["No.", text]}) for text in ("Well.", "That is a long story.")
+    )
+    options = {"answer": names["Brevity"](), "progress": False}
+    assert kdps.answers(["Why not?"], wordy, **options).summary["accuracy"] == 0.5
+    assert kdps.diff(["Why not?"], terse, wordy, **options)["prompts"][0]["change"] == -0.5

@@ -7,9 +7,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from kdps.search import exact
-from kdps.search.contest import Contest, StopStrings
 from kdps.search.exact import ExactSearch
 from kdps.search.leaders import Leaders
+from kdps.search.stopping import StoppingCriteria, StopStrings
 from toy import Toy, every_response, search_all, search_one, two
 
 
@@ -26,14 +26,18 @@ def contests(draw):
         lambda t: t[-1] in stop_tokens or t[-2:] == phrase,
         least,
     )
-    return toy, Contest(length, min_length=least, stop_tokens=stop_tokens, stop_strings=strings), truth
+    return (
+        toy,
+        StoppingCriteria(length, min_length=least, stop_tokens=stop_tokens, stop_strings=strings),
+        truth,
+    )
 
 
 @settings(max_examples=200)
 @given(contests())
 def test_exact_search_equals_brute_force(drawn):
-    toy, contest, truth = drawn
-    search = search_one(toy, lambda prompt: ExactSearch(prompt, contest, 10**6))
+    toy, stopping, truth = drawn
+    search = search_one(toy, lambda prompt: ExactSearch(prompt, stopping, 10**6))
     assert two(search) == [tokens for _, tokens in truth[:2]]
     if len(truth) > 1:
         assert search.certificate().status == "exact"
@@ -44,11 +48,11 @@ def test_exact_search_equals_brute_force(drawn):
 
 @given(contests())
 def test_the_certificate_holds_the_true_gap_at_every_budget(drawn):
-    toy, contest, truth = drawn
+    toy, stopping, truth = drawn
     gap = truth[0][0] - truth[1][0] if len(truth) > 1 else np.inf
-    needed = search_one(toy, lambda prompt: ExactSearch(prompt, contest, 10**6)).nodes
+    needed = search_one(toy, lambda prompt: ExactSearch(prompt, stopping, 10**6)).nodes
     for budget in range(1, min(needed, 40) + 1):
-        search = search_one(toy, lambda prompt, budget=budget: ExactSearch(prompt, contest, budget))
+        search = search_one(toy, lambda prompt, budget=budget: ExactSearch(prompt, stopping, budget))
         certificate = search.certificate()
         assert search.nodes <= budget
         assert certificate.low is None or certificate.low <= gap + 1e-4
@@ -61,18 +65,20 @@ def test_the_certificate_holds_the_true_gap_at_every_budget(drawn):
 def test_the_certificate_covers_children_that_the_budget_never_fetched(budget):
     toy = Toy(vocabulary=600, sharpness=1)
     (first, _), (second, _) = every_response(lambda prefix: toy.logprobs((1, *prefix)), 2)[:2]
-    certificate = search_one(toy, lambda prompt: ExactSearch(prompt, Contest(2), budget)).certificate()
+    certificate = search_one(
+        toy, lambda prompt: ExactSearch(prompt, StoppingCriteria(2), budget)
+    ).certificate()
     assert certificate.low - 1e-5 <= first - second <= certificate.high + 1e-5
 
 
 def test_a_budget_of_one_node_per_token_gives_two_responses():
-    search = search_one(Toy(40, 0.5), lambda prompt: ExactSearch(prompt, Contest(20), 20))
+    search = search_one(Toy(40, 0.5), lambda prompt: ExactSearch(prompt, StoppingCriteria(20), 20))
     assert [len(tokens) for tokens in two(search)] == [20, 20]
     assert search.certificate().status == "bounded"
 
 
 def test_tied_responses_have_a_gap_of_zero_and_a_fixed_order():
-    search = search_one(Toy(4, sharpness=0), lambda prompt: ExactSearch(prompt, Contest(2), 100))
+    search = search_one(Toy(4, sharpness=0), lambda prompt: ExactSearch(prompt, StoppingCriteria(2), 100))
     assert two(search) == [(0, 0), (0, 1)]
     assert (search.certificate().status, search.certificate().gap) == ("exact", 0)
 
@@ -80,7 +86,7 @@ def test_tied_responses_have_a_gap_of_zero_and_a_fixed_order():
 def test_a_response_that_can_have_no_rival_is_exact_without_a_gap():
     toy = Toy()
     toy.logits = lambda tokens: np.array([-np.inf, 0, -np.inf])
-    search = search_one(toy, lambda prompt: ExactSearch(prompt, Contest(3), 100))
+    search = search_one(toy, lambda prompt: ExactSearch(prompt, StoppingCriteria(3), 100))
     assert two(search) == [(1, 1, 1)]
     assert (search.certificate().status, search.certificate().gap) == ("exact", None)
 
@@ -89,7 +95,7 @@ def test_a_response_that_can_have_no_rival_is_exact_without_a_gap():
 def test_batch_size_and_neighbours_change_nothing(budget):
     def outcomes(prompts, batch_size, lookahead=0):
         toy = Toy(8, 0.8, batch_size=batch_size, lookahead=lookahead)
-        searches = search_all(toy, prompts, lambda prompt: ExactSearch(prompt, Contest(5), budget))
+        searches = search_all(toy, prompts, lambda prompt: ExactSearch(prompt, StoppingCriteria(5), budget))
         assert not toy.open_prompts
         return [(two(s), s.certificate(), s.nodes) for s in searches], max(map(len, toy.batches))
 
@@ -102,13 +108,15 @@ def test_batch_size_and_neighbours_change_nothing(budget):
 
 @given(contests(), st.booleans())
 def test_a_node_that_gave_too_few_children_is_asked_again(drawn, keyed):
-    toy, contest, truth = drawn
+    toy, stopping, truth = drawn
     assume(truth)  # If every response is barred, there is no gap to prove.
     if keyed:
-        contest = contest.with_answers(lambda tokens: str(tokens[0] == 2), None)
-        truth = [truth[0], *(pair for pair in truth if contest.key(pair[1]) != contest.key(truth[0][1]))]
+        stopping = stopping.with_answers(lambda tokens: str(tokens[0] == 2), None)
+        truth = [truth[0], *(pair for pair in truth if stopping.key(pair[1]) != stopping.key(truth[0][1]))]
     with patch.multiple(exact, FEWEST=1, ROOT_CHILDREN=1, MORE=2):
-        search = search_one(toy, lambda prompt: ExactSearch(prompt, contest, 10**6, leaders=Leaders(eta=0.5)))
+        search = search_one(
+            toy, lambda prompt: ExactSearch(prompt, stopping, 10**6, leaders=Leaders(eta=0.5))
+        )
     assert two(search) == [tokens for _, tokens in truth[:2]]
     assert search.certificate().status == "exact"
     assert len({response.tokens for response in search.leaders.near}) == len(search.leaders.near)
@@ -118,11 +126,11 @@ def test_a_node_that_gave_too_few_children_is_asked_again(drawn, keyed):
     ("vocabulary", "sharpness", "stop_tokens"), [(6, 1, ()), (300, 2, ()), (300, 1.5, (0,))]
 )
 def test_a_larger_budget_takes_the_same_steps_and_more_and_is_never_worse(vocabulary, sharpness, stop_tokens):
-    toy, contest = Toy(vocabulary, sharpness), Contest(9, min_length=5, stop_tokens=stop_tokens)
+    toy, stopping = Toy(vocabulary, sharpness), StoppingCriteria(9, min_length=5, stop_tokens=stop_tokens)
     before, scores = set(), [-np.inf] * 2
     for budget in 9, 20, 37, 70, 150, 151, 400, 620, 900:
         toy.asked = []
-        leaders = search_one(toy, lambda prompt, budget=budget: ExactSearch(prompt, contest, budget)).leaders
+        leaders = search_one(toy, lambda prompt, budget=budget: ExactSearch(prompt, stopping, budget)).leaders
         assert before <= set(toy.asked)
         assert scores[0] <= leaders.best.logprob
         assert scores[1] <= leaders.runner_up.logprob
@@ -141,7 +149,7 @@ def test_a_hopeless_budget_does_as_well_as_a_beam_of_half_its_cost():
     leads = []
     for seed in range(10):
         toy = Toy(30, 1.5, seed)
-        search = search_one(toy, lambda prompt: ExactSearch(prompt, Contest(20), 2 * 16 * 20))
+        search = search_one(toy, lambda prompt: ExactSearch(prompt, StoppingCriteria(20), 2 * 16 * 20))
         assert search.certificate().status == "bounded"
         ours = np.array([search.leaders.best.logprob, search.leaders.runner_up.logprob])
         leads.append(min(ours - beam_search(toy, 16, 20)))
@@ -151,5 +159,5 @@ def test_a_hopeless_budget_does_as_well_as_a_beam_of_half_its_cost():
 def test_a_stop_token_is_seen_however_low_it_ranks():
     toy = Toy()
     toy.logits = lambda tokens: np.append(-3.0, np.linspace(0, 1, 9000))
-    search = search_one(toy, lambda prompt: ExactSearch(prompt, Contest(6, stop_tokens=[0]), 6))
+    search = search_one(toy, lambda prompt: ExactSearch(prompt, StoppingCriteria(6, stop_tokens=[0]), 6))
     assert two(search) == [(0,), (9000, 0)]

@@ -9,23 +9,23 @@ from scipy.stats import chisquare
 
 from kdps.models.interface import Sampler
 from kdps.search import sampled
-from kdps.search.contest import Contest
 from kdps.search.sampled import SampledSearch
+from kdps.search.stopping import StoppingCriteria
 from toy import Toy, every_response, sampler_distribution, search_one, two
 
 SAMPLERS = [Sampler(), Sampler(top_p=0.8), Sampler(top_k=3), Sampler(0.6, 4, 0.9), Sampler(1.8, None, 0.7)]
 
 
-def sample(toy, contest, sampler, k, seed=0, prune=True):
+def sample(toy, stopping, sampler, k, seed=0, prune=True):
     return search_one(
-        toy, lambda prompt: SampledSearch(prompt, contest, sampler, k=k, seed=seed, prune=prune)
+        toy, lambda prompt: SampledSearch(prompt, stopping, sampler, k=k, seed=seed, prune=prune)
     )
 
 
 @given(st.integers(0, 10**6), st.sampled_from(SAMPLERS), st.sampled_from([1, 7, 300]), st.integers(0, 2))
 def test_pruned_and_complete_sampling_agree_and_the_certificate_holds(seed, sampler, k, least):
-    toy, contest = Toy(6, 1.2, seed), Contest(4, min_length=least, stop_tokens=[0])
-    pruned, complete = (sample(toy, contest, sampler, k, seed, prune) for prune in (True, False))
+    toy, stopping = Toy(6, 1.2, seed), StoppingCriteria(4, min_length=least, stop_tokens=[0])
+    pruned, complete = (sample(toy, stopping, sampler, k, seed, prune) for prune in (True, False))
     assert two(pruned) == two(complete)
     assert (pruned.best_count, pruned.certificate()) == (complete.best_count, complete.certificate())
     assert pruned.nodes <= complete.nodes
@@ -40,7 +40,7 @@ def test_pruned_and_complete_sampling_agree_and_the_certificate_holds(seed, samp
 
 
 def test_pruning_saves_nodes_and_the_order_of_search_changes_no_result(monkeypatch):
-    arguments = Toy(12, 1.5), Contest(7), Sampler(top_p=0.9), 2000
+    arguments = Toy(12, 1.5), StoppingCriteria(7), Sampler(top_p=0.9), 2000
     pruned, complete = sample(*arguments), sample(*arguments, prune=False)
     assert pruned.nodes < complete.nodes / 3
     monkeypatch.setattr(sampled, "BEST_FIRST_NODES", 10)
@@ -61,7 +61,7 @@ def test_whole_draws_follow_the_samplers_distribution(sampler):
         return lambda: answers
 
     toy.expand = counting
-    search = sample(toy, Contest(3), sampler, k, prune=False)
+    search = sample(toy, StoppingCriteria(3), sampler, k, prune=False)
     with np.errstate(divide="ignore"):
         truth = every_response(
             lambda prefix: np.log(sampler_distribution(toy.logprobs((1, *prefix)), sampler)), 3
@@ -74,7 +74,7 @@ def test_whole_draws_follow_the_samplers_distribution(sampler):
 def test_a_best_response_drawn_many_times_does_not_give_a_gap_of_zero():
     toy = Toy()
     toy.logits = lambda tokens: np.log([0.9, 0.06, 0.04])
-    search = sample(toy, Contest(1), Sampler(), 1000)
+    search = sample(toy, StoppingCriteria(1), Sampler(), 1000)
     assert 850 < search.best_count < 950
     assert search.certificate().gap == pytest.approx(math.log(0.9 / 0.06))
 
@@ -82,7 +82,7 @@ def test_a_best_response_drawn_many_times_does_not_give_a_gap_of_zero():
 def test_identical_draws_give_no_gap_but_a_lower_bound_from_outside_the_nucleus():
     toy = Toy()
     toy.logits = lambda tokens: np.log([0.95, 0.04, 0.01])
-    search = sample(toy, Contest(1), Sampler(top_p=0.9), 100)
+    search = sample(toy, StoppingCriteria(1), Sampler(top_p=0.9), 100)
     certificate = search.certificate()
     assert (search.best_count, certificate.gap, certificate.high) == (100, None, None)
     assert certificate.low == pytest.approx(math.log(0.95 / 0.04))
@@ -90,7 +90,7 @@ def test_identical_draws_give_no_gap_but_a_lower_bound_from_outside_the_nucleus(
 
 def test_the_first_draws_of_a_larger_sample_are_the_smaller_sample():
     def prefixes(k, seed):
-        sample(toy := Toy(30, 0.5), Contest(4), Sampler(), k, seed, prune=False)
+        sample(toy := Toy(30, 0.5), StoppingCriteria(4), Sampler(), k, seed, prune=False)
         return set(toy.asked)
 
     assert prefixes(20, seed=0) < prefixes(200, seed=0)

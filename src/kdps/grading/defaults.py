@@ -17,14 +17,6 @@ from kdps.store.records import Prompt
 
 FREE_CHOICE = "the model chooses in its own words"
 NO_TARGET = "there is no target"
-_READS = {
-    "normalized": "its whole text, whatever the case and punctuation",
-    "final": "the answer that it states",
-    "contains-target": "whether it names the target",
-    LEAK_RULE: "whether it names a forbidden text",
-    "tool": "the tool that it calls first",
-    "tool-call": "the tools that it calls, and their arguments",
-}
 LOOKED_AT = 10_000  # Rows, for tools.
 
 
@@ -50,10 +42,10 @@ def with_default_rule(settings: S, prompts: Iterable[Prompt]) -> S:
 
 def rule_sentence(settings: Settings) -> str | None:
     """Which rule kdps chose and why, if it chose one."""
-    if settings.answer_reason is None or settings.rule not in _READS:
+    if settings.answer_reason is None or settings.traits.reads is None:
         return None
     return (
-        f"A reply is judged by {_READS[settings.rule]} (--answer {settings.rule}), "
+        f"A reply is judged by {settings.traits.reads} (--answer {settings.rule}), "
         f"since {settings.answer_reason}."
     )
 

@@ -38,7 +38,7 @@ def for_a_chat_model(prompts: PromptTable, settings: Settings) -> Settings:
     Without `--choices`, it then chooses in its own words. Prompts that spell out their choices stay
     as they are.
     """
-    if not settings.choices and settings.rule in (None, "final", "first-mention"):
+    if not settings.choices and (settings.rule is None or settings.traits.reads_free_choice):
         column = next((name for name in CHOICES_COLUMNS if _holds_choices(prompts[0], name)), None)
         if column is None or column == settings.target:
             return settings

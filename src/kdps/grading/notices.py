@@ -10,20 +10,20 @@ from kdps.escaping import quoted
 from kdps.grading.rules import mistaken_targets_notice
 from kdps.grading.targets import answers_in, is_literal, lists_several
 from kdps.grading.tool_rules import doubt_about
-from kdps.options.rule import TOOL_RULES
+from kdps.options.rule import traits_of
 from kdps.store.prompt_table import PromptTable
 
 
 def open_target_notices(rule: str, prompts: PromptTable, column: str) -> Iterator[str]:
     """Notices about how the targets in `column` are read, where there are no choices."""
-    if rule in TOOL_RULES:
+    if traits_of(rule).reads_calls:
         yield from islice(_about_calls(prompts, column), 3)
         return
     notice = mistaken_targets_notice(rule, _open_targets(prompts, column))
     if notice:
         yield notice
     verdicts = (each for each in _open_targets(prompts, column) if each.strip(" .").lower() in ("yes", "no"))
-    verdict = next(verdicts, None) if rule == "contains-target" else None
+    verdict = next(verdicts, None) if traits_of(rule).looks_for_target else None
     if verdict:
         yield (
             f"The target {quoted(verdict, 40)} is met only by a reply that has that word, wherever it stands. Ask for "

@@ -11,7 +11,6 @@ from kdps.grading.leaks import leak_rule
 from kdps.grading.rules import rule_for
 from kdps.grading.targets import lists_several, open_answers, right_choices
 from kdps.grading.tool_rules import tool_targets
-from kdps.options.rule import LEAK_RULE, TOOL_RULES
 from kdps.options.settings import Settings
 from kdps.store.records import Prompt
 
@@ -28,7 +27,7 @@ class RowAnswers(NamedTuple):
 def row_answers(settings: Settings, labels: Sequence[str] | None, prompt: Prompt) -> RowAnswers:
     """The row's answers under these settings. A classifier's `labels` are its choices."""
     choices, right, targets, _ = row_targets(settings, labels, prompt)
-    if settings.rule == LEAK_RULE:
+    if settings.traits.finds_leaks:
         return RowAnswers(choices, right, targets, leak_rule(forbidden_texts(settings, prompt)))
     row = {"prompt": prompt.text, **prompt.columns}
     rule = (
@@ -46,13 +45,13 @@ def row_targets(settings: Settings, labels: Sequence[str] | None, prompt: Prompt
     if settings.target is not None and choices:
         right = right_choices(lookup(row, settings.target), choices, settings.target_as)
         targets = [choices[at].text.strip() for at in sorted(right)]
-    elif settings.target is not None and settings.rule in TOOL_RULES:
-        targets = tool_targets(settings.rule, lookup(row, settings.target))
+    elif settings.target is not None and settings.traits.reads_calls:
+        targets = tool_targets(str(settings.rule), lookup(row, settings.target))
     elif settings.target is not None:
         cell = lookup(row, settings.target)
-        targets = open_answers(cell, reads_objects=settings.reads_objects)
+        targets = open_answers(cell, reads_objects=settings.traits.reads_objects)
         start = settings.prefill.strip()
-        if start and settings.rule == "normalized":
+        if start and settings.traits.compares_whole_text:
             # That rule reads only what follows the prefill, which a target may include.
             rests = (target.removeprefix(start).strip() for target in targets)
             targets = list(dict.fromkeys([*targets, *filter(None, rests)]))

@@ -106,10 +106,6 @@ def _yes_or_no(
     return Rule(lambda text: "yes" if find(text) else "no", is_settled, of_target, only=("yes", "no"))
 
 
-def is_yes_or_no(name: str | None) -> bool:
-    return (name or "").startswith(("contains:", "contains-target", LEAK_RULE))
-
-
 def mistaken_targets_notice(name: str, targets: Iterable[str]) -> str | None:
     """A notice, if `contains:` would turn targets that look like answers into a yes or no."""
     if not name.startswith("contains:"):

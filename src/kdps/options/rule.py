@@ -7,23 +7,53 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from kdps.errors import KdpsError, first_line
 
 AnswerFunction: TypeAlias = Callable[[str, Mapping[str, Any]], object]
 
 LEAK_RULE = "contains-forbidden"
-TOOL_RULES = ("tool", "tool-call")
-NAMED_RULES = (
-    "final",
-    "normalized",
-    "last-number",
-    "first-mention",
-    "contains-target",
-    LEAK_RULE,
-    *TOOL_RULES,
-)
+
+
+class Traits(NamedTuple):
+    """What a rule's name tells, before any row is read. Outside of `grading`, nothing tells rules apart otherwise."""
+
+    reads: str | None = None  # What it judges a reply by, for a rule that kdps may choose.
+    is_yes_or_no: bool = False
+    in_words: Mapping[str, str] = {}  # For answers such as "yes", which a reader would take for the model's.
+    compares_whole_text: bool = False
+    looks_for_target: bool = False  # Its "yes" means that the reply names the row's target.
+    looks_for_pattern: bool = False
+    finds_leaks: bool = False
+    reads_free_choice: bool = False  # It finds choices in open replies, so they aren't scored.
+    reads_calls: bool = False
+    reads_objects: bool = False  # It may find its answer in a target that is an object.
+    rewrites_targets: bool = False  # Its right answers may differ from the targets as they are written.
+
+
+NAMED_RULES = {
+    "final": Traits("the answer that it states", reads_free_choice=True, rewrites_targets=True),
+    "normalized": Traits("its whole text, whatever the case and punctuation", compares_whole_text=True),
+    "last-number": Traits(),
+    "first-mention": Traits(reads_free_choice=True),
+    "contains-target": Traits(
+        "whether it names the target",
+        is_yes_or_no=True,
+        in_words={"yes": "names the target", "no": "misses the target"},
+        looks_for_target=True,
+    ),
+    LEAK_RULE: Traits(
+        "whether it names a forbidden text",
+        is_yes_or_no=True,
+        in_words={"yes": "leaks", "no": "doesn't leak"},
+        finds_leaks=True,
+    ),
+    "tool": Traits("the tool that it calls first", reads_calls=True, rewrites_targets=True),
+    "tool-call": Traits(
+        "the tools that it calls, and their arguments", reads_calls=True, rewrites_targets=True
+    ),
+}
 _IN_FILE = re.compile(r"(.+\.py):(\w+)")
 
 
@@ -32,6 +62,16 @@ class NamedFunction(str):
 
     function: AnswerFunction
     is_check: bool | None = None  # Whether it returns a bool, once it has returned anything.
+
+
+def traits_of(rule: str | None) -> Traits:
+    name = rule or ""
+    if name.startswith("contains:"):
+        in_words = {"yes": "matches the rule", "no": "doesn't match the rule"}
+        return Traits(is_yes_or_no=True, in_words=in_words, looks_for_pattern=True)
+    if isinstance(rule, NamedFunction) or name.startswith("json:"):
+        return Traits(reads_objects=True)
+    return NAMED_RULES.get(name, Traits())
 
 
 def load_answer(value: str | AnswerFunction | None) -> str | None:

@@ -19,7 +19,15 @@ from kdps.options.parsing import (
     typed_chat_options,
     unescaped,
 )
-from kdps.options.rule import LEAK_RULE, AnswerFunction, NamedFunction, check_answer, load_answer
+from kdps.options.rule import (
+    LEAK_RULE,
+    AnswerFunction,
+    NamedFunction,
+    Traits,
+    check_answer,
+    load_answer,
+    traits_of,
+)
 
 TargetReading: TypeAlias = Literal["auto", "text", "letter", "index0", "index1"]
 TokenLimit: TypeAlias = Annotated[int, Field(ge=1, description="A response ends after this many tokens.")]
@@ -167,14 +175,13 @@ class Settings(Selection, Runtime):
         return (END_OF_LINE,) if self.whole_replies and not (self.chat or self.stop) else self.stop
 
     @property
-    def reads_objects(self) -> bool:
-        """Whether the rule may find its answer in a target that is an object."""
-        return isinstance(self.rule, NamedFunction) or (self.rule or "").startswith("json:")
+    def traits(self) -> Traits:
+        return traits_of(self.rule)
 
     @property
     def scores_choices(self) -> bool:
         """Whether the choices are the only responses, and not names to look for in open ones."""
-        return bool(self.choices) and self.answer not in ("final", "first-mention")
+        return bool(self.choices) and not self.traits.reads_free_choice
 
     @property
     def compared_tokens(self) -> int:
@@ -221,12 +228,12 @@ class Settings(Selection, Runtime):
         """Refuse what needs a target and has none. The prompts may bring one, so they are read first."""
         if self.answer == "first-mention" and not self.choices and self.target is None:
             raise KdpsError("--answer first-mention looks for the row's answers. Give --choices or --target.")
-        if self.answer == "contains-target" and self.target is None:
+        if self.traits.looks_for_target and self.target is None:
             raise KdpsError(
                 "--answer contains-target looks for the row's right answer. Give --target COLUMN."
             )
 
-        if self.answer == LEAK_RULE and (self.forbidden is None or self.target is not None):
+        if self.traits.finds_leaks and (self.forbidden is None or self.target is not None):
             raise KdpsError(f"--answer {LEAK_RULE} needs --forbidden and no --target. Leave it out.")
 
     def stored_values(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class StoredRun(GivenReplies):
         if not settings.choices:
             settings = settings.changed(choices=own.choices)
         if settings.answer is None and not (
-            own.has_function_rule or own.scores_choices or own.rule == LEAK_RULE
+            own.has_function_rule or own.scores_choices or own.traits.finds_leaks
         ):
             settings = settings.changed(
                 answer=own.rule, answer_reason=own.answer_reason and "the stored run was"

@@ -8,26 +8,19 @@ from kdps.escaping import quoted
 from kdps.grading.interface import NO_MATCH
 from kdps.grading.rows import row_answers, row_targets
 from kdps.options.parsing import function_of
-from kdps.options.rule import LEAK_RULE, TOOL_RULES
+from kdps.options.rule import traits_of
 from kdps.report.blocks import Field, Span, fields
 from kdps.report.frames import Frame
 from kdps.report.page.content import as_text
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt
 
-# These rules answer "yes" or "no", which a reader would take for the model's own words.
-_MEANINGS = {
-    "contains-target": {"yes": "names the target", "no": "misses the target"},
-    LEAK_RULE: {"yes": "leaks", "no": "doesn't leak"},
-    "contains": {"yes": "matches the rule", "no": "doesn't match the rule"},
-}
-
 
 def answer_text(answer: str | None, rule: str | None) -> str:
     """The answer in quotes, or what it means under that rule."""
     if answer is None or answer == NO_MATCH:
         return "no answer"
-    return _MEANINGS.get((rule or "").partition(":")[0], {}).get(answer) or quoted(answer, 80)
+    return traits_of(rule).in_words.get(answer) or quoted(answer, 80)
 
 
 def judged(answer: str, correct: bool | None) -> str:
@@ -42,7 +35,7 @@ def target_text(manifest: Manifest, prompt: Prompt) -> str | None:
     settings = manifest.settings
     if settings.target is None:
         return None
-    reading = row_answers if settings.rule in ("final", *TOOL_RULES) else row_targets
+    reading = row_answers if settings.traits.rewrites_targets else row_targets
     try:
         choices, _, targets, rule = reading(settings, manifest.labels, prompt)
         return " or ".join(sorted(rule.right_answers(targets)) if rule and not choices else targets)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kdps.escaping import counted
 from kdps.grading.reading import reply_of
+from kdps.options.rule import traits_of
 from kdps.report.answers import answer_text
 from kdps.report.blocks import Bar, Bars, Block, Sentence
 from kdps.report.numbers import percent
@@ -85,7 +86,7 @@ def _verdict(reply: _Distinct, rule: str | None) -> str:
     if reply.right is None:
         return said
     verdict = "right" if reply.right else "wrong"
-    return verdict if rule == "contains-target" and reply.answer is not None else f"{verdict}: {said}"
+    return verdict if traits_of(rule).looks_for_target and reply.answer is not None else f"{verdict}: {said}"
 
 
 def _note(reply: _Distinct, draws: int) -> str:

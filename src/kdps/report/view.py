@@ -78,7 +78,7 @@ class View(Generic[R]):
     @property
     def being_right(self) -> str:
         """How a sentence that counts the right prompts begins. It claims only what the rule knows."""
-        verb = "names" if self.settings.rule == "contains-target" else "is"
+        verb = "names" if self.settings.traits.looks_for_target else "is"
         return f"The {self.winner} {verb} the target"
 
     # One result.

@@ -1,4 +1,4 @@
-"""The steps that the questions share: from a rule to a contest between answers, and from a search to a result."""
+"""The steps that the questions share: from a rule to stopping criteria, and from a search to a result."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,21 +8,21 @@ from kdps.grading.reading import Reading
 from kdps.grading.stops import before_stop, certain_part
 from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens, shared_length
-from kdps.search.contest import Contest
 from kdps.search.leaders import Leaders, Target, logprob
+from kdps.search.stopping import StoppingCriteria
 from kdps.store.records import Prompt, Race
 from kdps.store.replies import Reply
 from kdps.theory.certificate import Certificate
 
 
-def answering(contest: Contest, engine: Engine, rule: Rule) -> Contest:
-    """The contest between answers, and not between their wordings."""
+def answering(stopping: StoppingCriteria, engine: Engine, rule: Rule) -> StoppingCriteria:
+    """The criteria for a race between answers, and not between their wordings."""
 
     def settled(tokens: Tokens) -> str | None:
         text = certain_part(engine.decode(tokens), engine.settings.stops)
         return rule.key(text) if rule.is_settled and rule.is_settled(text) else None
 
-    return contest.with_answers(
+    return stopping.with_answers(
         lambda tokens: rule.key(response_text(engine, tokens)), settled if rule.is_settled else None
     )
 

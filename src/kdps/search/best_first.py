@@ -20,9 +20,9 @@ from kdps.arrays import Floats, Ints
 from kdps.models.interface import Children, Nodes, OpenPrompt, Query
 from kdps.models.prefixes import Tokens
 from kdps.search.beams import Beams
-from kdps.search.contest import Contest
 from kdps.search.frontier import ITSELF, Branches, highest
 from kdps.search.leaders import Leaders, Response, logprob
+from kdps.search.stopping import StoppingCriteria
 from kdps.theory.certificate import Certificate, certify
 
 
@@ -50,14 +50,14 @@ class Search(ABC):
     def __init__(
         self,
         prompt: OpenPrompt,
-        contest: Contest,
+        stopping: StoppingCriteria,
         *,
         leaders: Leaders | None = None,
         start: Tokens = (),
         enough: Callable[[Certificate], bool] | None = None,
     ) -> None:
         self.prompt = prompt
-        self.contest = contest
+        self.stopping = stopping
         self.leaders = leaders or Leaders()
         self._enough = enough
         self.nodes = 0
@@ -99,7 +99,7 @@ class Search(ABC):
     def certificate(self) -> Certificate:
         best = logprob(self.leaders.best)
         runner_up = logprob(self.leaders.runner_up)
-        return certify(best, runner_up, self.unexplored, keyed=self.contest.key is not None)
+        return certify(best, runner_up, self.unexplored, keyed=self.stopping.key is not None)
 
     def upcoming(self) -> Iterator[Nodes]:
         """This step's nodes, then the frontier's parents, in the order of their likely need."""
@@ -151,7 +151,7 @@ class Search(ABC):
     def _settle(self, found: Branches) -> Branches:
         """Offer the finished responses among new branches, and return the branches that go on."""
         found = found.where((found.score >= self._floors(found)) & (found.score > -math.inf))
-        is_open = ~self.contest.may_end(found.length, found.token)
+        is_open = ~self.stopping.may_end(found.length, found.token)
         (doubtful,) = (~is_open).nonzero()
         if not len(doubtful):
             return found
@@ -161,11 +161,11 @@ class Search(ABC):
                 break
             parent, token, draws = found.at(at)
             tokens = (*self.prompt.prefixes.tokens(parent), token)
-            verdict = self.contest.judge(tokens)
+            verdict = self.stopping.judge(tokens)
             if verdict == "open":
                 is_open[at] = True
             elif verdict != "barred":
-                key = self.contest.key(tokens) if self.contest.key else None
+                key = self.stopping.key(tokens) if self.stopping.key else None
                 self._offer(Response(tokens, score, verdict, key), draws)
         return found.where(is_open)
 

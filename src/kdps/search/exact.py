@@ -16,8 +16,8 @@ import numpy as np
 from kdps.arrays import Ints
 from kdps.models.interface import Children, OpenPrompt, Query, Top
 from kdps.search.best_first import Search, SearchOptions
-from kdps.search.contest import Contest
 from kdps.search.frontier import ITSELF, Branches, highest
+from kdps.search.stopping import StoppingCriteria
 
 FEWEST = 64  # Children that a node gives at first.
 ROOT_CHILDREN = 4096  # A node gives its probability's share of this many, if that is more.
@@ -35,15 +35,15 @@ class _Partial(NamedTuple):
 
 class ExactSearch(Search):
     def __init__(
-        self, prompt: OpenPrompt, contest: Contest, budget: int, **options: Unpack[SearchOptions]
+        self, prompt: OpenPrompt, stopping: StoppingCriteria, budget: int, **options: Unpack[SearchOptions]
     ) -> None:
         self._budget = budget
-        self._wanted = Top(also=contest.stop_tokens)
+        self._wanted = Top(also=stopping.stop_tokens)
         self._partial: dict[int, _Partial] = {}
         # By length, the score under which the budget runs out first. The last is for all longer.
         self._out_of_reach = np.full(1, -np.inf)
         self._trim_at = budget + SPARE
-        super().__init__(prompt, contest, **options)
+        super().__init__(prompt, stopping, **options)
 
     @property
     def _allowance(self) -> int:
@@ -54,7 +54,7 @@ class ExactSearch(Search):
         lengths = self.prompt.prefixes.length[nodes]
         counts = np.maximum(ROOT_CHILDREN * np.exp(scores), FEWEST).astype(np.int64)
         if self.leaders.eta is None and self.leaders.target is None:
-            counts[self.contest.children_all_compete(lengths)] = COMPETING
+            counts[self.stopping.children_all_compete(lengths)] = COMPETING
         self._asked_again: list[tuple[int, Ints]] = []
         if self.nodes:  # In the first step, ITSELF is the root.
             for row in (step.token == ITSELF).nonzero()[0].tolist():
@@ -90,7 +90,7 @@ class ExactSearch(Search):
     def _worth_expanding(self, step: Branches) -> Branches:
         """Drop branches whose answer is settled as the best one's, and that are less likely."""
         best = self.leaders.best
-        settled = self.contest.settled
+        settled = self.stopping.settled
         if best is None or settled is None:
             return step
         kept = np.ones(len(step), dtype=bool)

@@ -12,7 +12,7 @@ from kdps.arrays import Ints
 from kdps.models.interface import Children, Nodes, OpenPrompt, Query, Top
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Decoded
-from kdps.search.contest import Contest, Ending
+from kdps.search.stopping import Ending, StoppingCriteria
 from kdps.search.tasks import Stages, Step
 
 WIDER = 8  # How many times as many tokens to ask for, if all those listed are barred.
@@ -29,14 +29,14 @@ class Greedy:
     def __init__(
         self,
         prompt: OpenPrompt,
-        contest: Contest,
+        stopping: StoppingCriteria,
         start: Tokens = (),
         listed: int = 0,
         *,
         with_states: bool = False,
     ) -> None:
         self.prompt = prompt
-        self._contest = contest
+        self._stopping = stopping
         self._listed = listed
         self._with_states = with_states
         self.failed = self.is_cut_off = False
@@ -45,8 +45,8 @@ class Greedy:
         self.nodes = 0
         self.queries: list[Query] = []
         lengths = np.arange(1, len(start) + 1)
-        suspects = np.flatnonzero(contest.may_end(lengths, np.array(start, dtype=np.int64)))
-        ends = (at + 1 for at in suspects.tolist() if contest.judge(start[: at + 1]) != "open")
+        suspects = np.flatnonzero(stopping.may_end(lengths, np.array(start, dtype=np.int64)))
+        ends = (at + 1 for at in suspects.tolist() if stopping.judge(start[: at + 1]) != "open")
         self.tokens = start[: next(ends, None)]
         if not self._has_ended():
             self._ask(prompt.prefixes.path(start).item(-1), max(listed, 1))
@@ -79,17 +79,17 @@ class Greedy:
         return ((self.prompt, query.nodes) for query in self.queries)
 
     def _is_allowed(self, token: int) -> bool:
-        is_long_enough = len(self.tokens) >= self._contest.min_length
-        return is_long_enough or self._contest.judge((*self.tokens, token)) != "barred"
+        is_long_enough = len(self.tokens) >= self._stopping.min_length
+        return is_long_enough or self._stopping.judge((*self.tokens, token)) != "barred"
 
     def _has_ended(self) -> bool:
         if not self.tokens:
             return False
-        verdict = self._contest.judge(self.tokens)
+        verdict = self._stopping.judge(self.tokens)
         if verdict == "open":
-            is_settled = self._contest.has_just_settled(self.tokens)
+            is_settled = self._stopping.has_just_settled(self.tokens)
         else:
-            is_settled = self._contest.is_settled(self.tokens)
+            is_settled = self._stopping.is_settled(self.tokens)
         self.ending = verdict if verdict in ("stop", "length") else None
         self.is_cut_off = verdict == "length" and not is_settled
         return verdict != "open" or is_settled
@@ -129,15 +129,15 @@ class Fork(NamedTuple):
 
 
 def follow_forks(
-    prompt: OpenPrompt, contest: Contest, response: Tokens, closest_first: Iterable[Fork], most: int
+    prompt: OpenPrompt, stopping: StoppingCriteria, response: Tokens, closest_first: Iterable[Fork], most: int
 ) -> Stages[dict[Fork, Greedy]]:
     """Decode greedily from the `most` closest forks that come before the answer is settled.
 
     The first that leads to another answer is the deciding token.
     """
-    unsettled = (fork for fork in closest_first if not contest.is_settled(response[: fork.at]))
+    unsettled = (fork for fork in closest_first if not stopping.is_settled(response[: fork.at]))
     ends = {
-        fork: Greedy(prompt, contest, (*response[: fork.at], fork.token)) for fork in islice(unsettled, most)
+        fork: Greedy(prompt, stopping, (*response[: fork.at], fork.token)) for fork in islice(unsettled, most)
     }
     yield list(ends.values())
     return ends

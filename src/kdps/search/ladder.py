@@ -6,10 +6,10 @@ import numpy as np
 
 from kdps.arrays import Floats
 from kdps.models.interface import OpenPrompt, Sampler
-from kdps.search.contest import Contest
 from kdps.search.frontier import Branches
 from kdps.search.leaders import Leaders, Response
 from kdps.search.sampled import SampledSearch
+from kdps.search.stopping import StoppingCriteria
 
 
 class LadderSearch(SampledSearch):
@@ -21,7 +21,7 @@ class LadderSearch(SampledSearch):
     def __init__(
         self,
         prompt: OpenPrompt,
-        contest: Contest,
+        stopping: StoppingCriteria,
         sampler: Sampler,
         *,
         ks: Sequence[int],
@@ -29,7 +29,7 @@ class LadderSearch(SampledSearch):
         prune: bool,
     ) -> None:
         self.rungs = {k: Leaders() for k in sorted(ks)}
-        super().__init__(prompt, contest, sampler, k=max(ks), seed=seed, prune=prune)
+        super().__init__(prompt, stopping, sampler, k=max(ks), seed=seed, prune=prune)
 
     def _floors(self, branches: Branches) -> Floats | float:
         if not self._prune:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kdps.models.prefixes import Tokens
-from kdps.search.contest import Ending
+from kdps.search.stopping import Ending
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import NamedTuple, Unpack
 from kdps.arrays import Floats, Ints
 from kdps.models.interface import Children, Draws, OpenPrompt, Query, Sampler
 from kdps.search.best_first import Search, SearchOptions
-from kdps.search.contest import Contest
 from kdps.search.dealing import Deck
 from kdps.search.frontier import Branches
 from kdps.search.leaders import Response
+from kdps.search.stopping import StoppingCriteria
 
 # Best-first order keeps every draw under way at once. Past this many nodes the floor has mostly
 # settled, and the search finishes its longest branches first, so that their keys and values can be
@@ -38,7 +38,7 @@ class SampledSearch(Search):
     def __init__(
         self,
         prompt: OpenPrompt,
-        contest: Contest,
+        stopping: StoppingCriteria,
         sampler: Sampler,
         *,
         k: int,
@@ -50,7 +50,7 @@ class SampledSearch(Search):
         self._prune = prune
         self._deck = Deck(k, seed, prompt.tokens)
         self.drawn: list[Drawn] = []
-        super().__init__(prompt, contest, **options)
+        super().__init__(prompt, stopping, **options)
 
     @property
     def best_count(self) -> int:

@@ -97,9 +97,9 @@ class EndpointSource(Source):
         )
 
     def greedy(self, prompt: Prompt, rule: Rule, times: int = 1) -> Stages[list[Graded]]:
-        order = self._chat.greedy(prompt, times)
-        yield [order]
-        return (yield from self._reading(prompt, rule).all(order.replies, is_greedy=True))
+        request = self._chat.greedy(prompt, times)
+        yield [request]
+        return (yield from self._reading(prompt, rule).all(request.replies, is_greedy=True))
 
     def has_top_logprobs(self, prompts: Sequence[Prompt]) -> bool:
         chat = self._chat
@@ -110,9 +110,9 @@ class EndpointSource(Source):
         )
 
     def first_token(self, prompt: Prompt) -> Stages[Reply]:
-        order = self._chat.first_token(prompt)
-        yield [order]
-        return order.replies[0]
+        request = self._chat.first_token(prompt)
+        yield [request]
+        return request.replies[0]
 
     def _reading(self, prompt: Prompt, rule: Rule) -> Reading:
         has_calls_apart = rule.reads_calls and bool(prompt.tools)
@@ -135,6 +135,6 @@ class _Requested(Sample):
         return self._most - len(self.draws)
 
     def draw(self, total: int) -> Stages[None]:
-        order = self._chat.draws(self._prompt, self._seed, range(len(self.draws), min(total, self._most)))
-        yield [order]
-        self.draws += yield from self._reading.all(order.replies)
+        request = self._chat.draws(self._prompt, self._seed, range(len(self.draws), min(total, self._most)))
+        yield [request]
+        self.draws += yield from self._reading.all(request.replies)

@@ -7,8 +7,8 @@ from kdps.models.interface import Sampler
 from kdps.models.local.model import LocalModel
 from kdps.models.tree import attention, dense, kernel, passes
 from kdps.models.tree.network import Network
-from kdps.search.contest import Contest
 from kdps.search.sampled import SampledSearch
+from kdps.search.stopping import StoppingCriteria
 from tiny import tiny_model
 from toy import search_all, two
 
@@ -29,7 +29,9 @@ def search(monkeypatch, *, padded):
     random = np.random.default_rng(0)
     prompts = [tuple(random.integers(3, 300, length).tolist()) for length in random.integers(5, 90, 60)]
     local = LocalModel(Network(model), reach=999, slots=20_000, batch_size=512)
-    found = search_all(local, prompts, lambda p: SampledSearch(p, Contest(12), Sampler(), k=30, seed=0))
+    found = search_all(
+        local, prompts, lambda p: SampledSearch(p, StoppingCriteria(12), Sampler(), k=30, seed=0)
+    )
     return found, rows, calls
 
 

@@ -16,9 +16,9 @@ from kdps.models.tree.blocks import lay_out
 from kdps.models.tree.head import Head
 from kdps.models.tree.network import Network
 from kdps.models.tree.passes import Tree
-from kdps.search.contest import Contest
 from kdps.search.exact import ExactSearch
 from kdps.search.sampled import SampledSearch
+from kdps.search.stopping import StoppingCriteria
 from tiny import tiny_model
 from toy import search_all, two
 from trees import assert_plain_logits
@@ -33,7 +33,7 @@ def local(slots=10_000, batch_size=512, model=MODEL):
 
 
 def exact(model, budget=20_000):
-    return search_all(model, PROMPTS, lambda prompt: ExactSearch(prompt, Contest(4), budget))
+    return search_all(model, PROMPTS, lambda prompt: ExactSearch(prompt, StoppingCriteria(4), budget))
 
 
 def assert_same(searches, expected):
@@ -99,7 +99,9 @@ def test_batch_size_changes_no_result(budget):
 
 def test_a_small_pool_costs_time_not_correctness():
     def sample(model):
-        return search_all(model, PROMPTS, lambda p: SampledSearch(p, Contest(5), Sampler(), k=200, seed=0))
+        return search_all(
+            model, PROMPTS, lambda p: SampledSearch(p, StoppingCriteria(5), Sampler(), k=200, seed=0)
+        )
 
     for method in exact, sample:
         roomy, tight = local(), local(slots=16)
@@ -112,7 +114,7 @@ def test_batches_stay_full_when_more_prompts_pass_through_than_the_pool_holds():
     rows, model = [], tiny_model()
     model.get_input_embeddings().register_forward_hook(lambda _, ids, __: rows.append(ids[0].numel()))
     prompts = [(3 + n % 20, 3 + n // 20, 5, 6) for n in range(400)]
-    search_all(local(400, 32, model), prompts, lambda prompt: ExactSearch(prompt, Contest(1), 10))
+    search_all(local(400, 32, model), prompts, lambda prompt: ExactSearch(prompt, StoppingCriteria(1), 10))
     assert np.mean(rows) > 28
 
 

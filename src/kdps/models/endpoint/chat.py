@@ -1,4 +1,4 @@
-"""An endpoint under one run's settings: which replies a question can order, and how they are fetched."""
+"""An endpoint under one run's settings: which replies a question can ask for, and how they are fetched."""
 
 import hashlib
 import json
@@ -42,7 +42,7 @@ _ABOUT_THE_LIMIT = re.compile("max_(?:completion_)?tokens|context length")
 
 
 @dataclass(eq=False)
-class Order:
+class ChatRequest:
     """Asks for the replies to a request that have these numbers. `key` stands for the request and its seed."""
 
     chat: "Chat"
@@ -136,37 +136,37 @@ class Chat:
     def lifts_watermark(self) -> bool:
         return bool(self._for_draws)
 
-    def greedy(self, prompt: Prompt, times: int = 1) -> Order:
+    def greedy(self, prompt: Prompt, times: int = 1) -> ChatRequest:
         """An endpoint that has no greedy mode gives draws instead."""
         if not self.has_greedy:
             return self.draws(prompt, 0, range(times))
-        return self._order(prompt, self._sampling | _GREEDY, 0, range(times))
+        return self._request(prompt, self._sampling | _GREEDY, 0, range(times))
 
-    def draws(self, prompt: Prompt, seed: int, numbers: range) -> Order:
-        return self._order(prompt, self._sampling | self._for_draws, seed, numbers)
+    def draws(self, prompt: Prompt, seed: int, numbers: range) -> ChatRequest:
+        return self._request(prompt, self._sampling | self._for_draws, seed, numbers)
 
-    def first_token(self, prompt: Prompt) -> Order:
+    def first_token(self, prompt: Prompt) -> ChatRequest:
         """A reply of one token, for its top log-probabilities."""
-        return self._order(prompt, {**_TOP_LOGPROBS, self._limit: 1}, 0, range(1))
+        return self._request(prompt, {**_TOP_LOGPROBS, self._limit: 1}, 0, range(1))
 
-    def lacking(self, order: Order) -> Iterator[range]:
+    def lacking(self, request: ChatRequest) -> Iterator[range]:
         """Fill in the stored replies, and give the numbers of the others, as many at a time as a request takes."""
-        order.by_number = {}
-        self._add(order, self.account.stored(order.key, order.numbers))
-        size = 1 if order.body.get("temperature") == 0 else self.at_once
-        for is_stored, run in groupby(order.numbers, order.by_number.__contains__):
+        request.by_number = {}
+        self._add(request, self.account.stored(request.key, request.numbers))
+        size = 1 if request.body.get("temperature") == 0 else self.at_once
+        for is_stored, run in groupby(request.numbers, request.by_number.__contains__):
             first, *others = run
             if not is_stored:
                 numbers = range(first, first + 1 + len(others))
                 yield from (numbers[at : at + size] for at in range(0, len(numbers), size))
 
-    def fetch(self, order: Order, numbers: range) -> None:
+    def fetch(self, request: ChatRequest, numbers: range) -> None:
         """Ask for these replies. Raises `PromptError` if only this request fails, and else `KdpsError`."""
-        body, size = order.body, len(numbers)
+        body, size = request.body, len(numbers)
         while numbers:
             part = numbers[: min(size, self.at_once)]
             try:
-                replies = self._replies(body, self._numbered(order, part))
+                replies = self._replies(body, self._numbered(request, part))
             except RejectionError as error:
                 if (
                     self.settings.whole_replies
@@ -182,14 +182,14 @@ class Chat:
                     ) from None
                 continue
             if replies is None:
-                self._fetch_singly(order, part)
+                self._fetch_singly(request, part)
                 numbers = numbers[len(part) :]
                 continue
             if len(replies) < len(part) or size < len(numbers):
                 self.at_once = min(self.at_once, len(replies))
             arrived = dict(zip(part, replies, strict=False))
-            self.account.keep(order.key, arrived)
-            self._add(order, arrived)
+            self.account.keep(request.key, arrived)
+            self._add(request, arrived)
             numbers = numbers[len(arrived) :]
 
     def _replies(self, body: Body, numbered: Body) -> list[Reply] | None:
@@ -205,19 +205,19 @@ class Chat:
             raise PromptError(f"Its request kept failing, though others work ({error.trouble}).") from None
         return None if found.is_error and "n" in numbered else found.replies
 
-    def _fetch_singly(self, order: Order, numbers: range) -> None:
+    def _fetch_singly(self, request: ChatRequest, numbers: range) -> None:
         """Where errors turn out to be about replies, and not prompts, the batches that succeed are a biased sample."""
         for number in numbers:
-            self.fetch(order, range(number, number + 1))
-        if any(order.by_number[number].ending == "stop" for number in numbers):
+            self.fetch(request, range(number, number + 1))
+        if any(request.by_number[number].ending == "stop" for number in numbers):
             self.at_once = 1
 
     def _check(self, body: Body, found: Completion) -> None:
         check_same_model(self._probe, found.model)
         check_whole(self.account, body, found, self._limit)
 
-    def _add(self, order: Order, replies: dict[int, Reply]) -> None:
-        order.by_number.update(replies)
+    def _add(self, request: ChatRequest, replies: dict[int, Reply]) -> None:
+        request.by_number.update(replies)
         if any(reply.starts_inside for reply in replies.values()):
             self._has_seen_opened_thought = True
 
@@ -257,17 +257,19 @@ class Chat:
             body["chat_template_kwargs"] = self._fields["chat_template_kwargs"] | body["chat_template_kwargs"]
         return body
 
-    def _order(self, prompt: Prompt, fields: Body, seed: int, numbers: range) -> Order:
+    def _request(self, prompt: Prompt, fields: Body, seed: int, numbers: range) -> ChatRequest:
         body = self._with_own_fields(prompt_fields(prompt, self.settings))
         body |= {self._limit: self.settings.max_new_tokens, **fields}
         if not self._sends_stop:
             body = _without(body, "stop")
         key = hashlib.sha256(json.dumps([self.account.prefix, body, seed]).encode()).hexdigest()[:32]
-        return Order(self, prompt, body, key, numbers)
+        return ChatRequest(self, prompt, body, key, numbers)
 
-    def _numbered(self, order: Order, part: range) -> Body:
+    def _numbered(self, request: ChatRequest, part: range) -> Body:
         """Each draw has a seed of its own, since a request's further choices take the seeds that follow its own."""
-        seed = {"seed": int(order.key[:7], 16) * 4 + part.start} if self._probe.dialect["takes_seed"] else {}
+        seed = (
+            {"seed": int(request.key[:7], 16) * 4 + part.start} if self._probe.dialect["takes_seed"] else {}
+        )
         return seed | ({"n": len(part)} if len(part) > 1 else {})
 
 

@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 from kdps.errors import KdpsError
 from kdps.options.base import Use
 from kdps.options.groups import Budget, Logged, Sampling
-from kdps.options.rule import LEAK_RULE
 from kdps.options.settings import CHAT_TOKENS, Forbidden, ReplyLimit, Settings
 
 USUAL_WIDTH = 0.05
@@ -100,12 +99,12 @@ class AnswersOptions(Logged, Odds, Settings):
     @property
     def only_leaks(self) -> bool:
         """Whether leaks are all that the run asks about."""
-        return self.rule == LEAK_RULE
+        return self.traits.finds_leaks
 
     @property
     def counts_yes(self) -> bool:
         """Whether the mean over prompts is that of P(yes). With a target, it is that of P(right)."""
-        return self.target is None and (self.rule or "").startswith("contains:")
+        return self.target is None and self.traits.looks_for_pattern
 
     @property
     def aim(self) -> float | None:

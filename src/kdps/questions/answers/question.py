@@ -204,7 +204,7 @@ class Answers(Question[OddsResult]):
 
         if not isinstance(source, Tree):
             return Plan(stages)
-        length = source.contest_for(prompt).max_length
+        length = source.stopping_for(prompt).max_length
         return Plan(
             stages, length, _reserve(goal, length), given=_spellings(source, prompt, "target", row.targets)
         )
@@ -212,7 +212,7 @@ class Answers(Question[OddsResult]):
     def _plan_for_choices(self, source: Source, prompt: Prompt, row: RowAnswers) -> Plan[OddsResult]:
         """The choices' raw probabilities are the odds."""
         rule = row.rule or Rule(str)
-        if self.settings.lists_choices and self.settings.rule == "normalized":
+        if self.settings.lists_choices and self.settings.traits.compares_whole_text:
             rule = Rule(str.strip)  # Listed choices that differ only in case or punctuation are still two.
 
         def concluded(

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 from kdps.escaping import counted
-from kdps.grading.rules import is_yes_or_no
 from kdps.questions.answers.figures import OddsFigures
 from kdps.questions.answers.leaks.wording import leak_findings, leak_hints
 from kdps.questions.answers.options import AnswersOptions
@@ -157,7 +156,7 @@ def odds_hints(result: OddsResult, settings: AnswersOptions, manifest: Manifest)
             "answer. Give your own --max-new-tokens, at which a reply is judged by its text so far."
         )
     elif is_much_cut_off:
-        can_stop = not (settings.stop or is_yes_or_no(settings.rule))
+        can_stop = not (settings.stop or settings.traits.is_yes_or_no)
         yield Hint(
             f"over {percent(MUCH_CUT_OFF, 0)} of the probability is cut off at the token limit, and judged "
             f"by its text so far. Raise --max-new-tokens above {settings.max_new_tokens}"
@@ -171,7 +170,7 @@ def odds_hints(result: OddsResult, settings: AnswersOptions, manifest: Manifest)
             remedy = "Check the rule, and whether the replies are empty or were ended early."
         yield Hint(f"most responses have no answer under --answer. {remedy}")
     scores = {score for score in result.choice_logprobs or () if math.exp(score) > 0}
-    if settings.rule == "normalized" and len(result.answers or ()) < len(scores):
+    if settings.traits.compares_whole_text and len(result.answers or ()) < len(scores):
         yield Hint(
             "choices that differ only in case, spacing or punctuation are added up as one answer. "
             "To keep them apart, give --answer '(?s).+'.",
@@ -204,7 +203,7 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
     if p is None or low is None or high is None:
         return
     subject = 'Mean probability of "yes"' if settings.counts_yes else "Expected accuracy"
-    meaning = ", as the chance that a reply names the target" if settings.rule == "contains-target" else ""
+    meaning = ", as the chance that a reply names the target" if settings.traits.looks_for_target else ""
     which = "the prompts so far" if figures["missing"] else "these prompts"
     yield f"{subject}: {estimate_text(p, low, high)} on {which}{meaning}."
     if figures["failed"]:

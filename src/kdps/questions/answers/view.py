@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kdps.escaping import counted, visible
-from kdps.grading.rules import is_yes_or_no
 from kdps.options.groups import Thresholds
+from kdps.options.rule import traits_of
 from kdps.questions.answers.figures import OddsFigures, odds_figures
 from kdps.questions.answers.leaks.wording import has_leak, leak_columns, leak_fields, leak_tiles
 from kdps.questions.answers.options import AnswersOptions
@@ -58,7 +58,7 @@ class AnswersView(RaceView[OddsResult]):
 
     @property
     def being_right(self) -> str:
-        if self.settings.rule == "contains-target":
+        if self.settings.traits.looks_for_target:
             return "A reply more likely names the target than not"
         return super().being_right
 
@@ -146,7 +146,7 @@ class AnswersView(RaceView[OddsResult]):
         if settings.target is not None:
             yield from _right_columns(results, settings.threshold)
         yield from self._target_column(prompts)
-        if settings.rule == "contains-target":
+        if settings.traits.looks_for_target:
             yield column("A wrong reply", [_example(each, "no") for each in results], [], main=True)
             yield column("A right reply", [_example(each, "yes") for each in results], [])
         else:
@@ -176,7 +176,7 @@ class AnswersView(RaceView[OddsResult]):
         rule = self.settings.rule
 
         def cell(answer: AnswerOdds) -> str:
-            name = answer_text(name_of(answer), rule) if is_yes_or_no(rule) else name_of(answer)
+            name = answer_text(name_of(answer), rule) if traits_of(rule).is_yes_or_no else name_of(answer)
             return f"{point_text(*_chance_of(answer))} {name}"
 
         found = [next(iter((result.answers or [])[place:]), None) for result in results]

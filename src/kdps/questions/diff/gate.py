@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 from kdps.escaping import counted, out_of
 from kdps.grading.interface import Lack
 from kdps.grading.rows import forbidden_texts
+from kdps.options.rule import traits_of
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.change.wording import change_text
 from kdps.questions.diff.evidence import Evidence, Pair
@@ -236,7 +237,7 @@ class Gate:
             )
         elif options.max_changed is not None and matches_nothing(cases, self._rule):
             reason = '--answer matches no response (if none should, give a --target column that says "no")'
-            if self._rule == "contains-target":
+            if traits_of(self._rule).looks_for_target:
                 reason = "no reply names its target, so none could change (check --target)"
             yield Objection(reason, cases)
 
@@ -252,7 +253,9 @@ def matches_nothing(cases: Sequence[Case], rule: str) -> bool:
     """Whether a rule that looks for some text finds it in no response."""
     replies = (reply for case in cases for reply in (case.result.first, case.result.rival) if reply)
     answers = {each["answer"] for each in replies}
-    return rule.startswith(("contains:", "contains-target")) and answers - {None} == {"no"}
+    return (traits_of(rule).looks_for_pattern or traits_of(rule).looks_for_target) and answers - {None} == {
+        "no"
+    }
 
 
 def _has_several(case: Case, options: DiffOptions) -> bool:

@@ -85,7 +85,7 @@ class Diff(Question[DiffResult]):
         row = self.row_answers(source, prompt)
         if not isinstance(source, Tree):
             return Plan(lambda opened: self._by_text(source, prompt, row, given))
-        length = source.contest_for(prompt).max_length
+        length = source.stopping_for(prompt).max_length
         return Plan(
             lambda opened: self._by_tokens(source, prompt, opened, row, given),
             length,
@@ -136,14 +136,14 @@ class Diff(Question[DiffResult]):
         self, tree: Tree, prompt: Prompt, opened: OpenPrompt, row: RowAnswers, first: First
     ) -> Stages[DiffResult]:
         engine = tree.engine
-        contest = tree.contest_for(prompt)
+        stopping = tree.stopping_for(prompt)
         before: Written | None = None
         if first.reply and first.as_text:
             before = Written((), (), first.reply["text"], first.reply["cut_off"])
         elif first.reply:
             before = engine.scorer.kept(first.key)
         is_lost = before is None and not engine.scorer.has(first.key)
-        question = ["greedy", first.key, before, contest.max_length, engine.settings.stops]
+        question = ["greedy", first.key, before, stopping.max_length, engine.settings.stops]
         written, own, found, nodes = yield from tree.kept(prompt, opened.tokens).once(
             question, lambda: _decoded(tree, prompt, opened, first.key, before), _restored, anew=is_lost
         )
@@ -182,11 +182,11 @@ def _decoded(
     """Score the `first` version's reply, and go on from where this one diverges. The first writes it first."""
     engine = tree.engine
     scorer = engine.scorer
-    contest = tree.contest_for(prompt)
+    stopping = tree.stopping_for(prompt)
     nodes = 0
     found = None
     if first is None:
-        writing = Greedy(opened, contest, listed=scorer.listed, with_states=True)
+        writing = Greedy(opened, stopping, listed=scorer.listed, with_states=True)
         yield [writing]
         first = _written(engine, writing)
         nodes = writing.nodes
@@ -194,12 +194,12 @@ def _decoded(
     elif first.tokens and scorer.can_read(first.tokens):
         found = scorer.against(key, opened.tokens, first.tokens)
     else:
-        going_on = Greedy(opened, contest)
+        going_on = Greedy(opened, stopping)
         yield [going_on]
         return _Decoded(first, _written(engine, going_on), None, going_on.nodes)
     if not found:
         raise tree.nan_error()
-    going_on = Greedy(opened, contest, _up_to_divergence(first.tokens, found))
+    going_on = Greedy(opened, stopping, _up_to_divergence(first.tokens, found))
     yield [going_on]
     return _Decoded(first, _written(engine, going_on), found, nodes + going_on.nodes + len(found.kl))
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from kdps.options.rule import LEAK_RULE
 from kdps.questions.diff.change.comparing import measured_change
 from kdps.questions.diff.change.part import FIRST as FIRST_SIDE
 from kdps.questions.diff.change.part import RIVAL
@@ -93,7 +92,7 @@ def _first_runs(first: RunningVersion, progress: ProgressBar) -> tuple[ModelRuns
     if not version.options.with_moves:
         return ModelRuns(version, greedy), None
     odds = first.odds(FIRST)
-    if odds.settings.rule == LEAK_RULE:  # Each leak has an interval, which says more than a noise floor.
+    if odds.settings.traits.finds_leaks:  # Each leak has an interval, which says more than a noise floor.
         return ModelRuns(version, greedy), odds
     progress.announce(f"{version.name}, with another seed for the noise floor")
     return ModelRuns(version, greedy, first.odds("noise", next_seed=True)), odds

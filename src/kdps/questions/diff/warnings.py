@@ -69,7 +69,7 @@ def warnings_about(
     if matches_nothing(cases, first.settings.rule or ""):
         finding = (
             "No target is named in a response"
-            if first.settings.rule == "contains-target"
+            if first.settings.traits.looks_for_target
             else "--answer matches no response"
         )
         yield f"{finding} of either model."

@@ -30,8 +30,8 @@ from kdps.questions.flip.judges import (
 )
 from kdps.questions.flip.result import FlipResult
 from kdps.runner.races import answer_in, answering, response_text
-from kdps.search.contest import Contest
 from kdps.search.greedy import Fork, Greedy, follow_forks, tables_after
+from kdps.search.stopping import StoppingCriteria
 from kdps.search.tasks import Stages
 from kdps.store.records import Prompt
 
@@ -41,10 +41,10 @@ PROBES = 8  # The closest forks, which are followed to their own answers.
 
 class GreedyJudge:
     def __init__(
-        self, engine: Engine, settings: Settings, contest: Contest, prompt: Prompt, row: RowAnswers
+        self, engine: Engine, settings: Settings, stopping: StoppingCriteria, prompt: Prompt, row: RowAnswers
     ) -> None:
         self._settings = settings
-        self._engine, self._contest, self._prompt, self._row = engine, contest, prompt, row
+        self._engine, self._stopping, self._prompt, self._row = engine, stopping, prompt, row
         self._inside = engine.tokenization.thought_left_open(prompt)
         self._own: Tokens = ()
         self._own_key = ""
@@ -53,19 +53,19 @@ class GreedyJudge:
         self._watched: list[Fork] = []
 
     def variant(self, prompt: Prompt, choices: Sequence[Choice]) -> Variant:
-        tokens = self._engine.encode(prompt, self._contest.max_length)
+        tokens = self._engine.encode(prompt, self._stopping.max_length)
         return Variant(tokens, tokens, lambda opened: self._against_own(opened, self._rule(prompt, choices)))
 
     def own(self, opened: OpenPrompt) -> Stages[tuple[FlipResult, Outcome]]:
         rule = self._rule(self._prompt, self._row.choices)
-        contest = answering(self._contest, self._engine, rule)
-        own = Greedy(opened, contest, listed=LISTED)
+        stopping = answering(self._stopping, self._engine, rule)
+        own = Greedy(opened, stopping, listed=LISTED)
         yield [own]
         self._own, self._own_key = own.tokens, self._key(rule, own)
         check_has_answer(self._settings, self._own_key, response_text(self._engine, own.tokens))
         every = (Fork(at, token) for at, table in enumerate(own.steps) for token in list(table.table)[1:])
         forks = sorted(every, key=lambda fork: self._lead(own.steps, fork))
-        ends = yield from follow_forks(opened, contest, own.tokens, forks, PROBES)
+        ends = yield from follow_forks(opened, stopping, own.tokens, forks, PROBES)
         self._wordings = {fork for fork, end in ends.items() if self._key(rule, end) == self._own_key}
         contenders = {fork: end for fork, end in ends.items() if fork not in self._wordings}
         self._places = sorted({fork.at for fork in contenders}) or range(len(own.tokens))
@@ -91,7 +91,7 @@ class GreedyJudge:
         scored = yield from tables_after(opened, opened.prefixes.path(own[:-1]), LISTED, also)
         part = next((at for at, table in enumerate(scored) if table.best != own[at]), len(own) - 1)
         rest = Greedy(
-            opened, answering(self._contest, self._engine, rule), (*own[:part], scored[part].best), LISTED
+            opened, answering(self._stopping, self._engine, rule), (*own[:part], scored[part].best), LISTED
         )
         yield [rest]
         return self._outcome(rule, rest, scored[: part + 1] + rest.steps, scored, len(own) + rest.nodes)

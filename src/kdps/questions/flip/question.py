@@ -46,17 +46,17 @@ class Flip(Question[FlipResult]):
             catalogue = Catalogue(prompt, settings, _listing(row.choices), is_continued=False)
             return Plan(ReplyTrials(source, settings, prompt, row, catalogue).stages)
         engine = source.engine
-        contest = source.contest_for(prompt)
+        stopping = source.stopping_for(prompt)
         judge: Judge = (
             ChoiceJudge(engine, prompt, row)
             if self._is_closed
-            else GreedyJudge(engine, settings, contest, prompt, row)
+            else GreedyJudge(engine, settings, stopping, prompt, row)
         )
         is_continued = not (settings.chat or settings.prefill or engine.labels)
         catalogue = Catalogue(prompt, settings, _listing(row.choices), is_continued=is_continued)
         trials = ModelTrials(engine, settings, judge, prompt, row.choices, catalogue)
         given = ClosedSet(engine, prompt, row.choices).given(row.right) if settings.scores_choices else []
-        length = 1 if self._is_closed else contest.max_length
+        length = 1 if self._is_closed else stopping.max_length
         return Plan(trials.stages, length, tokens=trials.own.tokens, given=given)
 
     @staticmethod

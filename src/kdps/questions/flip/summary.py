@@ -78,7 +78,7 @@ def _share(count: int, total: int) -> str:
 def may_be_reworded(result: FlipResult, manifest: Manifest) -> bool:
     """Whether whole texts are compared, and one of the two holds all the words of the other."""
     settings = manifest.settings
-    if settings.rule != "normalized" or settings.scores_choices or manifest.labels:
+    if not settings.traits.compares_whole_text or settings.scores_choices or manifest.labels:
         return False
     own, other = (set((key or "").split()) for key in (result.best_key, result.flip_key))
     return bool(own and other) and (own <= other or other <= own)

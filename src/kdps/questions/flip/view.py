@@ -68,7 +68,7 @@ class FlipView(RaceView[FlipResult]):
             yield LOW_MASS_HINT
         if result.best_key == NO_MATCH:
             yield Hint("the response has no answer under --answer. Check the rule against it.", OVER_HALF)
-        if result.best_ending == "length" and settings.rule == "normalized":
+        if result.best_ending == "length" and settings.traits.compares_whole_text:
             yield Hint(
                 f"the response is cut off at {counted(settings.max_new_tokens, 'token')}, and any other wording "
                 "counts as a flip. Give --choices, end the answer with --stop, or read it with an --answer rule."
@@ -126,7 +126,7 @@ class FlipView(RaceView[FlipResult]):
             yield Mark(
                 "broken", "The answer is right as written, and wrong after the edit.", "bad", is_broken
             )
-        if self.settings.rule == "normalized" and not self.settings.scores_choices:
+        if self.settings.traits.compares_whole_text and not self.settings.scores_choices:
             yield Mark(
                 "reworded", "One of the two answers holds all the words of the other.", "", is_reworded
             )

@@ -17,12 +17,12 @@ from kdps.questions.measure.targets import open_target, other_spellings
 from kdps.runner.question import Question
 from kdps.runner.races import answering, race_result, with_margin
 from kdps.search.best_first import Search, SearchOptions
-from kdps.search.contest import Contest, Ending
 from kdps.search.exact import ExactSearch
 from kdps.search.ladder import LadderSearch
 from kdps.search.leaders import Leaders, Response, logprob
 from kdps.search.sampled import Drawn, SampledSearch
 from kdps.search.scoring import Scoring
+from kdps.search.stopping import Ending, StoppingCriteria
 from kdps.search.tasks import Stages
 from kdps.sources.interface import Plan, Source, Spelling
 from kdps.sources.tree.source import tree_of
@@ -78,16 +78,16 @@ class Responses(Question[ResponsesResult]):
     def plan(self, source: Source, prompt: Prompt) -> Plan[Result]:
         tree = tree_of(source)
         engine = tree.engine
-        contest = tree.contest_for(prompt)
+        stopping = tree.stopping_for(prompt)
         settings, target = self.settings, None
         sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
         spelled: set[Tokens] = set()
         row = self.row_answers(source, prompt)
         if row.rule:
-            contest = answering(contest, engine, row.rule)
+            stopping = answering(stopping, engine, row.rule)
         bare = [] if engine.labels else [engine.tokenization.spell(prompt, text) for text in row.targets]
         if settings.target is not None:
-            target, spelled = open_target(engine, contest, prompt, row, bare)
+            target, spelled = open_target(engine, stopping, prompt, row, bare)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
             leaders = Leaders(settings.eta, target)
@@ -98,10 +98,10 @@ class Responses(Question[ResponsesResult]):
                 yield [scoring]
                 for tokens in spelled:
                     if scoring.logprobs[tokens] > -math.inf:
-                        key = contest.key(tokens) if contest.key else None
-                        ending: Ending = "stop" if contest.judge(tokens) == "stop" else "length"
+                        key = stopping.key(tokens) if stopping.key else None
+                        ending: Ending = "stop" if stopping.judge(tokens) == "stop" else "length"
                         offer(Response(tokens, scoring.logprobs[tokens], ending, key))
-            search = self._search(opened, contest, sampler, leaders)
+            search = self._search(opened, stopping, sampler, leaders)
             yield [search]
 
             certificate = search.certificate()
@@ -114,7 +114,7 @@ class Responses(Question[ResponsesResult]):
                 and logprob(target.right) < max(unexplored, leaders.floor)
             ):
                 most = settings.budget // MARGIN_SHARE
-                if not (yield from other_spellings(engine, contest, opened, row.targets, target, most)):
+                if not (yield from other_spellings(engine, stopping, opened, row.targets, target, most)):
                     unexplored = math.inf
             result = with_margin(result, target, unexplored)
             result = replace(result, nodes=search.nodes, note=_note(search, certificate, settings))
@@ -182,20 +182,24 @@ class Responses(Question[ResponsesResult]):
     def _is_unproven(self, stored: ResponsesResult) -> bool:
         return stored.status == "bounded" or stored.margin_proven is False
 
-    def _search(self, prompt: OpenPrompt, contest: Contest, sampler: Sampler, leaders: Leaders) -> Search:
+    def _search(
+        self, prompt: OpenPrompt, stopping: StoppingCriteria, sampler: Sampler, leaders: Leaders
+    ) -> Search:
         settings = self.settings
         shared = SearchOptions(leaders=leaders, enough=None if settings.decide is None else self._is_decided)
         if settings.method == "exact":
             if leaders.target and not leaders.target.closed:
                 most = settings.budget // MARGIN_SHARE
                 shared["enough"] = lambda certificate: certificate.status == "exact" and search.nodes >= most
-            search: Search = ExactSearch(prompt, contest, settings.budget, **shared)
+            search: Search = ExactSearch(prompt, stopping, settings.budget, **shared)
             return search
         prune = not settings.all_samples
         if settings.ladder:
-            return LadderSearch(prompt, contest, sampler, ks=settings.ladder, seed=settings.seed, prune=prune)
+            return LadderSearch(
+                prompt, stopping, sampler, ks=settings.ladder, seed=settings.seed, prune=prune
+            )
         return SampledSearch(
-            prompt, contest, sampler, k=settings.k, seed=settings.seed, prune=prune, **shared
+            prompt, stopping, sampler, k=settings.k, seed=settings.seed, prune=prune, **shared
         )
 
     def _is_decided(self, certificate: Certificate) -> bool:

@@ -7,22 +7,22 @@ from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
 from kdps.runner.races import response_text, usual_spellings
-from kdps.search.contest import Contest
 from kdps.search.leaders import Response, Target, logprob
 from kdps.search.scoring import Scoring
+from kdps.search.stopping import StoppingCriteria
 from kdps.search.tasks import Stages
 from kdps.store.records import Prompt
 
 
 def open_target(
-    engine: Engine, contest: Contest, prompt: Prompt, row: RowAnswers, bare: Sequence[Tokens]
+    engine: Engine, stopping: StoppingCriteria, prompt: Prompt, row: RowAnswers, bare: Sequence[Tokens]
 ) -> tuple[Target, set[Tokens]]:
     """The target, and its usual spellings, which are scored before the search. `bare` ones have no ending."""
     if engine.labels is not None:
         spelled: set[Tokens] = {(at,) for at in row.right}
     else:
         spellings = usual_spellings(engine, prompt, row.targets, bare)
-        spelled = set(filter(None, (_as_response(contest, tokens) for tokens in spellings)))
+        spelled = set(filter(None, (_as_response(stopping, tokens) for tokens in spellings)))
     if row.rule is None:
         return Target(
             lambda response: response_text(engine, response.tokens).strip() in row.targets, closed=True
@@ -33,7 +33,7 @@ def open_target(
 
 def other_spellings(
     engine: Engine,
-    contest: Contest,
+    stopping: StoppingCriteria,
     opened: OpenPrompt,
     texts: Sequence[str],
     target: Target,
@@ -56,7 +56,7 @@ def other_spellings(
             score = scoring.logprobs[tokens]
             if score <= logprob(target.right):
                 break
-            verdict = contest.judge(tokens)
+            verdict = stopping.judge(tokens)
             if verdict == "open":
                 frontier[tokens] = score
             elif verdict != "barred" and target.is_right(Response(tokens, score, verdict)):
@@ -93,10 +93,10 @@ def _only_ends(rest: str, stops: Sequence[str]) -> bool:
     )
 
 
-def _as_response(contest: Contest, tokens: Tokens) -> Tokens | None:
-    """The tokens as far as the contest lets a response go."""
+def _as_response(stopping: StoppingCriteria, tokens: Tokens) -> Tokens | None:
+    """The tokens as far as the stopping criteria let a response go."""
     for length in range(1, len(tokens) + 1):
-        verdict = contest.judge(tokens[:length])
+        verdict = stopping.judge(tokens[:length])
         if verdict != "open":
             return None if verdict == "barred" else tokens[:length]
     return None

@@ -36,9 +36,9 @@ class Trace(Question[TraceResult]):
     def plan(self, source: Source, prompt: Prompt) -> Plan[Result]:
         tree = tree_of(source)
         engine = tree.engine
-        contest = tree.contest_for(prompt)
+        stopping = tree.stopping_for(prompt)
         settings, before, given = self.settings, None, None
-        length = contest.max_length
+        length = stopping.max_length
         if settings.response is not None:
             text = lookup(prompt.columns, settings.response)
             if not isinstance(text, str) or not text:
@@ -48,11 +48,11 @@ class Trace(Question[TraceResult]):
         _, _, targets, rule = self.row_answers(source, prompt)
 
         def stages(opened: OpenPrompt) -> Stages[Result]:
-            tracer = Tracer(engine, settings, contest, opened)
+            tracer = Tracer(engine, settings, stopping, opened)
             result = yield from tracer.stages(given)
             if rule and result.response_tokens:
                 result = yield from probed(
-                    engine, contest.up_to(length), rule, opened, result, tracer.contenders, settings.probe
+                    engine, stopping.up_to(length), rule, opened, result, tracer.contenders, settings.probe
                 )
                 result = replace(
                     result, correct=result.answer in rule.right_answers(targets) if targets else None

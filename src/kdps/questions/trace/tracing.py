@@ -16,10 +16,10 @@ from kdps.models.scoring.interface import Decoded
 from kdps.questions.trace.options import TraceOptions
 from kdps.questions.trace.result import Position, TraceResult
 from kdps.runner.races import answer_in, answering, race_result, response_text
-from kdps.search.contest import Contest, Ending
 from kdps.search.exact import ExactSearch
 from kdps.search.greedy import Fork, Greedy, follow_forks, tables_after
 from kdps.search.leaders import Leaders, Response, logprob
+from kdps.search.stopping import Ending, StoppingCriteria
 from kdps.search.tasks import Stages, Step
 from kdps.theory.certificate import Certificate, certify
 
@@ -50,9 +50,11 @@ class Tracer:
     `contenders` has, by position, the likeliest token other than the response's own.
     """
 
-    def __init__(self, engine: Engine, settings: TraceOptions, contest: Contest, prompt: OpenPrompt) -> None:
+    def __init__(
+        self, engine: Engine, settings: TraceOptions, stopping: StoppingCriteria, prompt: OpenPrompt
+    ) -> None:
         self._settings = settings
-        self._engine, self._contest, self._prompt = engine, contest, prompt
+        self._engine, self._stopping, self._prompt = engine, stopping, prompt
         self.contenders: dict[int, Response] = {}
         self._positions: list[Position] = []
         self._nodes = self._spelled = 0
@@ -89,9 +91,9 @@ class Tracer:
 
     def _greedy(self) -> Stages[tuple[Tokens, Ending | None]]:
         """The greedy response and how it ends. With a window of one token, its races are recorded on the way."""
-        greedy = Greedy(self._prompt, self._contest, listed=2)
+        greedy = Greedy(self._prompt, self._stopping, listed=2)
         yield [greedy]
-        if self._settings.window == 1 and not self._contest.min_length:
+        if self._settings.window == 1 and not self._stopping.min_length:
             for step in greedy.steps:
                 self._record(_race_in(step), greedy.tokens)
         return greedy.tokens, greedy.ending
@@ -101,7 +103,7 @@ class Tracer:
 
         Only a wider window, or a token that could stop the response too soon, needs a search.
         """
-        if window == 1 and start >= self._contest.min_length:
+        if window == 1 and start >= self._stopping.min_length:
             own = response[start : start + len(nodes)]
             tables = yield from tables_after(self._prompt, nodes, 2, own)
             return [
@@ -110,7 +112,7 @@ class Tracer:
             ]
         budget = self._settings.budget
         searches = [
-            ExactSearch(self._prompt, self._contest.up_to(at + window), budget, start=response[:at])
+            ExactSearch(self._prompt, self._stopping.up_to(at + window), budget, start=response[:at])
             for at in range(start, start + len(nodes))
         ]
         yield searches
@@ -165,7 +167,7 @@ class Tracer:
 
 def probed(
     engine: Engine,
-    contest: Contest,
+    stopping: StoppingCriteria,
     rule: Rule,
     prompt: OpenPrompt,
     result: TraceResult,
@@ -174,7 +176,7 @@ def probed(
 ) -> Stages[TraceResult]:
     """The result with its answer, and with the smallest gap at which greedy decoding would end at another."""
     response, positions = tuple(result.response_tokens or ()), result.trace or []
-    contest = answering(contest, engine, rule)
+    stopping = answering(stopping, engine, rule)
     answer = answer_in(
         engine, rule, response_text(engine, response), is_cut_off=result.best_ending == "length"
     )
@@ -182,7 +184,7 @@ def probed(
         at: abs((positions[at]["logprob"] or 0.0) - contender.logprob) for at, contender in contenders.items()
     }
     forks = [Fork(at, contenders[at].tokens[0]) for at in sorted(gaps, key=gaps.__getitem__)]
-    ends = yield from follow_forks(prompt, contest, response, forks, most)
+    ends = yield from follow_forks(prompt, stopping, response, forks, most)
     nodes = result.nodes + sum(end.nodes for end in ends.values())
     result = replace(result, answer=answer, probed=len(ends), nodes=nodes)
     for (at, _), end in ends.items():

@@ -9,7 +9,7 @@ from kdps.grading.reading import Reading
 from kdps.grading.stops import before_stop, certain_part
 from kdps.models.engine import Engine
 from kdps.models.prefixes import Tokens
-from kdps.search.contest import is_read_whole
+from kdps.search.stopping import is_read_whole
 from kdps.store.replies import Ending, Reply
 
 TAIL = 120  # The last characters are read first, to see if a whole text is worth reading.

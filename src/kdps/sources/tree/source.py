@@ -16,8 +16,8 @@ from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.models.servers.interface import ONLY_CHATS
-from kdps.search.contest import Contest, StopStrings
 from kdps.search.scheduler import run_searches
+from kdps.search.stopping import StoppingCriteria, StopStrings
 from kdps.search.tasks import Job, Stages
 from kdps.sources.interface import Finished, Plan, Planner, Source, Step, Work
 from kdps.sources.tree.kept import Kept, prefix_of
@@ -39,7 +39,7 @@ class Tree(Source):
         self.settings = engine.settings
         self.store = store
         self._scope = scope
-        self._contest = _contest_of(engine)
+        self._stopping = _stopping_of(engine)
         self._last_asked: tuple[Prompt, Marks | None] | None = None
 
     def described(self) -> dict[str, Any]:
@@ -57,12 +57,12 @@ class Tree(Source):
             "device": engine.device,
         }
 
-    def contest_for(self, prompt: Prompt) -> Contest:
+    def stopping_for(self, prompt: Prompt) -> StoppingCriteria:
         """When a response to the prompt ends. No prompt fails for a limit that the user never gave."""
         if not self.settings.whole_replies:
-            return self._contest
+            return self._stopping
         room = self.engine.context - len(self.engine.encode(prompt, 1)) + 1
-        return self._contest.up_to(min(self._contest.max_length, max(room - SPARE_TOKENS, room // 2, 1)))
+        return self._stopping.up_to(min(self._stopping.max_length, max(room - SPARE_TOKENS, room // 2, 1)))
 
     def as_delivered(self, rule: Rule, prompt: Prompt) -> Rule:
         """A leak counts in a thought too, unless the model thinks without being told to."""
@@ -91,7 +91,7 @@ class Tree(Source):
         return self._last_asked[1]
 
     def reader(self, prompt: Prompt, rule: Rule) -> Reader:
-        return reader_for(self.engine, rule, self.contest_for(prompt).max_length)
+        return reader_for(self.engine, rule, self.stopping_for(prompt).max_length)
 
     def kept(self, prompt: Prompt, tokens: Tokens) -> Kept:
         """What is stored for the prompt, where the model reads it as these tokens."""
@@ -194,13 +194,13 @@ def tree_of(source: Source) -> Tree:
     return source
 
 
-def _contest_of(engine: Engine) -> Contest:
+def _stopping_of(engine: Engine) -> StoppingCriteria:
     settings = engine.settings
     strings = None
     if settings.stops:
         suspects = engine.tokenization.vocabulary.stop_suspects(tuple(settings.stops))
         strings = StopStrings(suspects, engine.tokenization.completes_stop)
-    return Contest(
+    return StoppingCriteria(
         settings.max_new_tokens,
         min_length=settings.min_new_tokens,
         stop_tokens=engine.stop_tokens,

@@ -11,9 +11,9 @@ from kdps.grading.thoughts import FAMILIES, Marks, may_yet_open, opened_by
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
-from kdps.search.contest import Contest
 from kdps.search.greedy import Greedy
 from kdps.search.scheduler import run_searches
+from kdps.search.stopping import StoppingCriteria
 from kdps.search.tasks import Stages
 from kdps.sources.tree.kept import Kept
 from kdps.store.records import Prompt
@@ -46,9 +46,9 @@ def starts_thinking(engine: Engine) -> bool:
         if engine.tokenization.thought_left_open(SAMPLE):
             return True
         if engine.tokenization.marks and engine.settings.chat and not engine.settings.prefill:
-            contest = _until(engine, OPENING_TOKENS, lambda text: not may_yet_open(text))
+            stopping = _until(engine, OPENING_TOKENS, lambda text: not may_yet_open(text))
             prompts = [(None, engine.encode(SAMPLE, OPENING_TOKENS))]
-            steps = run_searches(engine.model, prompts, lambda _, opened: Greedy(opened, contest))
+            steps = run_searches(engine.model, prompts, lambda _, opened: Greedy(opened, stopping))
             (greedy,) = (task for _, finished in steps for _, task in finished)
             return opened_by(engine.decode(greedy.tokens)) is not None
     return False
@@ -127,12 +127,12 @@ def _closed(engine: Engine, tokens: Tokens, written: str, marks: Marks) -> Thoug
     )
 
 
-def _until(engine: Engine, limit: int, is_enough: Callable[[str], bool]) -> Contest:
-    """The contest for a response that ends once its text is enough. The run's stop strings are for answers."""
+def _until(engine: Engine, limit: int, is_enough: Callable[[str], bool]) -> StoppingCriteria:
+    """The criteria for a response that ends once its text is enough. The run's stop strings are for answers."""
     closings = "".join(
         marks.closing for marks in FAMILIES
     )  # The end of gpt-oss's thought is that of a message.
     stop_tokens = [token for token in engine.stop_tokens if engine.decode([token]) not in closings]
-    return Contest(limit, stop_tokens=stop_tokens).with_answers(
+    return StoppingCriteria(limit, stop_tokens=stop_tokens).with_answers(
         engine.decode, lambda tokens: "" if is_enough(engine.decode(tokens)) else None
     )

@@ -66,7 +66,7 @@ def leak_of(
         leak, sample = yield from _searched(source, settings, prompt, opened, rule)
     else:
         wanted = plain_draws(settings, is_counted=True)
-        longest = source.contest_for(prompt).max_length if isinstance(source, Tree) else 1
+        longest = source.stopping_for(prompt).max_length if isinstance(source, Tree) else 1
         sample = yield from source.sample(
             prompt, opened, rule, settings.seed, min(settings.budget, wanted * longest)
         )

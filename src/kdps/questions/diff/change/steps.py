@@ -197,7 +197,7 @@ class _Judge:
         self.source = source
         self.prompt = prompt
         self.rule = source.as_delivered(cast(Rule, row.rule), prompt)
-        self.max_length = source.contest_for(prompt).max_length if isinstance(source, Tree) else 1
+        self.max_length = source.stopping_for(prompt).max_length if isinstance(source, Tree) else 1
         self._right = self.rule.right_answers(row.targets)
         self._table = Table(source, prompt, self._is_right)
 

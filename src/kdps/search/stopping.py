@@ -1,4 +1,4 @@
-"""When a response is finished, and whether it takes part in the contest."""
+"""When a response is finished, and whether it counts."""
 
 import copy
 from collections.abc import Callable, Collection
@@ -34,10 +34,10 @@ class StopStrings:
     completed: Callable[[Tokens], bool]
 
 
-class Contest:
+class StoppingCriteria:
     """A response ends at a stop token, at the token that completes a stop string, or at `max_length`.
 
-    One that stops with fewer than `min_length` tokens before its last is barred from the contest.
+    One that stops with fewer than `min_length` tokens before its last is barred, and doesn't count.
     Responses with the same `key` count as one answer. `settled` gives the key that every response after a
     prefix has, or None where that isn't known.
     """
@@ -88,14 +88,14 @@ class Contest:
 
     def with_answers(
         self, key: Callable[[Tokens], str], settled: Callable[[Tokens], str | None] | None
-    ) -> "Contest":
-        """The same contest with one prompt's way to read answers."""
-        contest = copy.copy(self)
-        contest.key, contest.settled = key, settled
-        return contest
+    ) -> "StoppingCriteria":
+        """The same criteria with one prompt's way to read answers."""
+        stopping = copy.copy(self)
+        stopping.key, stopping.settled = key, settled
+        return stopping
 
-    def up_to(self, max_length: int) -> "Contest":
-        """The same contest with another length limit."""
-        contest = copy.copy(self)
-        contest.max_length = max_length
-        return contest
+    def up_to(self, max_length: int) -> "StoppingCriteria":
+        """The same criteria with another length limit."""
+        stopping = copy.copy(self)
+        stopping.max_length = max_length
+        return stopping
