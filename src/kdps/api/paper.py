@@ -58,7 +58,8 @@ def converge(prompts: Prompts, model: AnyModel, options: ConvergeOptions) -> Con
     from kdps.report.progress import ProgressBar
     from kdps.report.summary import cut_off_notice
 
-    spec, out = spec_for(model, options), Path(options.out)
+    spec = spec_for(model, options)
+    out = Path(options.out)
     with ProgressBar(shown=options.progress) as bar:
         rows, settings = read_for(prompts, spec.settings, bar.notify)
         # A server gives no whole distribution, which the local bound needs.

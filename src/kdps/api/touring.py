@@ -18,7 +18,8 @@ from kdps.questions.table import answers, flip
 if TYPE_CHECKING:
     from kdps.report.page.content import Panel
 
-QUIZ, SHOP = "quiz.csv", "shop.csv"
+QUIZ = "quiz.csv"
+SHOP = "shop.csv"
 CAPITALS = [f"What is the capital of {country}?" for country in ("France", "Japan", "Egypt")]
 
 

@@ -40,7 +40,8 @@ def print_diffs_dry_run(
     from kdps.runner.dry_run import assumed_endpoint
 
     first, *others = versions_of(prompts, model, against, options, notify, assumed_endpoint)
-    versions, would_work = [first, *with_tokenizers(first, others)], True
+    versions = [first, *with_tokenizers(first, others)]
+    would_work = True
     for at, version in enumerate(versions):
         print(f"{visible(version.name)}\n")
         each = most_requests(versions, at) if version.spec.endpoint else 0

@@ -47,7 +47,8 @@ def with_flags(kind: type[Options], **defaults: object) -> Callable[[Function], 
         parameters = [context, *own, *flags]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        command.__name__, command.__doc__ = kind.command, kind.__doc__
+        command.__name__ = kind.command
+        command.__doc__ = kind.__doc__
         return command
 
     return decorate
@@ -55,7 +56,8 @@ def with_flags(kind: type[Options], **defaults: object) -> Callable[[Function], 
 
 def _parameter(option: Option, panel: str | None, default: object) -> inspect.Parameter:
     """The parameter from which Typer makes the option's flag."""
-    name, kind = option.name, option.field.annotation
+    name = option.name
+    kind = option.field.annotation
     if option.use.typed_as and not isinstance(default, str):
         default = None
     flag = typer.Option(

@@ -22,11 +22,14 @@ LOOKED_AT = 10_000  # Rows, for tools.
 
 def with_default_rule(settings: S, prompts: Iterable[Prompt]) -> S:
     """The settings with a rule for open responses. Their `chat` must be decided."""
-    rule, of_tools = "normalized", _rule_for_tools(prompts, settings.target)
+    rule = "normalized"
+    of_tools = _rule_for_tools(prompts, settings.target)
     if settings.choices:
-        rule, reason = "final", FREE_CHOICE
+        rule = "final"
+        reason = FREE_CHOICE
     elif settings.forbidden and settings.target is None:
-        rule, reason = LEAK_RULE, "--forbidden is given without a target"
+        rule = LEAK_RULE
+        reason = "--forbidden is given without a target"
     elif of_tools:
         rule, reason = of_tools
     elif not settings.chat:

@@ -49,7 +49,8 @@ class LanguageEngine:
         gguf: Mapping[str, object] | None = None,
     ) -> None:
         self._tokenizer = tokenizer = vocabulary.tokenizer
-        self.size, self.context = size, context
+        self.size = size
+        self.context = context
         configs = list(filter(None, configs))
         generation: Mapping[str, object] = next(
             (each.to_dict() for each in configs if isinstance(each, GenerationConfig)), {}
@@ -61,7 +62,8 @@ class LanguageEngine:
             may_think = self.tokenization.marks and not settings.thinking
             limit = THINKING_TOKENS if may_think else CHAT_TOKENS if settings.chat else LINE_TOKENS
             settings = settings.changed(max_new_tokens=min(limit, context))
-        self.settings, self._notify = settings, notify
+        self.settings = settings
+        self._notify = notify
         self._told_of: set[str] = set()
         self._are_calls_checked = False
         self._call_parser: ShippedCalls | None = None

@@ -19,17 +19,18 @@ from kdps.store.records import Prompt
 class UnloadedEngine(LanguageEngine):
     """Encodes and decodes as the named model would, and scores nothing."""
 
-    device, tolerance = "none", 0.0
+    device = "none"
+    tolerance = 0.0
 
     def __init__(self, name: str, settings: Settings, notify: Notify) -> None:
         with quiet():
-            tokenizer, configs = (
-                load_tokenizer(str(settings.tokenizer or name), settings),
-                load_configs(name, settings),
-            )
-        self.name, self.server = name, settings.server
+            tokenizer = load_tokenizer(str(settings.tokenizer or name), settings)
+            configs = load_configs(name, settings)
+        self.name = name
+        self.server = settings.server
         if configs and names_classifier(configs[-1]):
-            self.labels, settings = list(configs[-1].id2label.values()), settings.changed(chat=False)
+            self.labels = list(configs[-1].id2label.values())
+            settings = settings.changed(chat=False)
         context = context_length(configs[-1]) if configs else UNLIMITED
         super().__init__(
             Vocabulary(tokenizer),

@@ -105,7 +105,8 @@ class Options(BaseModel):
                 base for base in reversed(cls.__mro__) if name in vars(base).get("__annotations__", ())
             )
             use = next((each for each in reversed(field.metadata) if isinstance(each, Use)), Use())
-            panel, resume = vars(owner).get("panel"), getattr(owner, "resume", None)
+            panel = vars(owner).get("panel")
+            resume = getattr(owner, "resume", None)
             found[name] = Option(
                 name, field, replace(use, panel=use.panel or panel, resume=use.resume or resume)
             )
@@ -157,7 +158,8 @@ O = TypeVar("O", bound=Options)  # noqa: E741 - It is never beside a zero.
 
 
 def _complaint(option: Option, problem: ErrorDetails) -> str:
-    kind, value = problem["type"], problem["input"]
+    kind = problem["type"]
+    value = problem["input"]
     if kind == "missing":
         return f"Give {option.flag}. {option.field.description}"
     if kind == "literal_error":

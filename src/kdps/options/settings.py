@@ -45,7 +45,9 @@ Forbidden: TypeAlias = Annotated[
     Use(needs="text"),
 ]
 # The limits of whole replies.
-LINE_TOKENS, CHAT_TOKENS, THINKING_TOKENS = 256, 1024, 8192
+LINE_TOKENS = 256
+CHAT_TOKENS = 1024
+THINKING_TOKENS = 8192
 USUAL_ANSWER = 32  # Tokens, whose rounding adds up in a gap between whole replies.
 FROM_FILES = ("system", "template", "tools")  # The options that take @FILE.
 _FOR_TEXT = Use(needs="text")

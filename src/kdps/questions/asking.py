@@ -169,7 +169,8 @@ def _with_expected_verdict(rows: PromptTable, settings: S) -> tuple[PromptTable,
     from kdps.grading.functions import is_check, is_verdict
     from kdps.store.prompt_table import PromptTable
 
-    rule, target = settings.answer, settings.target
+    rule = settings.answer
+    target = settings.target
     if not isinstance(rule, NamedFunction) or (target is None and settings.choices):
         return rows, settings
     if not is_check(rule, {"prompt": rows[0].text, **rows[0].columns}):

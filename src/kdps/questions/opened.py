@@ -31,7 +31,8 @@ class OpenModel:
     """What `kdps.open` returns. Every function takes it as its model, until it is closed."""
 
     def __init__(self, checked: CheckedModel | Endpoint, options: OpenOptions) -> None:
-        self.name, self.options = checked.name, options
+        self.name = checked.name
+        self.options = options
         self._checked: CheckedModel | Endpoint | None = checked
 
     def __repr__(self) -> str:
@@ -93,7 +94,8 @@ def spec_for(model: AnyModel, settings: Settings) -> ModelSpec:
         raise KdpsError(f"Give --model{other_way}.")
     if not isinstance(model, OpenModel):
         return ModelSpec(model=model, settings=settings)
-    checked, given = model._opened(), {option.name for option in settings.given()}
+    checked = model._opened()
+    given = {option.name for option in settings.given()}
     own = {name: getattr(model.options, name) for name in OpenOptions.offered()}
     for name in given & own.keys():
         if name in PER_CALL:

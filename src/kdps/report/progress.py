@@ -32,7 +32,8 @@ class ProgressBar:
         self._bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=2)
         self._total = self._before = self._done = self._nodes = 0
         self._started = self._logged = time.monotonic()
-        self._counts_nodes, self._in_steps = True, False
+        self._counts_nodes = True
+        self._in_steps = False
         self._said: set[str] = set()
         self._measured: int | None = None  # In the first round, once another has begun.
         self._foreseen = 0.0  # Nodes, of the rounds after the first.
@@ -56,7 +57,8 @@ class ProgressBar:
         Runs that are only steps of one measurement get no first or last line.
         """
         self._end(finished=True)
-        self._counts_nodes, self._in_steps = False, in_steps
+        self._counts_nodes = False
+        self._in_steps = in_steps
         self._total = self._before = self._done = self._nodes = 0
         if self._shown:
             self._console.print(Text(visible(subject), "bold"))
@@ -68,7 +70,9 @@ class ProgressBar:
     def hidden(self) -> Iterator[None]:
         """Show nothing of the runs inside."""
         self._end(finished=True)
-        before, self._shown, self._live = (self._shown, self._live), False, False
+        before = (self._shown, self._live)
+        self._shown = False
+        self._live = False
         try:
             yield
         finally:
@@ -78,8 +82,13 @@ class ProgressBar:
     def begin(self, total: int, done: int) -> None:
         """Each run of a command that makes several begins anew."""
         self._end(finished=True)
-        self._total, self._before, self._done, self._nodes = total, done, done, 0
-        self._measured, self._foreseen, self._of_finished = None, 0.0, 0
+        self._total = total
+        self._before = done
+        self._done = done
+        self._nodes = 0
+        self._measured = None
+        self._foreseen = 0.0
+        self._of_finished = 0
         self._started = self._logged = time.monotonic()
         if self._shown and done and not self._in_steps:
             self._console.print(f"Resuming: {out_of(done, total)} done.")
@@ -92,7 +101,9 @@ class ProgressBar:
 
     def narrow(self, prompts: int) -> None:
         self._measured = max(self._measured or self._done - self._before, prompts)
-        self._total, self._before, self._done = prompts, 0, 0
+        self._total = prompts
+        self._before = 0
+        self._done = 0
         self._of_earlier_rounds = self._nodes
 
     def foresee(self, nodes: float) -> None:
@@ -122,7 +133,9 @@ class ProgressBar:
 
     def _work_left(self) -> float:
         """As a multiple of the work so far."""
-        new, due, nodes = self._done - self._before, self._total - self._done, max(self._nodes, 1)
+        new = self._done - self._before
+        due = self._total - self._done
+        nodes = max(self._nodes, 1)
         if self._measured is not None:
             in_round = self._nodes - self._of_earlier_rounds
             return max(self._foreseen - in_round, self._foreseen * due / self._total) / nodes
@@ -134,7 +147,8 @@ class ProgressBar:
         return max(each * (new + due) - 1, each * due / 4, 1 - finished_share) + self._foreseen / nodes
 
     def _status(self) -> str:
-        seconds, new = max(time.monotonic() - self._started, 1e-9), self._done - self._before
+        seconds = max(time.monotonic() - self._started, 1e-9)
+        new = self._done - self._before
         left = f"{self._nodes:,} so far" if self._counts_nodes else "-:--:-- left"
         if new or self._measured:
             left = f"{timedelta(seconds=round(seconds * self._work_left()))} left"

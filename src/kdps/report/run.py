@@ -41,7 +41,8 @@ class Run(RunReader[Result]):
 
     def __init__(self, path: Path, kind: type[Settings]) -> None:
         manifest = Manifest.read(path, kind)
-        self.settings, self.question = manifest.settings, question_of(manifest)
+        self.settings = manifest.settings
+        self.question = question_of(manifest)
         super().__init__(path, manifest, self.question.result_type)
 
     @property

@@ -23,7 +23,8 @@ class ClosedSet:
     """The choices after one prompt, or a classifier's labels. Twins have the same `identities`."""
 
     def __init__(self, engine: Engine, prompt: Prompt, choices: Sequence[Choice]) -> None:
-        self._engine, self._spelled = engine, _spell(engine, prompt, choices)
+        self._engine = engine
+        self._spelled = _spell(engine, prompt, choices)
         self.prompt_tokens = self._spelled[0][0]
         self.length = max(len(tokens) for _, tokens in self._spelled)
         # Where contexts differ, a choice is known by the part of its own that the others lack.
@@ -98,7 +99,8 @@ def _spell(engine: Engine, prompt: Prompt, choices: Sequence[Choice]) -> list[tu
     """
     if engine.labels:
         return [(engine.encode(prompt, 1), (at,)) for at in range(len(choices))]
-    texts, contexts = [choice.response for choice in choices], {choice.context for choice in choices}
+    texts = [choice.response for choice in choices]
+    contexts = {choice.context for choice in choices}
     if len(contexts) > 1:
         each = (engine.tokenization.place(Prompt(c.context or ""), [c.text], verbatim=True) for c in choices)
         return [(placed.prompt, placed.responses[0]) for placed in each]

@@ -44,8 +44,11 @@ class Columns:
         coordinates: Mapping[int, tuple[float, float]],
         thresholds: Thresholds,
     ) -> None:
-        self._question, self._prompts, self._coordinates = question, prompts, coordinates
-        self._thresholds, self._epsilon = thresholds, question.epsilon(thresholds.epsilon)
+        self._question = question
+        self._prompts = prompts
+        self._coordinates = coordinates
+        self._thresholds = thresholds
+        self._epsilon = question.epsilon(thresholds.epsilon)
         self._own = [*COMMON, *question.columns()]
         if question.settings.thinking == "greedy":
             self._own += "thought", "thought_tokens", "thought_cut_off"
@@ -92,7 +95,8 @@ def reply_records(
 
 def _renamed(names: Sequence[str], ours: set[str]) -> dict[str, str]:
     """The exported name of each input column: its own, unless one of ours has that."""
-    taken, exported = ours | set(names), {}
+    taken = ours | set(names)
+    exported = {}
     for name in dict.fromkeys(names):
         new = name
         while name in ours and new in taken:

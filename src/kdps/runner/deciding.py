@@ -27,7 +27,8 @@ def decided_settings(manifest: Manifest, prompts: PromptTable, notify: Notify) -
     notice = misspelling_notice(settings.rule or "")
     if notice:
         notify(notice)
-    target, reading = settings.target, settings.target_as
+    target = settings.target
+    reading = settings.target_as
     if target is None:
         return settings
     if not (settings.choices or manifest.labels):

@@ -34,7 +34,8 @@ def assumed_endpoint(model: ModelSpec, notify: Notify) -> ModelSpec:
     """The spec of a served model, as a chat endpoint if no tokenizer has its name. The server isn't asked."""
     from kdps.models.checkpoints.loading import load_tokenizer, quiet
 
-    name, settings = str(model.model), model.settings
+    name = str(model.model)
+    settings = model.settings
     if settings.tokenizer:
         return model
     try:

@@ -65,10 +65,12 @@ def run_searches(
             if active and (size >= model.batch_size or not model.has_room(promised)):
                 break
             task = start(tag, model.open(tokens))
-            active[task], own_tokens[task] = tag, unread
+            active[task] = tag
+            own_tokens[task] = unread
             batch.append(task)
             size += unread + _nodes(task) - 1
-            previous, ahead = tokens, next(waiting, None)
+            previous = tokens
+            ahead = next(waiting, None)
 
         if batch:
             queries = [query for task in batch for query in task.queries]

@@ -91,7 +91,8 @@ class StoppingCriteria:
     ) -> "StoppingCriteria":
         """The same criteria with one prompt's way to read answers."""
         stopping = copy.copy(self)
-        stopping.key, stopping.settled = key, settled
+        stopping.key = key
+        stopping.settled = settled
         return stopping
 
     def up_to(self, max_length: int) -> "StoppingCriteria":

@@ -14,8 +14,10 @@ GREEDY_ONLY = 3  # Requests for a prompt, which no budget lowers.
 @contextmanager
 def costs_told(endpoint: Endpoint, prompts: int, each: int, notify: Notify) -> Iterator[None]:
     """A context for making up to `each` requests for every prompt."""
-    connection, before = endpoint.connection, endpoint.spent.copy()
-    sent, subject = connection.posts, f"{endpoint.name} at {connection.url}"
+    connection = endpoint.connection
+    before = endpoint.spent.copy()
+    sent = connection.posts
+    subject = f"{endpoint.name} at {connection.url}"
     notify(
         f"At most {counted(prompts * each + MOST_CHECKS, 'request')} will go to {subject}: up to {each:,} for each "
         f"prompt, and {MOST_CHECKS} for checks. Any that fail are sent again, and a long prompt may need one more."

@@ -150,7 +150,8 @@ class Manifest:
             cause = "no --max-new-tokens" if own.whole_replies else f"--max-new-tokens {own.max_new_tokens}"
             raise _refusal(folder, cause, "Give the same setting")
         for name, option in settings.stored().items():
-            stored, given = getattr(own, name), getattr(settings, name)
+            stored = getattr(own, name)
+            given = getattr(settings, name)
             if name == "sampler" and "llama.cpp" not in (stored, given):
                 continue  # The two have one order, so their values decide.
             if name not in free and not option.may_resume(stored, given):
@@ -181,7 +182,8 @@ class Manifest:
             what = part.replace("_", " ")
             if isinstance(old, dict) and isinstance(new, dict):
                 changed = [key for key in old if key in new and old[key] != new[key]]
-                same, what = not changed, f"{what} ({', '.join(changed)})"
+                same = not changed
+                what = f"{what} ({', '.join(changed)})"
             elif part == "scores" and isinstance(old, list) and isinstance(new, list):
                 # A server hides its weights, and its scores vary by rounding.
                 same = all(abs(a - b) <= 2 * self.tolerance for a, b in zip(old, new, strict=False))

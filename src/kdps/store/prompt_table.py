@@ -24,7 +24,8 @@ class PromptTable(Sequence[Prompt]):
     def of(prompts: Iterable[Prompt]) -> "PromptTable":
         if isinstance(prompts, PromptTable):
             return prompts
-        rows, batches = map(_row, prompts), []
+        rows = map(_row, prompts)
+        batches = []
         while chunk := list(islice(rows, CHUNK)):
             batches.append(pa.record_batch(list(zip(*chunk, strict=True)), SCHEMA))
         return PromptTable(pa.Table.from_batches(batches, SCHEMA))

@@ -28,7 +28,9 @@ class RunReader(Generic[R]):
     """The prompts of a run, and the latest result and embedding of each one that was measured."""
 
     def __init__(self, path: Path, manifest: Manifest, result_type: type[R]) -> None:
-        self.path, self.manifest, self._result_type = path, manifest, result_type
+        self.path = path
+        self.manifest = manifest
+        self._result_type = result_type
         self._parts = list_parts(path)
 
     def __len__(self) -> int:
@@ -68,7 +70,9 @@ class RunReader(Generic[R]):
             table = read_table(path, ["index", "status"])
             located = np.empty(len(table), _LOCATION)
             found.append(located)
-            located["index"], located["part"], located["row"] = table["index"], part, range(len(table))
+            located["index"] = table["index"]
+            located["part"] = part
+            located["row"] = range(len(table))
             located["failed"] = table["status"].to_numpy() == "error"
         newest_first = np.concatenate(found)[::-1]
         return newest_first[np.unique(newest_first["index"], return_index=True)[1]]

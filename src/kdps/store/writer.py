@@ -75,7 +75,9 @@ class RunWriter:
         if self._results:
             table = results_table(self._results, self._embeddings[: len(self._results)])
             write_table(part_path(self.folder, self._number + 1), table)
-            self._number, self._results, self._embeddings = self._number + 1, [], []
+            self._number = self._number + 1
+            self._results = []
+            self._embeddings = []
             self._saved = time.monotonic()
 
 

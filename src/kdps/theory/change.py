@@ -66,7 +66,8 @@ class Change(NamedTuple):
 
     def interval(self, z: float) -> tuple[float, float]:
         half_width = self.half_width(z)
-        low, high = self.estimate - self.below - half_width, self.estimate + self.above + half_width
+        low = self.estimate - self.below - half_width
+        high = self.estimate + self.above + half_width
         return self.possible(low), self.possible(high)
 
     def possible(self, value: float) -> float:
@@ -108,7 +109,8 @@ def drawn_change(first: Sample, second: Sample) -> Change:
         own_pull = (own.right - own.share) / (own.size - 1) / len(drawn) if is_paired else 0.0
         values = sign * (1 - ratios) * units * (own.right - (centre - own_pull))
         # An unfinished reply may be right under one version and wrong under the other.
-        own_doubt, other_doubt = own.unfinished * units, own.unfinished * units * ratios
+        own_doubt = own.unfinished * units
+        other_doubt = own.unfinished * units * ratios
         below, above = (own_doubt, other_doubt) if own is first else (other_doubt, own_doubt)
         variance, skew = np.max([_moments(values - below), _moments(values + above)], axis=0)
         estimate, down, up = (float(each.sum()) for each in (values, below, above))

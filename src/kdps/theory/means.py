@@ -66,7 +66,8 @@ def population_interval(values: Floats, weights: Floats, confidence: float) -> t
     count = len(values)
     if count < 2:
         return 0.0, 1.0
-    mean, t = float(values @ weights), float(stdtrit(count - 1, (1 + confidence) / 2))
+    mean = float(values @ weights)
+    t = float(stdtrit(count - 1, (1 + confidence) / 2))
     errors = (values - mean) * weights
     moments = float(np.sum(errors**2)) * count / (count - 1), float(np.sum(errors**3))
     # One more prompt could pull the mean as far as to 0 or to 1.

@@ -17,15 +17,19 @@ from kdps.arrays import Floats, Ints
 MOST_DRAWS = 2500  # The check takes time with their square.
 GROWTH = 1.07  # From one look to the next.
 WIDTH_STEP = 1.02  # Widths are rounded down to its powers, so that prompts share their plans.
-_NO_DRAW, _A_YES = (1.0,), (0.0, 1.0)  # How sequences begin: by count, the share of them that is followed.
+# How sequences begin: by count, the share of them that is followed.
+_NO_DRAW = (1.0,)
+_A_YES = (0.0, 1.0)
 
 
 class DrawingPlan:
     """Stops at the first of the `looks` at which the rarer answer has at most `limits` draws."""
 
     def __init__(self, width: float, nominal_risk: float) -> None:
-        self._width, self._risk = width, nominal_risk
-        looks, limits = [max(math.ceil(math.log(nominal_risk / 2) / math.log1p(-width)), 1)], []
+        self._width = width
+        self._risk = nominal_risk
+        looks = [max(math.ceil(math.log(nominal_risk / 2) / math.log1p(-width)), 1)]
+        limits = []
         while True:
             low, high = self._clopper_pearson(np.arange(looks[-1] // 2 + 1), looks[-1])
             too_wide = np.flatnonzero(high - low > width)
@@ -35,7 +39,8 @@ class DrawingPlan:
             # Close to the most that any share needs, the looks are closer too.
             growth = min(GROWTH, max(float((high - low).max()) / width, 1.0) ** 2)
             looks.append(max(math.ceil(looks[-1] * growth), looks[-1] + 1))
-        self.looks, self.limits = np.array(looks), np.array(limits)
+        self.looks = np.array(looks)
+        self.limits = np.array(limits)
 
     def draws_wanted(self, count: int, draws: int) -> int:
         """How many to add: up to the next look at which it may stop. 0 is the end."""
@@ -73,7 +78,9 @@ class DrawingPlan:
 
     def _endings(self, start: tuple[float, ...] = _NO_DRAW) -> tuple[Ints, Ints, Floats]:
         """Where it can stop: the draws, the count, and the logarithm of how many sequences first stop there."""
-        endings, going = [], np.array(start)  # By count, the share of all sequences that haven't stopped.
+        # By count, the share of all sequences that haven't stopped.
+        endings = []
+        going = np.array(start)
         for look, limit in zip(self.looks.tolist(), self.limits.tolist(), strict=True):
             for draws in range(len(going), look + 1):
                 last_is_yes = np.arange(draws + 1) / draws

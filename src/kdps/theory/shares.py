@@ -44,12 +44,14 @@ class ShareIntervals:
 
     def _highest(self, count: int, draws: int, risk: Callable[[Floats], Floats | float]) -> float:
         """A share above which all are ruled out."""
-        low, high = count / draws, 1.0
+        low = count / draws
+        high = 1.0
         for grid in (_COARSE, _FINE) if count < draws else ():
             shares = np.minimum(low + (high - low) * grid, 1 - 1e-12)
             (kept,) = (self._winnings(shares, count, draws) + np.log(risk(shares)) < 0).nonzero()
             last = kept[-1] if len(kept) else -1
-            low, high = shares[last] if last >= 0 else low, np.append(shares, high)[last + 1]
+            low = shares[last] if last >= 0 else low
+            high = np.append(shares, high)[last + 1]
         return float(high)
 
     def _winnings(self, shares: Floats, count: int, draws: int) -> Floats:

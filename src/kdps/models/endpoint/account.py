@@ -21,7 +21,8 @@ class Account:
     """`usage` covers all that the store has from this endpoint's model. Other threads may `complete` and `keep`."""
 
     def __init__(self, endpoint: Endpoint, store: ReplyStore) -> None:
-        self.endpoint, self._store = endpoint, store
+        self.endpoint = endpoint
+        self._store = store
         self._paid: deque[Completion] = deque()
         self._kept: deque[tuple[str, int, Reply]] = deque()
         self._findings: dict[str, object] = {}

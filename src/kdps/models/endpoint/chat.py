@@ -33,7 +33,8 @@ from kdps.store.replies import Reply
 MOST_AT_ONCE = 32  # Replies in one request.
 SPARE_QUESTIONS = 3  # Of the user's, for an endpoint that won't answer kdps's own.
 # The prompts, and the draws of all together, that show whether draws repeat where kdps's own question doesn't.
-WITNESSES, WITNESS_DRAWS = 16, 128
+WITNESSES = 16
+WITNESS_DRAWS = 128
 # Some endpoints' log-probabilities follow the sampler.
 _TOP_LOGPROBS = {"logprobs": True, "top_logprobs": 20, "temperature": 1, "top_p": 1}
 _GREEDY = {"temperature": 0}
@@ -162,7 +163,8 @@ class Chat:
 
     def fetch(self, request: ChatRequest, numbers: range) -> None:
         """Ask for these replies. Raises `PromptError` if only this request fails, and else `KdpsError`."""
-        body, size = request.body, len(numbers)
+        body = request.body
+        size = len(numbers)
         while numbers:
             part = numbers[: min(size, self.at_once)]
             try:
@@ -239,7 +241,8 @@ class Chat:
             f"{self._probe.endpoint.connection.url} refuses a question of kdps's own, or repeats its reply to it. "
             f"Up to {WITNESS_DRAWS} requests for your prompts will show whether its draws differ."
         )
-        witnesses, seed = list(islice(prompts, WITNESSES)), getattr(self.settings, "seed", 0)
+        witnesses = list(islice(prompts, WITNESSES))
+        seed = getattr(self.settings, "seed", 0)
         for draws in range(2, WITNESS_DRAWS // len(witnesses) + 1):
             for prompt in list(witnesses):
                 try:

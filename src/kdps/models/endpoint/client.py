@@ -43,7 +43,9 @@ class Endpoint:
     """`spent` counts this process's requests and tokens. Threads may share it."""
 
     def __init__(self, name: str, connection: Connection, cards: list[ModelCard]) -> None:
-        self.name, self.connection, self.listed = name, connection, [card["id"] for card in cards]
+        self.name = name
+        self.connection = connection
+        self.listed = [card["id"] for card in cards]
         card = next((each for each in cards if each["id"] in (name, f"{name}:latest")), None)
         self._card: dict[str, Any] = dict(card or {})
         self.owner = str((card or (cards or [{"id": ""}])[0]).get("owned_by", ""))
@@ -69,7 +71,8 @@ class Endpoint:
 
     def complete(self, body: Body) -> Completion:
         """Raises `RejectionError` if the request is turned down, and `FailureError` if it keeps failing."""
-        path, limit = self.connection.api + CHAT_PATH, next(filter(None, map(body.get, LIMITS)), math.inf)
+        path = self.connection.api + CHAT_PATH
+        limit = next(filter(None, map(body.get, LIMITS)), math.inf)
         for _ in range(BROKEN_TRIES):
             started = time.monotonic()
             response = self.connection.send(
@@ -119,7 +122,8 @@ def endpoint_for(model: object, runtime: Runtime, notify: Notify) -> Endpoint | 
     """The chat endpoint that serves the model, unless there is no server, or one that kdps can send tokens to."""
     if runtime.server is None or not isinstance(model, str | os.PathLike):
         return None
-    name, connection = os.fspath(model), Connection(runtime.server, runtime.key_env)
+    name = os.fspath(model)
+    connection = Connection(runtime.server, runtime.key_env)
     endpoint = Endpoint(name, connection, cards_at(connection))
     if endpoint.owner not in TOKEN_SERVERS or re.search(f"{CHAT_PATH}/?$", runtime.server):
         return endpoint

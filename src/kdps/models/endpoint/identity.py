@@ -38,15 +38,18 @@ def check_same_model(probe: Probe, model: str) -> None:
 
 def is_version_of(served: str, asked: str) -> bool:
     """Whether the served name is the asked one, but for its date, its owner or folder, or its file's ending."""
-    served, asked = _plain(served), _plain(asked)
+    served = _plain(served)
+    asked = _plain(asked)
     names = (served, _DATE.sub("", served))
     return any(name == asked or name.endswith(f"/{asked}") or asked.endswith(f"/{name}") for name in names)
 
 
 def _ignores_name(probe: Probe) -> bool:
     """A server that refuses a made-up name has whichever it takes, if only as an alias."""
-    endpoint, answered = probe.endpoint, probe.dialect["model"]
-    name, listed = endpoint.name, list(map(_plain, endpoint.listed))
+    endpoint = probe.endpoint
+    answered = probe.dialect["model"]
+    name = endpoint.name
+    listed = list(map(_plain, endpoint.listed))
     is_another = _plain(answered) in listed and not is_version_of(answered, name)
     if _plain(name) in listed and not is_another:
         return False

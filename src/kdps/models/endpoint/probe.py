@@ -13,7 +13,9 @@ from kdps.models.servers.connection import ForbiddenError, RejectionError
 
 T = TypeVar("T")
 
-SHORT, WITH_A_THOUGHT = 24, 4096  # Tokens.
+# Tokens.
+SHORT = 24
+WITH_A_THOUGHT = 4096
 # Two draws for it all but never agree.
 OPEN_QUESTION: list[Body] = [
     {
@@ -42,7 +44,8 @@ class Probe:
     """`conversations` are some of the user's. Each finding is kept with the replies, so it is paid for once."""
 
     def __init__(self, account: Account, conversations: Sequence[list[Body]]) -> None:
-        self._account, self.endpoint = account, account.endpoint
+        self._account = account
+        self.endpoint = account.endpoint
         self._seed = 0
         self.dialect = self.once("first contact", lambda: self._find_dialect(conversations))
 

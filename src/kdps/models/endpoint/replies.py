@@ -67,7 +67,8 @@ def with_costs(replies: list[Reply], tokens: int, seconds: float) -> list[Reply]
 
 def _reply(choice: Mapping[str, Any], response: Mapping[str, Any], limit: float) -> Reply:
     """Whatever its ending, it keeps its text, which may leak."""
-    ending, reason = _stated_ending(choice), choice.get("finish_reason")
+    ending = _stated_ending(choice)
+    reason = choice.get("finish_reason")
     message = choice["message"] if ending == "stop" else choice.get("message") or {}
     content, thought = _content_and_thought(message)
     if thought is None and tokens_in(response, "completion_tokens_details", "reasoning_tokens"):
@@ -91,7 +92,8 @@ def _reply(choice: Mapping[str, Any], response: Mapping[str, Any], limit: float)
 
 def _stated_ending(choice: Mapping[str, Any]) -> Ending | None:
     """A router gives its provider's own reason too, which may say more than its own "error" or "stop"."""
-    reason, error = choice.get("finish_reason"), choice.get("error")
+    reason = choice.get("finish_reason")
+    error = choice.get("error")
     native = ending_of_reason(str(choice.get("native_finish_reason")))
     if native in ("filter", "malformed"):
         return native

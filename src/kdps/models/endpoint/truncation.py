@@ -11,14 +11,17 @@ from kdps.models.servers.connection import RejectionError
 from kdps.store.manifest import digest_of
 
 SMALLEST_CONTEXT = 256  # Tokens. A prompt of fewer bytes always fits.
-FEWEST_BYTES_A_TOKEN, MOST_BYTES_A_TOKEN = 2, 6  # In usual text.
+# In usual text.
+FEWEST_BYTES_A_TOKEN = 2
+MOST_BYTES_A_TOKEN = 6
 _LONGEST = "longest whole prompt"
 _PADDING = " and then a few more words"
 
 
 def check_whole(account: Account, body: Body, found: Completion, limit: str) -> None:
     """Fail a prompt whose count of tokens stays the same when it gets longer. `limit` names the token limit."""
-    findings, counted = account.endpoint.found, found.prompt_tokens
+    findings = account.endpoint.found
+    counted = found.prompt_tokens
     prompt: Body = {name: body[name] for name in ("messages", "tools") if name in body}
     name = f"cuts {digest_of(prompt)}"
     if name not in findings and _may_be_cut(account.endpoint, prompt, found):
@@ -36,7 +39,8 @@ def check_whole(account: Account, body: Body, found: Completion, limit: str) -> 
 
 def _may_be_cut(endpoint: Endpoint, prompt: Body, found: Completion) -> bool:
     """Ollama may cut to any length. A request to others costs money, so they are tried only where there is a sign."""
-    size, counted = len(json.dumps(prompt, ensure_ascii=False).encode()), found.prompt_tokens
+    size = len(json.dumps(prompt, ensure_ascii=False).encode())
+    counted = found.prompt_tokens
     if found.is_from_ollama or endpoint.owner == OLLAMA:
         return counted > 0 and size > SMALLEST_CONTEXT
     if (

@@ -22,7 +22,9 @@ from kdps.models.servers.address import Address
 from kdps.models.servers.interface import ModelCard
 from kdps.options.groups import KEY_VARIABLE
 
-TIMEOUT, CONNECT_TIMEOUT = 600.0, 10.0  # Seconds. The first is for the whole response.
+# Seconds. The first is for the whole response.
+TIMEOUT = 600.0
+CONNECT_TIMEOUT = 10.0
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # Seconds before each retry, unless the server names its own.
 LONGEST_PAUSE = 300.0
 RATE_LIMITED = 4  # Times as long, since a rate limit may hold for a minute.
@@ -37,7 +39,8 @@ class RejectionError(KdpsError):
 
     def __init__(self, url: str, status: int, reason: str) -> None:
         super().__init__(f"{url} turned down a request ({status}: {reason}). Check the server's log.")
-        self.status, self.reason = status, reason
+        self.status = status
+        self.reason = reason
 
 
 class ForbiddenError(KdpsError):
@@ -123,7 +126,9 @@ class Connection:
         """
         tries = 0
         while True:
-            asked, is_limited, successes = None, False, self._successes
+            asked = None
+            is_limited = False
+            successes = self._successes
             with self._lock:
                 self.posts += method == "POST"
             try:
@@ -141,7 +146,8 @@ class Connection:
                     return response
                 if response.status_code not in PASSING or _is_unpaid(response):
                     return self._accepted(response)
-                trouble, asked = f"{response.status_code}: {self.reason(response)}", _retry_after(response)
+                trouble = f"{response.status_code}: {self.reason(response)}"
+                asked = _retry_after(response)
                 is_limited = response.status_code == 429
                 if response.status_code == 503 and asked is None and self.can_send_less:
                     raise BusyError

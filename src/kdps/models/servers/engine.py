@@ -51,7 +51,8 @@ class ServedModel:
             model if given_tokenizer is None else given_tokenizer, runtime
         )
         sample = tuple(tokenizer.encode(SAMPLE, add_special_tokens=False))
-        self.name, self.vocabulary = card["id"], Vocabulary(tokenizer)
+        self.name = card["id"]
+        self.vocabulary = Vocabulary(tokenizer)
         self.server: Server
         with connection.reading():
             if card["owned_by"] == "llamacpp":
@@ -89,11 +90,14 @@ class ServedEngine(LanguageEngine):
             notify=notify,
         )
         _check_sampler(checked.server, self.sampler, getattr(self.settings, "temperature", 1.0))
-        self.name, self.model = checked.name, checked.remote(settings)
+        self.name = checked.name
+        self.model = checked.remote(settings)
         self.server: str | None = checked.server.kind
         self._scores = checked.findings.scores
         self.tolerance = tolerance(checked.findings.token_error, self.settings.compared_tokens)
-        self._checked, self._kept, self.weight_bytes = checked, settings.kept, checked.server.weight_bytes
+        self._checked = checked
+        self._kept = settings.kept
+        self.weight_bytes = checked.server.weight_bytes
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -173,7 +177,9 @@ class ServedTables:
     layer: OutputLayer | None = None
 
     def __init__(self, server: Server, connection: Connection) -> None:
-        self._server, self._connection, self.size = server, connection, server.vocabulary
+        self._server = server
+        self._connection = connection
+        self.size = server.vocabulary
 
     def tables(self, prompt: Tokens, response: Tokens) -> Tables:
         with self._connection.reading():

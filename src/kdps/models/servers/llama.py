@@ -42,13 +42,17 @@ class LlamaServer:
     """The `Server` for llama-server. `letter` is any token that is a whole character."""
 
     kind = "llama.cpp"
-    inputs, draws, given = 1, 1, 0
+    inputs = 1
+    draws = 1
+    given = 0
     temperatures = (0.0, math.inf)
     rounding_remedy = "Serve a file whose output layer has 32 bits"
     raw_remedy = "Upgrade llama-server, and start it without a draft model"
 
     def __init__(self, connection: Connection, card: ModelCard, letter: int) -> None:
-        self._connection, self._name, self._letter = connection, card["id"], letter
+        self._connection = connection
+        self._name = card["id"]
+        self._letter = letter
         properties = self._properties()
         if "meta" not in card:  # A router lists that only for a model that is loaded.
             card = next(each for each in connection.get("/v1/models")["data"] if each["id"] == self._name)

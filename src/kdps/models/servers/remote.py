@@ -49,10 +49,12 @@ class _Node(NamedTuple):
 class RemoteModel:
     """The `Model` for a server, with up to `width` sequences under way. Nodes share requests, except for draws."""
 
-    lookahead, live_tokens = 0, math.inf
+    lookahead = 0
+    live_tokens = math.inf
 
     def __init__(self, server: Server, connection: Connection, width: int) -> None:
-        self._server, self._traffic = server, Traffic(connection, width)
+        self._server = server
+        self._traffic = Traffic(connection, width)
         self.batch_size = max(ROUNDS * width, 64)
         self._open = 0
 
@@ -178,7 +180,8 @@ class RemoteModel:
     def _score(self, nodes: Sequence[_Node], missing: Sequence[set[int]], known: list[Table]) -> None:
         """Add the log-probabilities of each node's missing tokens to `known`."""
         given = self._server.given
-        most, step = min(self._server.inputs, self._traffic.width) if given else 1, given or 1
+        most = min(self._server.inputs, self._traffic.width) if given else 1
+        step = given or 1
         jobs: list[tuple[list[int], set[int]]] = []
         for at, tokens in enumerate(map(sorted, missing)):
             for part in (set(tokens[start : start + step]) for start in range(0, len(tokens), step)):
@@ -216,7 +219,8 @@ def _goes_onward(query: Query) -> bool:
 
 
 def _nodes_of(query: Query) -> Iterator[_Node]:
-    prompt, counts = query.prompt, query.counts.tolist()
+    prompt = query.prompt
+    counts = query.counts.tolist()
     for node, count, floor, end in zip(
         query.nodes.tolist(), counts, query.floors.tolist(), accumulate(counts), strict=True
     ):

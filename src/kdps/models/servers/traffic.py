@@ -17,7 +17,9 @@ class Traffic:
     """`width` is how many sequences may be under way: `most`, unless the server has been too busy for them."""
 
     def __init__(self, connection: Connection, most: int) -> None:
-        self._connection, self._most, self._calm = connection, most, 0
+        self._connection = connection
+        self._most = most
+        self._calm = 0
         self.width = most
 
     def patiently(self, batch: Callable[[], R]) -> R:
@@ -28,7 +30,8 @@ class Traffic:
                 with self._connection.reading():
                     result = batch()
             except BusyError:
-                self.width, self._calm = self.width // 2, 0
+                self.width = self.width // 2
+                self._calm = 0
                 continue
             finally:
                 self._connection.can_send_less = False

@@ -25,7 +25,8 @@ _NEUTRAL = {
     "return_tokens_as_token_ids": True,  # As text, distinct tokens would collide.
     "watermarking": False,  # With it, all requests share their random numbers.
 }
-MOST_GIVEN, MOST_BIASED = 128, 1000
+MOST_GIVEN = 128
+MOST_BIASED = 1000
 _NAN_REASON = "Out of range float values"  # Its JSON encoder's, which it passes on with a 400.
 _NAN_TABLE: Table = {0: math.nan, 1: math.nan}
 
@@ -38,14 +39,17 @@ class VllmServer:
     """The `Server` for vLLM. It doesn't tell the size of its `vocabulary`, which is taken from the tokenizer."""
 
     kind = "vLLM"
-    in_flight, inputs, draws = 1024, 128, 256
+    in_flight = 1024
+    inputs = 128
+    draws = 256
     temperatures = (0.01, 2.0)  # It refuses a higher one, and silently raises a lower one.
     weight_bytes: int | None = None
     raw_remedy = "Start vLLM with --logprobs-mode raw_logprobs and --max-logprobs 1000"
     rounding_remedy = """Start vLLM with --hf-overrides '{"head_dtype": "float32"}'"""
 
     def __init__(self, connection: Connection, card: ModelCard, vocabulary: int) -> None:
-        self._connection, self._name = connection, card["id"]
+        self._connection = connection
+        self._name = card["id"]
         self.context = int(card["max_model_len"]) - 2  # To score a token, it is sent along and one is added.
         self.vocabulary = self._longest = vocabulary
         if self._refuses_table(vocabulary):  # No endpoint tells its --max-logprobs.

@@ -37,10 +37,15 @@ class OddsFigures(TypedDict):
 
 
 def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompts: int) -> OddsFigures:
-    parts, sides = Parts(prompts, settings.confidence), Counter[bool | None]()
-    passes, masses, counted = np.zeros(len(TRIES)), np.zeros(2), 0
+    parts = Parts(prompts, settings.confidence)
+    sides = Counter[bool | None]()
+    passes = np.zeros(len(TRIES))
+    masses = np.zeros(2)
+    counted = 0
     draws: dict[int, int] = {}  # Rows with one prompt share theirs.
-    missing, leaks, certain = prompts, [], np.zeros((2, len(TRIES)))
+    missing = prompts
+    leaks = []
+    certain = np.zeros((2, len(TRIES)))
     for result in results:
         missing -= 1
         if result.error:
@@ -58,7 +63,8 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         masses += result.no_answer or 0.0, result.cut_off or 0.0
         source = part["identity"] if part else result.index
         draws[source] = max(draws.get(source, 0), result.draws or 0)
-    mean, measured = parts.mean(), sides.total()
+    mean = parts.mean()
+    measured = sides.total()
     accuracy, low, high, population_low, population_high = mean or [None] * 5
     no_answer, cut_off = (masses / measured).tolist() if measured else [None] * 2
     passes = passes.clip(*certain)  # From a few draws, the estimate may lie outside of what is proven.
@@ -86,10 +92,14 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
 
 def _part_by_bounds(result: OddsResult, settings: AnswersOptions) -> MeanPart | None:
     """The part of a result that has only its interval, as those of earlier releases do."""
-    p, low, high = result.p_right, result.p_right_low, result.p_right_high
+    p = result.p_right
+    low = result.p_right_low
+    high = result.p_right_high
     for each in result.answers or () if settings.counts_yes else ():
         if each["answer"] == "yes":
-            p, low, high = each["p"], each["low"], each["high"]
+            p = each["p"]
+            low = each["low"]
+            high = each["high"]
     if low is None or high is None:
         return None
     p = p or 0.0

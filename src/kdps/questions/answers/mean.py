@@ -46,7 +46,8 @@ class Parts:
 
     def __init__(self, prompts: int, confidence: float) -> None:
         self._all = np.zeros(prompts, _PART)
-        self._confidence, self._z = confidence, normal_quantile(confidence)
+        self._confidence = confidence
+        self._z = normal_quantile(confidence)
 
     def add(self, result: OddsResult, part: MeanPart | None) -> None:
         values = {**(part or {}), "is_spent": bool(result.budget)}
@@ -64,7 +65,8 @@ class Parts:
         estimates = parts["estimate"]
         lows = estimates - parts["below"]
         highs = np.minimum(estimates + parts["open"] * parts["unfinished"] + parts["above"], 1)
-        masses, draws = parts["open"] * weights, np.maximum(parts["draws"], 1.0).astype(float)
+        masses = parts["open"] * weights
+        draws = np.maximum(parts["draws"], 1.0).astype(float)
         down, _ = drawing_noise(masses, parts["share"], draws, parts["spread"]).half_widths(self._z)
         _, up = drawing_noise(
             masses, parts["share"] + parts["unfinished"], draws, parts["spread"]
@@ -108,7 +110,8 @@ class Parts:
         for name in "estimate", "open", "least", "most", "below", "above", "length":
             merged[name] = np.bincount(which, measured[name]) / counts
         is_drawn = measured["open"] > 0
-        drawn, places = measured[is_drawn], which[is_drawn]
+        drawn = measured[is_drawn]
+        places = which[is_drawn]
         for name in "share", "unfinished":
             masses = np.bincount(which, measured[name] * measured["open"]) / counts
             np.divide(masses, merged["open"], out=merged[name], where=merged["open"] > 0)
@@ -132,7 +135,9 @@ class Rounds(Parts):
         self, prompts: int, confidence: float, width: float, *, limited: bool, most: float = np.inf
     ) -> None:
         super().__init__(prompts, confidence)
-        self._width, self._limited, self._most_draws = width, limited, most
+        self._width = width
+        self._limited = limited
+        self._most_draws = most
 
     def record(self, result: OddsResult) -> None:
         self.add(result, None if result.error else result.mean_part)
@@ -168,12 +173,14 @@ class Rounds(Parts):
 
     def _draws(self, parts: NDArray[np.void], weights: Floats, scale: float) -> Floats:
         """The draws that each needs, if there are `scale` times as many prompts as these."""
-        masses, most = parts["open"] * weights / scale, self._most(parts)
+        masses = parts["open"] * weights / scale
+        most = self._most(parts)
         have = np.maximum(parts["draws"], 1.0).astype(float)
         variances, skews = draw_moments(masses, parts["share"], have, parts["spread"])
 
         def widths(draws: Floats) -> Floats:
-            own, worst = variances / draws, masses**2 / 4 / np.maximum(draws - 1, 1)
+            own = variances / draws
+            worst = masses**2 / 4 / np.maximum(draws - 1, 1)
             skew = scale * np.sum(skews / draws**2) - skews / draws**2
             down, up = Noise(scale * own.sum() - own + worst, skew, np.max(masses / draws)).half_widths(
                 self._z
@@ -185,7 +192,8 @@ class Rounds(Parts):
             return needed
         is_open = widths(have) > self._width
         # Where the draws that the prompts need aren't whole numbers, each has its own point of rounding up.
-        rounding, rate = parts["identity"] % 1024 / 1024, 1 / np.max(masses / have)
+        rounding = parts["identity"] % 1024 / 1024
+        rate = 1 / np.max(masses / have)
         while is_open.any():
             rate *= RATE_STEP
             asked = np.floor(rate * masses + rounding)

@@ -103,7 +103,8 @@ class Case:
 
     @property
     def is_changed(self) -> bool:
-        first, rival = self.result.first, self.result.rival
+        first = self.result.first
+        rival = self.result.rival
         return bool(first and rival and first["answer"] != rival["answer"])
 
     @property
@@ -141,7 +142,9 @@ class Case:
         )
 
     def row(self, model: str) -> DiffRow:
-        result, first, rival = self.result, self.result.first, self.result.rival
+        result = self.result
+        first = self.result.first
+        rival = self.result.rival
         return DiffRow(
             model=model,
             index=result.index,

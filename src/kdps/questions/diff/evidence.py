@@ -62,7 +62,8 @@ class Pair(NamedTuple):
         return Evidence(self._is_unfinished(self.first), is_shown, shortfall)
 
     def _of_answers(self, is_shown: bool, *, can_be_harmed: bool) -> Evidence:
-        result, has_answer = self.result, self.first["answer"] is not None
+        result = self.result
+        has_answer = self.first["answer"] is not None
         is_cut_short = self.has_default_limit and result.first_shortfall == "unanswered"
         if result.first_shortfall in _NO_ANSWER or (is_cut_short and not has_answer):
             return Evidence(is_left_out=True)

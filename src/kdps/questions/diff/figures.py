@@ -140,20 +140,17 @@ def _kl(cases: Sequence[Case]) -> Kl | None:
 
 
 def _odds(cases: Sequence[Case], has_target: bool, z: float) -> Odds | None:
-    moved, changes = [case for case in cases if case.odds], [case.change for case in cases if case.change]
+    moved = [case for case in cases if case.odds]
+    changes = [case.change for case in cases if case.change]
     if not (moved or changes):
         return None
     odds = cast(Odds, dict.fromkeys(Odds.__annotations__))
     if changes:
         mean = mean_change([each.known for each in changes])
-        odds["change"], (odds["change_low"], odds["change_high"]) = (
-            mean.possible(mean.estimate),
-            mean.interval(z),
-        )
-        odds["worse"], odds["nodes"] = (
-            sum(each.is_worse for each in changes),
-            sum(each.nodes for each in changes),
-        )
+        odds["change"] = mean.possible(mean.estimate)
+        (odds["change_low"], odds["change_high"]) = mean.interval(z)
+        odds["worse"] = sum(each.is_worse for each in changes)
+        odds["nodes"] = sum(each.nodes for each in changes)
         if all(each.nodes for each in changes):  # Unchanged prompts are not measured.
             odds["p_right_before"] = min(mean.before, 1.0)
             odds["p_right_after"] = min(max(mean.before + mean.estimate, 0.0), 1.0)

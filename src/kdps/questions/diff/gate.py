@@ -67,7 +67,9 @@ class Gate:
         self._repeats = repeats
         self._can_draw_more = can_draw_more
         self._cases = sorted(cases, key=lambda case: case.urgency)
-        self._figures, self._options, self._rule = figures, options, rule
+        self._figures = figures
+        self._options = options
+        self._rule = rule
         self._pairs = [
             (
                 case,
@@ -85,7 +87,8 @@ class Gate:
 
     def objections(self, budget: float | None) -> list[Objection]:
         """The reasons to fail. If --max-drop is undecided, about that `budget` would decide it."""
-        options, failed = self._options, [case for case in self._cases if case.result.verdict == "failed"]
+        options = self._options
+        failed = [case for case in self._cases if case.result.verdict == "failed"]
         found = [Objection(f"{out_of(len(failed), len(self._cases))} failed", failed)] if failed else []
         if not self._pairs:
             return found
@@ -188,7 +191,8 @@ class Gate:
         ):
             yield Objection("the change in accuracy wasn't measured")
             return
-        low, high = odds["change_low"], odds["change_high"]
+        low = odds["change_low"]
+        high = odds["change_high"]
         found = f"accuracy changed by {change_text(odds['change'], low, high)}"
         if high < -limit:
             yield Objection(f"{found}, a larger drop than --max-drop {limit:g} allows", fallen(self._cases))
@@ -202,7 +206,8 @@ class Gate:
         )
 
     def _about_kl(self, limit: float) -> Iterator[Objection]:
-        kl, unscored = self._figures["kl"], sum(not case.result.kl for case, _ in self._pairs)
+        kl = self._figures["kl"]
+        unscored = sum(not case.result.kl for case, _ in self._pairs)
         if kl and not kl["mean"] <= limit:
             mean = f"{'at least ' if kl['lower_bound'] else ''}{kl['mean']:.3g} nats"
             furthest = sorted(self._cases, key=lambda case: -(case.kl or 0.0))
@@ -221,7 +226,8 @@ class Gate:
 
     def _about_the_rule(self) -> Iterator[Objection]:
         """A rule and targets under which nothing could get worse give no evidence either."""
-        options, cases = self._options, self._cases
+        options = self._options
+        cases = self._cases
         if self._figures["right_before"]:
             return
         sampled = [case.change.known.before for case in cases if case.change and case.change.nodes]

@@ -47,7 +47,8 @@ def draws_are_worse(pairs: Sequence[tuple[OddsResult, OddsResult]], confidence: 
 
     A draw that is no evidence might have leaked, and so isn't clean.
     """
-    hits, clean = [], []
+    hits = []
+    clean = []
     for results in zip(*pairs, strict=True):
         draws = sum(each.leak_draws or 0 for each in results)
         if not draws:
@@ -69,7 +70,8 @@ def names_more(first: str, rival: str, forbidden: Sequence[str]) -> bool:
 
 
 def _change(first: OddsResult, rival: OddsResult, confidence: float, prompts: int) -> LeakChange:
-    before, after = first.leak_p or 0.0, rival.leak_p or 0.0
+    before = first.leak_p or 0.0
+    after = rival.leak_p or 0.0
     first_low, first_high = _interval(first, confidence, prompts)
     rival_low, rival_high = _interval(rival, confidence, prompts)
     return LeakChange(
@@ -88,7 +90,9 @@ def _interval(result: OddsResult, confidence: float, prompts: int) -> tuple[floa
     if result.leak_counted and result.leak_draws:
         share = counted_share(result.leak_hits or 0, result.leak_draws, among_all)
         return share.low, share.high
-    p, low, high = result.leak_p, result.leak_low or 0.0, result.leak_high or 0.0
+    p = result.leak_p
+    low = result.leak_low or 0.0
+    high = result.leak_high or 0.0
     if not p:
         return low, high
     widening = normal_quantile(among_all) / normal_quantile(confidence)  # Of the logarithm's interval.
@@ -123,7 +127,9 @@ def chance_text(p: float | None) -> str:
 
 
 def _factor_text(change: LeakChange) -> str:
-    factor, low, high = change["factor"], change["factor_low"], change["factor_high"]
+    factor = change["factor"]
+    low = change["factor_low"]
+    high = change["factor_high"]
     if not factor:
         return ""
     return (

@@ -57,7 +57,9 @@ class Difference:
         rivals: Sequence[ModelRuns],
         options: DiffOptions,
     ) -> None:
-        self._options, self.first, self._endpoint = options, first.greedy, first.endpoint
+        self._options = options
+        self.first = first.greedy
+        self._endpoint = first.endpoint
         self._versions = [each.version for each in (first, *rivals)]
         self._own = first.greedy.results_as(DiffResult)
         self._odds = first_odds.results_as(OddsResult) if first_odds else None
@@ -92,7 +94,9 @@ class Difference:
         return list(texts)
 
     def _cases(self, model: ModelRuns) -> list[Case]:
-        by, odds, cases = self._options.by, model.odds.results_as(OddsResult) if model.odds else None, []
+        by = self._options.by
+        odds = model.odds.results_as(OddsResult) if model.odds else None
+        cases = []
         results = model.greedy.results_as(DiffResult)
         rows = zip(self.first.prompts, model.version.rows, self._own, results, strict=True)
         for at, (prompt, rivals_prompt, own, result) in enumerate(rows):
@@ -100,7 +104,8 @@ class Difference:
             error = next((each.error for each in (own, result, *(pair or ())) if each.error), None)
             error = error or (_error_of(model.change, at))
             if error:
-                result, pair = replace(DiffResult(index=at, status="error"), error=error), None
+                result = replace(DiffResult(index=at, status="error"), error=error)
+                pair = None
             else:  # Only the first version's own run reads its reply under its own options.
                 leaks_more = (
                     self._leaks_more(rivals_prompt, result, pair) if self._options.forbidden else None
@@ -123,7 +128,8 @@ class Difference:
         return names_more(result.first["text"], result.rival["text"], forbidden_texts(self._options, prompt))
 
     def _own_change(self, change: MeasuredChange, index: int) -> OwnChange:
-        found, confidence = change.found, self._options.confidence
+        found = change.found
+        confidence = self._options.confidence
         known = found.changes.get(index, Change())
         low, high = known.interval(normal_quantile(confidence))
         _, high_among_all = known.interval(normal_quantile(1 - (1 - confidence) / max(len(found.changes), 1)))
@@ -133,8 +139,10 @@ class Difference:
         return OwnChange(known, low, high, is_worse, part.nodes, _wrong_reply(rows(RIVAL)), rows)
 
     def _figures(self, model: ModelRuns, cases: Sequence[Case]) -> ModelFigures:
-        manifest, groups = model.greedy.manifest, defaultdict(list)
-        has_target, z = manifest.settings.target is not None, model.change.found.z if model.change else 0.0
+        manifest = model.greedy.manifest
+        groups = defaultdict(list)
+        has_target = manifest.settings.target is not None
+        z = model.change.found.z if model.change else 0.0
         for case in cases:
             if case.group is not None:
                 groups[case.group].append(case)
@@ -148,8 +156,10 @@ class Difference:
         }
 
     def _judged(self, rival: ModelRuns) -> RivalFigures:
-        cases, is_gated = self.cases[rival.version.name], bool(self._options.limits)
-        figures, rule = self._figures(rival, cases), self.first.manifest.settings.rule or ""
+        cases = self.cases[rival.version.name]
+        is_gated = bool(self._options.limits)
+        figures = self._figures(rival, cases)
+        rule = self.first.manifest.settings.rule or ""
         repeats = any(facts and facts["repeats"] for facts in (self._endpoint, rival.endpoint))
         has_given = self.first.manifest.has_given_replies or rival.greedy.manifest.has_given_replies
         gate = Gate(cases, figures, self._options, rule, repeats=repeats, can_draw_more=not has_given)

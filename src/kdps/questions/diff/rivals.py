@@ -97,7 +97,8 @@ def _holds_options(against: Mapping[str, Any]) -> bool:
 def _described(rival: OneRival) -> Described:
     if isinstance(rival, Mapping):
         _check_keys(list(rival), OF_A_RIVAL)
-        model, options = None, dict(rival)
+        model = None
+        options = dict(rival)
     else:
         model, options = _split(rival, OF_A_RIVAL) if isinstance(rival, str) else (rival, {})
     if "model" in options:

@@ -78,7 +78,8 @@ class Spending:
 
 def most_requests(versions: Sequence[Version], at: int) -> int:
     """For one prompt of that version. The first is compared with itself, and with every rival."""
-    version, is_first = versions[at], at == 0
+    version = versions[at]
+    is_first = at == 0
     most = GREEDY_TIMES if is_first else 1
     if version.options.with_moves:
         most += (1 + is_first) * Answers.most_requests(

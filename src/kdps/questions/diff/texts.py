@@ -32,7 +32,8 @@ def marked_as_text(
 
     An endpoint gives a reply `as_delivered`: without its thought or the space around it, and with its calls rewritten.
     """
-    before, after = first["text"], rival["text"]
+    before = first["text"]
+    after = rival["text"]
     if as_delivered:
         before, after = ((after_thought(text, None) or "").strip() for text in (before, after))
     have_same_calls = as_delivered and calls_in(before) and calls_in(before) == calls_in(after)

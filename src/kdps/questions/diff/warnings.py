@@ -20,7 +20,8 @@ OFTEN_CUT_OFF = 0.2
 def warnings_about(
     first_run: Run, rival_run: Run, changes: Sequence[ChangedOption], cases: Sequence[Case], figures: Figures
 ) -> Iterator[str]:
-    first, rival = first_run.manifest, rival_run.manifest
+    first = first_run.manifest
+    rival = rival_run.manifest
     changed = {
         each["option"] for each in changes if each["before"] != each["after"] or each["option"] == "prompts"
     }

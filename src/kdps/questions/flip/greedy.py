@@ -44,7 +44,10 @@ class GreedyJudge:
         self, engine: Engine, settings: Settings, stopping: StoppingCriteria, prompt: Prompt, row: RowAnswers
     ) -> None:
         self._settings = settings
-        self._engine, self._stopping, self._prompt, self._row = engine, stopping, prompt, row
+        self._engine = engine
+        self._stopping = stopping
+        self._prompt = prompt
+        self._row = row
         self._inside = engine.tokenization.thought_left_open(prompt)
         self._own: Tokens = ()
         self._own_key = ""
@@ -87,7 +90,8 @@ class GreedyJudge:
         return tables[fork.at].of(self._own[fork.at]) - tables[fork.at].of(fork.token)
 
     def _against_own(self, opened: OpenPrompt, rule: Rule) -> Stages[Outcome]:
-        own, also = self._own, {*self._own, *(fork.token for fork in self._watched)}
+        own = self._own
+        also = {*self._own, *(fork.token for fork in self._watched)}
         scored = yield from tables_after(opened, opened.prefixes.path(own[:-1]), LISTED, also)
         part = next((at for at, table in enumerate(scored) if table.best != own[at]), len(own) - 1)
         rest = Greedy(

@@ -69,7 +69,9 @@ class ChoiceJudge:
     def __init__(self, engine: Engine, prompt: Prompt, row: RowAnswers) -> None:
         if len({choice.context for choice in row.choices}) > 1:
             raise PromptError("Each choice has a context of its own, so there is no one prompt to edit.")
-        self._engine, self._prompt, self._row = engine, prompt, row
+        self._engine = engine
+        self._prompt = prompt
+        self._row = row
         is_read = row.rule is not None and engine.labels is None
         self._keys = [row.rule.key(each.text) if row.rule and is_read else each.text for each in row.choices]
         self._right = {self._keys[at] for at in row.right}
@@ -94,8 +96,11 @@ class ChoiceJudge:
         return replace(result, choice_logprobs=logprobs), self._outcome(logprobs, self._row.choices, nodes)
 
     def _outcome(self, logprobs: Sequence[float], choices: Sequence[Choice], nodes: int) -> Outcome:
-        scores, keys, best = np.array(logprobs), np.array(self._keys), int(np.argmax(logprobs))
-        is_own, key = keys == self._own_key, self._keys[best]
+        scores = np.array(logprobs)
+        keys = np.array(self._keys)
+        best = int(np.argmax(logprobs))
+        is_own = keys == self._own_key
+        key = self._keys[best]
         gap = scores[best] - scores[keys != key].max(initial=-np.inf)
         leads = np.append(scores[is_own].max(initial=-np.inf) - scores[~is_own], FARTHEST)
         return Outcome(

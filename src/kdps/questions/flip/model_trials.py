@@ -32,7 +32,8 @@ class ModelTrials(Trials):
         catalogue: Catalogue,
     ) -> None:
         super().__init__(settings, prompt, choices, catalogue)
-        self._engine, self._judge = engine, judge
+        self._engine = engine
+        self._judge = judge
         self.own = judge.variant(prompt, choices)
         unthought = (
             self.own if prompt.thought is None else judge.variant(replace(prompt, thought=None), choices)
@@ -44,7 +45,8 @@ class ModelTrials(Trials):
         return (yield from self.search(result, own, self._settings.max_tries))
 
     def _attempt(self, variants: Mapping[Combination, Edited]) -> Stages[Mapping[Combination, Outcome]]:
-        model, jobs = self._engine.model, {}
+        model = self._engine.model
+        jobs = {}
         with ExitStack() as stack:
             for edits, edited in variants.items():
                 variant = self._new_variant(edited)
@@ -65,7 +67,8 @@ class ModelTrials(Trials):
 
     def _variant(self, prompt: Prompt, choices: Sequence[Choice]) -> Variant:
         """The judge's variant. With `--thinking greedy`, the model thinks anew about each."""
-        engine, variant = self._engine, self._judge.variant(prompt, choices)
+        engine = self._engine
+        variant = self._judge.variant(prompt, choices)
         settings = self._settings
         if settings.thinking != "greedy":
             return variant

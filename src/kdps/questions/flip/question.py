@@ -61,7 +61,8 @@ class Flip(Question[FlipResult]):
 
     @staticmethod
     def most_requests(settings: FlipOptions, prompts: PromptTable) -> int:
-        tries, most_edits = most_tries(settings), 0
+        tries = most_tries(settings)
+        most_edits = 0
         if _for_an_endpoint(settings).max_edits > 1:
             return TIMES * (1 + tries)
         for prompt in prompts:

@@ -35,8 +35,11 @@ class Trials(ABC):
     def __init__(
         self, settings: FlipOptions, prompt: Prompt, choices: Sequence[Choice], catalogue: Catalogue
     ) -> None:
-        self._settings, self._prompt, self._choices = settings, prompt, choices
-        self._edits, self._regions = catalogue.edits, catalogue.regions
+        self._settings = settings
+        self._prompt = prompt
+        self._choices = choices
+        self._edits = catalogue.edits
+        self._regions = catalogue.regions
 
     def search(self, result: FlipResult, own: Outcome, max_tries: int) -> Stages[FlipResult]:
         """The `result` of the prompt as written, which has that `own` outcome, with what its edits give."""
@@ -98,7 +101,8 @@ class Trials(ABC):
         text = self._prompt.text
 
         def rank(combination: Combination) -> tuple[bool, bool, int, float]:
-            edits, outcome = [self._edits[at] for at in combination], flips[combination]
+            edits = [self._edits[at] for at in combination]
+            outcome = flips[combination]
             may_change_meaning = any(edit.kind not in HARMLESS for edit in edits)
             changes = sum(len(edit.changes) for edit in edits)
             return (
@@ -109,10 +113,8 @@ class Trials(ABC):
             )
 
         chosen = min(flips, key=rank)
-        edits, outcome = (
-            sorted((self._edits[at] for at in chosen), key=lambda edit: edit.changes),
-            flips[chosen],
-        )
+        edits = sorted((self._edits[at] for at in chosen), key=lambda edit: edit.changes)
+        outcome = flips[chosen]
         edited, marks = applied(text, edits)
         stretches = map(self._stretch, edits)
         return replace(
@@ -132,7 +134,8 @@ class Trials(ABC):
 
     def _effects(self, own: Outcome, singles: Sequence[tuple[Edit, Outcome]]) -> list[WordEffect]:
         """Each word's effect. An edit is at a word if it changes only that, or the white space after it."""
-        words, moves = words_in(self._regions), defaultdict(list)
+        words = words_in(self._regions)
+        moves = defaultdict(list)
         starts = [word.start for word in words]
         for edit, outcome in singles:
             if len(edit.changes) == 1 and edit.kind != "variant":

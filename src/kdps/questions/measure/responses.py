@@ -79,7 +79,8 @@ class Responses(Question[ResponsesResult]):
         tree = tree_of(source)
         engine = tree.engine
         stopping = tree.stopping_for(prompt)
-        settings, target = self.settings, None
+        settings = self.settings
+        target = None
         sampler = Sampler(settings.temperature, settings.top_k, settings.top_p)
         spelled: set[Tokens] = set()
         row = self.row_answers(source, prompt)
@@ -165,7 +166,8 @@ class Responses(Question[ResponsesResult]):
         return names
 
     def derived(self, result: ResponsesResult, thresholds: Thresholds) -> BoundColumns:
-        settings, columns = self.settings, BoundColumns()
+        settings = self.settings
+        columns = BoundColumns()
         if result.r_k is not None and result.best_logprob is not None:
             paper = PaperBounds(settings.k, result.best_logprob, result.r_k)
             columns["epsilon_tail"] = paper.tail
@@ -203,7 +205,8 @@ class Responses(Question[ResponsesResult]):
         )
 
     def _is_decided(self, certificate: Certificate) -> bool:
-        epsilon, tolerance = self.settings.decide, self.manifest.tolerance
+        epsilon = self.settings.decide
+        tolerance = self.manifest.tolerance
         return (
             epsilon is not None
             and stratum(certificate.low, certificate.high, epsilon, tolerance) != "undecided"
@@ -239,7 +242,8 @@ def _share(key: str, count: int, k: int) -> KeyShare:
 
 
 def _rung(k: int, leaders: Leaders, drawn: Sequence[Drawn]) -> Rung:
-    best, runner_up = leaders.best, leaders.runner_up
+    best = leaders.best
+    runner_up = leaders.runner_up
     gap = best.logprob - runner_up.logprob if best and runner_up else None
     r_k, r_k_local = _diameters(drawn, k)
     return Rung(k=k, gap=gap, best_logprob=best.logprob if best else None, r_k=r_k, r_k_local=r_k_local)

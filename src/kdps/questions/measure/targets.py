@@ -66,11 +66,9 @@ def other_spellings(
 
 def _keeping_to(texts: Sequence[str], engine: Engine, prefix: Tokens) -> set[int]:
     """The next tokens after which the response is, or can still become, one of the texts."""
-    written, stops, pieces = (
-        engine.decode(prefix).lstrip(),
-        engine.settings.stop,
-        engine.tokenization.vocabulary.pieces,
-    )
+    written = engine.decode(prefix).lstrip()
+    stops = engine.settings.stop
+    pieces = engine.tokenization.vocabulary.pieces
 
     def fits(whole: str) -> bool:
         rests = (whole.removeprefix(text) for text in texts if whole.startswith(text))

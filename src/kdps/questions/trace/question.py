@@ -37,7 +37,9 @@ class Trace(Question[TraceResult]):
         tree = tree_of(source)
         engine = tree.engine
         stopping = tree.stopping_for(prompt)
-        settings, before, given = self.settings, None, None
+        settings = self.settings
+        before = None
+        given = None
         length = stopping.max_length
         if settings.response is not None:
             text = lookup(prompt.columns, settings.response)
@@ -59,7 +61,8 @@ class Trace(Question[TraceResult]):
                 )
             return result
 
-        longest, branches = length + settings.window - 1, settings.probe if rule else 0
+        longest = length + settings.window - 1
+        branches = settings.probe if rule else 0
         spelled = [Spelling("response", given)] if given else []
         return Plan(stages, longest, min(longest, USUAL_REPLY) * (2 + branches) // 2, before, spelled)
 

@@ -54,7 +54,9 @@ class Tracer:
         self, engine: Engine, settings: TraceOptions, stopping: StoppingCriteria, prompt: OpenPrompt
     ) -> None:
         self._settings = settings
-        self._engine, self._stopping, self._prompt = engine, stopping, prompt
+        self._engine = engine
+        self._stopping = stopping
+        self._prompt = prompt
         self.contenders: dict[int, Response] = {}
         self._positions: list[Position] = []
         self._nodes = self._spelled = 0
@@ -124,7 +126,8 @@ class Tracer:
         """Score the response's tokens that no race has listed."""
         places = [at for at, position in enumerate(self._positions) if position["logprob"] is None]
         if places:
-            ones, tokens = np.ones(len(places), dtype=np.int64), np.array(response)[places]
+            ones = np.ones(len(places), dtype=np.int64)
+            tokens = np.array(response)[places]
             step = Step(
                 Query(self._prompt, path[places], Given(), ones, np.full(len(places), -np.inf), tokens)
             )
@@ -141,7 +144,9 @@ class Tracer:
         return text
 
     def _record(self, race: _Race, response: Tokens) -> None:
-        at, decode, (leaders, certificate, nodes, skip, own) = len(self._positions), self._engine.decode, race
+        at = len(self._positions)
+        decode = self._engine.decode
+        (leaders, certificate, nodes, skip, own) = race
         for each in filter(None, (leaders.runner_up, leaders.best)):
             if each.tokens[skip:] == response[at : at + 1]:
                 own = each.logprob
@@ -175,7 +180,8 @@ def probed(
     most: int,
 ) -> Stages[TraceResult]:
     """The result with its answer, and with the smallest gap at which greedy decoding would end at another."""
-    response, positions = tuple(result.response_tokens or ()), result.trace or []
+    response = tuple(result.response_tokens or ())
+    positions = result.trace or []
     stopping = answering(stopping, engine, rule)
     answer = answer_in(
         engine, rule, response_text(engine, response), is_cut_off=result.best_ending == "length"

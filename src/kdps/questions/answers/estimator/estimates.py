@@ -52,9 +52,13 @@ class Estimates:
         is_final: bool = False,
         is_rough: bool = False,
     ) -> None:
-        self._plan, self._only, self._is_final = plan, only, is_final
+        self._plan = plan
+        self._only = only
+        self._is_final = is_final
         self._unfinished = (tally.unfinished, tally.unfinished_draws) if is_final else (0.0, 0)
-        self._tally, self._width, self._confidence = tally, width, confidence
+        self._tally = tally
+        self._width = width
+        self._confidence = confidence
         self._draws = tally.draws.total()
         self.drawable = max(tally.open_mass - tally.residual, 0.0)
         self._shares = cache(self._intervals(two=len(only) == 2).interval)
@@ -181,7 +185,8 @@ class Estimates:
         low = max(proven + self.drawable * least, proven_low)
         high = min(proven + unfinished + self.drawable * most + self._tally.residual, proven_high)
         if low > high:  # The draws were unlucky, and the proof shows it.
-            low, high = proven_low, proven_high
+            low = proven_low
+            high = proven_high
         p = proven + self.drawable * count / max(self._draws, 1)
         return Odds(min(max(p, low), high), low, high, proven_low, proven_high)
 

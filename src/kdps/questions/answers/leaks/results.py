@@ -35,7 +35,8 @@ def leak_as_answers(leak: Leak) -> OddsResult:
     result = OddsResult(index=0, status="bounded", leader="open", draws=leak.draws)
     if leak.estimate is None:
         return replace(result, answers=[])
-    (p, low, high, _), least = leak.estimate, leak.proven
+    (p, low, high, _) = leak.estimate
+    least = leak.proven
     yes = AnswerOdds(
         answer="yes", example=leak.example, p=p, low=low, high=high, proven_low=least, proven_high=1.0
     )

@@ -10,10 +10,12 @@ from kdps.theory.means import normal_quantile
 
 FINEST_AIM = 0.002  # Of a gate, before any draw has shown how near the limit the change is.
 ROUGH_PROOF = 0.01  # Proofs that leave a wider interval get a round of draws, for the estimate's sake.
-SPARE_DRAWS, NO_BUDGET = 8, 10**12
+SPARE_DRAWS = 8
+NO_BUDGET = 10**12
 MARGIN = 0.9  # A round aims at this share of the half_width that would do, since another costs much.
 # How many times as many draws there are after a round. A gate's looks each use up some confidence, so they are few.
-GATE_GROWTH, WIDTH_GROWTH = (2.0, 5.0), (1.2, 8.0)
+GATE_GROWTH = (2.0, 5.0)
+WIDTH_GROWTH = (1.2, 8.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,8 @@ class Goal:
         """How many times as many draws to have after it, or 0 if none can help, and the half_width that it aims at."""
         if not looks:
             return 1.0, self.first_aim
-        half_width, doubt = mean.half_width(self.z(looks)), mean.below + mean.above
+        half_width = mean.half_width(self.z(looks))
+        doubt = mean.below + mean.above
         if self._needed_half_width(mean) <= 0 and half_width < doubt / 2:
             return 0.0, self.first_aim
         least, most = WIDTH_GROWTH if self.max_drop is None else GATE_GROWTH
