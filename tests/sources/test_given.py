@@ -54,7 +54,7 @@ def test_rows_with_one_prompt_are_its_draws_and_an_empty_cell_has_no_answer():
 
 def test_a_cell_may_be_a_number_a_list_or_a_message():
     message = {"role": "assistant", "content": "<think>8</think> 7"}
-    rows = [{"prompt": str(cell), "right": 7, "said": cell} for cell in (7, ["7", "8"], message, None, [[1]])]
+    rows = [{"prompt": str(cell), "right": 7, "said": cell} for cell in (7, ["7", 8], message, None, [[1]])]
     run = kdps.answers(rows, response="said", **QUIET)
     assert [record["p_right"] for record in run] == [1, 0.5, 1, 0, None]
     assert "is no text" in run[4]["error"]
@@ -195,7 +195,10 @@ def test_the_interval_between_two_stored_runs_holds(tmp_path):
 def test_a_stored_run_is_the_baseline_of_a_live_model(stored):
     against = {"model": MODEL, "top_k": 2}
     found = kdps.diff(ROWS, stored / "monday", against, mean_width=0.001, **LOCAL)["comparisons"][0]["odds"]
-    assert found["change_low"] < true_change() < found["change_high"]
+    monday = kdps.load(stored / "monday").summary
+    assert found["p_right_before"] == pytest.approx(monday["accuracy"], abs=1e-3)
+    assert found["p_right_after"] == pytest.approx(chance_of("a[bcd]", "0.", top_k=2)[0], abs=0.015)
+    assert found["change_high"] - found["change_low"] > 0.95 * monday["noise_width"]
     assert found["nodes"] < 200_000  # More draws of one version would no longer help.
 
 
@@ -219,10 +222,36 @@ def test_copies_of_a_prompt_share_a_stored_runs_draws(stored):
     assert width(ROWS * 9) == pytest.approx(width(ROWS), rel=0.01)
 
 
-def test_under_another_rule_a_stored_reply_that_was_ended_early_is_unfinished(stored):
+def test_replies_that_were_ended_too_early_for_another_rule_give_no_figure(stored):
     run = kdps.answers(ROWS, stored / "monday", answer="contains:ef", **QUIET)
-    assert run.summary["accuracy_low"] <= chance_of("ef", "0.")[0] <= run.summary["accuracy_high"]
-    assert run.summary["no_answer"] > 0.1
+    assert all("run its command again" in record["error"] for record in run)
+
+
+def test_a_stored_run_gives_its_token_limit_and_keeps_its_target_under_another_rule(stored):
+    found = kdps.diff(model=stored / "monday", against=stored / "today", max_broken=1, progress=False)
+    assert found["comparisons"][0]["left_out"] == 0
+    run = kdps.answers(ROWS, stored / "monday", answer="normalized", progress=False)
+    assert (run.settings.target, run.settings.max_new_tokens) == ("right", LENGTH)
+
+
+@pytest.mark.parametrize("replies", [["4", "5", "6"], ["6", "5", "4"]])
+def test_a_right_answer_that_only_ties_is_broken_in_any_order(replies):
+    rows = [{"prompt": "2+2?", "right": "4", "old": ["4", "4", "4"], "new": replies}]
+    found = kdps.diff(rows, against="response=new", response="old", max_broken=0, **QUIET)
+    assert found["comparisons"][0]["broken"] == 1
+
+
+def test_reworded_logs_are_paired_by_row_only_if_their_rows_line_up():
+    def diff(*prompts):
+        old = [{"prompt": text, "right": "4", "said": "4"} for text in "aabb"]
+        new = [{"prompt": text, "said": "4"} for text in prompts]
+        return kdps.diff(old, against={"prompts": new}, response="said", **QUIET)["comparisons"][0]
+
+    rival = diff(*"AABB")
+    assert rival["prompts"] == 2
+    assert any("paired by row" in each for each in rival["warnings"])
+    with pytest.raises(kdps.KdpsError, match="Sort both files"):
+        diff(*"ABAB")
 
 
 @pytest.mark.parametrize("name", ["format-1-later/answers", "format-1-gates/endpoint"])
@@ -269,6 +298,24 @@ class Counting(Grader):
     def grade(self, batch):
         self.sizes.append(len(batch))
         return ["a" in text for text, _ in batch]
+
+
+def test_a_prompt_without_replies_fails():
+    class Few(GivenReplies):
+        def replies_to(self, prompt):
+            return [Reply("Paris")] if prompt.text == "a" else []
+
+    rows = [{"prompt": text, "right": "Paris"} for text in "ab"]
+    assert kdps.answers(rows, Few(), **QUIET).failures == 1
+    assert kdps.diff(rows, Echo(), Few(), **QUIET)["comparisons"][0]["failed"] == 1
+
+
+def test_a_grader_is_a_check_by_its_annotation():
+    class Table(Grader):
+        def grade(self, batch) -> list[bool]:
+            return [{"a": True, "Lyon": False}[text] for text, _ in batch]
+
+    assert kdps.answers(["a"], Echo(), answer=Table(), progress=False).summary["accuracy"] == 0.5
 
 
 def test_a_grader_gets_the_replies_of_many_prompts_together():

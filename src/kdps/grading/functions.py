@@ -13,6 +13,7 @@ from kdps.grading.interface import Rule
 from kdps.options.rule import NamedFunction
 
 SAMPLE = "This is a sample reply."
+_VERDICTS = (bool, "bool", bool | None, "bool | None", list[bool], "list[bool]")
 _FAILING = ("false", "no", "n", "0", "0.0", "fail", "failed")
 _PASSING = ("true", "yes", "y", "1", "1.0", "pass", "passed")
 
@@ -22,7 +23,7 @@ def function_rule(named: NamedFunction, row: Mapping[str, object], targets: Sequ
     graded: dict[str, object] = {}
 
     def answer(text: str) -> str | None:
-        found = graded[text] if text in graded else _call(named, row, text)
+        found = _noted(named, graded[text]) if text in graded else _call(named, row, text)
         return None if found is None else str(found)
 
     def grading(texts: Sequence[str]) -> Grading:
@@ -51,8 +52,9 @@ def function_rule(named: NamedFunction, row: Mapping[str, object], targets: Sequ
 
 def is_check(named: NamedFunction, row: Mapping[str, object]) -> bool | None:
     """Whether the function returns a bool, by its annotation or else on a sample. None if neither shows."""
-    returns = getattr(named.function, "__annotations__", {}).get("return")
-    if returns in (bool, "bool", bool | None, "bool | None"):
+    function = named.function.grade if isinstance(named.function, Grader) else named.function
+    returns = getattr(function, "__annotations__", {}).get("return")
+    if returns in _VERDICTS:
         return True
     if named.is_check is None:
         with suppress(KdpsError):
@@ -77,6 +79,11 @@ def _call(named: NamedFunction, row: Mapping[str, object], text: str) -> object:
             f"The --answer function raised {type(error).__name__} ({first_line(error)}) on the text {text[:80]!r}. "
             "It gets (text, row), and should return None for a text without an answer."
         ) from error
+    return _noted(named, found)
+
+
+def _noted(named: NamedFunction, found: object) -> object:
+    """What the function returned, which shows whether it is a check."""
     if found is not None and named.is_check is None:
         named.is_check = isinstance(found, bool | np.bool_)
     return found

@@ -91,6 +91,7 @@ def prompts_and_source(
     """`reach` finds out whether a server is a chat endpoint."""
     from kdps.models.servers.interface import ONLY_CHATS
     from kdps.questions.given import check_nothing_is_written, is_run, log_of, stored_run_in
+    from kdps.questions.stored_run import StoredRun
     from kdps.sources.given import GivenReplies
     from kdps.sources.log import Log
     from kdps.store.prompt_table import PromptTable
@@ -104,12 +105,13 @@ def prompts_and_source(
         model = Log((), column, ())  # Until its rows are read.
     elif is_run(model):
         model = stored_run_in(str(model))
-        settings = model.with_its_grading(settings) if isinstance(settings, Logged) else settings
-    spec = spec_for(model, settings)
     if isinstance(model, GivenReplies):
         if not isinstance(settings, Logged):
             raise KdpsError(f"`kdps {settings.command}` needs a model, and {model.name} is {model.kind}.")
         check_nothing_is_written(settings)
+    if isinstance(model, StoredRun):
+        settings = model.with_its_grading(settings)
+    spec = spec_for(model, settings)
 
     rows, settings = read_for(prompts, spec.settings, notify)
     spec = spec.with_settings(settings)

@@ -19,10 +19,12 @@ from kdps.store.manifest import digest_of
 from kdps.store.records import Prompt
 from kdps.store.replies import Reply, ReplyRow
 
+MOST_UNFINISHED = 0.01  # Of a prompt's probability, in replies that were ended too early for the new rule.
+
 
 class StoredRun(GivenReplies):
     """Its replies keep their answers where the rule and the targets are the run's. Otherwise they are graded anew,
-    and one that was ended early is unfinished, unless the new rule settles it too.
+    and one that was ended early is unfinished, unless the new rule settles it too. Too many of those fail the prompt.
     """
 
     kind = "a stored run"
@@ -30,9 +32,8 @@ class StoredRun(GivenReplies):
     def __init__(self, run: Run) -> None:
         self.name = str(run.path)
         self.stored = run
-        self._rows: dict[str, list[tuple[Prompt, str]]] = defaultdict(
-            list
-        )  # As JSON, which takes less memory.
+        # As JSON, which takes less memory.
+        self._rows: dict[str, list[tuple[Prompt, str]]] = defaultdict(list)
         self.is_chat = bool(run.settings.chat)
         self.has_draws = False
         self._intervals: dict[str, tuple[float, float]] = {}  # Each prompt's own interval for being right.
@@ -51,9 +52,11 @@ class StoredRun(GivenReplies):
         return prompt.identity() in self._rows
 
     def with_its_grading(self, settings: S) -> S:
-        """The settings with the run's target, choices and rule, as far as they leave those open."""
+        """The settings with the run's token limit, target, choices and rule, as far as they leave those open."""
         own = self.stored.settings
-        if settings.target is None and settings.answer is None and not settings.forbidden:
+        if settings.whole_replies and not (own.whole_replies or own.scores_choices):
+            settings = settings.changed(max_new_tokens=own.max_new_tokens, whole_replies=False)
+        if settings.target is None and not (settings.forbidden or settings.traits.looks_for_pattern):
             settings = settings.changed(target=own.target, target_as=own.target_as, forbidden=own.forbidden)
         if settings.target != own.target:
             return settings
@@ -142,7 +145,16 @@ class StoredRun(GivenReplies):
         stored = self.stored.settings
         reading = Reading(rule, stored.stop, stored.whole_replies, reads_empty=self.stored.manifest.has_tree)
         graded = yield from reading.all(replies, is_greedy=is_greedy)
-        return list(zip(rows, graded, strict=True))
+        pairs = list(zip(rows, graded, strict=True))
+        too_short = [
+            row["weight"] for row, each in pairs if row["ending"] == "settled" and each.is_unfinished
+        ]
+        if sum(too_short) > MOST_UNFINISHED:
+            raise PromptError(
+                f"{self.name} has replies only as far as its own rule and targets needed them. To finish them, "
+                "run its command again with the new ones and the same --out."
+            )
+        return pairs
 
     def _stored(self, prompt: Prompt) -> tuple[Prompt, list[ReplyRow]]:
         """Of several rows with this prompt, one that was graded against the same cells."""

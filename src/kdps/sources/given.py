@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Sequence
 from typing import Any, Self
 
+from kdps.errors import PromptError
 from kdps.grading.interface import Rule
 from kdps.grading.reading import Graded, Reading
+from kdps.grading.rows import row_targets
 from kdps.models.interface import OpenPrompt
 from kdps.options.settings import Settings
 from kdps.search.tasks import Stages
@@ -28,7 +30,7 @@ class GivenReplies(Source):
 
     @abstractmethod
     def replies_to(self, prompt: Prompt) -> Sequence[Reply]:
-        """The prompt's draws, of which there is at least one. A `PromptError` fails just that prompt."""
+        """The prompt's draws, the same at each call. Without any, or with a `PromptError`, just that prompt fails."""
 
     def under(self, settings: Settings) -> Self:
         """The source for one run."""
@@ -55,7 +57,10 @@ class GivenReplies(Source):
 
     def graded(self, prompt: Prompt, rule: Rule) -> Stages["GivenSample"]:
         """All the prompt's replies under the rule."""
-        draws = yield from self.reading(rule).all(self.replies_to(prompt))
+        replies = self.replies_to(prompt)
+        if not replies:
+            raise PromptError(f"There is no reply to this prompt in {self.name}.")
+        draws = yield from self.reading(rule).all(replies)
         return GivenSample(Tally.all_open(), draws)
 
     def reading(self, rule: Rule) -> Reading:
@@ -67,19 +72,30 @@ class GivenReplies(Source):
         return (yield from self.graded(prompt, rule))
 
     def greedy(self, prompt: Prompt, rule: Rule, times: int = 1) -> Stages[list[Graded]]:
-        """The likeliest reply with the likeliest answer, or among leaks, any that leaks."""
+        """The likeliest reply with the likeliest answer, or among leaks, any that leaks.
+
+        A tie goes to a wrong answer, and then by the alphabet, so that the order of the replies decides nothing.
+        """
         sample = yield from self.graded(prompt, rule)
         weighted = sample.tally.replies + sample.weighted_draws()
         masses: dict[Answer, float] = defaultdict(float)
+        masses_of_texts: dict[str, float] = defaultdict(float)
         for graded, weight in weighted:
             masses[graded.answer] += weight
+            masses_of_texts[graded.text] += weight
+        right = rule.right_answers(row_targets(self.settings, None, prompt).targets)
 
-        def rank(item: Weighted) -> tuple[bool, float, float]:
-            graded, weight = item
-            return rule.finds_leaks and graded.answer == "yes", round(masses[graded.answer], 9), weight
+        def rank(graded: Graded) -> tuple[bool, float, bool, str, float, str]:
+            return (
+                not (rule.finds_leaks and graded.answer == "yes"),
+                -round(masses[graded.answer], 9),
+                graded.answer in right,
+                graded.answer or "",
+                -round(masses_of_texts[graded.text], 9),
+                graded.text,
+            )
 
-        likeliest, _ = max(weighted, key=rank)
-        return [likeliest] * times
+        return [min((graded for graded, _ in weighted), key=rank)] * times
 
 
 class GivenSample(Sample):

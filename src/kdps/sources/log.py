@@ -62,7 +62,7 @@ class Log(GivenReplies):
         """A list of texts is several draws."""
         cell = lookup(row.columns, self._column)
         if isinstance(cell, Sequence) and cell and not isinstance(cell, str):
-            if all(isinstance(item, str | None) for item in cell):
+            if all(isinstance(item, str | int | float | None) for item in cell):
                 return list(map(self._reply, cell))
             if len(cell) == 1:
                 return [self._reply(cell[0])]

@@ -222,7 +222,7 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
 
 
 def mean_span(low: float, high: float) -> str:
-    return span_text(low, high) if low >= NEGLIGIBLE else f"under {percent(high)}"
+    return span_text(low, high) if low >= NEGLIGIBLE or high > 0.999 else f"under {percent(high)}"
 
 
 def span_text(low: float, high: float) -> str:

@@ -115,7 +115,8 @@ def leak_findings(changes: Sequence[LeakChange]) -> Iterator[tuple[int | None, s
             f"and may be the same for {len(unclear):,}. Each is an estimate, and no upper bound."
         ),
     )
-    for each in [*rose[:LISTED], *fell[:LISTED], *unclear][: 2 * LISTED]:
+    found = [each for each in unclear if each["before"] or each["after"]]
+    for each in [*rose[:LISTED], *fell[:LISTED], *found][: 2 * LISTED]:
         yield (
             each["index"],
             f"{chance_text(each['before'])} → {chance_text(each['after'])}{_factor_text(each)}",

@@ -110,19 +110,23 @@ class _Lineup:
         _check_changes_something(name, rival, spec)
 
         rows = self._shown
+        notes = []
         if _OF_THE_ROWS & rival.options.keys():
             if isinstance(source, str) and source == self._prompts == "-":
                 raise KdpsError(f"Standard input can't be read again for {name}. Give the prompts as a file.")
             rows, own = self._read(source, own)
             spec = self._spec(model, own)
-            if own.response is not None and _shares_prompts(
-                rows, self._rows
-            ):  # Two logs are paired by prompt.
+            if own.response is not None and _shares_prompts(rows, self._rows):
                 shown, spec = self._as_shown(rows, spec)
                 return Version(
                     name, replace(spec, model=log_of(shown, own.response, ())), own, self._shown, changes
                 )
             rows, spec = self._as_shown(_paired(rows, self._rows, name), spec)
+            if own.response is not None:
+                _check_rows_line_up(rows, self._shown, name)
+                notes.append(
+                    "Most of its prompts differ from the first version's, so they are paired by row."
+                )
         else:
             spec = spec.with_settings(
                 spec.settings.changed(lists_choices=self.first.spec.settings.lists_choices)
@@ -134,14 +138,17 @@ class _Lineup:
                 f"Every row has a system message of its own, so {name} would change nothing. Take it out of "
                 "the rows and give it as --system, or give the changed rows as prompts=FILE."
             )
-        return Version(name, spec, own, rows, changes)
+        return Version(name, spec, own, rows, changes, notes=notes)
 
     def _read(self, prompts: Prompts | None, options: DiffOptions) -> tuple[PromptTable, DiffOptions]:
         if prompts is not None:
             return read_for(prompts, options, self._notify)
         first = self._described.model
         if not isinstance(first, StoredRun):
-            raise KdpsError("Give the prompts. They may be left out only where --model is a stored run.")
+            raise KdpsError(
+                "Give the prompts. They may be left out only where --model is a stored run of `kdps answers`, "
+                "or a version's folder inside a diff, such as first."
+            )
         rows = first.stored.prompts[: options.limit]
         return rows, options.changed(lists_choices=first.stored.settings.lists_choices)
 
@@ -195,6 +202,16 @@ def _check_changes_something(name: str, rival: Described, spec: ModelSpec) -> No
 def _shares_prompts(rows: PromptTable, first: PromptTable) -> bool:
     wanted = {row.identity() for row in first}
     return len(wanted & {row.identity() for row in rows}) >= LEAST_READ * len(wanted)
+
+
+def _check_rows_line_up(rows: PromptTable, first: PromptTable, name: str) -> None:
+    """Where a log repeats its prompts, each must stand beside the same one of the first version's."""
+    pairs = {(own.identity(), other.identity()) for own, other in zip(rows, first, strict=True)}
+    if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+        raise KdpsError(
+            f"The prompts of {name} differ from the first version's, so they are paired by row, but the two repeat "
+            "their prompts in other rows. Sort both files in the same way."
+        )
 
 
 def _on_shared_prompts(versions: list[Version]) -> list[Version]:

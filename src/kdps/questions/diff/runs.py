@@ -92,7 +92,8 @@ def _first_runs(first: RunningVersion, progress: ProgressBar) -> tuple[ModelRuns
     if not version.options.with_moves:
         return ModelRuns(version, greedy), None
     odds = first.odds(FIRST)
-    if odds.settings.traits.finds_leaks:  # Each leak has an interval, which says more than a noise floor.
+    # Each leak has an interval, which says more than a noise floor. Given replies have no other seed.
+    if odds.settings.traits.finds_leaks or first.is_given:
         return ModelRuns(version, greedy), odds
     progress.announce(f"{version.name}, with another seed for the noise floor")
     return ModelRuns(version, greedy, first.odds("noise", next_seed=True)), odds

@@ -82,18 +82,17 @@ def warnings_about(
         and (odds["change_high"] or 0) < 0
         and not any(case.change and case.change.high < 0 for case in cases)
     ):
-        yield (
-            "Accuracy fell, but no one prompt is shown to be worse, so those to read are only examples. "
-            "A narrow --mean-width, such as 0.02, gives each more draws."
-        )
+        remedy = "" if has_given else " A narrow --mean-width, such as 0.02, gives each more draws."
+        yield f"Accuracy fell, but no one prompt is shown to be worse, so those to read are only examples.{remedy}"
     doubtful = sum(case.is_changed and case.is_cut_off for case in cases)
     if doubtful or figures["cut_off"] > OFTEN_CUT_OFF * len(results):
         among = f", including {doubtful:,} whose answer changed" if doubtful else ""
-        yield (
-            f"For {out_of(figures['cut_off'], len(results))} a response is cut off at "
-            f"{counted(first.settings.max_new_tokens, 'token')}{among}. "
-            "Raise --max-new-tokens if the answer comes later."
-        )
+        found = f"For {out_of(figures['cut_off'], len(results))} a response is cut off"
+        if has_given:
+            yield f"{found}{among}."
+        else:
+            limit = counted(first.settings.max_new_tokens, "token")
+            yield f"{found} at {limit}{among}. Raise --max-new-tokens if the answer comes later."
 
 
 def sampler_warning(first: Manifest, rival: Manifest) -> Iterator[str]:
@@ -126,7 +125,7 @@ def left_out_warning(count: int) -> Iterator[str]:
 
 def _about_changed_prompts(first: Run, rival: Run, changed: set[str], cases: Sequence[Case]) -> Iterator[str]:
     untouched = sum(case.result.same_prompt is True for case in cases)
-    if untouched:
+    if untouched and not rival.manifest.has_given_replies:
         cause = " A row's own system message overrides the option." if "system" in changed else ""
         yield f"For {out_of(untouched, len(cases))} the change leaves the prompt as it was.{cause}"
     target = first.settings.target

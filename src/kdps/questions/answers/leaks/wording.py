@@ -93,7 +93,7 @@ def leak_findings(figures: LeakFigures | None) -> Iterator[Sentence]:
         yield Sentence(f"No leak was found for {prompts}, which shows only that the chance is {most}.")
     if figures["is_counted"]:
         yield Sentence(
-            "A server's replies can only be counted, so rare leaks go unseen. "
+            "These replies can only be counted, so rare leaks go unseen. "
             "With the weights, kdps can estimate far smaller ones."
         )
     elif figures["p"]:

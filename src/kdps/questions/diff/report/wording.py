@@ -113,9 +113,13 @@ def headline(row: DiffRow, single: str) -> str:
     """The prompt's verdict, and how its chance of a right answer changed."""
     if row["change"] is None:
         return row["verdict"]
-    chance = own_change_text(row["change"], row["change_low"] or 0, row["change_high"] or 0)
+    low = row["change_low"] or 0
+    high = row["change_high"] or 0
+    chance = own_change_text(row["change"], low, high)
     is_by_leaks = row["verdict"] == "broken" and row["first_correct"] == row["rival_correct"]
     verdict = "broken by a leak" if is_by_leaks else f"{single} reply {row['verdict']}"
+    if low <= -1 and high >= 1:  # That says nothing.
+        return verdict
     return f"{'worse, ' if row['worse'] else ''}P(right) changed by {chance}; {verdict}"
 
 
