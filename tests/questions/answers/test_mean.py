@@ -42,7 +42,7 @@ def answers():
 
 
 @pytest.mark.parametrize(
-    ("pattern", "least", "most"), [(RARE, 0.003, 0.06), (EVEN, 0.2, 0.8), (USUAL, 0.9, 1)]
+    ("pattern", "least", "most"), [pytest.param(RARE, 0.003, 0.06, marks=pytest.mark.slow), (EVEN, 0.2, 0.8), (USUAL, 0.9, 1)]
 )
 def test_the_mean_and_pass_at_k_are_unbiased_and_the_interval_holds(pattern, least, most, answers):
     truths = np.array([chance_of(pattern, prompt)[0] for prompt in PROMPTS])
@@ -244,6 +244,7 @@ def test_long_replies_that_overflow_the_cache_are_not_computed_again_at_each_ste
     assert sum(rows) < 2 * run.summary["nodes"]
 
 
+@pytest.mark.slow
 def test_a_proof_that_closes_nothing_is_made_only_once_and_leaves_no_bias(monkeypatch):
     model, expanded, step = chain_model(), [], Proof._computed
     model.generation_config.suppress_tokens.append(EOS)

@@ -186,7 +186,7 @@ class Rows:
             "cut off": given["cut_off"],
         }
         if leaks:
-            remarks["leaks"] = True
+            remarks["and some reply leaks" if self._single == "given" else "leaks"] = True
         return f"Answer: {', '.join(name for name, holds in remarks.items() if holds)}."
 
 

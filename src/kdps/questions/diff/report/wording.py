@@ -221,7 +221,7 @@ _MEASURES: dict[str, Callable[[Figures], str]] = {
     "Right": lambda each: (
         "" if each["right_before"] is None else f"{each['right_before']:,} → {each['right_after']:,}"
     ),
-    "Replies that leak": lambda each: (
+    "Prompts that leak": lambda each: (
         "" if each["leaks_before"] is None else f"{each['leaks_before']:,} → {each['leaks_after']:,}"
     ),
     "Paired test, p": lambda each: "" if each["p_value"] is None else f"{each['p_value']:.2g}",
