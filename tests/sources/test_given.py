@@ -52,6 +52,12 @@ def test_rows_with_one_prompt_are_its_draws_and_an_empty_cell_has_no_answer():
     assert not any("--width" in hint or "--budget" in hint for hint in run.summary["hints"])
 
 
+def test_rows_of_one_prompt_whose_targets_differ_are_pointed_out(capsys):
+    rows = [{"prompt": "France?", "right": right, "said": "Paris"} for right in ("Paris", "paris.")]
+    assert len(kdps.answers(rows, response="said", **QUIET)) == 2
+    assert "differ in 'right'" in capsys.readouterr().err
+
+
 def test_a_cell_may_be_a_number_a_list_or_a_message():
     message = {"role": "assistant", "content": "<think>8</think> 7"}
     rows = [{"prompt": str(cell), "right": 7, "said": cell} for cell in (7, ["7", 8], message, None, [[1]])]

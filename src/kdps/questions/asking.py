@@ -120,7 +120,7 @@ def prompts_and_source(
         raise KdpsError(f"{spec.endpoint.name} is behind a chat endpoint. {ONLY_CHATS}")
     if column is None:
         return rows, spec
-    log = log_of(rows, column, spec.settings.columns)
+    log = log_of(rows, column, spec.settings.columns, notify)
     return PromptTable.of(log.prompts), replace(spec, model=log)
 
 

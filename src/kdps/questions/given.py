@@ -1,11 +1,13 @@
 """Finds out whether a call's replies are given, as a log's column or as a stored run."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from kdps.cells import lookup
-from kdps.errors import KdpsError
+from kdps.errors import KdpsError, Notify
+from kdps.escaping import quoted
 from kdps.options.groups import Runtime, Sampling
 from kdps.options.settings import Settings
 from kdps.questions.opened import open_run
@@ -32,11 +34,19 @@ def stored_run_in(folder: str) -> StoredRun:
     return StoredRun(open_run(Path(folder)))
 
 
-def log_of(rows: PromptTable, column: str, graded_against: Sequence[str]) -> Log:
+def log_of(rows: PromptTable, column: str, graded_against: Sequence[str], notify: Notify) -> Log:
     check_column(rows, column)
     if all(lookup(row.columns, column) == row.text for row in rows):
         raise KdpsError(f"The column {column!r} was also read as the prompts. Name theirs with --column.")
-    return Log(rows, column, graded_against)
+    log = Log(rows, column, graded_against)
+    counts = Counter(row.identity() for row in log.prompts)
+    split = next((row for row in log.prompts if counts[row.identity()] > 1), None)
+    if split:
+        notify(
+            f"Some rows with one prompt, such as {quoted(split.text, 60)}, differ in "
+            f"{' or '.join(map(repr, graded_against))}, and so count as several prompts. If they are one, write that alike."
+        )
+    return log
 
 
 def check_nothing_is_written(settings: Settings) -> None:

@@ -87,7 +87,7 @@ class _Lineup:
         self._options = options
         self._shown, spec = self._as_shown(self._rows, self._spec(first, options))
         if options.response is not None:
-            spec = replace(spec, model=log_of(self._shown, options.response, spec.settings.columns))
+            spec = replace(spec, model=log_of(self._shown, options.response, spec.settings.columns, notify))
         self.first = Version(name_of(spec.model), spec, options, self._shown, [])
 
     def rival(self, name: str, rival: Described) -> Version:
@@ -119,7 +119,11 @@ class _Lineup:
             if own.response is not None and _shares_prompts(rows, self._rows):
                 shown, spec = self._as_shown(rows, spec)
                 return Version(
-                    name, replace(spec, model=log_of(shown, own.response, ())), own, self._shown, changes
+                    name,
+                    replace(spec, model=log_of(shown, own.response, (), self._notify)),
+                    own,
+                    self._shown,
+                    changes,
                 )
             rows, spec = self._as_shown(_paired(rows, self._rows, name), spec)
             if own.response is not None:
@@ -132,7 +136,7 @@ class _Lineup:
                 spec.settings.changed(lists_choices=self.first.spec.settings.lists_choices)
             )
         if own.response is not None:
-            spec = replace(spec, model=log_of(rows, own.response, spec.settings.columns))
+            spec = replace(spec, model=log_of(rows, own.response, spec.settings.columns, self._notify))
         if own.system != options.system and all(row.has_system for row in rows):
             raise KdpsError(
                 f"Every row has a system message of its own, so {name} would change nothing. Take it out of "
