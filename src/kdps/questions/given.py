@@ -44,7 +44,8 @@ def log_of(rows: PromptTable, column: str, graded_against: Sequence[str], notify
     if split:
         notify(
             f"Some rows with one prompt, such as {quoted(split.text, 60)}, differ in "
-            f"{' or '.join(map(repr, graded_against))}, and so count as several prompts. If they are one, write that alike."
+            f"{' or '.join(map(repr, graded_against))}, and so count as several prompts. "
+            "If they are one, write that alike."
         )
     return log
 
