@@ -1,5 +1,6 @@
 """Nothing that is saved gets lost or doubled, and the same command finishes the run."""
 
+import json
 import os
 import random
 import resource
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+import chain
 import kdps
 from kdps.questions.measure.options import MeasureOptions
 from kdps.store.parts import list_parts
@@ -57,10 +59,11 @@ def assert_finished(out, expected):
     assert [r["gap"] for r in kdps.load(out)] == pytest.approx([r["gap"] for r in expected], abs=1e-4)
 
 
-@pytest.mark.slow
-def test_kill_9_at_50_random_moments(command, measure, tmp_path):
+@contextmanager
+def attempts(arguments):
+    """A function that runs the command into a folder, kills it after some seconds, and gives its code and time."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with subprocess.Popen([sys.executable, "-c", FORKER, *command(tmp_path / "warm")], **pipes) as forker:
+    with subprocess.Popen([sys.executable, "-c", FORKER, *map(str, arguments)], **pipes) as forker:
 
         def attempt(out, seconds=None):
             print(out, file=forker.stdin)
@@ -71,6 +74,47 @@ def test_kill_9_at_50_random_moments(command, measure, tmp_path):
             print(file=forker.stdin)
             return int(forker.stdout.readline()), time.monotonic() - start
 
+        yield attempt
+
+
+@pytest.mark.slow
+def test_a_diff_that_is_killed_at_random_moments_ends_as_an_undisturbed_one(tmp_path):
+    for each in chain.MODEL, chain.TOKENIZER:
+        each.save_pretrained(tmp_path / "model")
+    rows = tmp_path / "rows.json"
+    rows.write_text(json.dumps([{"prompt": f"{n}.", "right": "yes"} for n in range(6)]))
+    arguments = [
+        "diff",
+        rows,
+        "--model",
+        tmp_path / "model",
+        "--against",
+        "temperature=0.9",
+        "--target",
+        "right",
+    ]
+    arguments += ["--answer", "contains:a[bcd]", "--max-new-tokens", chain.LENGTH, "--mean-width", 0.02]
+
+    def found(out):
+        (rival,) = json.loads((out / "summary.json").read_text("utf-8"))["comparisons"]
+        return [rival["failed"], rival["broken"], rival["odds"]["change_low"], rival["odds"]["change_high"]]
+
+    moments = random.Random(0)
+    kills = 0
+    with attempts([*arguments, "--out", tmp_path / "warm"]) as attempt:
+        _, whole = attempt(tmp_path / "undisturbed")
+        for out in (tmp_path / str(number) for number in range(10)):
+            codes = [attempt(out, moments.uniform(0, share * whole))[0] for share in (1, 0.5)]
+            assert set(codes) <= {0, -signal.SIGKILL}
+            kills += codes.count(-signal.SIGKILL)
+            assert attempt(out)[0] == 0
+            assert found(out) == pytest.approx(found(tmp_path / "undisturbed"), abs=1e-3)
+    assert kills > 0
+
+
+@pytest.mark.slow
+def test_kill_9_at_50_random_moments(command, measure, tmp_path):
+    with attempts(command(tmp_path / "warm")) as attempt:
         code, whole = attempt(tmp_path / "undisturbed")
         assert code == 0
         moments, kills, midway, runs, saved = random.Random(0), 0, 0, [tmp_path / "0"], {}
