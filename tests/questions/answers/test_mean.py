@@ -66,7 +66,7 @@ def test_the_mean_and_pass_at_k_are_unbiased_and_the_interval_holds(pattern, lea
     ("pattern", "options"),
     [
         (RARE, {"width": 0.1}),
-        (EVEN, {"width": 0.3}),
+        (EVEN, {"width": 0.25}),
         (RARE, {"threshold": 0.15}),
         (RARE, {"max_new_tokens": 8}),
     ],
