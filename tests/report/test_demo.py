@@ -30,8 +30,8 @@ def test_each_tab_has_a_finding_and_a_command_and_no_search_carries_over(cli, vi
         assert stop.question in printed
         expect(page.locator("#eyebrow")).to_contain_text(stop.question)
         assert numbers(page)
-        page.locator("#more").get_by_role("button", name="Copy").click()
-        expect(page.locator("#more")).to_contain_text("Copied")
+        page.locator("#findings").get_by_role("button", name="Copy").click()
+        expect(page.locator("#findings")).to_contain_text("Copied")
         program, *arguments = shlex.split(page.evaluate("navigator.clipboard.readText()"))
         code, output, errors = cli(*arguments)
         assert (program, code) == ("kdps", int("fails the gate" in output)), errors

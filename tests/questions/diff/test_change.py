@@ -72,7 +72,7 @@ def measuring(pattern, rival, length=LENGTH):
             }
             spec = ModelSpec(model=model, settings=AnswersOptions(tokenizer=TOKENIZER, **options))
             engine, _ = RunSpec.of(spec, PromptTable.of([]), datetime.now(UTC), resumable=False).engine(print)
-            self.tree = Tree(engine, ReplyStore(None))
+            self.tree = Tree(engine)
 
         def ask(self, steps):
             work = [Work(at, Prompt(PROMPTS[at], None, {"right": "yes"}), step) for at, step in steps.items()]
@@ -84,6 +84,8 @@ def measuring(pattern, rival, length=LENGTH):
         goal = Goal(
             max_drop=max_drop, width=width, confidence=0.95, budget=4000 if max_drop else 10**6, seed=seed
         )
+        for side in sides:
+            side.tree.store = ReplyStore(None)
         count = len(PROMPTS)
         found = Rounds(
             sides, goal, list(map(Part, range(count))), count, length, probabilities=probabilities
