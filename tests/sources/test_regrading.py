@@ -68,6 +68,7 @@ def test_going_back_to_a_rule_gives_its_results_again_for_nothing(answers, compu
     assert not computed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "after"), [(EARLY, LATE), (LATE, EARLY), ("[ab]", "c[de]")])
 def test_regraded_odds_are_unbiased_and_their_intervals_hold(before, after, answers):
     """Each prompt ends alike, and so is another seed. The first rule's proof leaves little to its draws."""
