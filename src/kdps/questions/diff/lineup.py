@@ -8,18 +8,18 @@ from itertools import tee
 from typing import Any
 
 from kdps.errors import KdpsError, Notify
-from kdps.escaping import counted, out_of
 from kdps.grading.defaults import with_default_rule
 from kdps.options.groups import KEY_VARIABLE
 from kdps.options.parsing import parse_tools
 from kdps.questions.asking import Prompts, as_shown, read_for
 from kdps.questions.diff.options import DiffOptions, GreedyRun
+from kdps.questions.diff.pairing import check_rows_line_up, on_shared_prompts, paired_by_row, shares_prompts
 from kdps.questions.diff.rivals import OF_THE_MODEL, Described, Rivals, first_described, name_of, named_rivals
 from kdps.questions.diff.versions import ChangedOption, Version, weights_of
 from kdps.questions.given import check_nothing_is_written, is_run, log_of, stored_run_in
 from kdps.questions.opened import AnyModel, OpenModel, spec_for
 from kdps.questions.stored_run import StoredRun
-from kdps.report.comparing import LEAST_READ, check_groups
+from kdps.report.comparing import check_groups
 from kdps.runner.spec import ModelSpec
 from kdps.sources.given import GivenReplies
 from kdps.sources.log import Log
@@ -54,7 +54,7 @@ def versions_of(
     versions += (lineup.rival(name, rival) for name, rival in rivals.items())
     if all(isinstance(each.spec.model, GivenReplies) for each in versions):
         check_nothing_is_written(options)
-    return _on_shared_prompts(versions)
+    return on_shared_prompts(versions)
 
 
 class _Lineup:
@@ -116,7 +116,7 @@ class _Lineup:
                 raise KdpsError(f"Standard input can't be read again for {name}. Give the prompts as a file.")
             rows, own = self._read(source, own)
             spec = self._spec(model, own)
-            if own.response is not None and _shares_prompts(rows, self._rows):
+            if own.response is not None and shares_prompts(rows, self._rows):
                 shown, spec = self._as_shown(rows, spec)
                 return Version(
                     name,
@@ -125,9 +125,9 @@ class _Lineup:
                     self._shown,
                     changes,
                 )
-            rows, spec = self._as_shown(_paired(rows, self._rows, name), spec)
+            rows, spec = self._as_shown(paired_by_row(rows, self._rows, name), spec)
             if own.response is not None:
-                _check_rows_line_up(rows, self._shown, name)
+                check_rows_line_up(rows, self._shown, name)
                 notes.append(
                     "Most of its prompts differ from the first version's, so they are paired by row."
                 )
@@ -203,51 +203,6 @@ def _check_changes_something(name: str, rival: Described, spec: ModelSpec) -> No
         )
 
 
-def _shares_prompts(rows: PromptTable, first: PromptTable) -> bool:
-    wanted = {row.identity() for row in first}
-    return len(wanted & {row.identity() for row in rows}) >= LEAST_READ * len(wanted)
-
-
-def _check_rows_line_up(rows: PromptTable, first: PromptTable, name: str) -> None:
-    """Where a log repeats its prompts, each must stand beside the same one of the first version's."""
-    pairs = {(own.identity(), other.identity()) for own, other in zip(rows, first, strict=True)}
-    if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
-        raise KdpsError(
-            f"The prompts of {name} differ from the first version's, so they are paired by row, but the two repeat "
-            "their prompts in other rows. Sort both files in the same way."
-        )
-
-
-def _on_shared_prompts(versions: list[Version]) -> list[Version]:
-    """A log's rows with one prompt become one, and a prompt to which the first version has no replies is left out.
-
-    One that a rival lacks stays, and fails.
-    """
-    first = versions[0]
-    kept = list(range(len(first.rows)))
-    if any(isinstance(each.spec.model, Log) for each in versions):
-        rows = zip(*(each.rows for each in versions), strict=True)
-        keys = [tuple(row.identity(first.spec.settings.columns) for row in own) for own in rows]
-        kept = sorted({key: at for at, key in reversed(list(enumerate(keys)))}.values())
-    for version in versions:
-        model = version.spec.model
-        if not isinstance(model, StoredRun):
-            continue
-        shared = [at for at, row in zip(kept, version.rows.take(kept), strict=True) if model.has(row)]
-        if len(shared) < LEAST_READ * len(kept):
-            raise KdpsError(
-                f"The versions share too few prompts: {version.name} has replies to {out_of(len(shared), len(kept))}. "
-                "Prompts are paired by their exact text, so give those that it was run on, with the same --template."
-            )
-        if version is first and len(shared) < len(kept):
-            note = f"{first.name} has no replies to {out_of(len(kept) - len(shared), len(kept))}, which are left out."
-            versions = [replace(first, notes=[note]), *versions[1:]]
-            kept = shared
-    if len(kept) == len(first.rows):
-        return versions
-    return [replace(each, rows=PromptTable.of(each.rows.take(kept))) for each in versions]
-
-
 def _with(first: Described, options: dict[str, Any]) -> Described:
     """The first model, which keeps its key to its own server."""
     kept = {key: value for key, value in first.options.items() if key != "key_env" or "server" not in options}
@@ -264,20 +219,6 @@ def _changes(after: Mapping[str, object], before: Mapping[str, object]) -> list[
     return [
         ChangedOption(option=key, before=text(key, before[key]), after=text(key, after[key])) for key in after
     ]
-
-
-def _paired(own: PromptTable, first: PromptTable, name: str) -> PromptTable:
-    """A rival's rows. Each gets what it lacks, such as the target or the tools, from the first version's."""
-    if len(own) != len(first):
-        raise KdpsError(
-            f"{name} has {counted(len(own), 'prompt')} and the first version {len(first):,}, but they are paired "
-            "by row. Give the same rows in the same order."
-        )
-    pairs = zip(own, first, strict=True)
-    return PromptTable.of(
-        replace(row, columns={**other.columns, **row.columns}, request=other.request | row.request)
-        for row, other in pairs
-    )
 
 
 def _shared_key(versions: list[Described], shared: str | None) -> str | None:
