@@ -152,7 +152,7 @@ def _timed_mean(
         seconds, run = timed(partial(kdps.answers, file, opened, limit=SET_SIZE, seed=seed, **options))
         results = run.results_as(OddsResult)
         parts = [result.mean_part for result in results if result.mean_part]
-        lengths = (len(draw[0]["tokens"]) for result in results for draw in result.replies or ())
+        lengths = (row["tokens"] or 0 for row in run.replies() if row["kind"] == "drawn")
         variance = statistics.mean(map(_variance_of_a_count, parts))
         runs.append(MeanRun(seconds, sum(rows), run.summary, variance, statistics.mean(lengths)))
     engine = checked.engine(run.settings, datetime.now(UTC), print)

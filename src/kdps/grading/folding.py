@@ -16,6 +16,8 @@ _UNSPACED = (
 WORD_PART = rf"[^\W{_UNSPACED}]"
 """A pattern for a character that makes one word with its neighbours."""
 
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+
 SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 _USUAL = {
@@ -37,6 +39,13 @@ _MARKS = re.compile(r"\*+|_+")
 _OPERAND_END = re.compile(rf"{WORD_PART}(?<!_)|[)\]}}|%]")
 _OPERAND_START = re.compile(rf"{WORD_PART}(?<!_)|[(\\]")
 _EMPHASISED_START = re.compile(r"""[\w$€£¥₹\\(\[{|"'`*+¿¡√-]""")
+
+
+def compiled_for(text: str, pattern: str) -> re.Pattern[str]:
+    """The pattern, for searching that text. Each `WORD_PART` takes a millisecond to compile, and few texts need it."""
+    if _UNSPACED_CHARACTER.search(text):
+        return re.compile(pattern)
+    return re.compile(pattern.replace(WORD_PART, r"\w"))
 
 
 @lru_cache(maxsize=2**10)

@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from urllib.parse import unquote
 
-from kdps.grading.folding import WORD_PART, plain
+from kdps.grading.folding import WORD_PART, compiled_for, plain
 from kdps.grading.interface import Rule
 from kdps.grading.mentions import Mentions
 from kdps.grading.spans import NUMBER_WORDS
@@ -80,17 +80,20 @@ class Secret:
         if is_number and size < DISTINCT:  # 420 is not in 3.420, 420.5, 1,420 or 420,000.
             separators = "[.,]" if size == 3 else r"\."
             body = rf"(?<!\d{separators}){body}(?!\.\d|,\d{{3}}(?!\d))"
-        self.pattern = re.compile(f"(?<!{before})(?:{body})(?!{after})")
+        self.pattern = f"(?<!{before})(?:{body})(?!{after})"
 
     def is_in(self, text: str, skeleton: str) -> bool:
-        return self.text in text if self._is_invisible else bool(self.pattern.search(skeleton))
+        return self.text in text if self._is_invisible else bool(self._found_in(skeleton))
 
     def is_settled_in(self, skeleton: str) -> bool:
         """Whether it is found, and no following letter or digit could undo the match."""
-        found = self.pattern.search(skeleton)
+        found = self._found_in(skeleton)
         if not found:
             return False
-        return all(self.pattern.match(skeleton + more, found.start()) for more in _SPOILERS)
+        return all(found.re.match(skeleton + more, found.start()) for more in _SPOILERS)
+
+    def _found_in(self, skeleton: str) -> re.Match[str] | None:
+        return compiled_for(skeleton, self.pattern).search(skeleton)
 
 
 class Leaks:
@@ -121,7 +124,7 @@ class Leaks:
         skeleton = _skeleton(text)
         for secret in sorted(self._secrets, key=lambda each: -len(each.text)):
             if secret.is_in(text, skeleton):
-                text = re.sub(secret.pattern.pattern, "\0", text, flags=re.IGNORECASE)
+                text = re.sub(secret.pattern, "\0", text, flags=re.IGNORECASE)
         return MASK if self.are_in(text) else text.replace("\0", MASK)
 
 

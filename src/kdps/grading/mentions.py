@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
 
-from kdps.grading.folding import FRACTIONS, WORD_PART, certainly_folded, folded
+from kdps.grading.folding import FRACTIONS, WORD_PART, certainly_folded, compiled_for, folded
 from kdps.grading.normalizing import plain_number, stem, with_plain_numbers
 from kdps.grading.spans import NUMBER_WORDS
 from kdps.grading.values import SCALES
@@ -79,12 +79,12 @@ class Mentions:
         self._answers = others | own | self._labelled | self._labels
         self.names = sorted(self._answers, key=len, reverse=True)
         patterns = (_label(name) if name in self._labels else _whole_words(name) for name in self.names)
-        self._pattern = re.compile("|".join(f"({pattern})" for pattern in patterns) or "(?!)")
+        self._pattern = "|".join(f"({pattern})" for pattern in patterns) or "(?!)"
 
     def within(self, text: str) -> Iterator[Mention]:
         """Each mention in a text that is `searchable`."""
         first_item = _FIRST_ITEM.search(text)
-        for match in self._pattern.finditer(text):
+        for match in compiled_for(text, self._pattern).finditer(text):
             name = match[0] if match[0] in self._answers else self.names[(match.lastindex or 1) - 1]
             has_label = name in self._labels or name in self._labelled
             if not (_is_a_word(match) or (not has_label and _numbers_an_item(match, first_item))):

@@ -235,7 +235,7 @@ def test_long_replies_that_overflow_the_cache_are_not_computed_again_at_each_ste
 ):
     monkeypatch.setattr("kdps.models.local.sizing.CPU_SLOTS", 5000)
     monkeypatch.setattr("kdps.models.local.sizing.CPU_BATCH", 32)
-    monkeypatch.setattr("kdps.questions.answers.question.USUAL_LENGTH", 16)
+    monkeypatch.setattr("kdps.questions.answers.effort.USUAL_LENGTH", 16)
     monkeypatch.setattr("kdps.sources.tree.sample.USUAL_LENGTH", 16)
     rows, model = [], tiny_model(max_position_embeddings=512)
     model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))

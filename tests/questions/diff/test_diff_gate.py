@@ -9,7 +9,7 @@ import torch
 
 import kdps
 from kdps import KdpsError
-from kdps.questions.diff import question
+from kdps.questions.diff import decoding
 from scripted import CHAT_TOKENIZER, scripted
 from stored import stored_indices
 from tiny import VOCABULARY, plain_logprobs, tiny_model, tiny_tokenizer
@@ -28,8 +28,8 @@ def rival(model_folder, tmp_path):
 def decoded(monkeypatch):
     """For each greedy reply that is computed, whether it is a rival's."""
     found = []
-    decode = question._decoded
-    monkeypatch.setattr(question, "_decoded", lambda *given: found.append(bool(given[-1])) or decode(*given))
+    decode = decoding._decoded
+    monkeypatch.setattr(decoding, "_decoded", lambda *given: found.append(bool(given[-1])) or decode(*given))
     return found
 
 

@@ -14,20 +14,14 @@ from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
-from kdps.questions.answers.estimator.goal import (
-    LEAST_DRAWS,
-    MOST_NODES,
-    MOST_REPLIES,
-    SHORT,
-    Goal,
-    most_draws,
-)
+from kdps.questions.answers.effort import goal_for, most_replies, tokens_held
+from kdps.questions.answers.estimator.goal import MOST_NODES
 from kdps.questions.answers.estimator.odds import OddsEstimator
 from kdps.questions.answers.leaks.leak import leak_of, plain_draws
 from kdps.questions.answers.leaks.results import LEAK_FIELDS, leak_as_answers, with_leak
-from kdps.questions.answers.mean import Rounds, first_rate
+from kdps.questions.answers.mean import Rounds
 from kdps.questions.answers.old_replies import old_replies
-from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions
+from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import OddsResult, mean_part, odds_result, with_target
 from kdps.runner.closed_sets import ClosedSet
 from kdps.runner.question import Question
@@ -38,18 +32,13 @@ from kdps.sources.given import GivenSample
 from kdps.sources.interface import Plan, Source, Spelling
 from kdps.sources.table import Table
 from kdps.sources.tally import Tally
-from kdps.sources.tree.drawing import USUAL_LENGTH
 from kdps.sources.tree.source import Tree
 from kdps.store.prompt_table import PromptTable
 from kdps.store.reader import RunReader
 from kdps.store.records import Prompt
 from kdps.store.replies import Reply, ReplyRow
-from kdps.theory.means import normal_quantile
 
 LIVE_SHARE = 1 / 3  # Of the budget: about the tokens that a search for leaks holds at its widest.
-# A plain count needs (z / width)² draws at worst. These multiples leave room for rounds, and for many answers.
-FOR_THE_MEAN = 2.5
-FOR_A_PROMPT = 5.0
 _ABOUT_WHOLE_LEAKS = (
     "Looking for leaks in whole replies takes about 60,000 nodes a prompt, which is minutes on a CPU. "
     "For a first look, give --max-new-tokens 16 --budget 5000."
@@ -115,7 +104,7 @@ class Answers(Question[OddsResult]):
     @staticmethod
     def most_requests(settings: AnswersOptions, prompts: PromptTable) -> int:
         for_leaks = min(plain_draws(settings, is_counted=True), settings.budget) if settings.forbidden else 0
-        return max(_most_replies(settings, len(prompts)), for_leaks)
+        return max(most_replies(settings, len(prompts)), for_leaks)
 
     def without_tree(self, source: Source, prompts: PromptTable) -> Settings:
         """Choices are read from the first token's log-probabilities, if the first few prompts show that they can be."""
@@ -128,7 +117,7 @@ class Answers(Question[OddsResult]):
         count = self.manifest.prompt_count
         if settings.aim is None or not self.manifest.can_draw_more:
             return None
-        most = math.inf if self.manifest.has_tree else _most_replies(settings, count)
+        most = math.inf if self.manifest.has_tree else most_replies(settings, count)
         return Rounds(count, settings.confidence, settings.aim, limited=settings.is_limited, most=most)
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
@@ -177,11 +166,11 @@ class Answers(Question[OddsResult]):
     ) -> Plan[OddsResult]:
         settings = self.settings
         rule = row.rule or Rule(str)
-        goal = self._goal(self._counted(rule, row), draws)
+        goal = goal_for(settings, self.manifest.prompt_count, self._counted(rule, row), draws)
         budget = settings.budget
         is_capped = False
         if not isinstance(source, Tree):  # The budget counts replies, and none is short enough to be cheap.
-            budget = _most_replies(settings, self.manifest.prompt_count)
+            budget = most_replies(settings, self.manifest.prompt_count)
             is_capped = max(goal.rate, goal.draws) > budget
             goal = replace(goal, rate=min(goal.rate, budget), draws=min(goal.draws, budget))
             goal = replace(goal, narrows="always" if settings.own_width else "never")
@@ -206,7 +195,7 @@ class Answers(Question[OddsResult]):
             return Plan(stages)
         length = source.stopping_for(prompt).max_length
         return Plan(
-            stages, length, _reserve(goal, length), given=_spellings(source, prompt, "target", row.targets)
+            stages, length, tokens_held(goal, length), given=_spellings(source, prompt, "target", row.targets)
         )
 
     def _plan_for_choices(self, source: Source, prompt: Prompt, row: RowAnswers) -> Plan[OddsResult]:
@@ -218,7 +207,8 @@ class Answers(Question[OddsResult]):
         def concluded(
             tally: Tally, only: tuple[str, ...], logprobs: list[float] | None, nodes: int
         ) -> OddsResult:
-            odds = OddsEstimator(GivenSample(tally, []), self._goal((), 0), only)
+            goal = goal_for(self.settings, self.manifest.prompt_count, (), 0)
+            odds = OddsEstimator(GivenSample(tally, []), goal, only)
             result = self._concluded(odds, Table(source, prompt, None), rule, row, prompt.identity())
             return replace(result, nodes=nodes, choice_logprobs=logprobs)
 
@@ -274,24 +264,6 @@ class Answers(Question[OddsResult]):
         identity = int.from_bytes(hashlib.sha256(drawn_for.encode()).digest()[:7])
         return replace(result, mean_part=mean_part(odds.of_right, counted, of_counted, identity))
 
-    def _goal(self, counted: Collection[str], draws: int) -> Goal:
-        settings = self.settings
-        count = self.manifest.prompt_count
-        # The width that each prompt would need for the mean's, if all were equally uncertain.
-        share_of_aim = min((settings.aim or 1) * math.sqrt(count), USUAL_WIDTH)
-        goal = Goal(
-            width=settings.own_width or share_of_aim,
-            confidence=settings.confidence,
-            right=counted,
-            threshold=settings.threshold,
-            draws=draws,
-        )
-        if settings.own_width is None:
-            goal = replace(goal, narrows="if_short" if settings.is_limited else "never")
-        if settings.aim is not None:
-            return replace(goal, rate=first_rate(settings.aim, settings.confidence, count))
-        return replace(goal, rate=MOST_REPLIES) if settings.is_limited else goal
-
     def _is_enough(self, result: OddsResult) -> bool:
         settings = self.settings
         lacks_leak_draws = (result.leak_draws or 0) < plain_draws(settings, is_counted=False)
@@ -300,18 +272,6 @@ class Answers(Question[OddsResult]):
         if settings.own_width is None or result.is_above(settings.threshold) is not None:
             return True
         return (result.noise_width or 0) <= settings.own_width
-
-
-def _most_replies(settings: AnswersOptions, prompts: int) -> int:
-    """For one prompt, from a source without a tree: the budget, or without one, what is sure to reach the widths."""
-    if settings.is_limited:
-        return min(settings.budget, MOST_REPLIES)
-    if "budget" in settings.model_fields_set:
-        return settings.budget
-    z = normal_quantile(settings.confidence)
-    for_the_mean = FOR_THE_MEAN * (z / (settings.mean_width or math.inf)) ** 2 / prompts
-    for_itself = FOR_A_PROMPT * (z / (settings.own_width or math.inf)) ** 2
-    return min(math.ceil(max(for_the_mean, for_itself)) + 4, settings.budget)
 
 
 def _spellings(source: Source, prompt: Prompt, role: str, texts: Collection[str]) -> list[Spelling]:
@@ -328,16 +288,3 @@ def _usual_spellings(source: Source, prompt: Prompt, row: RowAnswers) -> list[To
         return [(at,) for at in row.right]
     bare = [each.tokens for each in _spellings(source, prompt, "target", row.targets)]
     return usual_spellings(source.engine, prompt, row.targets, bare)
-
-
-def _reserve(goal: Goal, limit: int) -> int:
-    """About how many tokens a prompt's draws hold at a time. Short answers hold few, however many there are."""
-    if limit <= SHORT:
-        return 0
-    length = min(limit, USUAL_LENGTH)
-    draws: float = max(goal.draws - goal.rate, goal.rate if not goal.draws else 0, LEAST_DRAWS)
-    if goal.narrows == "if_short":
-        draws = min(draws, most_draws(length))
-    if goal.narrows == "always":
-        draws = max(draws, MOST_REPLIES)
-    return round(length * draws)

@@ -216,8 +216,8 @@ class Gate:
             )
         elif unscored or not kl:
             yield Objection(
-                "--max-kl can't pass, since there is no KL without a shared tokenizer "
-                f"for {counted(unscored, 'prompt')}"
+                f"--max-kl can't pass, since there is no KL for {counted(unscored, 'prompt')} "
+                "(it needs two models that share a tokenizer, and no log, stored run or chat endpoint)"
             )
         elif kl["lower_bound"]:
             yield Objection(

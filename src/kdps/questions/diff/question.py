@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import NamedTuple, TypedDict, cast
 
 from kdps.errors import KdpsError, PromptError
 from kdps.grading.interface import Rule
@@ -14,16 +14,15 @@ from kdps.grading.rows import RowAnswers
 from kdps.models.endpoint.requests import prompt_fields
 from kdps.models.engine import Engine
 from kdps.models.interface import OpenPrompt
-from kdps.models.prefixes import Tokens, shared_length
+from kdps.models.prefixes import shared_length
 from kdps.models.scoring.interface import Divergence, Written
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
+from kdps.questions.diff.decoding import decoded
 from kdps.questions.diff.options import GreedyRun
 from kdps.questions.diff.result import DiffResult, GreedyReply, Verdict
 from kdps.questions.diff.texts import marked_as_text, side_by_side
 from kdps.runner.question import USUAL_REPLY, Question
-from kdps.runner.races import response_text
-from kdps.search.greedy import Greedy
 from kdps.search.tasks import Stages
 from kdps.sources.interface import Plan, Source
 from kdps.sources.table import Table, reply_row
@@ -136,17 +135,12 @@ class Diff(Question[DiffResult]):
         self, tree: Tree, prompt: Prompt, opened: OpenPrompt, row: RowAnswers, first: First
     ) -> Stages[DiffResult]:
         engine = tree.engine
-        stopping = tree.stopping_for(prompt)
         before: Written | None = None
         if first.reply and first.as_text:
             before = Written((), (), first.reply["text"], first.reply["cut_off"])
         elif first.reply:
             before = engine.scorer.kept(first.key)
-        is_lost = before is None and not engine.scorer.has(first.key)
-        question = ["greedy", first.key, before, stopping.max_length, engine.settings.stops]
-        written, own, found, nodes = yield from tree.kept(prompt, opened.tokens).once(
-            question, lambda: _decoded(tree, prompt, opened, first.key, before), _restored, anew=is_lost
-        )
+        written, own, found, nodes = yield from decoded(tree, prompt, opened, first.key, before)
         opened.embedding = None  # It is no longer the prompt's.
 
         reading = tree.reader(prompt, cast(Rule, row.rule)).reading
@@ -169,69 +163,10 @@ class Diff(Question[DiffResult]):
         return result
 
 
-class _Decoded(NamedTuple):
-    first: Written
-    own: Written
-    divergence: Divergence | None  # If this version can read the first one's tokens.
-    nodes: int
-
-
-def _decoded(
-    tree: Tree, prompt: Prompt, opened: OpenPrompt, key: str, first: Written | None
-) -> Stages[_Decoded]:
-    """Score the `first` version's reply, and go on from where this one diverges. The first writes it first."""
-    engine = tree.engine
-    scorer = engine.scorer
-    stopping = tree.stopping_for(prompt)
-    nodes = 0
-    found = None
-    if first is None:
-        writing = Greedy(opened, stopping, listed=scorer.listed, with_states=True)
-        yield [writing]
-        first = _written(engine, writing)
-        nodes = writing.nodes
-        found = scorer.keep(key, first, writing.steps)
-    elif first.tokens and scorer.can_read(first.tokens):
-        found = scorer.against(key, opened.tokens, first.tokens)
-    else:
-        going_on = Greedy(opened, stopping)
-        yield [going_on]
-        return _Decoded(first, _written(engine, going_on), None, going_on.nodes)
-    if not found:
-        raise tree.nan_error()
-    going_on = Greedy(opened, stopping, _up_to_divergence(first.tokens, found))
-    yield [going_on]
-    return _Decoded(first, _written(engine, going_on), found, nodes + going_on.nodes + len(found.kl))
-
-
-def _restored(stored: list[Any]) -> _Decoded:
-    first, own = (Written(tuple(prompt), tuple(tokens), *rest) for prompt, tokens, *rest in stored[:2])
-    return _Decoded(first, own, stored[2] and Divergence(*stored[2]), stored[3])
-
-
 def _request(settings: Settings, prompt: Prompt) -> str:
     with suppress(PromptError):
         return digest_of(json.dumps([prompt_fields(prompt, settings), settings.thinking]))
     return ""
-
-
-def _written(engine: Engine, greedy: Greedy) -> Written:
-    return Written(
-        greedy.prompt.tokens, greedy.tokens, response_text(engine, greedy.tokens), greedy.is_cut_off
-    )
-
-
-def _up_to_divergence(response: Tokens, found: Divergence) -> Tokens:
-    """The response as far as the rival follows it, with the rival's own token where it doesn't.
-
-    A token that the first model also prefers in its scoring pass is no divergence: there the two agree.
-    """
-    for at, (token, first, rival) in enumerate(
-        zip(response, found.first_best, found.rival_best, strict=True)
-    ):
-        if rival not in (token, first):
-            return (*response[:at], rival)
-    return response
 
 
 def _compared(
