@@ -53,17 +53,14 @@ def drawing(pieces: Sequence[str], draws: int, length: int) -> Work:
 
 
 class Engine:
-    """A model that is checked and packed before any clock starts."""
+    """A model that is checked before any clock starts."""
 
     def __init__(self, model: Any) -> None:
         self._network = Network(model)
         self._findings = examine(self._network, SAMPLE)
         if self._findings.forking or not self._findings.reach:
             raise SystemExit(f"The model is not on the fast path. {self._findings.reason}")
-        packed_bytes = self._network.packed_bytes
-        self._sizes = choose_sizes(self._network, Runtime(), self._findings.slot_bytes, 0, packed_bytes)
-        if self._sizes.packs:
-            self._network.pack()
+        self._sizes = choose_sizes(self._network, Runtime(), self._findings.slot_bytes)
 
     def time(self, prompts: Sequence[Tokens], work: Work, most_seconds: float = math.inf) -> Done:
         network, sizes, begun = self._network, self._sizes, []

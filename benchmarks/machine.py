@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from kdps.models.tree.packing import USUAL_ROWS, has_packed_kernels, packed
+from kdps.models.products import has_kernel, product
 
 T = TypeVar("T")
 
@@ -55,10 +55,8 @@ def matrix_rate(device: torch.device, dtype: torch.dtype = torch.float32) -> flo
     kernels: list[Callable[[torch.Tensor], object]] = [
         partial(torch.mm, mat2=matrix, out=torch.zeros_like(matrix))
     ]
-    if device.type == "cpu" and dtype == torch.float32 and has_packed_kernels():
-        product = packed(matrix, None)
-        # In batches, because making room for one large result would take much of the time.
-        kernels.append(lambda rows: sum(product(batch)[0] for batch in rows.split(USUAL_ROWS)))
+    if has_kernel(matrix):
+        kernels.append(partial(product, weight=matrix, out=torch.zeros(size, size)))
 
     def seconds(kernel: Callable[[torch.Tensor], object]) -> float:
         start = clock(device)

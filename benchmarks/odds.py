@@ -143,7 +143,6 @@ def _timed_mean(
     if not isinstance(checked, CausalModel):
         raise SystemExit(f"{model} is not a causal language model.")
     opened, rows, runs = OpenModel(checked, OpenOptions()), [], []
-    checked.prepare(opened.options)
     embeddings = checked.loaded.model.get_input_embeddings()
     embeddings.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))
     kdps.answers(["A"], opened, progress=False, max_new_tokens=1)

@@ -84,7 +84,6 @@ def time_kdps(name: str, prompts: Sequence[str], **options: Any) -> Timing:
     checked = check_model(name, settings, print)
     if not isinstance(checked, CausalModel):
         raise SystemExit(f"{name} is not a causal language model.")
-    checked.prepare(settings)
     model = checked.loaded.model
     watch, needed = _Stopwatch(model), 0
     scores: dict[Search, list[float]] = defaultdict(list)

@@ -10,7 +10,6 @@ from kdps.models.interface import Model, Sampler
 from kdps.models.prefixes import Tokens
 from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import Tokenization
-from kdps.options.groups import Runtime
 from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
@@ -66,6 +65,3 @@ class CheckedModel(Protocol):
 
     def engine(self, settings: Settings, today: datetime, notify: Notify) -> Engine:
         """The engine for one run. `today` is the date that its chat template prints."""
-
-    def prepare(self, runtime: Runtime) -> None:
-        """Do now what only many runs repay."""

@@ -13,7 +13,7 @@ KEY_VARIABLE = "KDPS_API_KEY"
 SAMPLER_VALUES = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 USUAL_EPSILON = 0.04  # A gap of 0.2 nats: 1.2 times as likely.
 
-Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16", "float64"]
+Dtype: TypeAlias = Literal["auto", "float32", "mixed", "bfloat16", "float16", "float64"]
 PictureFormat: TypeAlias = Literal["png", "pdf", "svg"]
 
 # Options that several commands take, each with its own default.
@@ -58,7 +58,9 @@ class Runtime(Options):
         default=None, description="A name or folder, if not the model's."
     )
     dtype: Annotated[Dtype, Use(needs="local_model", resume="same_if_given")] = Field(
-        default="auto", description="auto is float32 wherever the model fits."
+        default="auto",
+        description="auto is float32 wherever the model fits, but mixed for drawing replies where that is faster. "
+        "mixed multiplies in bfloat16, and sums in float32.",
     )
     device: Annotated[Any, Use(needs="local_model", typed_as=str), BeforeValidator(str)] = Field(
         default="auto", description="auto, cpu, cuda, cuda:N or mps."
@@ -74,7 +76,7 @@ class Runtime(Options):
         default=None,
         ge=1e-9,
         le=1e6,
-        description="Gigabytes for cached keys, values and states, and for packed weights.",
+        description="Gigabytes for cached keys, values and states.",
     )
     workers: Annotated[int | None, _ON_RAY] = Field(
         default=None,

@@ -186,6 +186,11 @@ class Settings(Selection, Runtime):
         return bool(self.choices) and not self.traits.reads_free_choice
 
     @property
+    def bears_rounding(self) -> bool:
+        """Whether its figures are so much less certain than bfloat16 products that those may serve by default."""
+        return False
+
+    @property
     def compared_tokens(self) -> int:
         """The length of the responses, or continuations, whose log-probabilities make a gap."""
         return USUAL_ANSWER if self.whole_replies else self.max_new_tokens

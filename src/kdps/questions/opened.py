@@ -78,9 +78,7 @@ def open(model: ModelSource, options: OpenOptions) -> OpenModel:
         return OpenModel(endpoint, options)
     from kdps.models.opening import check_model  # Slow to import, and an endpoint can do without.
 
-    checked = check_model(model, options, notify)
-    checked.prepare(options)
-    return OpenModel(checked, options)
+    return OpenModel(check_model(model, options, notify), options)
 
 
 def spec_for(model: AnyModel, settings: Settings) -> ModelSpec:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kdps.errors import Notify
 from kdps.escaping import counted
+from kdps.models.engine import CheckedModel
 from kdps.options.rule import NamedFunction
 from kdps.options.settings import Settings
 from kdps.runner.backlog import Backlog, Observer
@@ -181,7 +182,11 @@ def _check_request(
 def _as_decided_before(settings: Settings, old: Settings, model: ModelSpec) -> Settings:
     if settings.target_as == "auto" and (settings.target, settings.choices) == (old.target, old.choices):
         settings = settings.changed(target_as=old.target_as)
-    if settings.dtype == "auto" and not settings.server and isinstance(model.model, str | Path):
+    if (
+        settings.dtype == "auto"
+        and not settings.server
+        and isinstance(model.model, str | Path | CheckedModel)
+    ):
         settings = settings.changed(dtype=old.dtype)
     return settings
 

@@ -8,11 +8,12 @@ from functools import cached_property
 import torch
 from transformers import PreTrainedModel
 
+from kdps.models.narrow import Narrow
 from kdps.models.vocabulary import Vocabulary
 from kdps.store.manifest import Fingerprint, digest_of
 
 _INCIDENTAL = ("transformers_version", "dtype", "use_cache", "architectures", "quantization_config")
-_PIECE = 2**26  # Bytes brought to the host at a time.
+_PIECE = 2**20  # Entries brought to the host at a time.
 
 
 class Identity:
@@ -62,7 +63,9 @@ def text_fingerprint(vocabulary: Vocabulary, stop_tokens: Collection[int], *, ch
 def _digest_of_weights(model: PreTrainedModel) -> str:
     """The digest of every byte of the weights, since unlearning or editing may change very few."""
     sha = hashlib.sha256()
-    for name, value in sorted(model.state_dict().items()):
+    modules = model.named_modules(remove_duplicate=False)
+    narrow = {f"{name}.weight": layer.stored for name, layer in modules if isinstance(layer, Narrow)}
+    for name, value in sorted((model.state_dict() | narrow).items()):
         sha.update(name.encode())
         if not isinstance(value, torch.Tensor) or value.is_meta:
             continue
@@ -70,6 +73,7 @@ def _digest_of_weights(model: PreTrainedModel) -> str:
         if hasattr(value, "__tensor_flatten__"):  # A quantised tensor has parts.
             tensors = [getattr(value, part) for part in value.__tensor_flatten__()[0]] or tensors
         for tensor in tensors:
-            for piece in tensor.detach().contiguous().view(-1).view(torch.uint8).split(_PIECE):
-                sha.update(piece.cpu().numpy().data)
+            for piece in tensor.detach().contiguous().view(-1).split(_PIECE):
+                as_computed = piece.float() if name in narrow else piece
+                sha.update(as_computed.view(torch.uint8).cpu().numpy().data)
     return sha.hexdigest()

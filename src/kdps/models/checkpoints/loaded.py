@@ -13,6 +13,7 @@ from kdps.errors import KdpsError, Notify
 from kdps.models.checkpoints.gguf_files import gguf_path, gguf_sampling, is_gguf
 from kdps.models.checkpoints.loading import check_supported, load_configs, load_model, load_tokenizer, quiet
 from kdps.models.devices import choose_device
+from kdps.models.narrow import Narrow
 from kdps.models.sources import ModelSource, TokenizerSource
 from kdps.options.groups import Dtype, Runtime
 
@@ -29,7 +30,13 @@ class LoadedModel:
 
     @cached_property
     def weight_bytes(self) -> int:
-        return self.file_bytes or int(self.model.get_memory_footprint(return_buffers=False))
+        narrow = {
+            layer.stored.data_ptr(): layer.stored
+            for layer in self.model.modules()
+            if isinstance(layer, Narrow)
+        }
+        others = int(self.model.get_memory_footprint(return_buffers=False))
+        return self.file_bytes or others + sum(weight.nbytes for weight in narrow.values())
 
     @property
     def build(self) -> object:

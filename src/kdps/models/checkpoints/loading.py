@@ -4,13 +4,13 @@ import io
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
@@ -26,7 +26,9 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 from transformers.models.auto.tokenization_auto import get_tokenizer_config
-from transformers.utils import cached_file, has_file, logging
+from transformers.pytorch_utils import Conv1D
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file, has_file, logging
+from transformers.utils.hub import get_checkpoint_shard_files
 
 from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
 from kdps.hub import hub_or_cache
@@ -40,6 +42,8 @@ from kdps.models.checkpoints.quantisation import (
     quantisation_of,
 )
 from kdps.models.devices import choose_device, emulates_bfloat16, free_bytes, is_out_of_memory
+from kdps.models.narrow import declared_narrow, keep_narrow
+from kdps.models.products import reads_bfloat16
 from kdps.options.groups import Runtime
 
 WEIGHT_SHARE = 0.7  # A model runs in float32 if that takes at most this share of free memory.
@@ -53,9 +57,15 @@ class Checkpoint(NamedTuple):
 
 
 def load_model(
-    name: str, dtype: str, runtime: Runtime, notify: Notify, labels: int | None = None
+    name: str,
+    dtype: str,
+    runtime: Runtime,
+    notify: Notify,
+    labels: int | None = None,
+    *,
+    is_base: bool = False,
 ) -> Checkpoint:
-    """Load a checkpoint. With `labels`, it becomes a classifier whose head an adapter supplies."""
+    """Load a checkpoint. One that `is_base` of an adapter may become a classifier of that many `labels`."""
     if runtime.revision is not None and Path(name).is_dir():
         raise KdpsError(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
@@ -66,7 +76,9 @@ def load_model(
             base = runtime.changed(revision=adapter.get("revision"))
             sizes = saved_sizes(name, runtime.revision)
             labels = sizes.labels if adapter.get("task_type") == "SEQ_CLS" else None
-            model, dequantised = load_model(adapter["base_model_name_or_path"], dtype, base, notify, labels)
+            model, dequantised = load_model(
+                adapter["base_model_name_or_path"], dtype, base, notify, labels, is_base=True
+            )
             if sizes.vocabulary not in (None, len(model.get_input_embeddings().weight)):
                 model.resize_token_embeddings(sizes.vocabulary, mean_resizing=False)
             return Checkpoint(with_adapter(model, name, runtime.revision), dequantised)
@@ -86,17 +98,32 @@ def load_model(
             auto = AutoModelForSequenceClassification
         if labels and labels != config.num_labels:
             config.num_labels = labels
+        is_plain = not (
+            is_quantised or is_base or is_gguf(name) or auto is AutoModelForSequenceClassification
+        )
+        may_be_narrow = is_plain and reads_bfloat16(device) and _is_in_bfloat16(name, runtime.revision)
+        if dtype == "mixed":
+            if not may_be_narrow:
+                raise KdpsError(
+                    "--dtype mixed needs a language model's checkpoint in bfloat16, without an adapter, on an x86 "
+                    "processor or a GPU that has bfloat16. Give --dtype float32."
+                )
+            dtype = "float32"
         if not is_quantised and dtype == "auto":
-            with torch.device("meta"):
-                parameters = auto.from_config(config, **trust).num_parameters()
-            dtype = _widest_dtype(parameters, device)
+            with torch.device("meta"), declared_narrow() if may_be_narrow else nullcontext():
+                empty = auto.from_config(config, **trust, dtype=torch.float32)
+            dtype = _widest_dtype(sum(weight.nbytes for weight in empty.parameters()), device)
             if dtype != "float32":
                 notify(
                     f"The model doesn't fit on {device} in float32, so it runs in {dtype}, which is less exact."
                 )
         # Dequantising draws a bar that `quiet` can't turn off.
         hides_bar = is_gguf(name) and not sys.stderr.isatty()
-        with redirect_stderr(io.StringIO() if hides_bar else sys.stderr):
+        is_narrow = may_be_narrow and dtype == "float32"
+        with (
+            redirect_stderr(io.StringIO() if hides_bar else sys.stderr),
+            declared_narrow() if is_narrow else nullcontext(),
+        ):
             model, report = auto.from_pretrained(
                 place,
                 **which,
@@ -108,6 +135,9 @@ def load_model(
                 output_loading_info=True,
                 **trust,
             )
+    if is_narrow:
+        keep_narrow(model)
+    _lay_out_by_output(model)
     if model.dtype == torch.bfloat16 and emulates_bfloat16(device):
         notify(f"{device} only emulates bfloat16, which is slow. --dtype float16 is faster there.")
     check_scales_used(name, model, report["unexpected_keys"])
@@ -222,8 +252,31 @@ def _generator_class(config: PreTrainedConfig) -> Any:
     return AutoModelForCausalLM
 
 
-def _widest_dtype(parameters: int, device: torch.device) -> str:
-    if 4 * parameters <= WEIGHT_SHARE * free_bytes(device):
+def _is_in_bfloat16(name: str, revision: str | None) -> bool:
+    """Whether the files have every matrix in bfloat16. What a configuration says of that is often wrong."""
+    if single := _optional_file(name, SAFE_WEIGHTS_NAME, revision):
+        paths = [single]
+    elif index := _optional_file(name, SAFE_WEIGHTS_INDEX_NAME, revision):
+        paths, _ = get_checkpoint_shard_files(name, index, revision=revision)
+    else:
+        return False
+    dtypes = set()
+    for path in paths:
+        with safe_open(path, "pt") as file:
+            tensors = map(file.get_slice, file.keys())
+            dtypes |= {tensor.get_dtype() for tensor in tensors if len(tensor.get_shape()) > 1}
+    return dtypes == {"BF16"}
+
+
+def _lay_out_by_output(model: PreTrainedModel) -> None:
+    """Give GPT-2's transposed weights the order in memory that a CPU's kernel reads."""
+    for layer in model.modules():
+        if type(layer) is Conv1D and layer.weight.is_cpu:
+            layer.weight.data = layer.weight.data.T.contiguous().T
+
+
+def _widest_dtype(float32_bytes: int, device: torch.device) -> str:
+    if float32_bytes <= WEIGHT_SHARE * free_bytes(device):
         return "float32"
     return "float16" if emulates_bfloat16(device) else "bfloat16"
 

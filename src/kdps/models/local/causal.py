@@ -5,6 +5,8 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+import torch
+
 from kdps.errors import Notify
 from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
@@ -13,16 +15,18 @@ from kdps.models.engine import Engine
 from kdps.models.interface import NO_PENALTIES
 from kdps.models.language import LanguageEngine, sample_text
 from kdps.models.local.architecture import context_length
-from kdps.models.local.checks import examine
+from kdps.models.local.checks import Findings, ceiling_for, examine, examine_rounded
 from kdps.models.local.model import LocalModel
-from kdps.models.local.sizing import Sizes, choose_sizes
+from kdps.models.local.sizing import choose_sizes
 from kdps.models.local.tables import LocalTables
+from kdps.models.narrow import is_narrow, stored_weight
 from kdps.models.prefixes import Tokens
+from kdps.models.products import is_faster_in_bfloat16
 from kdps.models.scoring.interface import Scorer
 from kdps.models.scoring.scorer import TableScorer
 from kdps.models.tree.network import Network
 from kdps.models.vocabulary import Vocabulary
-from kdps.options.groups import Runtime
+from kdps.options.groups import Dtype
 from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint, digest_of
 from kdps.store.records import Prompt
@@ -42,7 +46,7 @@ class CausalModel:
     @property
     def size(self) -> int:
         """How many tokens it knows."""
-        return int(self.loaded.model.get_input_embeddings().weight.shape[0])
+        return len(stored_weight(self.loaded.model.get_input_embeddings()))
 
     @property
     def sample(self) -> Tokens:
@@ -52,16 +56,23 @@ class CausalModel:
         with quiet():
             if self.loaded.borrowed:
                 self._read()
-            return CausalEngine(self, settings.changed(dtype=self.loaded.dtype), today, notify)
+            return CausalEngine(self, settings.changed(dtype=self._dtype_for(settings)), today, notify)
 
-    def prepare(self, runtime: Runtime) -> None:
-        if not self.loaded.borrowed and self.sizes(runtime).packs:
-            self.network.pack()
+    @cached_property
+    def mixed(self) -> tuple[Network, Findings]:
+        """The model in mixed precision."""
+        network = Network(self.loaded.model, rounds=True)
+        return network, examine_rounded(network, self.network, self.findings, self.sample)
 
-    def sizes(self, runtime: Runtime) -> Sizes:
-        found = self.findings
-        packed_bytes = self.network.packed_bytes
-        return choose_sizes(self.network, runtime, found.slot_bytes, found.state_bytes, packed_bytes)
+    def _dtype_for(self, settings: Settings) -> Dtype:
+        if settings.dtype == "auto" and settings.bears_rounding and is_narrow(self.loaded.model):
+            is_worth_it = is_faster_in_bfloat16(self.network.device)
+            return (
+                "mixed"
+                if is_worth_it and self.mixed[1].token_error <= ceiling_for(torch.bfloat16)
+                else "float32"
+            )
+        return "mixed" if settings.dtype == "mixed" else self.loaded.dtype
 
     def _read(self) -> None:
         """Wrap the current weights, and check the model again if its `build` has changed."""
@@ -81,7 +92,10 @@ class CausalEngine(LanguageEngine):
 
     def __init__(self, checked: CausalModel, settings: Settings, today: datetime, notify: Notify) -> None:
         model = checked.loaded.model
-        network = checked.network
+        network, self._findings = (
+            checked.mixed if settings.dtype == "mixed" else (checked.network, checked.findings)
+        )
+        self._network = network
         self.name = checked.name
         self.device = str(model.device)
         super().__init__(
@@ -96,11 +110,10 @@ class CausalEngine(LanguageEngine):
         )
         self._penalties = self.sampler.penalties
         self.sampler = replace(self.sampler, penalties=NO_PENALTIES)
-        self._findings = checked.findings
         self._identity = checked.identity
         self.tolerance = tolerance(self._findings.token_error, self.settings.compared_tokens)
         self.isolated = self._findings.isolated
-        sizes = checked.sizes(settings)
+        sizes = choose_sizes(network, settings, self._findings.slot_bytes, self._findings.state_bytes)
         self.model = LocalModel(
             network,
             reach=self._findings.reach,
@@ -109,7 +122,6 @@ class CausalEngine(LanguageEngine):
             forking=self._findings.forking,
             states=sizes.states,
             isolated=self.isolated,
-            pack=network.pack if sizes.packs else None,
             penalties=self._penalties,
         )
         self._checked = checked
@@ -125,7 +137,7 @@ class CausalEngine(LanguageEngine):
         reach = 0 if found.forking or found.isolated else found.reach
         with quiet():
             tables = LocalTables(
-                self._checked.network,
+                self._network,
                 self._checked.sample,
                 self._penalties,
                 self.tokenization.opening(),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from kdps.errors import KdpsError, first_line
 from kdps.models.devices import is_out_of_memory
 from kdps.models.interface import OpenPrompt
 from kdps.models.local.architecture import OWN_STATE, has_state, obstacle, reach
+from kdps.models.narrow import stored_weight
 from kdps.models.prefixes import Tokens
 from kdps.models.tree.forking import Forking, ForkingTree
 from kdps.models.tree.network import Network, PlainNetwork
@@ -57,7 +59,7 @@ def depends_on_batch(network: PlainNetwork, sample: Tokens) -> bool:
 
     The two batches have one shape, so the same kernels round the same way in both.
     """
-    vocabulary = network.model.get_input_embeddings().weight.shape[0]
+    vocabulary = len(stored_weight(network.model.get_input_embeddings()))
     alike = torch.tensor([sample] * 4)
     mixed = torch.randint(vocabulary, alike.shape, generator=torch.Generator().manual_seed(0))
     mixed[0] = alike[0]
@@ -84,10 +86,24 @@ def examine(network: Network, sample: Tokens) -> Findings:
     return found if found.reach else trial.forked(own_attention=True)
 
 
-class _Trial:
-    """Compares trees with plain passes, on prompts with a shared start and interleaved branches."""
+def examine_rounded(network: Network, exact: Network, found: Findings, sample: Tokens) -> Findings:
+    """What was `found` for the `exact` network, with the error and the memory that rounding gives it."""
+    error = _error(_plain(network, sample), _plain(exact, sample))
+    if not found.reach:
+        return replace(found, token_error=error)
+    tree_error, slot_bytes = _Trial(network, sample, error, exact).repeated(found.forking)
+    return replace(found, token_error=max(error, tree_error), slot_bytes=slot_bytes)
 
-    def __init__(self, network: Network, sample: Tokens, noise: float) -> None:
+
+class _Trial:
+    """Compares trees with plain passes, on prompts with a shared start and interleaved branches.
+
+    The plain passes are those of the `reference`, if there is one.
+    """
+
+    def __init__(
+        self, network: Network, sample: Tokens, noise: float, reference: Network | None = None
+    ) -> None:
         self._network = network
         self._noise = noise
         self._slots = 4 * len(sample)
@@ -98,10 +114,15 @@ class _Trial:
         self._texts = [(sample, third), (other, third - 1), (sibling, third)]
         # The lengths of response that each batch asks for.
         self._batches = range(third + 2), [third + 2], range(third + 3, 2 * third + 1)
-        self._expected = [_plain(network, text) for text, _ in self._texts]
+        self._expected = [_plain(reference or network, text) for text, _ in self._texts]
 
     def flat(self) -> Findings:
-        return self._findings(Tree(self._network, self._slots, SMALL_TRUNKS), None)
+        return self._findings(self._tree(None), None)
+
+    def repeated(self, forking: Forking | None) -> tuple[float, int]:
+        """The error and the bytes of a slot, in a tree that is known to be correct."""
+        tree = self._tree(forking)
+        return self._tree_error(tree), tree.attention.cache.slot_bytes
 
     def forked(self, *, own_attention: bool) -> Findings:
         """Try single tokens, as every model generates, then several, which some get wrong."""
@@ -114,8 +135,13 @@ class _Trial:
             return replace(reading, token_error=max(reading.token_error, stepping.token_error))
         return stepping
 
+    def _tree(self, forking: Forking | None) -> Tree:
+        if forking:
+            return ForkingTree(self._network, self._slots, forking, self._slots)
+        return Tree(self._network, self._slots, SMALL_TRUNKS)
+
     def _forked(self, forking: Forking) -> Findings:
-        tree = ForkingTree(self._network, self._slots, forking, self._slots)
+        tree = cast(ForkingTree, self._tree(forking))
         found = self._findings(tree, forking)
         if found.reach and has_state(self._network.config) and not tree.states.state_bytes:
             return Findings(0, OWN_STATE, self._noise)

@@ -29,7 +29,6 @@ from kdps.models.scoring.interface import Scorer
 from kdps.models.tokenization import Tokenization, plain_text
 from kdps.models.tree.network import evaluating
 from kdps.models.vocabulary import Vocabulary
-from kdps.options.groups import Runtime
 from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint
 from kdps.store.records import Prompt
@@ -40,6 +39,8 @@ SAMPLES = ("It was fine.", "The ferry closed a year later.", "Nobody knows why, 
 
 
 class ClassifierNetwork:
+    rounds = False
+
     def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
         self.config = model.config
@@ -83,9 +84,6 @@ class Classifier:
             with quiet():
                 self._read()
         return ClassifierEngine(self, settings.changed(dtype=self.loaded.dtype))
-
-    def prepare(self, runtime: Runtime) -> None:
-        """Do nothing: whole prompts make full batches, which gain little from packed weights."""
 
     def _read(self) -> None:
         """Wrap the current weights, and check the model again if its `build` has changed."""

@@ -1,7 +1,7 @@
 """A transformers model in this process, behind the search's interface."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import cast
 from weakref import WeakSet
@@ -30,15 +30,13 @@ from kdps.models.tree.forking import Forking, ForkingTree
 from kdps.models.tree.network import Network, PlainNetwork
 from kdps.models.tree.passes import KEPT_SHARE, Asked, Pass, Tree, plain_passes
 
-PACK_AT = 5  # Weights are packed at this batch. That takes as long as ten passes of a few rows.
 OWN_SHARE = 2 / 3  # One prompt's share of the live tokens. Its waiting draws need the rest.
 
 
 class LocalModel:
     """Runs nodes of up to `reach` tokens, prompt included, as a tree, and longer ones plainly.
 
-    With `forking`, the tree keeps that many `states`. It calls `pack` once a run has shown that it
-    is long enough to repay that. Its scores include the `penalties`.
+    With `forking`, the tree keeps that many `states`. Its scores include the `penalties`.
     """
 
     def __init__(
@@ -51,13 +49,10 @@ class LocalModel:
         forking: Forking | None = None,
         states: int = 0,
         isolated: bool = False,
-        pack: Callable[[], None] | None = None,
         penalties: Penalties = NO_PENALTIES,
     ) -> None:
         self._penalties = penalties
         self._isolated = isolated
-        self._pack = pack
-        self._batches = 0
         self.batch_size = batch_size
         self.lookahead = 1 if network.device.type == "cuda" else 0
         self.reach = min(reach, slots)
@@ -101,9 +96,6 @@ class LocalModel:
         self.tree.pool.release(prompt)
 
     def expand(self, queries: Sequence[Query], upcoming: Iterable[Nodes]) -> Pending:
-        self._batches += 1
-        if self._pack and self._batches == PACK_AT:
-            self._pack()
         started = self._start(queries, upcoming, self.reach)
 
         def collect() -> list[Children]:

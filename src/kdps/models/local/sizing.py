@@ -19,16 +19,12 @@ class Sizes(NamedTuple):
     slots: int  # Of the pool.
     states: int  # How many of them can have a state.
     batch_size: int
-    packs: bool  # Whether there is room for packed weights.
 
 
-def choose_sizes(
-    network: PlainNetwork, runtime: Runtime, slot_bytes: int = 0, state_bytes: int = 0, packed_bytes: int = 0
-) -> Sizes:
+def choose_sizes(network: PlainNetwork, runtime: Runtime, slot_bytes: int = 0, state_bytes: int = 0) -> Sizes:
     """Share out the memory for caches: `--memory`, or else half of what is free.
 
-    Packed weights get up to half. If the model has states, keys and values get up to half of the
-    rest.
+    If the model has states, keys and values get up to half of that.
     """
     free = free_bytes(network.device)
     if network.device.type == "cuda":
@@ -43,9 +39,6 @@ def choose_sizes(
     room = free // 2 if runtime.memory is None else int(runtime.memory * 1e9)
     if room > free:
         raise KdpsError(f"Only {free / 1e9:.1f} GB are free on {network.device}. Lower --memory.")
-    packs = packed_bytes <= room // 2
-    if packs:
-        room -= packed_bytes
     slots = states = max(CPU_SLOTS, slots_per_row * batch_size)
     if slot_bytes:
         fitting = (room // 2 if state_bytes else room) // slot_bytes
@@ -54,4 +47,4 @@ def choose_sizes(
         states = min(states, int((room - slots * slot_bytes) / IN_FLIGHT / state_bytes))
     if states < LEAST_STATES:
         slots = 0
-    return Sizes(slots, states, runtime.batch_size or batch_size, packs)
+    return Sizes(slots, states, runtime.batch_size or batch_size)

@@ -1,6 +1,6 @@
 """A local model's next-token distributions along a response, from one pass over it alone.
 
-No other prompt and no packed weight takes part, so the bits are the same every time, in any dtype.
+No other prompt takes part, so the bits are the same every time, in any dtype.
 """
 
 import copy

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kdps.models.devices import chosen_kernels, upload
-from kdps.models.tiling import tiled_product
+from kdps.models.products import has_kernel, product
 
 # A logit that soft-capping leaves alone, and one that it saturates.
 _FAINT = 2.0**-12
@@ -34,7 +34,7 @@ class OutputLayer:
         faint, huge = probed[:2].tolist()
         scale = faint / _FAINT
         cap = huge if huge / _HUGE < scale / 2 else None
-        return cls(_aligned(weight), bias, scale, cap)
+        return cls(_ready(weight), bias, scale, cap)
 
     def logprobs(self, states: Tensor) -> Tensor:
         """[rows, vocabulary] for states [rows, hidden]."""
@@ -44,15 +44,9 @@ class OutputLayer:
     def logits(self, states: Tensor) -> Tensor:
         if states.is_cpu:
             states = upload(states.float().numpy(), self.weight.device)
-        states = _aligned(states.to(self.weight))
+        states = _aligned(states.to(self.weight.device, torch.float32))
         with chosen_kernels(states.device):
-            if states.is_cpu:
-                logits = states.new_empty(len(states), len(self.weight))
-                tiled_product(states, self.weight, logits)
-            else:
-                logits = states @ self.weight.T
-        if self.bias is not None:
-            logits += self.bias
+            logits = product(states, self.weight, self.bias)
         if self.scale != 1:
             logits *= self.scale
         if self.cap is not None:
@@ -62,7 +56,9 @@ class OutputLayer:
     def tensors(self) -> dict[str, Tensor]:
         """The layer for a file, with the weight in the narrowest type that loses nothing."""
         narrowed = (self.weight.to(dtype) for dtype in (torch.bfloat16, torch.float16))
-        weight = next((each for each in narrowed if each.float().equal(self.weight)), self.weight)
+        weight = next(
+            (each for each in narrowed if each.to(self.weight.dtype).equal(self.weight)), self.weight
+        )
         numbers = torch.tensor([self.scale, self.cap or 0.0], dtype=torch.float64)
         tensors = {"weight": weight, "scale_and_cap": numbers}
         if self.bias is not None:
@@ -73,7 +69,12 @@ class OutputLayer:
     def from_tensors(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
         scale, cap = tensors["scale_and_cap"].tolist()
         bias = tensors["bias"].to(device) if "bias" in tensors else None
-        return cls(_aligned(tensors["weight"].to(device, torch.float32)), bias, scale, cap or None)
+        return cls(_ready(tensors["weight"].to(device)), bias, scale, cap or None)
+
+
+def _ready(weight: Tensor) -> Tensor:
+    """The weight for `product`. Its results are the same in whichever dtype it was kept."""
+    return weight if has_kernel(weight) else _aligned(weight.float())
 
 
 def _aligned(tensor: Tensor) -> Tensor:

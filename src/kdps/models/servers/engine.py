@@ -67,9 +67,6 @@ class ServedModel:
     def engine(self, settings: Settings, today: datetime, notify: Notify) -> Engine:
         return ServedEngine(self, settings.changed(dtype="auto"), today, notify)
 
-    def prepare(self, runtime: Runtime) -> None:
-        """Do nothing: the server is ready."""
-
     def remote(self, runtime: Runtime) -> RemoteModel:
         return RemoteModel(self.server, self.connection, runtime.batch_size or self.server.in_flight)
 

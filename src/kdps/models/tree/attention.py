@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kdps.arrays import Ints
+from kdps.models.cpu import attention as cpu
 from kdps.models.tree.blocks import Group, lay_out
 from kdps.models.tree.dense import DensePlan, Places, TrunkPlan
 from kdps.models.tree.kernel import Attended
 from kdps.models.tree.keyvalues import KeyValues, as_rows
 from kdps.models.tree.pool import Pool
 from kdps.models.tree.shapes import wants_few_shapes
-from kdps.models.tree.sparse import SparsePlan, share_little
 from kdps.models.tree.trunks import Worth, find_trunks
 
 # A branch this many times longer than the mean would pad all others, so it is run separately.
@@ -44,13 +44,29 @@ class _Branches:
         return lay_out(self.paths, self.lengths, padded=wants_few_shapes(self.device))
 
 
-_Plans = tuple[list[tuple[Places, SparsePlan | DensePlan]], list[TrunkPlan]]
+class _InPlacePlan:
+    """Attends to the branches in a CPU's kernel, which gathers nothing."""
+
+    def __init__(self, branches: _Branches, window: int | None) -> None:
+        lengths = branches.lengths
+        self._paths = branches.paths
+        self._spans = np.stack([(lengths - (window or lengths)).clip(min=0), lengths], axis=1)
+
+    def attend(self, query: Tensor, keys: Tensor, values: Tensor, scale: float, _softcap: object) -> Attended:
+        return Attended(*cpu.attend(query, keys, values, self._paths, self._spans, scale))
+
+
+_Plans = tuple[list[tuple[Places, _InPlacePlan | DensePlan]], list[TrunkPlan]]
 
 
 class TreeAttention:
-    """Attends to the keys and values of a pool's slots. Call `begin` before each forward pass."""
+    """Attends to the keys and values of a pool's slots. Call `begin` before each forward pass.
 
-    def __init__(self, pool: Pool, worth: Worth, device: torch.device) -> None:
+    If it `rounds`, they are kept in bfloat16.
+    """
+
+    def __init__(self, pool: Pool, worth: Worth, device: torch.device, *, rounds: bool = False) -> None:
+        self._rounds = rounds
         self.cache = KeyValues(pool.capacity)
         self.saw_window = False
         self._pool = pool
@@ -92,16 +108,16 @@ class TreeAttention:
         if attention_mask is not None:  # transformers makes none for us, so it is the model's own.
             raise TypeError("it brings its own attention mask")
         batch = (len(query), -1)
-        query = as_rows(query)
-        keys, values = self.cache.write(key, value, query.dtype)
+        dtype = query.dtype
+        keys, values = self.cache.write(key, value, torch.bfloat16 if self._rounds else dtype)
+        query = as_rows(query if query.is_cpu else query.to(keys.dtype))
         self.saw_window |= sliding_window is not None
 
         _, heads, size = query.shape
         scale = size**-0.5 if scaling is None else scaling
-        kind = (keys.device, query.dtype, heads, keys.shape[1], sliding_window, softcap, s_aux is None)
+        kind = (keys.device, query.dtype, heads, keys.shape, values.shape, sliding_window, softcap)
         if kind not in self._plans:
-            is_joined = s_aux is not None or bool(self._trunks) or len(self._branches) > 1
-            self._plans[kind] = self._planned(query, keys, sliding_window, softcap, is_joined=is_joined)
+            self._plans[kind] = self._planned(query, keys, values, sliding_window, softcap)
         branches, trunks = self._plans[kind]
 
         parts = [plan.attend(rows.of(query), keys, values, scale, softcap) for rows, plan in branches]
@@ -113,19 +129,18 @@ class TreeAttention:
         outputs = found.outputs
         if s_aux is not None:  # An attention sink takes its share of the weight, and has no value.
             outputs = outputs * (found.totals - s_aux).sigmoid_()[..., None]
-        return outputs.to(query.dtype).contiguous().unflatten(0, batch), None
+        return outputs.to(dtype).contiguous().unflatten(0, batch), None
 
     def _planned(
-        self, query: Tensor, keys: Tensor, window: int | None, softcap: float | None, *, is_joined: bool
+        self, query: Tensor, keys: Tensor, values: Tensor, window: int | None, softcap: float | None
     ) -> _Plans:
-        heads = query.shape[1]
         presence = self._presence
-        share = heads // keys.shape[1]
-        may_be_sparse = presence is None and softcap is None and query.is_cpu and query.dtype == torch.float32
+        share = query.shape[1] // keys.shape[1]
+        is_in_place = presence is None and softcap is None and cpu.can_read(keys, values)
 
-        def plan(each: _Branches) -> SparsePlan | DensePlan:
-            if may_be_sparse and share_little(each.paths, each.lengths):
-                return SparsePlan(each.paths, each.lengths, heads, keys, window, with_totals=is_joined)
+        def plan(each: _Branches) -> _InPlacePlan | DensePlan:
+            if is_in_place:
+                return _InPlacePlan(each, window)
             return DensePlan(each.layout, query, share, window, presence)
 
         seen = (

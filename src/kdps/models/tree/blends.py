@@ -15,6 +15,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from kdps.arrays import Floats
+from kdps.models.narrow import NarrowEmbedding, stored_weight
 from kdps.models.prefixes import Tokens
 from kdps.models.tree.network import replaced
 
@@ -31,7 +32,7 @@ class Blends:
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
         self._table = model.get_input_embeddings()
-        self._first: int = self._table.weight.shape[0]
+        self._first: int = stored_weight(self._table).shape[0]
         self._ids: dict[_Blend, int] = {}
         self._blends: list[_Blend] = []
         self.fading = False
@@ -57,7 +58,7 @@ class Blends:
 
     def vectors(self, tokens: Sequence[int]) -> Floats:
         with torch.inference_mode():
-            ids = torch.tensor(tokens, device=self._table.weight.device)
+            ids = torch.tensor(tokens, device=stored_weight(self._table).device)
             vectors: Floats = self._table(ids).cpu().double().numpy()
         return vectors
 
@@ -70,7 +71,7 @@ class Blends:
                 undo.enter_context(replaced(self._table, "forward", embed))
             if self.fading:
                 for module in self._model.modules():
-                    if type(module) is torch.nn.Embedding and module is not self._table:
+                    if type(module) in (torch.nn.Embedding, NarrowEmbedding) and module is not self._table:
                         interpolate = partial(_interpolate, module.forward)
                         undo.enter_context(replaced(module, "forward", interpolate))
             yield

@@ -28,8 +28,8 @@ def attend(
     height = query.shape[1]
     key_heads = keys.shape[2]
     rows = query.unflatten(2, (key_heads, -1)).transpose(1, 2).flatten(2, 3)
-    keys = keys.transpose(1, 2)
-    values = values.transpose(1, 2)
+    keys = keys.to(query.dtype).transpose(1, 2)
+    values = values.to(query.dtype).transpose(1, 2)
     is_ordinary = softcap is None and keys.shape == values.shape
     if is_ordinary and rows.is_cpu:
         found = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default(
@@ -75,10 +75,10 @@ def _step_by_step(
             scores += mask[:, :, start : start + step]
         weights = scores.softmax(dim=-1)
         outputs.append(weights.to(values.dtype) @ values)
-        totals.append(log_total(scores, weights))
+        totals.append(_log_total(scores, weights))
     return Attended(torch.cat(outputs, dim=2), torch.cat(totals, dim=2))
 
 
-def log_total(scores: Tensor, weights: Tensor) -> Tensor:
+def _log_total(scores: Tensor, weights: Tensor) -> Tensor:
     """The log-sum-exp of scores whose softmax is known."""
     return scores.amax(dim=-1) - weights.amax(dim=-1).log_()

@@ -2,10 +2,10 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeAlias, cast
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -13,14 +13,12 @@ from transformers import AttentionInterface, Cache, PreTrainedConfig, PreTrained
 
 from kdps.errors import KdpsError
 from kdps.models.devices import chosen_kernels
+from kdps.models.narrow import stored_weight
 from kdps.models.tree.attention import TreeAttention
-from kdps.models.tree.fusing import fused
+from kdps.models.tree.fusing import StandIn, stand_ins
 from kdps.models.tree.head import Head
-from kdps.models.tree.packing import Product, packable_weight, packed
 
-Products: TypeAlias = Mapping[torch.nn.Module, Product]
-"""What runs in place of each layer's `forward`."""
-
+_ABSENT = object()
 _TREE = "kdps_tree"
 _attention: ContextVar[TreeAttention] = ContextVar("attention")
 AttentionInterface.register(_TREE, lambda *args, **kwargs: _attention.get()(*args, **kwargs))
@@ -33,17 +31,22 @@ class PlainNetwork(Protocol):
     config: PreTrainedConfig
     device: torch.device
     dtype: torch.dtype
+    rounds: bool
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]: ...
 
 
 class Network:
-    """Gives float32 logits at chosen positions, with the hidden states that they came from."""
+    """Gives float32 logits at chosen positions, with the hidden states that they came from.
 
-    def __init__(self, model: PreTrainedModel) -> None:
+    If it `rounds`, a narrow model runs in mixed precision: its products' inputs, keys and values are in bfloat16.
+    """
+
+    def __init__(self, model: PreTrainedModel, *, rounds: bool = False) -> None:
         self.model = model
+        self.rounds = rounds
         self.config = model.config.get_text_config(decoder=True)
-        self.device: torch.device = model.get_input_embeddings().weight.device
+        self.device: torch.device = stored_weight(model.get_input_embeddings()).device
         self.dtype: torch.dtype = model.dtype
         self._modules: list[torch.nn.Module] = list(model.modules())
         configs = (getattr(module, "config", None) for module in self._modules)
@@ -59,52 +62,31 @@ class Network:
         is_scaled = getattr(self.config, "attn_temperature_tuning", False)
         self.most_rows: int = self.config.floor_scale - 1 if is_scaled else sys.maxsize
         self._head = model.get_output_embeddings()
-        self._project = Head(self._head)
-        self._packable = {m: weight for m in self._modules if (weight := packable_weight(m)) is not None}
-        self._packed: dict[torch.nn.Module, Product] | None = None
-
-    @property
-    def packed_bytes(self) -> int:
-        """The memory that `pack` takes."""
-        return sum(weight.nbytes for weight in self._packable.values())
-
-    def pack(self) -> None:
-        """From now on, run large layers on packed copies of their weights, and fuse small steps.
-
-        Later changes to those weights go unseen.
-        """
-        if self._packed is not None or not self._packable:
-            return
-        self._packed = {module: faster for module in self._modules if (faster := fused(module))}
-        with torch.inference_mode():
-            for layer, weight in self._packable.items():
-                if layer is self._head:
-                    self._project.pack(weight)
-                else:
-                    self._packed[layer] = packed(weight, cast(Tensor | None, layer.bias))
+        self._project = Head(self._head, rounds=rounds)
+        self._stand_ins = list(stand_ins(self._modules, rounds=rounds))
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [sequences, last, size] of unpadded [sequences, length]."""
-        return self._plain(tokens, last, self._project, self._packed or {})
+        return self._plain(tokens, last, self._project)
 
     def alone(
         self, tokens: Tensor, last: int, stand_in: Tensor | None = None, cache: Cache | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Logits and hidden states [last, size] of one sequence, never on packed weights.
+        """Logits and hidden states [last, size] of one sequence.
 
         A `stand_in` [vocabulary] takes the place of all that the output layer would compute. The
         tokens follow those in the `cache`, and are added to it.
         """
         project = self._project if stand_in is None else lambda _: stand_in.clone()[None, None]
         if cache is None:
-            logits, hidden = self._plain(tokens[None], last, project, {})
+            logits, hidden = self._plain(tokens[None], last, project)
         else:
             inputs = {"input_ids": tokens[None], self._cache_name: cache, "use_cache": True}
-            logits, hidden = self._forward(inputs, slice(-last, None), self._own_attention, project, {})
+            logits, hidden = self._forward(inputs, slice(-last, None), self._own_attention, project)
         return logits[0].clone(), hidden[0]
 
     def output_weights(self, like: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The float32 weight and bias of the output layer, which takes rows `like` these."""
+        """The weight and bias of the output layer, which takes rows `like` these."""
         with torch.inference_mode(), chosen_kernels(self.device), ExitStack() as undo:
             evaluating(self._modules, undo)
             return self._project.weights(like)
@@ -115,7 +97,7 @@ class Network:
         """Logits and hidden states [len(rows), size] of the flat pass that `attention` began."""
         with _attending(attention):
             inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
-            logits, hidden = self._forward(inputs, rows, _TREE, self._project, self._packed or {})
+            logits, hidden = self._forward(inputs, rows, _TREE, self._project)
         return logits[0], hidden[0]
 
     def continued(
@@ -140,22 +122,19 @@ class Network:
             else:
                 implementation = self._own_attention
                 inputs["attention_mask"] = attention
-            logits, hidden = self._forward(inputs, rows, implementation, self._project, self._packed or {})
+            logits, hidden = self._forward(inputs, rows, implementation, self._project)
         return logits[0], hidden[0]
 
-    def _plain(
-        self, tokens: Tensor, last: int, project: Product, products: Products
-    ) -> tuple[Tensor, Tensor]:
+    def _plain(self, tokens: Tensor, last: int, project: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-        return self._forward(inputs, slice(-last, None), self._own_attention, project, products)
+        return self._forward(inputs, slice(-last, None), self._own_attention, project)
 
     def _forward(
         self,
         inputs: Mapping[str, object],
         rows: Tensor | slice,
         implementation: str | None,
-        project: Product,
-        products: Products,
+        project: Callable[[Tensor], Tensor],
     ) -> tuple[Tensor, Tensor]:
         """Run the model's whole `forward`, since some models rescale or cap the head's output."""
         seen = []
@@ -169,24 +148,15 @@ class Network:
             seen.append(chosen)
             return project(chosen)
 
-        with (
-            torch.inference_mode(),
-            chosen_kernels(self.device),
-            self._patched({**products, self._head: head}, implementation),
-        ):
-            logits = self.model(**{"use_cache": False, **inputs}, return_dict=True).logits
-        return logits, seen[-1]
-
-    @contextmanager
-    def _patched(self, products: Products, implementation: str | None) -> Iterator[None]:
-        with ExitStack() as undo:
+        with torch.inference_mode(), chosen_kernels(self.device), ExitStack() as undo:
             evaluating(self._modules, undo)
+            undo.enter_context(_standing_in(self._stand_ins))
+            undo.enter_context(replaced(self._head, "forward", head))
             if implementation is not None:
                 for config in self._configs:
                     undo.enter_context(replaced(config, "_attn_implementation_internal", implementation))
-            for layer, product in products.items():
-                undo.enter_context(replaced(layer, "forward", product))
-            yield
+            logits = self.model(**{"use_cache": False, **inputs}, return_dict=True).logits
+        return logits, seen[-1]
 
 
 @contextmanager
@@ -205,13 +175,19 @@ def evaluating(modules: Iterable[torch.nn.Module], undo: ExitStack) -> None:
             undo.enter_context(replaced(module, "training", False))
 
 
+def replaced(owner: object, name: str, value: object) -> AbstractContextManager[None]:
+    return _standing_in([StandIn(owner, name, value)])
+
+
 @contextmanager
-def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    attributes = vars(owner)
-    before = {name: attributes[name]} if name in attributes else {}
+def _standing_in(changes: Sequence[StandIn]) -> Iterator[None]:
+    before = [(vars(owner), name, vars(owner).get(name, _ABSENT)) for owner, name, _ in changes]
     try:
-        attributes[name] = value
+        for owner, name, value in changes:
+            vars(owner)[name] = value
         yield
     finally:
-        attributes.pop(name, None)
-        attributes.update(before)
+        for attributes, name, value in before:
+            attributes[name] = value
+            if value is _ABSENT:
+                del attributes[name]

@@ -72,7 +72,7 @@ class Tree:
         worth = worth or (ON_A_CPU if network.device.type == "cpu" else ON_A_GPU)
         self.most_prompts = capacity  # How many may be open at a time.
         self.pool = Pool(capacity, min(PAGE, worth.slots))
-        self.attention = TreeAttention(self.pool, worth, network.device)
+        self.attention = TreeAttention(self.pool, worth, network.device, rounds=network.rounds)
         self.rows_computed = 0
         self.blends = Blends(network.model)
         self._presence = np.ones(capacity, dtype=np.float32)  # By slot.

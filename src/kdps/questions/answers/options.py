@@ -97,6 +97,10 @@ class AnswersOptions(Logged, Odds, Settings):
         return self.own_width is None and self.mean_width is None
 
     @property
+    def bears_rounding(self) -> bool:
+        return self.own_width is None and not self.scores_choices
+
+    @property
     def only_leaks(self) -> bool:
         """Whether leaks are all that the run asks about."""
         return self.traits.finds_leaks

@@ -1,0 +1,67 @@
+"""A float32 model whose large weights stay in the checkpoint's bfloat16. That loses nothing, and halves its memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding
+from torch.nn.modules.module import register_module_parameter_registration_hook
+
+from kdps.models.products import LEAST_WEIGHTS, layer_product
+
+
+class Narrow(torch.nn.Module):
+    """A layer with a `stored` weight in bfloat16. A model's code that reads its `weight` gets a float32 copy."""
+
+    stored: Tensor
+
+    @property
+    def weight(self) -> Tensor:
+        return self.stored.float()
+
+
+class NarrowLinear(Narrow, torch.nn.Linear):  # type: ignore[override]
+    def forward(self, inputs: Tensor) -> Tensor:
+        return layer_product(inputs.detach(), self.stored, self.bias)
+
+
+class NarrowEmbedding(Narrow, torch.nn.Embedding):  # type: ignore[override]
+    def forward(self, ids: Tensor) -> Tensor:
+        return embedding(ids, self.stored).float()
+
+
+_NARROW = {torch.nn.Linear: NarrowLinear, torch.nn.Embedding: NarrowEmbedding}
+
+
+def stored_weight(layer: torch.nn.Module) -> Tensor:
+    return layer.stored if isinstance(layer, Narrow) else cast(Tensor, layer.weight)
+
+
+def is_narrow(model: torch.nn.Module) -> bool:
+    return any(isinstance(module, Narrow) for module in model.modules())
+
+
+@contextmanager
+def declared_narrow() -> Iterator[None]:
+    """In this context, an empty model has its large weights in bfloat16, so transformers loads those as they are."""
+
+    def declare(layer: torch.nn.Module, name: str, weight: Tensor) -> torch.nn.Parameter | None:
+        if type(layer) in _NARROW and name == "weight" and weight.is_meta and weight.numel() >= LEAST_WEIGHTS:
+            return torch.nn.Parameter(weight.bfloat16()) if weight.dtype == torch.float32 else None
+        return None
+
+    with register_module_parameter_registration_hook(declare):  # type: ignore[arg-type]
+        yield
+
+
+def keep_narrow(model: torch.nn.Module) -> None:
+    """Make a model that was loaded so compute in float32."""
+    for layer in model.modules():
+        if type(layer) in _NARROW and stored_weight(layer).dtype == torch.bfloat16:
+            weight = stored_weight(layer).detach()
+            del layer.weight
+            layer.__class__ = _NARROW[type(layer)]
+            layer.stored = weight
+    model.float()  # Another kind of layer may be tied to a narrow one.
