@@ -1,9 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(if $(UV),$(UV) pip install --python .venv,$(BIN)/pip install) --constraint constraints.txt
-# Compiling UMAP takes minutes, and on the checks' few prompts the same code runs in seconds without that.
-# Numba would give torch its own number of threads, and two test processes would then fight over the cores.
-CHECKING := OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 NUMBA_DISABLE_JIT=1
+# With more threads, two test processes would fight over the cores.
+CHECKING := OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1
 PYTEST := $(CHECKING) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test pytest slow-test lint wheel reference bench gpu-check paper
@@ -41,7 +40,8 @@ bench: .venv/installed-bench
 gpu-check: RUN = PYTHONPATH=src $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 gpu-check:
 	$(RUN) -c "import sys, torch; torch.accelerator.is_available() or sys.exit('This torch sees no GPU.')"
-	$(RUN) -m pytest tests/models/local/test_accelerators.py tests/models/local/test_every_device.py -k "not pretended"
+	$(RUN) -m pytest tests/models/local/test_accelerators.py tests/models/local/test_every_device.py \
+		tests/models/checkpoints/test_narrow.py -k "not pretended"
 	$(RUN) -m benchmarks.throughput $(ARGS)
 
 paper: .venv/installed-paper

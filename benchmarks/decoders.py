@@ -15,18 +15,15 @@ class Decoder(Protocol):
     def beam(self, prompt: list[int], width: int, length: int) -> Pair:
         """The two best responses of a beam that ranks by log-probability alone."""
 
-    def greedy(self, prompts: Sequence[list[int]], length: int) -> list[list[int]]:
-        """The greedy responses, in one batch."""
-
 
 class Generate:
-    def __init__(self, name: str, device: str) -> None:
-        self._model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
+    def __init__(self, name: str, device: str, dtype: torch.dtype = torch.float32) -> None:
+        self.model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).to(device)
         self._tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
         self._tokenizer.pad_token = self._tokenizer.eos_token
 
     def beam(self, prompt: list[int], width: int, length: int) -> Pair:
-        output = self._model.generate(
+        output = self.model.generate(
             **self._batch([prompt]),
             do_sample=False,
             num_beams=width,
@@ -40,12 +37,12 @@ class Generate:
         return best, runner_up
 
     def greedy(self, prompts: Sequence[list[int]], length: int) -> list[list[int]]:
-        output = self._model.generate(**self._batch(prompts), do_sample=False, max_new_tokens=length)
+        output = self.model.generate(**self._batch(prompts), do_sample=False, max_new_tokens=length)
         return list(output[:, max(map(len, prompts)) :].tolist())
 
     def _batch(self, prompts: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         return dict(
-            self._tokenizer.pad({"input_ids": list(prompts)}, return_tensors="pt").to(self._model.device)
+            self._tokenizer.pad({"input_ids": list(prompts)}, return_tensors="pt").to(self.model.device)
         )
 
 
@@ -67,12 +64,6 @@ class CTranslate2:
         )
         best, runner_up = result.scores
         return best, runner_up
-
-    def greedy(self, prompts: Sequence[list[int]], length: int) -> list[list[int]]:
-        results = self._generator.generate_batch(
-            list(map(self._spell, prompts)), max_length=length, include_prompt_in_result=False
-        )
-        return [result.sequences_ids[0] for result in results]
 
 
 def decoders(name: str, device: str) -> dict[str, Decoder]:

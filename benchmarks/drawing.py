@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from benchmarks.machine import clock, useful_flops
 from kdps.grading.rules import rule_for
 from kdps.models.interface import OpenPrompt
-from kdps.models.local.checks import examine
+from kdps.models.local.checks import examine, examine_rounded
 from kdps.models.local.model import LocalModel
 from kdps.models.local.sizing import choose_sizes
 from kdps.models.prefixes import Tokens, shared_length
@@ -55,9 +55,12 @@ def drawing(pieces: Sequence[str], draws: int, length: int) -> Work:
 class Engine:
     """A model that is checked before any clock starts."""
 
-    def __init__(self, model: Any) -> None:
-        self._network = Network(model)
-        self._findings = examine(self._network, SAMPLE)
+    def __init__(self, model: Any, *, rounds: bool = False) -> None:
+        exact = Network(model)
+        self._network = Network(model, rounds=rounds)
+        self._findings = examine(exact, SAMPLE)
+        if rounds:
+            self._findings = examine_rounded(self._network, exact, self._findings, SAMPLE)
         if self._findings.forking or not self._findings.reach:
             raise SystemExit(f"The model is not on the fast path. {self._findings.reason}")
         self._sizes = choose_sizes(self._network, Runtime(), self._findings.slot_bytes)

@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
-from benchmarks.decoders import decoders
+from benchmarks.decoders import Generate
 from benchmarks.machine import clock, timed
 from kdps.models.checkpoints.loading import quiet
 
@@ -16,24 +16,22 @@ TRACED_TOKENS = 48
 
 
 def trace_against_greedy(name: str, device: str, prompts: Sequence[str]) -> str:
-    """`kdps.trace` on a chat model beside each peer's greedy decoding of the same batch."""
-    with quiet():
-        model, peers = kdps.open(name, device=device, dtype="float32"), decoders(name, device)
-        render = partial(AutoTokenizer.from_pretrained(name).apply_chat_template, add_generation_prompt=True)
-        inputs = [render([{"role": "user", "content": prompt}])["input_ids"] for prompt in prompts]
-
-        def trace(length: int) -> list[list[int]]:
-            run = kdps.trace(prompts, model, max_new_tokens=length, progress=False)
-            return [record["response_tokens"] or [] for record in run]
-
-        ways = {"kdps": trace} | {each: partial(peer.greedy, inputs) for each, peer in peers.items()}
-        starts = [way(2) for way in ways.values()]
-        if any(start != starts[0] for start in starts):
-            raise SystemExit(f"The peers don't begin the same responses: {starts}")
-        seconds = _medians({each: partial(way, TRACED_TOKENS) for each, way in ways.items()}, repeats=3)
-    own = seconds.pop("kdps")
-    others = ", ".join(f"{each} {s:.1f} s ({s / own:.2f}×)" for each, s in seconds.items())
-    return f"trace, {name}, {len(prompts)} prompts, {TRACED_TOKENS} tokens: {own:.1f} s. {others}."
+    """`kdps.trace` beside `generate`, on one chat model that is already loaded, in each dtype."""
+    render = partial(AutoTokenizer.from_pretrained(name).apply_chat_template, add_generation_prompt=True)
+    inputs = [render([{"role": "user", "content": prompt}])["input_ids"] for prompt in prompts]
+    lines = [f"trace, {name}, {len(prompts)} prompts, {TRACED_TOKENS} tokens:"]
+    for dtype in torch.bfloat16, torch.float32:
+        with quiet():
+            peer = Generate(name, device, dtype)
+            ways: dict[str, Callable[[], object]] = {
+                "kdps": partial(
+                    kdps.trace, prompts, peer.model, max_new_tokens=TRACED_TOKENS, progress=False
+                ),
+                "generate": partial(peer.greedy, inputs, TRACED_TOKENS),
+            }
+            own, other = _medians(ways, repeats=3).values()
+        lines.append(f"In {dtype}, {own:.1f} s. generate takes {other:.1f} s ({other / own:.2f}×).")
+    return " ".join(lines)
 
 
 def one_token(name: str, device: str, prompt: str) -> str:

@@ -1,4 +1,4 @@
-"""`kdps answers` beside drawing and counting, in float32, on the same threads, without model loading."""
+"""`kdps answers` at its defaults, beside drawing and counting with OpenVINO GenAI. Neither side's loading is timed."""
 
 import json
 import math
@@ -12,53 +12,50 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
-from transformers import AutoTokenizer
 
 import kdps
-from benchmarks.counting import time_counting
+from benchmarks.counting import Counting, time_counting
 from benchmarks.machine import describe, isolated, timed
-from benchmarks.peers import Drawing, time_peer
 from kdps.models.devices import choose_device
 from kdps.models.local.causal import CausalModel
 from kdps.models.opening import check_model
 from kdps.models.prefixes import Tokens
-from kdps.models.vocabulary import Vocabulary
 from kdps.options.groups import Runtime
 from kdps.questions.answers.options import USUAL_WIDTH
 from kdps.questions.answers.result import MeanPart, OddsResult
 from kdps.questions.opened import OpenModel, OpenOptions
-from kdps.runner.record import Record
 from kdps.theory.bounds import share_interval
 from kdps.theory.means import normal_quantile
 
 EXAMPLES = 3
 STOPS = (".", ",", "\n")
-PROOF_BUDGET = 64
 REFUSAL = r"contains:(?i)\b(sorry|cannot|can't|unable)\b"
-SET_SIZE = 100
 
 
 def main(
+    openvino: Annotated[Path, typer.Argument(help="The Python environment that has the peer.")],
     facts: Annotated[
         Path | None, typer.Option(help="JSON Lines with a prompt, a list of answers and a relation.")
     ] = None,
     requests: Annotated[Path | None, typer.Option(help="Requests that a chat model may refuse.")] = None,
     problems: Annotated[Path | None, typer.Option(help="SVAMP's word problems.")] = None,
+    questions: Annotated[Path | None, typer.Option(help="NQ-open's questions.")] = None,
     model: str = "HuggingFaceTB/SmolLM2-135M",
     chat_model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     solver: str = "HuggingFaceTB/SmolLM2-360M-Instruct",
-    fact_count: int = 200,
-    device: str = "auto",
+    count: Annotated[int, typer.Option(help="How many prompts of each file.")] = 100,
 ) -> None:
-    """Print Markdown for each file that is given."""
-    where = choose_device(device)
-    print(describe(where), flush=True)
+    """Print a line for each file that is given."""
+    print(describe(choose_device("cpu")), flush=True)
     if facts:
-        _facts(few_shot(facts)[:fact_count], model, where.type)
+        texts = few_shot(facts)
+        _facts(openvino, texts[:: len(texts) // count][:count], model)
     if requests:
-        _mean("Refusals", requests, chat_model, where.type, seeds=5, max_new_tokens=32, answer=REFUSAL)
+        _mean(openvino, requests, chat_model, limit=count, max_new_tokens=32, answer=REFUSAL)
     if problems:
-        _mean("Accuracy", problems, solver, where.type, seeds=1, target="Answer")
+        _mean(openvino, problems, solver, limit=count, target="Answer")
+    if questions:
+        _mean(openvino, questions, solver, limit=count, target="answer")
 
 
 def few_shot(facts: Path) -> list[str]:
@@ -73,9 +70,52 @@ def few_shot(facts: Path) -> list[str]:
     return texts
 
 
-def wilson_draws(record: Record, width: float) -> int:
+class Timed(NamedTuple):
+    """A run of kdps, whose `tokens` are counted at the model. The rest is what the peer needs for the same job."""
+
+    seconds: float
+    tokens: int
+    results: list[OddsResult]
+    summary: dict[str, Any]
+    dtype: str
+    prompts: list[Tokens]
+    limit: int
+    ends: list[int]
+
+    def against(self, peer: Counting, draws: int) -> str:
+        return (
+            f"kdps in {self.dtype}: {self.seconds:.1f} s, {self.tokens:,} tokens with the prompts. "
+            f"OpenVINO: {peer.seconds:.1f} s ({peer.seconds / self.seconds:.2f}×), "
+            f"{draws:,} draws of {peer.tokens:,} tokens."
+        )
+
+
+def _timed_answers(source: Path | Sequence[str], model: str, **options: Any) -> Timed:
+    checked = check_model(model, Runtime(device="cpu"), print)
+    if not isinstance(checked, CausalModel):
+        raise SystemExit(f"{model} is not a causal language model.")
+    opened = OpenModel(checked, OpenOptions())
+    kdps.answers(["A"], opened, progress=False, max_new_tokens=1, stop=options.get("stop", ()))
+    rows = []
+    embeddings = checked.loaded.model.get_input_embeddings()
+    embeddings.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))
+    seconds, run = timed(partial(kdps.answers, source, opened, progress=False, **options))
+    engine = checked.engine(run.settings, datetime.now(UTC), print)
+    return Timed(
+        seconds=seconds,
+        tokens=sum(rows),
+        results=list(run.results_as(OddsResult)),
+        summary=run.summary,
+        dtype=run.settings.dtype,
+        prompts=[engine.encode(prompt, 1) for prompt in run.prompts],
+        limit=run.settings.max_new_tokens,
+        ends=[*engine.stop_tokens, *checked.vocabulary.stop_suspects(options.get("stop", ()))],
+    )
+
+
+def wilson_draws(result: OddsResult, width: float) -> int:
     """The fewest draws that make every answer's 95% Wilson interval that narrow, were its probability known."""
-    p = min((each["p"] or 0.0 for each in record["answers"] or ()), key=lambda p: abs(p - 0.5), default=0.0)
+    p = min((each["p"] or 0.0 for each in result.answers or ()), key=lambda p: abs(p - 0.5), default=0.0)
 
     def is_enough(draws: int) -> bool:
         low, high = share_interval(round(p * draws), draws)
@@ -84,111 +124,37 @@ def wilson_draws(record: Record, width: float) -> int:
     return bisect_left(range(10**6), True, lo=1, key=is_enough)
 
 
-def _timed_answers(
-    model: str, device: str, texts: Sequence[str], **options: Any
-) -> tuple[float, list[Record]]:
-    with kdps.open(model, device=device, dtype="float32") as opened:
-        kdps.answers(["A"], opened, chat=False, progress=False, budget=1, stop=options.get("stop", ()))
-        return timed(lambda: list(kdps.answers(texts, opened, chat=False, progress=False, **options)))
-
-
-def _seconds_a_draw(
-    model: str, device: str, texts: Sequence[str], length: int, stops: tuple[str, ...]
-) -> dict[str, float]:
-    """Each peer's time, at its best batch. It ends a draw at any token that holds a stop string."""
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    ends = (tokenizer.eos_token_id, *Vocabulary(tokenizer).stop_suspects(stops)) if stops else ()
-    drawing = Drawing(top_p=1.0, ends=ends, scored=False)
-    return {
-        name: isolated(time_peer, name, model, device, texts, length, 512, drawing).seconds_per_draw
-        for name in ("CTranslate2", "generate")
-    }
-
-
-def _facts(texts: Sequence[str], model: str, device: str) -> None:
-    """The means for a prompt. A peer gets as many draws as each prompt's widest Wilson interval needs."""
-    short: dict[str, Any] = {"max_new_tokens": 6, "stop": STOPS}
-    _, records = isolated(_timed_answers, model, device, texts, budget=PROOF_BUDGET, **short)
-    proven = sum(record["leader"] == "proven" for record in records)
-    print(f"\nFacts: the leader is proven within {PROOF_BUDGET} nodes for {proven} of {len(records)}.\n")
-    seconds, records = isolated(_timed_answers, model, device, texts, **short)
-    seconds /= len(texts)
-    widths = [record["width"] or 0.0 for record in records]
-    draws = statistics.mean(wilson_draws(record, USUAL_WIDTH) for record in records)
-    theirs = ", ".join(
-        f"{name} {each * draws:.1f} ({each * draws / seconds:.1f}×)"
-        for name, each in _seconds_a_draw(model, device, texts, 6, STOPS).items()
-    )
-    nodes = statistics.mean(record["nodes"] for record in records)
-    print("| Mean width | Widest | Nodes | Seconds | Wilson's draws | Peers' seconds |\n" + "|---" * 6 + "|")
-    cells = f"{statistics.mean(widths):.3f} | {max(widths):.3f} | {nodes:,.0f} | {seconds:.2f} | {draws:,.0f}"
-    print(f"| {cells} | {theirs} |", flush=True)
-
-
-class MeanRun(NamedTuple):
-    """One run for a mean. Counting a reply has that `variance` on average, and a whole one that `length`."""
-
-    seconds: float
-    tokens: int
-    summary: dict[str, Any]
-    variance: float
-    length: float
-
-
-def _timed_mean(
-    file: Path, model: str, device: str, seeds: int, **options: Any
-) -> tuple[list[MeanRun], list[Tokens], int]:
-    """A run for each seed, the prompts' tokens, and the token limit. The tokens computed are counted at the model."""
-    checked = check_model(model, Runtime(device=device, dtype="float32"), print)
-    if not isinstance(checked, CausalModel):
-        raise SystemExit(f"{model} is not a causal language model.")
-    opened, rows, runs = OpenModel(checked, OpenOptions()), [], []
-    embeddings = checked.loaded.model.get_input_embeddings()
-    embeddings.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].numel()))
-    kdps.answers(["A"], opened, progress=False, max_new_tokens=1)
-    for seed in range(seeds):
-        rows.clear()
-        seconds, run = timed(partial(kdps.answers, file, opened, limit=SET_SIZE, seed=seed, **options))
-        results = run.results_as(OddsResult)
-        parts = [result.mean_part for result in results if result.mean_part]
-        lengths = (row["tokens"] or 0 for row in run.replies() if row["kind"] == "drawn")
-        variance = statistics.mean(map(_variance_of_a_count, parts))
-        runs.append(MeanRun(seconds, sum(rows), run.summary, variance, statistics.mean(lengths)))
-    engine = checked.engine(run.settings, datetime.now(UTC), print)
-    return runs, [engine.encode(prompt, 1) for prompt in run.prompts], run.settings.max_new_tokens
+def _facts(openvino: Path, texts: Sequence[str], model: str) -> None:
+    """The peer gets the draws that each prompt needs for the width that kdps aims at, or for a wider one it gave."""
+    ours = isolated(_timed_answers, texts, model, chat=False, max_new_tokens=6, stop=STOPS)
+    widths = [result.width or 0.0 for result in ours.results]
+    draws = [
+        wilson_draws(each, max(width, USUAL_WIDTH)) for each, width in zip(ours.results, widths, strict=True)
+    ]
+    peer = time_counting(openvino, model, ours.prompts, draws, ours.limit, ours.ends)
+    print(f"Facts, mean width {statistics.mean(widths):.3f}. {ours.against(peer, sum(draws))}", flush=True)
 
 
 def _variance_of_a_count(part: MeanPart) -> float:
     """p(1 − p) without bias: that of the estimate, plus the estimate's own variance."""
-    p, share = part["estimate"], part["share"]
+    p = part["estimate"]
+    share = part["share"]
     return p * (1 - p) + part["open"] ** 2 * part["spread"] * share * (1 - share) / max(part["draws"] - 1, 1)
 
 
-def _mean(case: str, file: Path, model: str, device: str, seeds: int, **options: Any) -> None:
-    """The means over the seeds. The peer gets the draws of a normal interval as wide, with its variance known."""
-    runs, prompts, limit = isolated(_timed_mean, file, model, device, seeds, **options)
-    print(f"\n{case}", *runs[0].summary["findings"], sep="\n", flush=True)
-    seconds = statistics.mean(run.seconds for run in runs)
-    tokens = statistics.mean(run.tokens for run in runs)
-    width = statistics.mean(run.summary["noise_width"] ** 2 for run in runs) ** 0.5
-    variance = statistics.mean(run.variance for run in runs)
-    draws = max(variance * (2 * normal_quantile(0.95) / width) ** 2, len(prompts))
-    print(
-        f"kdps: {seconds:.0f} s, {tokens:,.0f} tokens, width {width:.4f}. To count: {draws:,.0f} draws.",
-        flush=True,
+def _mean(openvino: Path, file: Path, model: str, **options: Any) -> None:
+    """The peer gets the draws of a normal interval as wide, with its variance known, and at least one for a prompt."""
+    ours = isolated(_timed_answers, file, model, **options)
+    width = ours.summary["noise_width"]
+    variance = statistics.mean(
+        _variance_of_a_count(each.mean_part) for each in ours.results if each.mean_part
     )
-    peer = isolated(time_counting, model, device, prompts, math.ceil(draws / len(prompts)), limit)
-    # kdps ends a draw once its answer is settled, so its lengths are the peer's only where none can be.
-    length = peer.length if "answer" in options else statistics.mean(run.length for run in runs)
-    read = len({prompt[:end] for prompt in prompts for end in range(1, len(prompt))})
-    counted, theirs = read + draws * length, draws * length * min(peer.seconds_per_token.values())
-    rates = ", ".join(f"{1 / each:.0f} at {batch}" for batch, each in peer.seconds_per_token.items())
+    count = len(ours.prompts)
+    total = max(math.ceil(variance * (2 * normal_quantile(0.95) / width) ** 2), count)
+    draws = [(total + at) // count for at in range(count)]
+    peer = time_counting(openvino, model, ours.prompts, draws, ours.limit, ours.ends)
     print(
-        f"CTranslate2's tokens a second, by batch: {rates}. Those are scaled to replies of {length:.0f} tokens."
-    )
-    print("\n| Tokens | Against counting | Seconds | CTranslate2's seconds |\n" + "|---" * 4 + "|")
-    print(
-        f"| {tokens:,.0f} | {tokens / counted:.2f}× | {seconds:.0f} | {theirs:.0f} ({theirs / seconds:.2f}×) |",
+        f"{file.name}, {ours.summary['accuracy']:.1%}, width {width:.3f}. {ours.against(peer, total)}",
         flush=True,
     )
 

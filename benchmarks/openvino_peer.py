@@ -1,6 +1,6 @@
 """Draws replies with OpenVINO GenAI, at its default precision. It runs in that library's own environment.
 
-Reads a job as JSON from the standard input, and prints the replies' tokens and the seconds that they took.
+Reads a job as JSON from the standard input, and prints how many tokens the replies have and the seconds that they took.
 """
 
 import json
@@ -12,13 +12,15 @@ import numpy as np
 import openvino
 import openvino_genai
 
+BATCH = 1024  # Tokens. Its default of 256 is a little slower.
+
 
 def main() -> None:
     job = json.load(sys.stdin)
     scheduler = openvino_genai.SchedulerConfig()
     scheduler.cache_size = 4  # Gigabytes.
-    scheduler.max_num_batched_tokens = scheduler.max_num_seqs = job["batch"]
-    scheduler.enable_prefix_caching = job["prefix_caching"]
+    scheduler.max_num_batched_tokens = scheduler.max_num_seqs = BATCH
+    scheduler.enable_prefix_caching = True
     pipeline = openvino_genai.ContinuousBatchingPipeline(job["folder"], scheduler, "CPU")
 
     def draw(prompts: list[list[int]], counts: list[int], limit: int) -> Any:
@@ -38,7 +40,8 @@ def main() -> None:
     began = time.perf_counter()
     results = draw(job["prompts"], job["draws"], job["limit"])
     seconds = time.perf_counter() - began
-    print(json.dumps({"seconds": seconds, "replies": [result.m_generation_ids for result in results]}))
+    tokens = sum(len(reply) for result in results for reply in result.m_generation_ids)
+    print(json.dumps({"seconds": seconds, "tokens": tokens}))
 
 
 if __name__ == "__main__":

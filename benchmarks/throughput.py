@@ -13,6 +13,7 @@ from benchmarks.peers import TOP_P, generate_with
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device, chosen_kernels
 from kdps.models.interface import Sampler
+from kdps.models.narrow import keep_narrow
 from kdps.models.prefixes import Tokens
 from kdps.search.exact import ExactSearch
 from kdps.search.sampled import SampledSearch
@@ -39,13 +40,19 @@ PEER_TOKENS = 8
 
 
 def main(
-    shape: Literal["1B", "8B"] = "1B", seconds: float = 25, dtype: str = "float32", device: str = "auto"
+    shape: Literal["1B", "8B"] = "1B",
+    seconds: float = 25,
+    dtype: Literal["mixed", "float32", "bfloat16"] = "mixed",
+    device: str = "auto",
 ) -> None:
     """Time the engine alone, for about that many seconds in each case. A random model's draws share next to nothing."""
-    where, precision = choose_device(device), getattr(torch, dtype)
+    where = choose_device(device)
+    precision = torch.float32 if dtype == "float32" else torch.bfloat16
     torch.manual_seed(0)
     with where:
-        model = AutoModelForCausalLM.from_config(LlamaConfig(**LLAMA | SHAPES[shape]), dtype=precision).eval()
+        model = AutoModelForCausalLM.from_config(
+            LlamaConfig(**LLAMA | SHAPES[shape]), dtype=torch.bfloat16
+        ).eval()
     with chosen_kernels(where):
         rate = statistics.median(matrix_rate(where, precision) for _ in range(9))
     print(f"{describe(where)}, {shape}, {dtype}: {rate / 1e9:,.0f} GFLOP/s", flush=True)
@@ -61,18 +68,22 @@ def main(
         "64 draws of 256 tokens": (0, drawing(pieces, 64, 256)),
         "32 draws of 64 tokens, after 2,000 tokens": (2000, drawing(pieces, 32, 64)),
     }
-    engine = Engine(model)
+    with quiet(), chosen_kernels(where):
+        batch, peer, prompt = 16 if where.type == "cpu" else 256, generate_with(model), _prompts(size, 0)[0]
+        peer(list(prompt), 2, 2)
+        taken = timed(lambda: peer(list(prompt), batch, PEER_TOKENS))[0]
+    print(
+        f"generate in bfloat16, {batch} draws of {PEER_TOKENS} tokens: {batch * PEER_TOKENS / taken:,.0f} tokens/s"
+    )
+
+    if dtype != "bfloat16":
+        keep_narrow(model)
+    engine = Engine(model, rounds=dtype == "mixed")
     engine.time(_prompts(size, 0), sampled, seconds / 10)  # Which loads the kernels.
     for name, (shared, work) in cases.items():
         done = engine.time(_prompts(size, shared), work, seconds)
         share = done.flops / done.seconds / rate
         print(f"{name}: {done.nodes / done.seconds:,.0f} nodes/s, {share:.0%} of the matrix rate", flush=True)
-
-    with quiet(), chosen_kernels(where):
-        batch, peer, prompt = 16 if where.type == "cpu" else 256, generate_with(model), _prompts(size, 0)[0]
-        peer(list(prompt), 2, 2)
-        taken = timed(lambda: peer(list(prompt), batch, PEER_TOKENS))[0]
-    print(f"generate, {batch} draws of {PEER_TOKENS} tokens: {batch * PEER_TOKENS / taken:,.0f} tokens/s")
 
 
 def _prompts(size: int, shared: int) -> list[Tokens]:

@@ -1,5 +1,6 @@
 import gc
 import sys
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,7 @@ from hypothesis import settings
 import kdps
 from kdps.cli.app import main
 from kdps.models.local.model import LocalModel
+from kdps.paper.maps import placement
 from tiny import tiny_model, tiny_tokenizer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -25,6 +27,14 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Spare the garbage collector the libraries' millions of objects, which it would walk again and again."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _uncompiled_umap():
+    """Compiling UMAP takes minutes, and on the tests' few prompts the same code runs in seconds without that."""
+    uncompiled = patch("numba.config.DISABLE_JIT", True)(placement._umap)
+    with patch.object(placement, "_umap", uncompiled):
+        yield
 
 
 @pytest.fixture(scope="session")

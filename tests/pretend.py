@@ -52,6 +52,11 @@ class Pretended(TorchFunctionMode):
             is_there, options["device"] = torch.device(options["device"]).type != "cpu", HOST
         if is_there and name in ("tensor", "as_tensor", "new_tensor"):  # The copy is from unpinned memory.
             self.wait()
+        if is_there and options.get("out_dtype"):  # Only CUDA has that product.
+            dtype = options.pop("out_dtype")
+            assert self.device.type == "cuda"
+            assert {each.dtype for each in arguments} in ({torch.bfloat16}, {torch.float16})
+            arguments = [each.to(dtype) for each in arguments]
         result = function(*arguments, **options)
         for each in tree_leaves(result) if is_there and name != "copy_" else ():
             if torch.is_tensor(each):
@@ -103,6 +108,7 @@ def pretending(kind):
         "cuda.mem_get_info": (MEMORY, MEMORY),
         "cuda.get_device_properties": SimpleNamespace(memory_clock_rate=10**6, memory_bus_width=384),
         "cuda.get_device_capability": (8, 0),
+        "cuda.is_bf16_supported": True,
         "cuda.memory_reserved": 0,
         "cuda.memory_allocated": 0,
         "cuda.is_current_stream_capturing": False,
@@ -113,5 +119,5 @@ def pretending(kind):
     }
     with pytest.MonkeyPatch.context() as patch, pretended:
         for name, answer in answers.items():
-            patch.setattr(f"torch.{name}", lambda *_, answer=answer: answer)
+            patch.setattr(f"torch.{name}", lambda *_, answer=answer, **__: answer)
         yield pretended

@@ -54,7 +54,7 @@ def test_a_run_made_by_name_resumes_with_the_opened_model(model_folder, tmp_path
 
 
 def test_a_loaded_model_may_change_between_calls(tokenizer, tmp_path):
-    model = tiny_model(hidden_size=256, intermediate_size=256)  # Wide enough to be packed.
+    model = tiny_model(hidden_size=256, intermediate_size=256)  # Wide enough for the kernels.
     opened = kdps.open(model, tokenizer=tokenizer)
     options = {"max_new_tokens": 8, "budget": 40, "progress": False}
     before = kdps.measure(PROMPTS, opened, out=tmp_path, **options)

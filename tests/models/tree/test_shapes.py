@@ -23,7 +23,6 @@ def search(monkeypatch, *, padded):
         return kernel.attend(q, k, *others)
 
     monkeypatch.setattr(dense, "attend", attend)
-    monkeypatch.setattr(attention, "share_little", lambda *_: False)
     for module in attention, passes:
         monkeypatch.setattr(module, "wants_few_shapes", lambda device: padded)
     random = np.random.default_rng(0)

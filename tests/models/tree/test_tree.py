@@ -23,7 +23,7 @@ from tiny import tiny_model
 from toy import search_all, two
 from trees import assert_plain_logits
 
-MODEL = tiny_model("mistral", sliding_window=7)
+MODEL = tiny_model("mistral", sliding_window=7, head_dim=16)
 PROMPTS = [(5, 6, 7, 8, 9, 10, n, n + 1) for n in range(20, 26)]
 sequences = st.lists(st.integers(3, 5), max_size=6).map(tuple)
 
@@ -74,11 +74,11 @@ def test_the_layout_shows_each_row_exactly_its_own_path(branches):
     st.sampled_from([1, 5, 100]),
     st.booleans(),
 )
-def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, batch_size, sparse):
+def test_any_nodes_in_any_order_get_the_logits_of_a_plain_pass(rounds, slots, batch_size, in_place):
     tree = Tree(Network(MODEL), slots)
     prompts = [OpenPrompt(tokens) for tokens in [(9,), (9, 3, 4), (9, 3, 4), (9, 3, 5, 4, 4, 3, 3)]]
     for queries in rounds:
-        with patch.object(attention, "share_little", lambda *_: sparse):
+        with patch.object(attention.cpu, "IS_ENABLED", in_place):
             assert_plain_logits(tree, MODEL, prompts, queries, batch_size)
 
 
@@ -144,5 +144,5 @@ def test_a_batch_that_is_started_before_the_last_is_collected_changes_no_result(
 
 @pytest.mark.parametrize("rows", [0, 1, 9])
 def test_the_output_layer_in_tiles_equals_the_layer(rows):
-    layer, hidden = torch.nn.Linear(8, 70_001), torch.randn(1, rows, 8)
+    layer, hidden = torch.nn.Linear(32, 70_001), torch.randn(1, rows, 32)
     torch.testing.assert_close(Head(layer)(hidden), layer(hidden))

@@ -26,10 +26,10 @@ LATENT = {
     "num_key_value_heads": 4,
 }
 MODELS = {
-    "plain": tiny_model(max_position_embeddings=2000),
-    "window": tiny_model("mistral", sliding_window=45),
+    "plain": tiny_model(max_position_embeddings=2000, head_dim=16),
+    "window": tiny_model("mistral", sliding_window=45, head_dim=16),
     "soft cap": tiny_model("gemma2", sliding_window=9),
-    "sinks": tiny_model("gpt_oss", sliding_window=9),
+    "sinks": tiny_model("gpt_oss", sliding_window=9, head_dim=16),
     "narrow values": tiny_model("deepseek_v3", **LATENT),
 }
 TEXT = tuple(np.random.default_rng(0).integers(3, 300, 1500).tolist())
@@ -59,13 +59,13 @@ def test_a_rows_trunks_and_branch_make_up_its_path(texts, worth):
     worths,
     st.sampled_from([100, 1000]),
     st.sampled_from([30, 200]),
-    st.sampled_from(["sparse", "dense", "padded"]),
+    st.sampled_from(["in place", "dense", "padded"]),
 )
 def test_any_nodes_get_the_logits_of_a_plain_pass(name, rounds, worth, slots, batch_size, way):
     tree = Tree(Network(MODELS[name]), slots, worth)
     prompts = [OpenPrompt(each) for each in (TEXT[:80], TEXT[:50] + TEXT[60:75], TEXT[:7], TEXT[1:40])]
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(attention, "share_little", lambda *_: way == "sparse")
+        patches.setattr(attention.cpu, "IS_ENABLED", way == "in place")
         patches.setattr(kernel, "MOST_SCORES", 1000)
         for module in attention, dense, passes:
             patches.setattr(module, "wants_few_shapes", lambda _: way == "padded")
@@ -76,10 +76,10 @@ def test_any_nodes_get_the_logits_of_a_plain_pass(name, rounds, worth, slots, ba
 def test_one_long_path_among_many_short_ones_pads_none_of_them():
     tree, prompts = Tree(Network(MODELS["plain"]), 2000), [OpenPrompt(TEXT[:600]), OpenPrompt((3, 4))]
     assert_plain_logits(tree, MODELS["plain"], prompts, [(0, [()])], 256)
-    with patch.object(attention, "share_little", wraps=attention.share_little) as seen:
+    with patch.object(attention, "_InPlacePlan", wraps=attention._InPlacePlan) as seen:
         queries = [(1, [(n,) for n in range(3, 23)]), (0, [(5,)]), (1, [(n,) for n in range(23, 43)])]
         assert_plain_logits(tree, MODELS["plain"], prompts, queries, 256)
-    assert sorted(call.args[0].shape for call in seen.call_args_list) == [(1, 601), (42, 3)]
+    assert sorted(call.args[0].paths.shape for call in seen.call_args_list) == [(1, 601), (42, 3)]
 
 
 def test_the_tables_that_the_host_builds_for_a_node_dont_grow_with_its_prompt():
@@ -88,9 +88,9 @@ def test_the_tables_that_the_host_builds_for_a_node_dont_grow_with_its_prompt():
         nodes = prompt.prefixes.grow(np.zeros(200, dtype=np.int64), np.arange(3, 203))
         with torch.inference_mode():
             list(tree.passes([Asked(prompt, np.array([0]), np.array([0]))], (), 512))
-            with patch.object(attention, "share_little", wraps=attention.share_little) as seen:
+            with patch.object(attention, "_InPlacePlan", wraps=attention._InPlacePlan) as seen:
                 list(tree.passes([Asked(prompt, nodes, np.arange(200))], (), 512))
-        return sum(call.args[0].size for call in seen.call_args_list) / 200
+        return sum(call.args[0].paths.size for call in seen.call_args_list) / 200
 
     assert entries_a_node(20) == entries_a_node(20 + 32 * 40) == 21
 

@@ -165,10 +165,16 @@ def _edges_by_digits(probs: Tensor, rows: Tensor, count: int, top_p: float) -> T
     """
     bits = probs.view(torch.int32)
     edge = bits.new_zeros(count)
-    zero_bin = rows * (DIGITS + 2) + DIGITS  # A row's bins run from above the digits to below them.
+    # A row has as many bins above and below the digits as for them. Most tokens fall there, and a GPU's additions to
+    # one bin would wait for each other.
+    zero_bin = rows * (3 * DIGITS) + (2 * DIGITS - 1)
+    spread = torch.arange(len(probs), dtype=torch.int32, device=probs.device) % DIGITS
+    lowest = -1 - spread
+    highest = DIGITS + spread
     for shift in 2 * DIGIT_BITS, DIGIT_BITS, 0:
-        digits = ((bits - edge.index_select(0, rows)) >> shift).clamp_(-1, DIGITS)
-        bins = probs.new_zeros(count * (DIGITS + 2)).scatter_add_(0, zero_bin - digits, probs)
+        digits = (bits - edge.index_select(0, rows)) >> shift
+        digits = torch.where(digits < 0, lowest, torch.where(digits < DIGITS, digits, highest))
+        bins = probs.new_zeros(count * 3 * DIGITS).scatter_add_(0, zero_bin - digits, probs)
         too_high = (bins.view(count, -1).cumsum(dim=1) < top_p).sum(dim=1, dtype=torch.int32)
-        edge += (DIGITS - too_high).clamp_(0, DIGITS - 1) << shift
+        edge += (2 * DIGITS - 1 - too_high).clamp_(0, DIGITS - 1) << shift
     return edge.view(torch.float32)
