@@ -19,7 +19,7 @@ class Noise(NamedTuple):
 
     variance: Floats | float
     skew: Floats | float
-    weight: float
+    weight: Floats | float
 
     def half_widths(self, z: float) -> tuple[Floats, Floats]:
         """How far under and over the sum its expectation may lie, at `z` standard errors.
@@ -69,11 +69,40 @@ def population_interval(values: Floats, weights: Floats, confidence: float) -> t
     mean = float(values @ weights)
     t = float(stdtrit(count - 1, (1 + confidence) / 2))
     errors = (values - mean) * weights
-    moments = float(np.sum(errors**2)) * count / (count - 1), float(np.sum(errors**3))
-    # One more prompt could pull the mean as far as to 0 or to 1.
-    down, _ = Noise(*moments, mean / (1 / weights.max() + t**2)).half_widths(t)
-    _, up = Noise(*moments, (1 - mean) / (1 / weights.max() + t**2)).half_widths(t)
+    variance = float(np.sum(errors**2)) * count / (count - 1)
+    down, up = _population_half_widths(mean, variance, float(np.sum(errors**3)), weights.max(), t)
     return max(mean - float(down), 0.0), min(mean + float(up), 1.0)
+
+
+def noiseless_widths(
+    values: Floats, weights: Floats, noises: Floats, confidence: float, scale: float = 1.0
+) -> Floats:
+    """How wide `population_interval` would be if the values were exact, to judge by all but each one in turn.
+
+    Drawing gives the values the variances in `noises`. There are at least 3, of `scale` times as many in all.
+    """
+
+    def of_others(terms: Floats) -> Floats:
+        return np.subtract(terms.sum(), terms)
+
+    count = len(values)
+    means = of_others(weights * values) / of_others(weights)
+    squares = weights**2
+    total = of_others(squares * values**2) - 2 * means * of_others(squares * values)
+    total += means**2 * of_others(squares)
+    between = total * count / (count - 2) - of_others(squares * noises) * count / (count - 1)
+    t = float(stdtrit(scale * count - 1, (1 + confidence) / 2))
+    down, up = _population_half_widths(means, between.clip(min=0) / scale, 0.0, weights.max() / scale, t)
+    return down + up
+
+
+def _population_half_widths(
+    mean: Floats | float, variance: Floats | float, skew: float, heaviest: float, t: float
+) -> tuple[Floats, Floats]:
+    """One more prompt, with the `heaviest` weight, could pull the mean as far as to 0 or to 1."""
+    down, _ = Noise(variance, skew, mean / (1 / heaviest + t**2)).half_widths(t)
+    _, up = Noise(variance, skew, (1 - mean) / (1 / heaviest + t**2)).half_widths(t)
+    return down, up
 
 
 def pass_at(k: int, proven: float, open_mass: float, hits: int, draws: int) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from kdps.questions.answers.estimator.goal import LEAST_DRAWS, MOST_REPLIES, SHORT, Goal, most_draws
-from kdps.questions.answers.mean import first_rate
+from kdps.questions.answers.mean import first_rate, is_large
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions
 from kdps.sources.tree.drawing import USUAL_LENGTH
 from kdps.theory.means import normal_quantile
@@ -13,9 +13,15 @@ from kdps.theory.means import normal_quantile
 # A plain count needs (z / width)² draws at worst. These multiples leave room for rounds, and for many answers.
 FOR_THE_MEAN = 2.5
 FOR_A_PROMPT = 5.0
+# By default, the first round's draws for all prompts together. A round on a tree waits for its longest reply, so
+# the first should mostly be the last. At an endpoint, each reply is paid for.
+FIRST_ON_A_TREE = 200
+FIRST_AT_AN_ENDPOINT = 60
 
 
-def goal_for(settings: AnswersOptions, count: int, counted: Collection[str], draws: int) -> Goal:
+def goal_for(
+    settings: AnswersOptions, count: int, counted: Collection[str], draws: int, *, has_tree: bool
+) -> Goal:
     """The goal of one of `count` prompts, for which the mean has asked that many `draws`."""
     # The width that each prompt would need for the mean's, if all were equally uncertain.
     share_of_aim = min((settings.aim or 1) * math.sqrt(count), USUAL_WIDTH)
@@ -28,9 +34,14 @@ def goal_for(settings: AnswersOptions, count: int, counted: Collection[str], dra
     )
     if settings.own_width is None:
         goal = replace(goal, narrows="if_short" if settings.is_limited else "never")
-    if settings.aim is not None:
-        return replace(goal, rate=first_rate(settings.aim, settings.confidence, count))
-    return replace(goal, rate=MOST_REPLIES) if settings.is_limited else goal
+    if settings.aim is None:
+        return replace(goal, rate=MOST_REPLIES) if settings.is_limited else goal
+    if not (draws or settings.own_width) and is_large(settings.aim, settings.confidence, count):
+        goal = replace(goal, draws=1)
+    rate = first_rate(settings.aim, settings.confidence, count)
+    if settings.is_limited:
+        rate = min(rate, (FIRST_ON_A_TREE if has_tree else FIRST_AT_AN_ENDPOINT) / count)
+    return replace(goal, rate=rate)
 
 
 def most_replies(settings: AnswersOptions, prompts: int) -> int:
@@ -50,6 +61,8 @@ def tokens_held(goal: Goal, limit: int) -> int:
     if limit <= SHORT:
         return 0
     length = min(limit, USUAL_LENGTH)
+    if goal.draws == 1:
+        return length
     draws: float = max(goal.draws - goal.rate, goal.rate if not goal.draws else 0, LEAST_DRAWS)
     if goal.narrows == "if_short":
         draws = min(draws, most_draws(length))

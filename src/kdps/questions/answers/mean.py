@@ -1,18 +1,29 @@
 """The mean over all prompts, and how many draws each needs for it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kdps.arrays import Floats, Ints
-from kdps.questions.answers.estimator.goal import MOST_NODES, MOST_REPLIES
+from kdps.questions.answers.estimator.goal import LEAST_DRAWS, MOST_NODES, MOST_REPLIES
 from kdps.questions.answers.result import MeanPart, OddsResult
-from kdps.theory.means import Noise, draw_moments, drawing_noise, normal_quantile, population_interval
+from kdps.theory.means import (
+    Noise,
+    draw_moments,
+    drawing_noise,
+    noiseless_widths,
+    normal_quantile,
+    population_interval,
+)
 
 FIRST_SHARE = 0.18  # Of the draws that the mean would need at worst, which the first round makes.
 AIM = 0.95  # Of the width. A round aims lower, since each one that follows waits for its longest reply.
 RATE_STEP = 1.02
+DRAWING_SHARE = 1 / 3  # Of the variance on prompts like these. By default, that much may come from drawing.
+NEAR_MISS = 1.25  # Times the width that this share allows. A narrower interval starts no further round.
+GROWTH = 3  # By default, the most by which a round multiplies a prompt's draws.
 _PART = np.dtype(
     [
         ("identity", np.int64),
@@ -36,9 +47,14 @@ class Mean(NamedTuple):
     population_high: float
 
 
-def first_rate(width: float, confidence: float, prompts: int) -> float:
+def first_rate(width: float, confidence: float, prompts: float) -> float:
     """The first round's draws for each unit of a prompt's open mass."""
     return FIRST_SHARE * (normal_quantile(confidence) / width) ** 2 / prompts
+
+
+def is_large(width: float, confidence: float, prompts: float) -> bool:
+    """Whether there are so many prompts that the first round gives each a single draw."""
+    return first_rate(width, confidence, prompts) <= 1
 
 
 class Parts:
@@ -124,8 +140,10 @@ class Parts:
 
 
 class Rounds(Parts):
-    """Says how many draws each prompt needs for a mean of that `width`. Draws may be `limited`, as by default,
-    and no prompt gets more than the `most`.
+    """Says how many draws each prompt needs for a mean of that `width`. No prompt gets more than the `most`.
+
+    If draws are `limited`, as by default, they also end once more would do little for the interval on prompts
+    like these, and a large file gets no second round.
 
     They go by the open mass. A prompt's number follows from the other prompts' draws, with its own taken to be as
     uncertain as can be, so it doesn't depend on the draws that make its estimate.
@@ -190,7 +208,12 @@ class Rounds(Parts):
         needed = np.zeros(len(parts))
         if scale * masses.sum() <= self._width:
             return needed
-        is_open = widths(have) > self._width
+        # Rows that share a prompt make a file smaller than it looks.
+        if self._limited and is_large(self._width, self._confidence, scale / np.sum(weights**2)):
+            return needed
+        enough = self._wide_enough(parts, weights, scale)
+        aims = np.maximum(AIM * self._width, enough)
+        is_open = widths(have) > np.maximum(self._width, NEAR_MISS * enough)
         # Where the draws that the prompts need aren't whole numbers, each has its own point of rounding up.
         rounding = parts["identity"] % 1024 / 1024
         rate = 1 / np.max(masses / have)
@@ -201,7 +224,17 @@ class Rounds(Parts):
             needed[is_open] = asked[is_open]
             # What no draw can narrow any more may leave the width out of reach.
             can_grow = np.where(draws < most, variances + masses**2 / 4, 0) / draws
-            is_open &= (widths(draws) > AIM * self._width) & (
-                self._z**2 * scale * can_grow.sum() > (self._width / 8) ** 2
-            )
-        return needed
+            is_open &= (widths(draws) > aims) & (self._z**2 * scale * can_grow.sum() > (self._width / 8) ** 2)
+        if self._limited:  # A few draws show little of how prompts differ.
+            needed = np.minimum(needed, np.round(GROWTH * have))
+        # A single draw only bounds its variance, so a second one may show that no more are needed.
+        return np.where(parts["asked"] == 1, np.minimum(needed, LEAST_DRAWS), needed)
+
+    def _wide_enough(self, parts: NDArray[np.void], weights: Floats, scale: float) -> Floats:
+        """For each prompt, the width at which the others show that drawing has only its share of the variance."""
+        if not self._limited or len(parts) < 3:
+            return np.zeros(len(parts))
+        draws = np.maximum(parts["draws"], 1.0).astype(float)
+        variances, _ = draw_moments(parts["open"], parts["share"], draws, parts["spread"])
+        exact = noiseless_widths(parts["estimate"], weights, variances / draws, self._confidence, scale)
+        return exact * math.sqrt(DRAWING_SHARE / (1 - DRAWING_SHARE))

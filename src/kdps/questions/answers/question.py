@@ -166,7 +166,10 @@ class Answers(Question[OddsResult]):
     ) -> Plan[OddsResult]:
         settings = self.settings
         rule = row.rule or Rule(str)
-        goal = goal_for(settings, self.manifest.prompt_count, self._counted(rule, row), draws)
+        counted = self._counted(rule, row)
+        goal = goal_for(
+            settings, self.manifest.prompt_count, counted, draws, has_tree=isinstance(source, Tree)
+        )
         budget = settings.budget
         is_capped = False
         if not isinstance(source, Tree):  # The budget counts replies, and none is short enough to be cheap.
@@ -207,7 +210,9 @@ class Answers(Question[OddsResult]):
         def concluded(
             tally: Tally, only: tuple[str, ...], logprobs: list[float] | None, nodes: int
         ) -> OddsResult:
-            goal = goal_for(self.settings, self.manifest.prompt_count, (), 0)
+            goal = goal_for(
+                self.settings, self.manifest.prompt_count, (), 0, has_tree=isinstance(source, Tree)
+            )
             odds = OddsEstimator(GivenSample(tally, []), goal, only)
             result = self._concluded(odds, Table(source, prompt, None), rule, row, prompt.identity())
             return replace(result, nodes=nodes, choice_logprobs=logprobs)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from kdps.models.prefixes import Tokens
-from kdps.questions.answers.estimator.goal import MOST_NODES, SHORT, Goal
+from kdps.questions.answers.estimator.goal import LEAST_DRAWS, MOST_NODES, SHORT, Goal
 from kdps.questions.answers.estimator.sequential import FEWEST_DRAWS, SequentialEstimator
 from kdps.search.tasks import Stages
 from kdps.sources.interface import Sample
@@ -27,6 +27,9 @@ class OddsEstimator:
     """
 
     def __init__(self, sample: Sample, goal: Goal, only: tuple[str, ...]) -> None:
+        if goal.draws == 1 and goal.narrows == "if_short":
+            # It takes two draws to go by their length without bias.
+            goal = replace(goal, draws=LEAST_DRAWS) if _is_short(sample) else replace(goal, narrows="never")
         self.of_all = SequentialEstimator(sample.tally, goal, only)
         self.of_right = self.of_all
         self.ran_out = False  # Of budget.
@@ -80,13 +83,12 @@ class OddsEstimator:
 
     def _narrows(self, sample: Sample) -> bool:
         """Whether the prompt's own intervals may be narrowed."""
-        is_short = sample.tally.has_stems or sample.max_length <= SHORT
-        return self._goal.narrows == "always" or (self._goal.narrows == "if_short" and is_short)
+        return self._goal.narrows == "always" or (self._goal.narrows == "if_short" and _is_short(sample))
 
     def _prove(self, sample: TreeSample) -> Stages[None]:
         """Expand the prefixes that the draws would probably compute anyway, until the goal is met."""
         goal = self._goal
-        least = least_worth_proving(goal.rate)
+        least = least_worth_proving(max(goal.rate, LEAST_DRAWS))
         lightest = LIGHTEST * goal.width
         if self._narrows(sample):
             width = goal.width if goal.threshold is None else max(goal.width, DECIDING_WIDTH)
@@ -118,3 +120,8 @@ class OddsEstimator:
             return
         yield from estimator.run(sample, self.nodes - sample.nodes)
         self.ran_out |= estimator.ran_out
+
+
+def _is_short(sample: Sample) -> bool:
+    """Whether answers may be taken to be short before any draw."""
+    return sample.tally.has_stems or sample.max_length <= SHORT

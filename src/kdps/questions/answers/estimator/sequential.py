@@ -98,15 +98,18 @@ class SequentialEstimator:
             return
 
         goal = self.goal
-        self.asked = max(goal.draws or math.ceil(goal.rate * self.tally.open_mass), LEAST_DRAWS)
+        self.asked = goal.draws or max(math.ceil(goal.rate * self.tally.open_mass), LEAST_DRAWS)
         self.fixed = min(self.asked, MOST_REPLIES) if goal.narrows == "if_short" else self.asked
         self._may_run_long = bool(self._only) and sample.max_length > SHORT
+        if goal.narrows == "never":
+            yield from self._draw_evenly(sample, self.fixed)
+            return
         plan = self._plan_for(sample)
         if plan:
             yield from self._follow(plan, sample)
             return
-        at_first = 0 if goal.narrows == "never" else self._more_for_the_intervals()
-        if goal.narrows == "always" or (goal.narrows == "if_short" and sample.max_length <= SHORT):
+        at_first = self._more_for_the_intervals()
+        if goal.narrows == "always" or sample.max_length <= SHORT:
             self.fixed = max(self.fixed, at_first)
         folds = CrossFitting(self.fixed, lambda some: self._needed_for_the_estimate(some, at_first))
         proof_nodes = sample.nodes
@@ -119,14 +122,18 @@ class SequentialEstimator:
                 return
             total += self._more_within_limits(sample.nodes - proof_nodes, spent + proof_nodes)
 
+    def _draw_evenly(self, sample: Sample, total: int) -> Stages[None]:
+        """Bring the draws to that `total`, each with the same share."""
+        yield from sample.draw(total)
+        self._count([1 / len(self.draws) for _ in self.draws])
+        self.ran_out = len(self.draws) < total or sample.was_interrupted
+
     def _follow(self, plan: DrawingPlan, sample: Sample) -> Stages[None]:
         """Estimate P(yes) without bias, and split the remainder in proportion to the other counts."""
         yes = self._only[0]
         total = self.fixed = plan.draws_wanted(0, 0)
         while len(self.draws) < total:
-            yield from sample.draw(total)
-            self._count([1 / len(self.draws) for _ in self.draws])
-            self.ran_out = len(self.draws) < total or sample.was_interrupted
+            yield from self._draw_evenly(sample, total)
             if self.ran_out:
                 return
             total += plan.draws_wanted(self.tally.draws[yes], total)
