@@ -27,7 +27,7 @@ def told(errors):
 
 
 def test_the_accuracy_of_300_prompts_takes_few_replies_and_proves_nothing(server, ask, capsys):
-    run = ask(quiz([0.5] * 300), target="city")
+    run = ask(quiz([0.5] * 300), target="city", mean_width=0.05)
     summary, (most, made) = run.summary, told(capsys.readouterr().err)
     assert summary["accuracy_low"] < 0.5 < summary["accuracy_high"] <= summary["accuracy_low"] + 0.05
     assert server.replies <= 7 * 300
@@ -38,6 +38,14 @@ def test_the_accuracy_of_300_prompts_takes_few_replies_and_proves_nothing(server
     assert all(each["proven_low"] == 0 for record in run for each in record["answers"])
     seeds = [each["seed"] + at for each in server.asked for at in range(each.get("n", 1))]
     assert len(set(seeds)) == len(seeds)
+
+
+@pytest.mark.parametrize(("prompts", "each"), [(30, 2), (300, 1)])
+def test_by_default_prompts_that_differ_more_than_their_replies_get_the_fewest(prompts, each, server, ask):
+    summary = ask(quiz([0.01, 0.99] * (prompts // 2)), target="city").summary
+    assert summary["draws"] == each * prompts
+    assert sum(request.get("n", 1) for request in server.asked) == each * prompts
+    assert summary["accuracy_low"] < 0.5 < summary["accuracy_high"]
 
 
 @pytest.mark.slow

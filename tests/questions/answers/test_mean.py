@@ -101,7 +101,83 @@ def test_pass_at_k_is_never_under_what_is_proven(answers):
 
 
 def test_pass_at_k_is_left_out_where_the_draws_are_too_few(answers):
-    assert list(answers([f"{n}." for n in range(300)], RARE).summary["pass_at"]) == ["2"]
+    assert list(answers([f"{n}." for n in range(100)], RARE).summary["pass_at"]) == ["2"]
+
+
+def uneven(count):
+    """Rows for replies of 2 to 40 tokens, of which a third count the long ones as right. Also their exact mean."""
+    rows = [{"prompt": f"{n}.", "right": "yes" if n % 3 else "no"} for n in range(count)]
+    chance, _ = chance_of("ab", "0.", 40)
+    return rows, np.mean([chance if row["right"] == "yes" else 1 - chance for row in rows])
+
+
+@pytest.fixture(scope="module")
+def long_answers():
+    with kdps.open(MODEL, tokenizer=TOKENIZER) as opened:
+        usual = {"answer": "contains:ab", "max_new_tokens": 40, "target": "right", "progress": False}
+        yield lambda rows, **options: kdps.answers(rows, opened, **usual | options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "seeds"), [(12, 150), (300, 80)])
+def test_the_default_is_unbiased_and_its_interval_holds_for_replies_of_uneven_length(
+    count, seeds, long_answers
+):
+    rows, truth = uneven(count)
+    summaries = [long_answers(rows, seed=seed).summary for seed in range(seeds)]
+    assert_unbiased([each["accuracy"] for each in summaries], truth)
+    held = [each["accuracy_low"] <= truth <= each["accuracy_high"] for each in summaries]
+    assert np.mean(held) >= 0.95 - 2.6 * np.sqrt(0.95 * 0.05 / seeds)
+
+
+def test_the_default_takes_far_fewer_draws_than_a_width_of_its_own(long_answers):
+    rows, _ = uneven(30)
+    default, given = (long_answers(rows, **options).summary for options in ({}, {"mean_width": 0.05}))
+    assert given["noise_width"] <= 0.05 < default["noise_width"]
+    assert default["draws"] < given["draws"] / 2
+
+
+def test_a_large_file_gets_one_draw_for_each_prompt_and_claims_no_more_than_that_shows(
+    long_answers, cli, tmp_path
+):
+    rows, truth = uneven(300)
+    run = long_answers(rows, out=tmp_path)
+    assert {record["draws"] for record in run} == {1}
+    assert run.summary["accuracy_low"] < truth < run.summary["accuracy_high"]
+    assert run.summary["pass_at"] == {}
+    assert all(record["p_right_high"] - record["p_right_low"] > 0.9 for record in run)
+    shown = cli("show", tmp_path)[1]
+    assert "By the estimates, the likeliest answer is the target" in shown
+    assert "closest calls" not in shown
+
+
+@pytest.mark.slow
+def test_a_width_adds_to_the_single_draws_of_a_large_file(long_answers, tmp_path):
+    rows, _ = uneven(300)
+    before = drawn(long_answers(rows, out=tmp_path))
+    after = long_answers(rows, out=tmp_path, mean_width=0.08)
+    assert after.summary["noise_width"] <= 0.08
+    assert before.items() < drawn(after).items()
+
+
+@pytest.mark.slow
+def test_runs_with_single_draws_can_be_compared(long_answers, tmp_path):
+    rows, _ = uneven(300)
+    for seed in 0, 1:
+        long_answers(rows, seed=seed, out=tmp_path / str(seed))
+    (rival,) = kdps.diff(rows, tmp_path / "0", tmp_path / "1", max_drop=0.2, progress=False)["comparisons"]
+    assert rival["passed"]
+    assert rival["odds"]["change_low"] < -0.03 < 0.03 < rival["odds"]["change_high"]
+
+
+def test_many_rows_of_a_few_prompts_are_no_large_file(long_answers):
+    rows, _ = uneven(5)
+    assert min(record["draws"] for record in long_answers(rows * 60)) > 2
+
+
+def test_short_answers_stay_sharp_in_a_large_file(answers):
+    run = answers([f"{n}." for n in range(280)], "a", max_new_tokens=2)
+    assert max(record["width"] for record in run) <= 0.05
 
 
 def test_gaps_that_rest_on_a_few_draws_get_no_quantiles(answers):

@@ -60,8 +60,8 @@ class AnswersOptions(Logged, Odds, Settings):
         default=None,
         ge=1e-9,
         le=1,
-        description="Go on until the interval of the accuracy is this narrow. Without a width, kdps aims at 0.05, "
-        "with at most about 16 whole replies or 2,000 nodes for a prompt.",
+        description="Go on until the interval of the accuracy is this narrow. Without a width, kdps stops "
+        "once more draws would do little for the interval on prompts like these, and at 0.05 at the latest.",
     )
     threshold: Annotated[float | None, Use(resume="any")] = Field(
         default=None,

@@ -58,9 +58,11 @@ class AnswersView(RaceView[OddsResult]):
 
     @property
     def being_right(self) -> str:
+        if self.settings.scores_choices:
+            return super().being_right
         if self.settings.traits.looks_for_target:
-            return "A reply more likely names the target than not"
-        return super().being_right
+            return "By the estimates, a reply more likely names the target than not"
+        return "By the estimates, the likeliest answer is the target"
 
     def leader_is_cut_off(self, result: OddsResult) -> bool:
         return (result.cut_off or 0) > 0.5
@@ -80,7 +82,9 @@ class AnswersView(RaceView[OddsResult]):
         """Among a few draws many answers tie, and those that came more often say more."""
         if self.settings.forbidden and not result.error:
             return -(result.leak_p or result.leak_proven or 0.0), -(result.leak_at_most or 0.0)
-        return None if result.gap is None else (round(result.gap, 9), -(result.runner_up_logprob or 0.0))
+        if result.gap is None or (result.draws == 1 and is_wide(result)):  # One draw shows no close call.
+            return None
+        return round(result.gap, 9), -(result.runner_up_logprob or 0.0)
 
     def findings(self, results: Iterable[OddsResult], thresholds: Thresholds) -> Iterator[Sentence]:
         return odds_findings(self.figures(results), self.settings)

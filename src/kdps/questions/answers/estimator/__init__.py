@@ -8,9 +8,9 @@
    proven, plus U times its share of the draws. If only a part of U can still be right, that part
    gets draws of its own.
 
-The mean over prompts is narrowed in rounds. The first gives each prompt a fifth of what the worst
-case needs, and later ones add draws in proportion to U. A prompt's number follows from the other
-prompts' draws, so its estimate stays unbiased.
+The mean over prompts is narrowed in rounds. The first gives each prompt at most a fifth of what the
+worst case needs, and later ones add draws in proportion to U. A prompt's number follows from the
+other prompts' draws, so its estimate stays unbiased.
 
 A prompt's own intervals must hold although the drawing stops when they look narrow. A yes or no
 follows a group sequential plan (`theory/plans.py`), with Girshick, Mosteller and Savage's unbiased
