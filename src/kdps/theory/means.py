@@ -83,7 +83,7 @@ def noiseless_widths(
     """
 
     def of_others(terms: Floats) -> Floats:
-        return np.subtract(terms.sum(), terms)
+        return float(terms.sum()) - terms
 
     count = len(values)
     means = of_others(weights * values) / of_others(weights)
