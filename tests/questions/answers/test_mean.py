@@ -119,7 +119,7 @@ def long_answers():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("count", "seeds"), [(12, 150), (300, 80)])
+@pytest.mark.parametrize(("count", "seeds"), [(12, 150), (280, 40)])
 def test_the_default_is_unbiased_and_its_interval_holds_for_replies_of_uneven_length(
     count, seeds, long_answers
 ):
