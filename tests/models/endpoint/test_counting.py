@@ -40,7 +40,7 @@ def test_the_accuracy_of_300_prompts_takes_few_replies_and_proves_nothing(server
     assert len(set(seeds)) == len(seeds)
 
 
-@pytest.mark.parametrize(("prompts", "each"), [(30, 2), (300, 1)])
+@pytest.mark.parametrize(("prompts", "each"), [(40, 2), (300, 1)])
 def test_by_default_prompts_that_differ_more_than_their_replies_get_the_fewest(prompts, each, server, ask):
     summary = ask(quiz([0.01, 0.99] * (prompts // 2)), target="city").summary
     assert summary["draws"] == each * prompts

@@ -16,7 +16,7 @@ FOR_A_PROMPT = 5.0
 # By default, the first round's draws for all prompts together. A round on a tree waits for its longest reply, so
 # the first should mostly be the last. At an endpoint, each reply is paid for.
 FIRST_ON_A_TREE = 200
-FIRST_AT_AN_ENDPOINT = 60
+FIRST_AT_AN_ENDPOINT = 64
 
 
 def goal_for(
