@@ -40,14 +40,14 @@ ARCHITECTURES = {
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
     "lfm2": {**_LLAMA, "layer_types": ["conv", "full_attention"]},
 }
-_WIDE = {"hidden_size": 256, "intermediate_size": 320}
+_WIDE = {"hidden_size": 256, "intermediate_size": 320, "head_dim": 64, "num_key_value_heads": 4}
 WIDE = {
     "llama": {**_WIDE, "attention_bias": True},
     "qwen3": _WIDE,
     "gemma2": _WIDE,
     "cohere": _WIDE,
     "gpt2": {"n_embd": 256},
-    "gpt_neox": _WIDE,
+    "gpt_neox": {"hidden_size": 256, "intermediate_size": 320},
     "gpt_oss": _WIDE,
     "mamba": {"hidden_size": 256},
 }
@@ -69,7 +69,7 @@ def tiny_model(kind="llama", seed=0, **changes):
 
 def wide_model(kind="llama", **changes):
     """A model whose layers are large enough for the CPU's kernels."""
-    model = tiny_model(kind, **{"vocab_size": 2500, **WIDE[kind], **changes})
+    model = tiny_model(kind, **{"vocab_size": 2500, **WIDE.get(kind, _WIDE), **changes})
     for parameter in model.parameters():
         parameter.data.normal_(std=0.1)
     return model

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 from torch.nn.modules.module import register_module_parameter_registration_hook
+from transformers.pytorch_utils import Conv1D
 
 from kdps.models.products import LEAST_WEIGHTS, layer_product
 
@@ -37,6 +38,18 @@ _NARROW = {torch.nn.Linear: NarrowLinear, torch.nn.Embedding: NarrowEmbedding}
 
 def stored_weight(layer: torch.nn.Module) -> Tensor:
     return layer.stored if isinstance(layer, Narrow) else cast(Tensor, layer.weight)
+
+
+def linear_weight(layer: torch.nn.Module) -> Tensor | None:
+    """The weight [outputs, inputs] of a linear layer that is narrow or ordinary, and so not quantised or adapted."""
+    if type(layer) is NarrowLinear:
+        return layer.stored
+    if type(layer) not in (torch.nn.Linear, Conv1D) or "forward" in vars(layer):
+        return None
+    weight = layer.weight
+    if type(weight) is not torch.nn.Parameter or not weight.is_floating_point() or weight.is_meta:
+        return None
+    return weight.detach().T if type(layer) is Conv1D else weight.detach()
 
 
 def is_narrow(model: torch.nn.Module) -> bool:

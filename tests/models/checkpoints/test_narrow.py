@@ -94,6 +94,7 @@ def test_mixed_precision_rounds_and_stays_within_its_tolerance(folder, tokenizer
     if place == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     monkeypatch.setattr(products, "HAS_AMX", place == "amx")
+    monkeypatch.setattr("transformers.modeling_utils.caching_allocator_warmup", lambda *_: None)
     options = QUIET | {"dtype": "mixed", "budget": 30, "device": "cuda" if "cuda" in place else "cpu"}
     with pretending("cuda") if place == "pretended cuda" else torch.no_grad():
         run = kdps.measure(ROWS, folder, **options)

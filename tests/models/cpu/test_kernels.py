@@ -10,7 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kdps.models.cpu import attention, products
+from kdps.models.cpu import attention, products, steps
 from kdps.models.cpu.vectors import FEATURES, LANES
 
 pytestmark = pytest.mark.skipif(not products.IS_FAST, reason="no x86 processor, or Numba is turned off")
@@ -81,6 +81,21 @@ def test_a_key_that_is_nan_spoils_the_rows_that_see_it_and_no_other():
     assert outputs[1].isnan().all()
 
 
+def test_rounding_gives_the_bits_that_torch_gives():
+    ties = torch.randn(1000).bfloat16().float().view(torch.int32).add(0x8000).view(torch.float32)
+    numbers = torch.cat([ties, torch.randn(1000), torch.tensor([0, torch.inf, -torch.inf, 3.4e38])])[None]
+    bits = np.empty(numbers.shape, dtype=np.uint16)
+    steps.round_to_bfloat16(numbers.numpy().view(np.uint32), bits)
+    assert torch.from_numpy(bits).view(torch.bfloat16).equal(numbers.bfloat16())
+
+
+def test_swiglu_is_exact_to_float32_for_gates_of_any_size():
+    gates = torch.linspace(-200, 200, 4001)[None]
+    values = np.full(gates.shape, 3, dtype=np.float32)
+    steps.swiglu(gates.numpy(), values)
+    assert values == pytest.approx(3 * torch.nn.functional.silu(gates.double()).numpy(), rel=1e-5, abs=1e-30)
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(LANES == 8, reason="the other tests ran with these")
 def test_the_kernels_are_right_with_only_avx2(tmp_path):
@@ -91,4 +106,4 @@ def test_the_kernels_are_right_with_only_avx2(tmp_path):
     environment = os.environ | {f"NUMBA_{name}": value for name, value in settings.items()}
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert "4 passed, 1 skipped" in done.stdout, done.stdout
+    assert "6 passed, 1 skipped" in done.stdout, done.stdout

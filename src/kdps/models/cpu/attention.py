@@ -1,6 +1,5 @@
 """Attention that reads each row's keys and values where they lie in the pool, without gathering them."""
 
-import math
 from functools import cache
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from kdps.arrays import Ints
 from kdps.models.cpu.compiling import IS_ENABLED, READABLE, Array, as_array, compiled, threads
+from kdps.models.cpu.steps import exp
 from kdps.models.cpu.vectors import LANES, dot_products, prefetch, starts, weighted_sums
 
 TILE_SLOTS = 4
@@ -18,9 +18,6 @@ MOST_HEADS = 4 if LANES == 16 else 3  # Query heads at a time,
 MOST_VECTORS = 4  # and vectors of a value: as many as the registers allow.
 SLOTS_AHEAD = 8  # How far ahead keys are prefetched.
 CACHE_LINE = 64  # Bytes.
-LEAST_EXPONENT = np.float32(-87)  # Under this, the exponential is no normal float32.
-# Of the Taylor series of 2 to the power of x, the highest first. For |x| ≤ 1/2, it is exact to a rounding.
-_POWERS_OF_TWO = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(7, -1, -1))
 
 
 def can_read(keys: Tensor, values: Tensor) -> bool:
@@ -129,7 +126,7 @@ def _softmax(scores: Array, scale: np.float32) -> np.float32:
     highest = _highest(scores)
     total = np.float32(0)
     for at in range(len(scores)):
-        scores[at] = _exp((scores[at] - highest) * scale)
+        scores[at] = exp((scores[at] - highest) * scale)
         total += scores[at]
     share = np.float32(1) / total
     for at in range(len(scores)):
@@ -151,17 +148,6 @@ def _highest(scores: Array) -> np.float32:
 def _ordered(bits: np.int32) -> np.int32:
     """Between a float's bits and an integer that has its order, both ways."""
     return np.int32(bits ^ (bits >> 31) & 0x7FFFFFFF)
-
-
-@compiled()
-def _exp(exponent: np.float32) -> np.float32:
-    """The exponential of a number up to 0, in steps that have vector instructions, as the library's doesn't."""
-    power = (LEAST_EXPONENT if exponent < LEAST_EXPONENT else exponent) * np.float32(1 / math.log(2))
-    whole = np.rint(power)
-    value = np.float32(0)
-    for coefficient in _POWERS_OF_TWO:
-        value = value * (power - whole) + coefficient
-    return value * np.int32(np.int32(whole) + 127 << 23).view(np.float32)
 
 
 @compiled()

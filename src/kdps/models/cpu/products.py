@@ -30,11 +30,12 @@ def multiply(rows: Tensor, weight: Tensor, out: Tensor) -> None:
     if not (HAS_PAIRS and rows.dtype == weight.dtype):
         rows = rows.float()
     if len(rows):
-        _multiply(as_array(rows.contiguous()), as_array(weight), out.numpy(), threads())
+        multiply_arrays(as_array(rows.contiguous()), as_array(weight), out.numpy(), threads())
 
 
 @compiled(parallel=True)
-def _multiply(rows: Array, weight: Array, out: Array, parts: int) -> None:
+def multiply_arrays(rows: Array, weight: Array, out: Array, parts: int) -> None:
+    """Like `multiply`. The rows may be in bfloat16 only if the weight is too, and the processor `HAS_PAIRS`."""
     tiles = -(-len(weight) // TILE_COLUMNS)
     height = _even_part(len(rows), max(BLOCK_BYTES // rows.strides[0], 1), TILE_ROWS)
     for part in prange(parts):

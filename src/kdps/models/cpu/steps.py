@@ -1,54 +1,67 @@
 """The small steps between a layer's products, each in one pass over its float32 rows."""
 
+import math
+
 import numpy as np
-import torch
 from numba import prange
-from torch import Tensor
 
-from kdps.models.cpu.compiling import Array, compiled, threads
+from kdps.models.cpu.compiling import Array, compiled
 
-
-def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    rows = hidden.reshape(-1, len(weight)).contiguous()
-    out = torch.empty_like(rows)
-    _rms_norm(rows.numpy(), weight.numpy(), np.float32(epsilon), out.numpy(), threads())
-    return out.view(hidden.shape)
+LEAST_EXPONENT = np.float32(-87)  # Under this, the exponential is no normal float32.
+# Of the Taylor series of 2 to the power of x, the highest first. For |x| ≤ 1/2, it is exact to a rounding.
+_POWERS_OF_TWO = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(7, -1, -1))
 
 
-def rotated(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """RoPE of [rows, heads, size], by angles [rows, size]. Each entry is paired with one in the other half."""
-    out = torch.empty(states.shape, dtype=torch.float32)
-    _rotate(
-        states.contiguous().numpy(),
-        cos.contiguous().numpy(),
-        sin.contiguous().numpy(),
-        out.numpy(),
-        threads(),
-    )
-    return out
+@compiled()
+def exp(exponent: np.float32) -> np.float32:
+    """The exponential of a number up to 0, in steps that have vector instructions, as the library's doesn't."""
+    power = (LEAST_EXPONENT if exponent < LEAST_EXPONENT else exponent) * np.float32(1 / math.log(2))
+    whole = np.rint(power)
+    value = np.float32(0)
+    for coefficient in _POWERS_OF_TWO:
+        value = value * (power - whole) + coefficient
+    return value * np.int32(np.int32(whole) + 127 << 23).view(np.float32)
 
 
 @compiled(parallel=True)
-def _rms_norm(rows: Array, weight: Array, epsilon: np.float32, out: Array, parts: int) -> None:
-    for part in prange(parts):
-        for row in range(np.intp(part), len(rows), parts):
-            squares = np.float32(0)
-            for at in range(len(weight)):
-                squares += rows[row, at] * rows[row, at]
-            scale = np.float32(1 / np.sqrt(squares / len(weight) + epsilon))
-            for at in range(len(weight)):
-                out[row, at] = rows[row, at] * scale * weight[at]
+def rms_norm(rows: Array, weight: Array, epsilon: float, out: Array) -> None:
+    for row in prange(len(rows)):
+        squares = np.float32(0)
+        for at in range(len(weight)):
+            squares += rows[row, at] * rows[row, at]
+        scale = np.float32(1 / np.sqrt(squares / len(weight) + epsilon))
+        for at in range(len(weight)):
+            out[row, at] = rows[row, at] * scale * weight[at]
 
 
 @compiled(parallel=True)
-def _rotate(states: Array, cos: Array, sin: Array, out: Array, parts: int) -> None:
+def rotate(states: Array, cos: Array, sin: Array) -> None:
+    """Apply RoPE to [rows, heads, size], by angles [rows, size]. Each entry is paired with one in the other half."""
     half = np.uintp(states.shape[2] // 2)
-    for part in prange(parts):
-        for row in range(np.intp(part), len(states), parts):
-            for head in range(states.shape[1]):
-                for at in range(half):
-                    other = at + half
-                    first = states[row, head, at]
-                    second = states[row, head, other]
-                    out[row, head, at] = first * cos[row, at] - second * sin[row, at]
-                    out[row, head, other] = second * cos[row, other] + first * sin[row, other]
+    for row in prange(len(states)):
+        for head in range(states.shape[1]):
+            for at in range(half):
+                other = at + half
+                first = states[row, head, at]
+                second = states[row, head, other]
+                states[row, head, at] = first * cos[row, at] - second * sin[row, at]
+                states[row, head, other] = second * cos[row, other] + first * sin[row, other]
+
+
+@compiled(parallel=True)
+def swiglu(gates: Array, values: Array) -> None:
+    """Multiply each value by the SiLU of its gate."""
+    for row in prange(len(gates)):
+        for at in range(gates.shape[1]):
+            gate = gates[row, at]
+            small = exp(-abs(gate))
+            values[row, at] *= gate * (small if gate < 0 else np.float32(1)) / (np.float32(1) + small)
+
+
+@compiled(parallel=True)
+def round_to_bfloat16(bits: Array, out: Array) -> None:
+    """From the bits of float32 to those of the nearest bfloat16, or of the even one in a tie."""
+    for row in prange(len(bits)):
+        for at in range(bits.shape[1]):
+            own = bits[row, at]
+            out[row, at] = np.uint32(own + 0x7FFF + (own >> 16 & 1)) >> 16

@@ -177,7 +177,7 @@ class Chat:
                 ):
                     body = _without(body, self._limit)  # The user gave none.
                 elif len(part) > 1:
-                    size = len(part) // 2
+                    size = (len(part) + 1) // 2
                 else:
                     raise PromptError(
                         f"The endpoint turned this prompt down ({error.status}: {error.reason})."

@@ -107,10 +107,26 @@ class TreeAttention:
     ) -> tuple[Tensor, None]:
         if attention_mask is not None:  # transformers makes none for us, so it is the model's own.
             raise TypeError("it brings its own attention mask")
-        batch = (len(query), -1)
-        dtype = query.dtype
+        rows = as_rows(query), as_rows(key), as_rows(value)
+        outputs = self.of_rows(*rows, query.dtype, scaling, sliding_window, softcap, s_aux)
+        return outputs.unflatten(0, (len(query), -1)), None
+
+    def of_rows(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        dtype: torch.dtype,
+        scaling: float | None,
+        sliding_window: int | None,
+        softcap: float | None = None,
+        sinks: Tensor | None = None,
+    ) -> Tensor:
+        """The next layer's attention, from and to [rows, heads, size], in a model of that `dtype`."""
         keys, values = self.cache.write(key, value, torch.bfloat16 if self._rounds else dtype)
-        query = as_rows(query if query.is_cpu else query.to(keys.dtype))
+        dtype = query.dtype
+        if not query.is_cpu:
+            query = query.to(keys.dtype)
         self.saw_window |= sliding_window is not None
 
         _, heads, size = query.shape
@@ -127,9 +143,9 @@ class TreeAttention:
         for trunk in trunks:
             trunk.add_to(found, query, keys, values, scale, softcap)
         outputs = found.outputs
-        if s_aux is not None:  # An attention sink takes its share of the weight, and has no value.
-            outputs = outputs * (found.totals - s_aux).sigmoid_()[..., None]
-        return outputs.to(dtype).contiguous().unflatten(0, batch), None
+        if sinks is not None:  # An attention sink takes its share of the weight, and has no value.
+            outputs = outputs * (found.totals - sinks).sigmoid_()[..., None]
+        return outputs.to(dtype).contiguous()
 
     def _planned(
         self, query: Tensor, keys: Tensor, values: Tensor, window: int | None, softcap: float | None

@@ -17,6 +17,7 @@ from torch import Tensor
 from kdps.arrays import Ints
 from kdps.models.devices import upload
 from kdps.models.tree.attention import TreeAttention
+from kdps.models.tree.keyvalues import as_rows
 from kdps.models.tree.network import Network
 from kdps.models.tree.passes import Pass, Tree
 from kdps.models.tree.pool import NONE
@@ -153,7 +154,7 @@ class ForkingTree(Tree):
         def exchange(key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
             keys, values = (
                 held.index_select(0, gathered.flatten().to(held.device)).unflatten(0, paths.shape)
-                for held in self.attention.cache.write(key, value, value.dtype)
+                for held in self.attention.cache.write(as_rows(key), as_rows(value), value.dtype)
             )
             return keys.transpose(1, 2).contiguous(), values.transpose(1, 2).contiguous()
 

@@ -1,123 +1,128 @@
-"""Faster stand-ins for a model's linear layers, and for Llama's RMSNorm, MLP and RoPE, which most models copy."""
+"""Llama's decoder layer, which several families share, in a few calls of a CPU's kernels.
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from inspect import isfunction
-from typing import Any, NamedTuple, cast
+For a few rows, the model's own code spends more time on its many small operations than on its products. The checks at
+load compare a tree that has these layers with plain passes, which don't.
+"""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import silu
 from transformers.activations import SiLUActivation
-from transformers.models.llama import modeling_llama as llama
-from transformers.pytorch_utils import Conv1D
 
-from kdps.models.cpu.steps import rms_norm, rotated
-from kdps.models.narrow import NarrowLinear
-from kdps.models.products import has_kernel, layer_product
+from kdps.models.cpu import steps
+from kdps.models.cpu.compiling import Array, as_array, threads
+from kdps.models.cpu.products import multiply_arrays
+from kdps.models.cpu.vectors import HAS_PAIRS
+from kdps.models.narrow import linear_weight, stored_weight
+from kdps.models.products import HAS_AMX, has_kernel
+from kdps.models.tree.attention import TreeAttention
 
-_ROPE = "apply_rotary_pos_emb"
-
-
-class StandIn(NamedTuple):
-    """The `value` takes the place of the `owner`'s attribute of that `name`."""
-
-    owner: object
-    name: str
-    value: object
+_FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3", "SmolLM3")
+_LAYERS = {
+    f"transformers.models.{name.lower()}.modeling_{name.lower()}.{name}DecoderLayer" for name in _FAMILIES
+}
 
 
-def stand_ins(modules: Sequence[torch.nn.Module], *, rounds: bool) -> Iterator[StandIn]:
-    """Those for a model's modules. If it `rounds`, narrow layers round their inputs to bfloat16."""
-    weights = {module: weight for module in modules if (weight := _readable_weight(module)) is not None}
-    for layer, weight in weights.items():
-        bias = None if layer.bias is None else cast(Tensor, layer.bias).detach()
-        is_rounded = rounds and isinstance(layer, NarrowLinear)
-        yield StandIn(layer, "forward", partial(layer_product, weight=weight, bias=bias, rounds=is_rounded))
-    if not any(map(has_kernel, weights.values())):
-        return
-    for module in modules:
-        if faster := _fused(module):
-            yield StandIn(module, "forward", faster)
-    for source in {sys.modules.get(type(module).__module__) for module in modules}:
-        own: Any = getattr(source, _ROPE, None)
-        if own and _rotates_as_llama(own):
-            yield StandIn(source, _ROPE, partial(_rope, own))
-
-
-def _readable_weight(layer: torch.nn.Module) -> Tensor | None:
-    """The weight [outputs, inputs] of a narrow layer, or of an ordinary one that a kernel can read."""
-    if type(layer) is NarrowLinear:
-        return layer.stored
-    if type(layer) not in (torch.nn.Linear, Conv1D) or "forward" in vars(layer):
-        return None
-    if type(layer.weight) is not torch.nn.Parameter:
-        return None
-    weight = layer.weight.detach().T if type(layer) is Conv1D else layer.weight.detach()
-    return weight if has_kernel(weight) else None
-
-
-def _fused(module: torch.nn.Module) -> Callable[[Tensor], Tensor] | None:
-    """A faster `forward`, if the module runs exactly Llama's code and has no hooks."""
-    is_norm = _same_code(type(module).forward, llama.LlamaRMSNorm.forward)
-    is_mlp = _same_code(type(module).forward, llama.LlamaMLP.forward)
-    if not (is_norm or is_mlp) or any(
-        "forward" in vars(each) or each._forward_hooks or each._forward_pre_hooks for each in module.modules()
+def can_fuse(layer: Any, *, rounds: bool) -> bool:
+    """Whether it is such a layer, with nothing adapted, hooked or replaced in it."""
+    kind = type(layer)
+    if f"{kind.__module__}.{kind.__name__}" not in _LAYERS:
+        return False
+    if any(
+        "forward" in vars(each) or each._forward_hooks or each._forward_pre_hooks for each in layer.modules()
     ):
-        return None
-    if is_mlp:
-        return partial(_mlp, module) if type(module.act_fn) in (torch.nn.SiLU, SiLUActivation) else None
-    weight = cast(Tensor, module.weight).detach()
-    if weight.is_cpu and weight.ndim == 1 and weight.dtype in (torch.float32, torch.bfloat16):
-        return partial(_norm, weight.float(), weight.dtype, cast(float, module.variance_epsilon))
-    return None
-
-
-def _same_code(own: Any, other: Any) -> bool:
-    """Whether they are functions that do the same. The code of a decorator's wrapper would say nothing of that."""
-    if not (isfunction(own) and isfunction(other)) or hasattr(own, "__wrapped__"):
         return False
-    parts = "co_code", "co_names", "co_consts"
-    is_same = all(getattr(own.__code__, part) == getattr(other.__code__, part) for part in parts)
-    return is_same and own.__defaults__ == other.__defaults__
-
-
-def _rotates_as_llama(own: Callable[..., Any]) -> bool:
-    """Whether a function gives Llama's results. transformers wraps it, so its code can't be compared."""
-    generator = torch.Generator().manual_seed(0)
-    query, key = torch.randn(2, 1, 2, 3, 16, generator=generator)
-    inputs = query, key, *torch.randn(2, 1, 3, 16, generator=generator)
-    try:
-        return all(
-            torch.equal(*pair) for pair in zip(own(*inputs), llama.apply_rotary_pos_emb(*inputs), strict=True)
-        )
-    except (TypeError, ValueError, RuntimeError, IndexError):  # It takes other arguments.
+    own = [each for each in layer.modules() if type(each).__module__ == kind.__module__]
+    linears = [each for each in layer.modules() if each not in own and each is not layer.mlp.act_fn]
+    weights = [linear_weight(each) for each in linears]
+    if not (weights and all(weight is not None and has_kernel(weight) for weight in weights)):
         return False
-
-
-def _norm(weight: Tensor, dtype: torch.dtype, epsilon: float, hidden: Tensor) -> Tensor:
-    return rms_norm(hidden.float(), weight, epsilon).to(torch.promote_types(dtype, hidden.dtype))
-
-
-def _mlp(module: llama.LlamaMLP, hidden: Tensor) -> Tensor:
-    gate = silu(module.gate_proj(hidden), inplace=True)
-    output: Tensor = module.down_proj(gate.mul_(module.up_proj(hidden)))
-    return output
-
-
-def _rope(
-    own: Callable[..., Any], query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, *more: Any, **named: Any
-) -> Any:
-    """The source file's `own` function serves whatever isn't the usual call of a pass of ours."""
-    is_usual = query.ndim == 4 and cos.shape == (len(query), *query.shape[2:]) and not (more or named)
-    if not (is_usual and query.is_cpu and query.itemsize <= 4 and torch.is_inference_mode_enabled()):
-        return own(query, key, cos, sin, *more, **named)
-    angles = cos.flatten(0, 1).float(), sin.flatten(0, 1).float()
-    return tuple(
-        rotated(each.transpose(1, 2).flatten(0, 1).float(), *angles)
-        .to(each.dtype)
-        .unflatten(0, (len(each), -1))
-        .transpose(1, 2)
-        for each in (query, key)
+    in_bfloat16 = rounds or layer.input_layernorm.weight.dtype == torch.bfloat16
+    return type(layer.mlp.act_fn) in (torch.nn.SiLU, SiLUActivation) and not (
+        in_bfloat16 and (HAS_AMX or not HAS_PAIRS)
     )
+
+
+class _Linear:
+    def __init__(self, layer: Any) -> None:
+        self._weight = as_array(stored_weight(layer).detach())
+        self._bias = None if layer.bias is None else _floats(layer.bias)
+
+    def __call__(self, rows: Array) -> Array:
+        out = np.empty((len(rows), len(self._weight)), dtype=np.float32)
+        multiply_arrays(rows, self._weight, out, threads())
+        if self._bias is not None:
+            out += self._bias
+        return out
+
+
+class _Norm:
+    def __init__(self, norm: Any) -> None:
+        self._weight = _floats(norm.weight)
+        self._epsilon = float(norm.variance_epsilon)
+
+    def __call__(self, states: Array) -> Array:
+        rows = states.reshape(-1, len(self._weight))
+        out = np.empty_like(rows)
+        steps.rms_norm(rows, self._weight, self._epsilon, out)
+        return out.reshape(states.shape)
+
+
+class FusedLayer:
+    """A layer that `can_fuse`. It sums in float32. If it `rounds`, its products take their inputs in bfloat16."""
+
+    def __init__(self, layer: Any, *, rounds: bool) -> None:
+        attention = layer.self_attn
+        mlp = layer.mlp
+        self._rounds = rounds or layer.input_layernorm.weight.dtype == torch.bfloat16
+        self._before_attention = _Norm(layer.input_layernorm)
+        self._projections = [_Linear(each) for each in (attention.q_proj, attention.k_proj, attention.v_proj)]
+        self._head_size = attention.head_dim
+        self._head_norms = (
+            (_Norm(attention.q_norm), _Norm(attention.k_norm)) if hasattr(attention, "q_norm") else ()
+        )
+        self._rotates = getattr(attention, "use_rope", True)
+        self._scale = attention.scaling
+        owner = attention.config if type(layer).__name__.startswith("Mistral") else attention
+        self._window = getattr(owner, "sliding_window", None)
+        self._output = _Linear(attention.o_proj)
+        self._before_mlp = _Norm(layer.post_attention_layernorm)
+        self._gate = _Linear(mlp.gate_proj)
+        self._up = _Linear(mlp.up_proj)
+        self._down = _Linear(mlp.down_proj)
+
+    def __call__(self, attention: TreeAttention, hidden: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        """The next hidden states [1, rows, size]."""
+        threads()
+        residual = _floats(hidden)[0]
+        rows = self._factors(self._before_attention(residual))
+        query, key, value = (each(rows).reshape(len(rows), -1, self._head_size) for each in self._projections)
+        if self._head_norms:
+            query = self._head_norms[0](query)
+            key = self._head_norms[1](key)
+        if self._rotates:
+            angles = _floats(cos)[0], _floats(sin)[0]
+            steps.rotate(query, *angles)
+            steps.rotate(key, *angles)
+        states = torch.from_numpy(query), torch.from_numpy(key), torch.from_numpy(value)
+        attended = attention.of_rows(*states, hidden.dtype, self._scale, self._window).numpy()
+        residual = residual + self._output(self._factors(attended.reshape(len(rows), -1)))
+
+        rows = self._factors(self._before_mlp(residual))
+        values = self._up(rows)
+        steps.swiglu(self._gate(rows), values)
+        residual += self._down(self._factors(values))
+        return torch.from_numpy(residual[None]).to(hidden.dtype)
+
+    def _factors(self, rows: Array) -> Array:
+        if not self._rounds:
+            return rows
+        rounded = np.empty(rows.shape, dtype=np.uint16)
+        steps.round_to_bfloat16(rows.view(np.uint32), rounded)
+        return rounded
+
+
+def _floats(tensor: Tensor) -> Array:
+    return np.ascontiguousarray(tensor.float().numpy(force=True))

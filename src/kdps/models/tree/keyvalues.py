@@ -22,9 +22,7 @@ class KeyValues:
         self._uploaded: dict[torch.device, Tensor] = {}
 
     def write(self, key: Tensor, value: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """Store the next layer's [sequences, heads, length, size], and return its whole cache."""
-        key = as_rows(key)
-        value = as_rows(value)
+        """Store the next layer's [rows, heads, size], and return its whole cache."""
         if self._layer == len(self.layers):
             self.layers.append((self._allocate(key, dtype), self._allocate(value, dtype)))
         keys, values = self.layers[self._layer]

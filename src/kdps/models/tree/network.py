@@ -5,7 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol, cast
 
 import torch
 from torch import Tensor
@@ -13,15 +14,24 @@ from transformers import AttentionInterface, Cache, PreTrainedConfig, PreTrained
 
 from kdps.errors import KdpsError
 from kdps.models.devices import chosen_kernels
-from kdps.models.narrow import stored_weight
+from kdps.models.narrow import NarrowLinear, linear_weight, stored_weight
+from kdps.models.products import has_kernel, layer_product
 from kdps.models.tree.attention import TreeAttention
-from kdps.models.tree.fusing import StandIn, stand_ins
+from kdps.models.tree.fusing import FusedLayer, can_fuse
 from kdps.models.tree.head import Head
 
 _ABSENT = object()
 _TREE = "kdps_tree"
 _attention: ContextVar[TreeAttention] = ContextVar("attention")
 AttentionInterface.register(_TREE, lambda *args, **kwargs: _attention.get()(*args, **kwargs))
+
+
+class StandIn(NamedTuple):
+    """The `value` takes the place of the `owner`'s attribute of that `name`."""
+
+    owner: object
+    name: str
+    value: object
 
 
 class PlainNetwork(Protocol):
@@ -63,7 +73,13 @@ class Network:
         self.most_rows: int = self.config.floor_scale - 1 if is_scaled else sys.maxsize
         self._head = model.get_output_embeddings()
         self._project = Head(self._head, rounds=rounds)
-        self._stand_ins = list(stand_ins(self._modules, rounds=rounds))
+        self._products = list(_products(self._modules, rounds=rounds))
+        fused = [layer for layer in self._modules if can_fuse(layer, rounds=rounds)]
+        inner = {module for layer in fused for module in layer.modules()}
+        self._in_a_tree = [each for each in self._products if each.owner not in inner] + [
+            StandIn(layer, "forward", partial(_run_fused, FusedLayer(layer, rounds=rounds)))
+            for layer in fused
+        ]
 
     def plain(self, tokens: Tensor, last: int = 1) -> tuple[Tensor, Tensor]:
         """Logits and hidden states [sequences, last, size] of unpadded [sequences, length]."""
@@ -97,7 +113,7 @@ class Network:
         """Logits and hidden states [len(rows), size] of the flat pass that `attention` began."""
         with _attending(attention):
             inputs = {"input_ids": tokens[None], "position_ids": positions[None]}
-            logits, hidden = self._forward(inputs, rows, _TREE, self._project)
+            logits, hidden = self._forward(inputs, rows, _TREE, self._project, self._in_a_tree)
         return logits[0], hidden[0]
 
     def continued(
@@ -135,6 +151,7 @@ class Network:
         rows: Tensor | slice,
         implementation: str | None,
         project: Callable[[Tensor], Tensor],
+        stand_ins: Sequence[StandIn] = (),
     ) -> tuple[Tensor, Tensor]:
         """Run the model's whole `forward`, since some models rescale or cap the head's output."""
         seen = []
@@ -150,13 +167,34 @@ class Network:
 
         with torch.inference_mode(), chosen_kernels(self.device), ExitStack() as undo:
             evaluating(self._modules, undo)
-            undo.enter_context(_standing_in(self._stand_ins))
+            undo.enter_context(_standing_in(stand_ins or self._products))
             undo.enter_context(replaced(self._head, "forward", head))
             if implementation is not None:
                 for config in self._configs:
                     undo.enter_context(replaced(config, "_attn_implementation_internal", implementation))
             logits = self.model(**{"use_cache": False, **inputs}, return_dict=True).logits
         return logits, seen[-1]
+
+
+def _products(modules: Iterable[torch.nn.Module], *, rounds: bool) -> Iterator[StandIn]:
+    """Our products, for narrow layers and for those that a kernel can read."""
+    for layer in modules:
+        weight = linear_weight(layer)
+        is_narrow = type(layer) is NarrowLinear
+        if weight is not None and (is_narrow or has_kernel(weight)):
+            faster = partial(
+                layer_product,
+                weight=weight,
+                bias=cast(Tensor | None, layer.bias),
+                rounds=rounds and is_narrow,
+            )
+            yield StandIn(layer, "forward", faster)
+
+
+def _run_fused(
+    layer: FusedLayer, hidden_states: Tensor, *_: object, position_embeddings: Any, **_unused: object
+) -> Tensor:
+    return layer(_attention.get(), hidden_states, *position_embeddings)
 
 
 @contextmanager
