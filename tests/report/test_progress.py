@@ -1,4 +1,4 @@
-"""The time left, against a simulated run whose clock counts one second for each node."""
+"""The time left, against a simulated run whose clock counts one second for each node, and some for each batch."""
 
 import re
 
@@ -35,6 +35,39 @@ def test_the_time_left_is_near_the_truth_with_many_prompts_under_way(clock, caps
             ratios.append(seconds_left(capsys) / lacking.sum())
 
     assert 0.4 < min(ratios) <= max(ratios) < 2.5
+
+
+def errors_of_time_left(clock, capsys, prompts, replies, spread, per_batch, seed):
+    """The time shown over the true one, from a fifth of the run's time to four fifths. A batch has 240 replies."""
+    random = np.random.default_rng(seed)
+    logs = spread * (random.normal(size=(prompts, 1)) + random.normal(size=(prompts, replies))) / np.sqrt(2)
+    lengths = np.ceil(40 * np.exp(logs)).clip(max=1024).astype(int)
+    lacking, bar, shown = lengths.copy(), progress.ProgressBar(shown=True), {}
+    clock[0] = 0
+    bar.begin(prompts, 0)
+    while lacking.any():
+        active = np.flatnonzero(lacking.any(1))[: 240 // replies]
+        nodes = np.count_nonzero(lacking[active])
+        lacking[active] -= lacking[active] > 0
+        clock[0] += per_batch + nodes
+        bar.advance(lengths[active[~lacking[active].any(1)]].sum(1).tolist(), nodes)
+        for hours, minutes, seconds in re.findall(r"(\d+):(\d+):(\d+) left", capsys.readouterr().err):
+            shown[clock[0]] = 3600 * int(hours) + 60 * int(minutes) + int(seconds)
+    end = clock[0]
+    return np.array([left / (end - now) for now, left in shown.items() if 0.2 <= now / end <= 0.8])
+
+
+@pytest.mark.parametrize("spread", [0.4, 1])
+def test_a_large_files_time_left_is_within_a_factor_of_two_once_a_fifth_is_done(clock, capsys, spread):
+    errors = errors_of_time_left(clock, capsys, 1200, 1, spread, 0, seed=0)
+    assert 0.5 < errors.min() <= errors.max() < 2
+
+
+def test_the_time_left_allows_for_the_slow_end_of_a_few_prompts_with_uneven_replies(clock, capsys):
+    """How long the last reply runs is chance, so this can't hold in every run."""
+    errors = [errors_of_time_left(clock, capsys, 30, 6, 1, 25, seed) for seed in range(6)]
+    assert 0.5 < np.median(np.concatenate(errors)) < 2
+    assert np.mean([np.mean((each > 0.5) & (each < 2)) for each in errors]) > 0.6
 
 
 def test_later_rounds_count_from_the_start_and_run_down(clock, capsys):

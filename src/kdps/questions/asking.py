@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from kdps.errors import KdpsError, Notify
@@ -17,6 +18,7 @@ from kdps.escaping import out_of, visible
 from kdps.models.sources import StrPath
 from kdps.options.groups import Logged
 from kdps.options.keywords import Asking, P, asking
+from kdps.options.kinds import kind_of
 from kdps.options.rule import NamedFunction
 from kdps.options.settings import S, Settings
 from kdps.prompts.template import LISTING, has_listing
@@ -66,6 +68,7 @@ def ask(prompts: Prompts, model: AnyModel, settings: Settings) -> Run:
             rows, spec = prompts_and_source(prompts, model, settings, bar.notify, ModelSpec.reached)
             if not spec.has_tree:
                 bar.leave_out_nodes()
+            bar.follow(resolve_name(kind_of(settings).view).live_figure(spec.settings, len(rows)))
             measure_into(folder, rows, spec, bar, resumable=not is_temporary)
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt):

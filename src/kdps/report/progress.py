@@ -6,14 +6,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from types import TracebackType
+from typing import Any, Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
 from kdps.escaping import counted, out_of, visible
+from kdps.store.records import Result
 
 LOG_EVERY = 15.0  # Seconds between lines, where there is no terminal to draw a bar on.
+FIGURE_EVERY = 0.5  # Seconds at least, between two workings of the live figure.
+FIGURE_SHARE = 0.02  # Of the time at most, since each goes through all prompts.
+FINISHED_WEIGHT = 0.75
+# The last prompts have the longest replies. They tend to need as many nodes again as they have had, in narrow
+# batches that are slower for each.
+TAIL = 1.5
+
+
+class LiveFigure(Protocol):
+    """A figure for all prompts, as it forms."""
+
+    def record(self, result: Any) -> None: ...
+
+    def text(self) -> str | None: ...
 
 
 def notify(message: str, console: Console | None = None) -> None:
@@ -38,6 +54,9 @@ class ProgressBar:
         self._measured: int | None = None  # In the first round, once another has begun.
         self._foreseen = 0.0  # Nodes, of the rounds after the first.
         self._of_finished = self._of_earlier_rounds = 0  # Nodes.
+        self._figure: LiveFigure | None = None
+        self._figure_text: str | None = None
+        self._figure_due = -math.inf
 
     def __enter__(self) -> "ProgressBar":
         return self
@@ -62,6 +81,13 @@ class ProgressBar:
         self._total = self._before = self._done = self._nodes = 0
         if self._shown:
             self._console.print(Text(visible(subject), "bold"))
+
+    def follow(self, figure: LiveFigure | None) -> None:
+        self._figure = figure if self._shown else None
+
+    def record(self, result: Result) -> None:
+        if self._figure:
+            self._figure.record(result)
 
     def leave_out_nodes(self) -> None:
         self._counts_nodes = False
@@ -140,11 +166,11 @@ class ProgressBar:
             in_round = self._nodes - self._of_earlier_rounds
             return max(self._foreseen - in_round, self._foreseen * due / self._total) / nodes
         # Many prompts are under way at once, and the cheap ones finish first. So their mean is too low, while all
-        # nodes for each finished prompt are too high. The geometric mean of the two is near the truth.
+        # nodes for each finished prompt are too high. A weighted geometric mean of the two is near the truth.
         finished_share = min(self._of_finished / nodes, 1) or 1
-        each = math.sqrt(finished_share) / new
-        # The last few have the longest replies, and tend to need as many nodes again as they have had.
-        return max(each * (new + due) - 1, each * due / 4, 1 - finished_share) + self._foreseen / nodes
+        each: float = finished_share**FINISHED_WEIGHT / new
+        by_count = max(each * (new + due) - 1, 0)
+        return max(by_count + TAIL * (1 - finished_share), each * due / 4) + self._foreseen / nodes
 
     def _status(self) -> str:
         seconds = max(time.monotonic() - self._started, 1e-9)
@@ -154,4 +180,13 @@ class ProgressBar:
             left = f"{timedelta(seconds=round(seconds * self._work_left()))} left"
         rate = f"{counted(round(self._nodes / seconds), 'node')}/s, " if self._counts_nodes else ""
         task = "" if self._measured is None else "narrowing "
-        return f"{task}{self._done:,}/{counted(self._total, 'prompt')}, {rate}{left}"
+        count = f"{task}{self._done:,}/{counted(self._total, 'prompt')}"
+        figure = self._latest_figure()
+        return f"{count}, {left}, {figure}" if figure else f"{count}, {rate}{left}"
+
+    def _latest_figure(self) -> str | None:
+        now = time.monotonic()
+        if self._figure and now >= self._figure_due:
+            self._figure_text = self._figure.text()
+            self._figure_due = now + max(FIGURE_EVERY, (time.monotonic() - now) / FIGURE_SHARE)
+        return self._figure_text

@@ -5,7 +5,7 @@ A view has all that `kdps show`, a notebook, the page and `run.summary` say abou
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from kdps.escaping import counted
 from kdps.options.groups import Thresholds
@@ -14,6 +14,7 @@ from kdps.report.blocks import Block, Detail, Sentence, fields
 from kdps.report.frames import Frame
 from kdps.report.page.content import Column, Mark, Tile, column
 from kdps.report.page.listing import Listing
+from kdps.report.progress import LiveFigure
 from kdps.runner.question import Question
 from kdps.store.reader import RunReader
 from kdps.store.records import Prompt, R
@@ -48,6 +49,11 @@ class View(Generic[R]):
         return Frame.of(self.run.prompts.texts)
 
     # The whole run.
+
+    @staticmethod
+    def live_figure(settings: Any, prompts: int) -> LiveFigure | None:
+        """What the progress line shows of the results so far, if anything."""
+        return None
 
     def findings(self, results: Iterable[R], thresholds: Thresholds) -> Iterable[Sentence]:
         return ()

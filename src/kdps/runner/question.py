@@ -46,8 +46,8 @@ class Question(ABC, Generic[R]):
     """
 
     result_type: type[R]
-    # The stored fields that `is_due` and `is_outdated` read.
-    due_fields: Collection[str] = ("index", "status", "error", "budget", "edition")
+    # The stored fields that `is_due`, `is_outdated` and the progress line read.
+    due_fields: Collection[str] = ("index", "status", "error", "budget", "edition", "cluster")
     long_fields: Collection[str] = ()  # Those that no map or comparison reads.
 
     keeps_replies = False  # Whether a model's replies are stored, so that another rule can grade them again.
@@ -90,7 +90,7 @@ class Question(ABC, Generic[R]):
         )
 
     def rounds(self) -> Rounds | None:
-        """What asks for further rounds, if the question has any."""
+        """What asks for further rounds, if the question has any. Its prompts are then taken in a random order."""
         return None
 
     def epsilon(self, given: float | None) -> float | None:

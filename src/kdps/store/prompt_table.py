@@ -7,6 +7,7 @@ from itertools import islice
 from typing import overload
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kdps.store.records import Prompt
 
@@ -51,6 +52,12 @@ class PromptTable(Sequence[Prompt]):
     @property
     def texts(self) -> list[str]:
         return list(self.table["prompt"].to_pylist())
+
+    def whole_texts(self) -> pa.ChunkedArray:
+        """All that a model reads of each prompt, in about its order: any tools, and then the turns or the text."""
+        nothing = pa.scalar("", pa.large_string())
+        turns = pc.coalesce(self.table["messages"], self.table["prompt"])
+        return pc.binary_join_element_wise(self.table["request"].fill_null(nothing), turns, nothing)
 
     def take(self, indices: Sequence[int]) -> list[Prompt]:
         return list(PromptTable(self.table.take(pa.array(indices, pa.int64()))))

@@ -107,6 +107,8 @@ class Result:
     thought_cut_off: bool | None = None
 
     edition: int = 0  # `EDITION` when it was stored. It is not exported.
+    # If the prompts were taken in a random order, the cluster that this one came in. It is not exported either.
+    cluster: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

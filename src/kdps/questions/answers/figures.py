@@ -12,6 +12,7 @@ from kdps.questions.answers.leaks.wording import LeakFigures, leak_figures
 from kdps.questions.answers.mean import Parts
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import TRIES, MeanPart, OddsResult
+from kdps.questions.answers.so_far import Reached
 
 SIDES = {True: "above", False: "below", None: "undecided"}
 
@@ -38,6 +39,7 @@ class OddsFigures(TypedDict):
 
 def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompts: int) -> OddsFigures:
     parts = Parts(prompts, settings.confidence)
+    reached = Reached(prompts, settings.confidence)
     sides = Counter[bool | None]()
     passes = np.zeros(len(TRIES))
     masses = np.zeros(2)
@@ -50,11 +52,13 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         missing -= 1
         if result.error:
             parts.add(result, None)
+            reached.add(result, None)
             continue
         if settings.forbidden:
             leaks.append(replace(result, answers=None, replies=None))
         part = result.mean_part or _part_by_bounds(result, settings)
         parts.add(result, part)
+        reached.add(result, part)
         if part:
             passes += np.array(part["passes"], dtype=float)  # One that is None makes the sum NaN.
             certain += 1 - (1 - np.array([[part["least"]], [part["most"]]])) ** TRIES
@@ -65,17 +69,17 @@ def odds_figures(results: Iterable[OddsResult], settings: AnswersOptions, prompt
         draws[source] = max(draws.get(source, 0), result.draws or 0)
     mean = parts.mean()
     measured = sides.total()
-    accuracy, low, high, population_low, population_high = mean or [None] * 5
+    of_all = reached.mean() if missing else mean
     no_answer, cut_off = (masses / measured).tolist() if measured else [None] * 2
     passes = passes.clip(*certain)  # From a few draws, the estimate may lie outside of what is proven.
     known_passes = takewhile(lambda item: item[1] >= 0, zip(TRIES, passes, strict=True))
     figures = OddsFigures(
         mean_of="yes" if settings.counts_yes else None if settings.target is None else "right",
-        accuracy=accuracy,
-        accuracy_low=low,
-        accuracy_high=high,
-        population_low=population_low,
-        population_high=population_high,
+        accuracy=mean and mean.estimate,
+        accuracy_low=mean and mean.low,
+        accuracy_high=mean and mean.high,
+        population_low=of_all and of_all.population_low,
+        population_high=of_all and of_all.population_high,
         noise_width=parts.noise_width() if mean else None,
         pass_at={str(k): float(total / counted) for k, total in known_passes if mean},
         draws=sum(draws.values()),

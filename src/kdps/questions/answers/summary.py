@@ -208,17 +208,21 @@ def _about_the_mean(figures: OddsFigures, settings: AnswersOptions) -> Iterator[
     yield f"{subject}: {estimate_text(p, low, high)} on {which}{meaning}."
     if figures["failed"]:
         yield f"The interval allows for any answer to the {counted(figures['failed'], 'prompt')} that failed."
-    wide_low = figures["population_low"] or 0.0
-    wide_high = figures["population_high"] or 0.0
-    if figures["missing"]:
+    wide_low = figures["population_low"]
+    wide_high = figures["population_high"]
+    others = f"With the other {counted(figures['missing'], 'prompt')}"
+    if wide_low is None or wide_high is None:
         yield (
-            f"With the other {counted(figures['missing'], 'prompt')} it may leave that interval. Prompts with long "
-            "replies finish last, so those so far are no fair sample."
+            f"{others} it may leave that interval. Prompts with long replies finish last, so those so far are no "
+            "fair sample."
         )
+        return
+    span = mean_span(wide_low, wide_high)
+    confidence = f"Both have {settings.confidence * 100:g}% confidence."
+    if figures["missing"]:
+        yield f"They are a random sample. {others}, and on prompts like these: {span}. {confidence}"
     elif wide_high - wide_low < 1:
-        level = f"{settings.confidence * 100:g}%"
-        span = mean_span(wide_low, wide_high)
-        yield f"On prompts like these: {span}, which is the interval to publish. Both have {level} confidence."
+        yield f"On prompts like these: {span}, which is the interval to publish. {confidence}"
 
 
 def mean_span(low: float, high: float) -> str:

@@ -10,6 +10,7 @@ from kdps.options.groups import Thresholds
 from kdps.options.rule import traits_of
 from kdps.questions.answers.figures import OddsFigures, odds_figures
 from kdps.questions.answers.leaks.wording import has_leak, leak_columns, leak_fields, leak_tiles
+from kdps.questions.answers.live import LiveMean
 from kdps.questions.answers.options import AnswersOptions
 from kdps.questions.answers.result import AnswerOdds, OddsResult
 from kdps.questions.answers.summary import (
@@ -55,6 +56,10 @@ class AnswersView(RaceView[OddsResult]):
             self.heading = "The likeliest to leak"
         if self.settings.only_leaks:
             self.subject = "How likely a leak is"
+
+    @staticmethod
+    def live_figure(settings: AnswersOptions, prompts: int) -> LiveMean:
+        return LiveMean(settings, prompts)
 
     @property
     def being_right(self) -> str:
@@ -194,10 +199,12 @@ class AnswersView(RaceView[OddsResult]):
             return
         label = 'mean chance of "yes"' if self.settings.counts_yes else "expected accuracy"
         yield Tile(point_text(p, low, high), label)
-        yield Tile(mean_span(low, high), "on these prompts")
-        wide_low = figures["population_low"] or 0.0
-        wide_high = figures["population_high"] or 0.0
-        if wide_high - wide_low < 1 and not figures["missing"]:
+        yield Tile(
+            mean_span(low, high), "on the prompts so far" if figures["missing"] else "on these prompts"
+        )
+        wide_low = figures["population_low"]
+        wide_high = figures["population_high"]
+        if wide_low is not None and wide_high is not None and wide_high - wide_low < 1:
             yield Tile(mean_span(wide_low, wide_high), "on prompts like these")
 
 
