@@ -149,7 +149,7 @@ class StoredRun(GivenReplies):
         too_short = [
             row["weight"] for row, each in pairs if row["ending"] == "settled" and each.is_unfinished
         ]
-        if sum(too_short) > MOST_UNFINISHED:
+        if sum(too_short) > MOST_UNFINISHED or (is_greedy and too_short):
             raise PromptError(
                 f"{self.name} has replies only as far as its own rule and targets needed them. To finish them, "
                 "run its command again with the new ones and the same --out."

@@ -21,7 +21,7 @@ FIGURE_SHARE = 0.02  # Of the time at most, since each goes through all prompts.
 FINISHED_WEIGHT = 0.75
 # The last prompts have the longest replies. They tend to need as many nodes again as they have had, in narrow
 # batches that are slower for each.
-TAIL = 1.5
+TAIL = 1.4
 
 
 class LiveFigure(Protocol):

@@ -152,7 +152,7 @@ class _OfDiff(TypedDict, total=False):
 
     first: Fields | None
     rival: Fields | None
-    """Each reply's `text`, `tokens`, `answer`, `correct`, `cut_off`, `mark_start` and `mark_end`."""
+    """Each reply's `text`, `tokens`, `answer`, `correct`, `cut_off`, `settled`, `mark_start` and `mark_end`."""
     verdict: Literal["broken", "fixed", "changed", "differs", "same", "failed"]
     """`broken`, `fixed`, `changed`, `differs` (in wording only), `same` or `failed`."""
     differs: bool | None

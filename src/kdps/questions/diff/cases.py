@@ -39,6 +39,8 @@ class DiffRow(TypedDict):
     rival_response: str | None
     first_cut_off: bool | None
     rival_cut_off: bool | None
+    first_settled: bool | None
+    rival_settled: bool | None
     part: int | None
     part_gap: float | None
     kl_mean: float | None
@@ -159,6 +161,8 @@ class Case:
             rival_response=rival["text"] if rival else None,
             first_cut_off=first["cut_off"] if first else None,
             rival_cut_off=rival["cut_off"] if rival else None,
+            first_settled=first["settled"] if first else None,
+            rival_settled=rival["settled"] if rival else None,
             part=result.part,
             part_gap=result.part_gap,
             kl_mean=self.kl,

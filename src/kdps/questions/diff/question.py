@@ -40,9 +40,13 @@ class VerdictColumn(TypedDict):
 
 
 class First(NamedTuple):
-    """What a version is told of the first one's reply to a prompt. The first itself gets only the `key`."""
+    """What a version is told of the first one's reply to a prompt. The first itself gets only the `key`.
+
+    All get `compares_texts`, which says that a limit is about whole replies.
+    """
 
     key: str  # Under which its distributions are kept.
+    compares_texts: bool = False
     reply: GreedyReply | None = (
         None  # As the first version read it. A rival with other options couldn't tell.
     )
@@ -51,12 +55,15 @@ class First(NamedTuple):
     request: str = ""  # The digest of what it was asked.
 
 
-def first_replies(run: RunReader[Result], key_of: Callable[[int], str], *, as_text: bool) -> list[First]:
+def first_replies(
+    run: RunReader[Result], given_to_first: Callable[[int], First], *, as_text: bool
+) -> list[First]:
     firsts = []
     for prompt, result in zip(run.prompts, cast(list[DiffResult], run.results), strict=True):
         reply: GreedyReply | None = result.first and {**result.first, "mark_start": None, "mark_end": None}
         request = _request(run.manifest.settings, prompt) if as_text else ""
-        firsts.append(First(key_of(result.index), reply, result.first_leaks, as_text, request))
+        given = given_to_first(result.index)
+        firsts.append(given._replace(reply=reply, leaks=result.first_leaks, as_text=as_text, request=request))
     return firsts
 
 
@@ -113,6 +120,11 @@ class Diff(Question[DiffResult]):
         times = 1 if first.reply else GREEDY_TIMES
         graded = yield from source.greedy(prompt, rule, times)
         own = [_side(each, row) for each in graded]
+        if first.compares_texts and own[0]["settled"]:
+            raise PromptError(
+                "The stored reply was read only until its answer was settled, so --max-differ can't compare it. "
+                "Leave that out, or give a run of a diff that had it too."
+            )
         result = DiffResult(
             index=0,
             status="exact",
@@ -140,11 +152,18 @@ class Diff(Question[DiffResult]):
             before = Written((), (), first.reply["text"], first.reply["cut_off"])
         elif first.reply:
             before = engine.scorer.kept(first.key)
-        written, own, found, nodes = yield from decoded(tree, prompt, opened, first.key, before)
+        needs_whole = first.compares_texts or self.settings.forbidden
+        written, own, found, nodes, is_settled = yield from decoded(
+            tree, prompt, opened, first.key, before, None if needs_whole else row.rule
+        )
         opened.embedding = None  # It is no longer the prompt's.
 
         reading = tree.reader(prompt, cast(Rule, row.rule)).reading
-        graded = yield from reading.all([_reply_of(written), _reply_of(own)], is_greedy=True)
+        replies = [
+            _reply_of(written, bool(first.reply and first.reply["settled"])),
+            _reply_of(own, is_settled),
+        ]
+        graded = yield from reading.all(replies, is_greedy=True)
         result = _compared(engine, row, written, own, found, graded)
         result = replace(result, nodes=nodes, graded=[_row(tree, prompt, graded[bool(before)], row)])
         # A reply that begins inside of a thought, and never closes it, doesn't show that by its text.
@@ -211,8 +230,10 @@ def _marked(side: GreedyReply, engine: Engine, written: Written, at: int) -> Gre
     }
 
 
-def _reply_of(written: Written) -> Reply:
+def _reply_of(written: Written, is_settled: bool) -> Reply:
     ending: Ending = "length" if written.is_cut_off else "stop"
+    if is_settled:
+        ending = "settled"
     return Reply(written.text, ending=ending, tokens=written.tokens, length=len(written.tokens))
 
 
@@ -225,6 +246,7 @@ def _side(graded: Graded, row: RowAnswers) -> GreedyReply:
         text=graded.text,
         tokens=list(graded.reply.tokens),
         cut_off=graded.reply.ending == "length",
+        settled=graded.reply.ending == "settled",
         answer=graded.answer,
         correct=_is_right(graded, row) if row.targets else None,
         mark_start=None,

@@ -23,6 +23,7 @@ class GreedyReply(TypedDict):
     text: str
     tokens: list[int]
     cut_off: bool
+    settled: bool  # Whether kdps stopped reading at its answer. Nobody knows then if it would be cut off.
     answer: str | None
     correct: bool | None
     mark_start: int | None

@@ -162,7 +162,7 @@ class RunningVersion:
                 manifest = continuing(writer, manifest, rows, spec, has_replies=True)
                 shared.is_regraded = bool(writer.manifest and is_graded_otherwise(writer.manifest, manifest))
                 writer.discard()
-                keys = [First(self.key_of(index)) for index in range(len(rows))]
+                keys = list(map(self._given, range(len(rows))))
                 shared.nodes += fill(writer, runner, manifest, rows, shared.progress, keys)
         return Run(folder, GreedyRun)
 
@@ -173,7 +173,7 @@ class RunningVersion:
         self._decide_as(first.greedy_run)
         settings = settings_for(self.version.rows, self._settings.changed(role="rival"), self._notify)
         as_text = not (first.version.spec.has_tree and self.version.spec.has_tree)
-        firsts = first_replies(first.greedy_run, first.key_of, as_text=as_text)
+        firsts = first_replies(first.greedy_run, first._given, as_text=as_text)
         with writing_run(folder, GreedyRun) as writer:
             self._tell_if_measured_again(writer.manifest)
             with self._opened(settings) as (runner, manifest):
@@ -185,9 +185,10 @@ class RunningVersion:
                 shared.nodes += fill(writer, runner, manifest, self.version.rows, shared.progress, firsts)
         return Run(folder, GreedyRun)
 
-    def key_of(self, index: int) -> str:
-        """Under which the first version keeps a prompt's distributions for its rivals."""
-        return digest_of([self._scope, self.version.rows[index].identity()])
+    def _given(self, index: int) -> First:
+        """What the first version gets for a prompt."""
+        key = digest_of([self._scope, self.version.rows[index].identity()])
+        return First(key, compares_texts=self.version.options.max_differ is not None)
 
     @contextmanager
     def _opened(self, settings: Settings) -> Iterator[tuple[Runner, Manifest]]:

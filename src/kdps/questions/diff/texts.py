@@ -39,7 +39,10 @@ def marked_as_text(
     have_same_calls = as_delivered and calls_in(before) and calls_in(before) == calls_in(after)
     # Under another tokenizer, one limit lets the rival write a little further.
     goes_further = first["cut_off"] and rival["cut_off"] and before and after.startswith(before)
-    if before == after or have_same_calls or goes_further:
+    may_be_same = (first["settled"] and after.startswith(before)) or (
+        rival["settled"] and before.startswith(after)
+    )
+    if before == after or have_same_calls or goes_further or may_be_same:
         return first, rival
     start = shared_length([first["text"], rival["text"]])
     return _marked(first, start), _marked(rival, start)

@@ -184,6 +184,7 @@ class Rows:
             "right": given["correct"],
             "wrong": given["correct"] is False,
             "cut off": given["cut_off"],
+            "read only this far, since that settles it": given["settled"],
         }
         if leaks:
             remarks["and some reply leaks" if self._single == "given" else "leaks"] = True
