@@ -175,7 +175,7 @@ def test_the_mean_of_a_part_of_the_prompts_is_not_one_to_publish(answers):
     )
     assert "publish" in whole
     assert "publish" not in part
-    assert "on the prompts so far. With the other 10 prompts" in part
+    assert "on the prompts so far. They are a random sample. With the other 10 prompts" in part
 
 
 def test_a_reply_that_the_default_limit_ends_counts_only_towards_the_upper_bound(answers, monkeypatch):
