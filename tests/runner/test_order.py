@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -103,7 +104,7 @@ def accuracy_on(prompts):
 
 @pytest.fixture(scope="module")
 def answers():
-    with kdps.open(MODEL, tokenizer=TOKENIZER, batch_size=16) as opened:
+    with kdps.open(MODEL, tokenizer=TOKENIZER, batch_size=48) as opened:
 
         def run(prompts, out, **options):
             rows = [{"prompt": prompt, "right": "yes"} for prompt in prompts]
@@ -138,13 +139,13 @@ def test_ctrl_c_leaves_the_first_prompts_of_the_order_though_later_ones_have_fin
 ):
     finished, advance = [], ProgressBar.advance
     monkeypatch.setattr(ProgressBar, "advance", lambda *step: finished.extend(step[1]) or advance(*step))
-    run = interrupted(SORTED, tmp_path, 34)
+    run = interrupted(SORTED, tmp_path, 18)
     assert 0 < len(run) < len(finished)
     assert {record["index"] for record in run} == set(order_of(SORTED).indices[: len(run)])
 
 
 def test_ctrl_c_and_show_give_an_interval_for_all_prompts(interrupted, tmp_path, capsys, cli):
-    summary = interrupted(SORTED, tmp_path, 34).summary
+    summary = interrupted(SORTED, tmp_path, 18).summary
     printed = capsys.readouterr().err
     low, high = math.floor(summary["population_low"] * 100), math.ceil(summary["population_high"] * 100)
     sentence = f"With the other {summary['missing']} prompts, and on prompts like these: {low}% to {high}%."
@@ -153,15 +154,26 @@ def test_ctrl_c_and_show_give_an_interval_for_all_prompts(interrupted, tmp_path,
     assert "publish" not in printed
 
 
+def test_questions_about_one_document_do_not_pass_for_independent_ones(interrupted, tmp_path, monkeypatch):
+    monkeypatch.setattr("kdps.runner.order.LONG_PREFIX", len("00 "))
+    run = interrupted(BY_DOCUMENT, tmp_path, 24)
+    apart = [replace(result, cluster=result.index) for result in run.results]
+    clustered, independent = (
+        figures["population_high"] - figures["population_low"]
+        for figures in map(run.view.figures, (run.results, apart))
+    )
+    assert clustered > 1.5 * independent
+
+
 def test_a_resumed_run_ends_as_one_that_was_never_interrupted(interrupted, answers, tmp_path):
-    interrupted(SORTED, tmp_path, 34)
+    interrupted(SORTED, tmp_path, 18)
     assert answers(SORTED, tmp_path).summary == answers(SORTED, None).summary
 
 
 def test_a_run_that_began_in_the_files_order_is_no_fair_sample_when_resumed(interrupted, tmp_path):
-    before = len(interrupted(SORTED, tmp_path, 15, width=0.5))
-    run = interrupted(SORTED, tmp_path, 34)
-    assert 0 < before < len(run) - 10
+    before = len(interrupted(SORTED, tmp_path, 13, width=0.5))
+    run = interrupted(SORTED, tmp_path, 18)
+    assert 0 < before < len(run) - 10 < PROMPTS - 10
     assert run.summary["population_low"] is None
     assert "no fair sample" in " ".join(run.summary["findings"])
 
@@ -170,7 +182,7 @@ def test_the_progress_line_has_the_figure_that_ctrl_c_leaves(interrupted, tmp_pa
     monkeypatch.setattr("kdps.report.progress.LOG_EVERY", 0)
     monkeypatch.setattr("kdps.report.progress.FIGURE_EVERY", 0)
     monkeypatch.setattr("kdps.report.progress.FIGURE_SHARE", math.inf)
-    for batches in 34, 1:  # The second command resumes.
+    for batches in 18, 1:  # The second command resumes.
         summary = interrupted(SORTED, tmp_path, batches, progress=True).summary
         figures = re.findall(r", accuracy ([\d.]+)% \(([\d.]+)% to ([\d.]+)%\)", capsys.readouterr().err)
         stored = [100 * summary[key] for key in ("accuracy", "population_low", "population_high")]
@@ -178,24 +190,18 @@ def test_the_progress_line_has_the_figure_that_ctrl_c_leaves(interrupted, tmp_pa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("prompts", [SORTED, BY_DOCUMENT], ids=["sorted", "by document"])
+@pytest.mark.parametrize(
+    ("prompts", "batches"), [(SORTED, 18), (BY_DOCUMENT, 24)], ids=["sorted", "by document"]
+)
 def test_an_interrupted_figure_leans_neither_to_short_replies_nor_to_the_files_start(
-    prompts, interrupted, tmp_path, monkeypatch
+    prompts, batches, interrupted, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("kdps.runner.order.LONG_PREFIX", len("00 "))
     truth = accuracy_on(prompts)
-    summaries = [interrupted(prompts, tmp_path / str(seed), 40, seed=seed).summary for seed in range(60)]
+    summaries = [interrupted(prompts, tmp_path / str(seed), batches, seed=seed).summary for seed in range(60)]
     assert all(each["missing"] for each in summaries)
     fair = [each for each in summaries if each["population_low"] is not None]
     estimates = [each["accuracy"] for each in fair]
-    print(
-        truth,
-        len(fair),
-        np.mean(estimates),
-        np.std(estimates),
-        np.mean([e["measured"] for e in fair]),
-        np.mean([each["population_low"] <= truth <= each["population_high"] for each in fair]),
-    )
     assert len(fair) > 54
     assert abs(np.mean(estimates) - truth) < 3.3 * np.std(estimates) / math.sqrt(len(fair))
     assert np.mean([each["population_low"] <= truth <= each["population_high"] for each in fair]) >= 0.9
