@@ -95,6 +95,7 @@ def test_mixed_precision_rounds_and_stays_within_its_tolerance(folder, tokenizer
         pytest.skip("no CUDA device")
     monkeypatch.setattr(products, "HAS_AMX", place == "amx")
     monkeypatch.setattr("transformers.modeling_utils.caching_allocator_warmup", lambda *_: None)
+    monkeypatch.setenv("HF_DEACTIVATE_ASYNC_LOAD", "1")  # Other threads don't pretend.
     options = QUIET | {"dtype": "mixed", "budget": 30, "device": "cuda" if "cuda" in place else "cpu"}
     with pretending("cuda") if place == "pretended cuda" else torch.no_grad():
         run = kdps.measure(ROWS, folder, **options)

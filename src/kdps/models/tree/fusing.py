@@ -51,7 +51,7 @@ class _Linear:
         self._bias = None if layer.bias is None else _floats(layer.bias)
 
     def __call__(self, rows: Array) -> Array:
-        out = np.empty((len(rows), len(self._weight)), dtype=np.float32)
+        out = _empty((len(rows), len(self._weight)))
         multiply_arrays(rows, self._weight, out, threads())
         if self._bias is not None:
             out += self._bias
@@ -65,7 +65,7 @@ class _Norm:
 
     def __call__(self, states: Array) -> Array:
         rows = states.reshape(-1, len(self._weight))
-        out = np.empty_like(rows)
+        out = _empty(rows.shape)
         steps.rms_norm(rows, self._weight, self._epsilon, out)
         return out.reshape(states.shape)
 
@@ -119,9 +119,14 @@ class FusedLayer:
     def _factors(self, rows: Array) -> Array:
         if not self._rounds:
             return rows
-        rounded = np.empty(rows.shape, dtype=np.uint16)
+        rounded = _empty(rows.shape, torch.uint16)
         steps.round_to_bfloat16(rows.view(np.uint32), rounded)
         return rounded
+
+
+def _empty(shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Array:
+    """An array that begins at a cache line, as NumPy's own don't."""
+    return torch.empty(shape, dtype=dtype).numpy()
 
 
 def _floats(tensor: Tensor) -> Array:
