@@ -133,6 +133,7 @@ def load_model(
                 dtype=dtype,
                 device_map={"": device},
                 output_loading_info=True,
+                use_kernels=False,  # Or it downloads code for a GPU, and fails if it can't.
                 **trust,
             )
     if is_narrow:
