@@ -17,7 +17,8 @@ TRACED_TOKENS = 48
 
 def trace_against_greedy(name: str, device: str, prompts: Sequence[str]) -> str:
     """`kdps.trace` beside `generate`, on one chat model that is already loaded, in each dtype."""
-    render = partial(AutoTokenizer.from_pretrained(name).apply_chat_template, add_generation_prompt=True)
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    render = partial(tokenizer.apply_chat_template, add_generation_prompt=True)
     inputs = [render([{"role": "user", "content": prompt}])["input_ids"] for prompt in prompts]
     lines = [f"trace, {name}, {len(prompts)} prompts, {TRACED_TOKENS} tokens:"]
     for dtype in torch.bfloat16, torch.float32:
@@ -25,7 +26,12 @@ def trace_against_greedy(name: str, device: str, prompts: Sequence[str]) -> str:
             peer = Generate(name, device, dtype)
             ways: dict[str, Callable[[], object]] = {
                 "kdps": partial(
-                    kdps.trace, prompts, peer.model, max_new_tokens=TRACED_TOKENS, progress=False
+                    kdps.trace,
+                    prompts,
+                    peer.model,
+                    tokenizer=tokenizer,
+                    max_new_tokens=TRACED_TOKENS,
+                    progress=False,
                 ),
                 "generate": partial(peer.greedy, inputs, TRACED_TOKENS),
             }

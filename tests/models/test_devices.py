@@ -46,7 +46,7 @@ def test_emulated_bfloat16_is_not_chosen(is_native, expected, monkeypatch):
     )
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     monkeypatch.setattr(loading, "free_bytes", lambda device: 3000)
-    assert loading._widest_dtype(1000, CUDA) == expected
+    assert loading._widest_dtype(4000, CUDA) == expected
 
 
 def test_cudnn_attention_is_off_during_a_pass_on_cuda_and_only_then():

@@ -71,6 +71,7 @@ def test_only_drawn_replies_without_a_width_for_each_prompt_are_mixed_by_default
 
     assert dtype(kdps.answers, target="right") == "mixed"
     assert dtype(kdps.answers, target="right", width=0.5) == "float32"
+    assert dtype(kdps.answers, target="right", mean_width=0.01) == "float32"
     assert kdps.answers(ROWS, model, choices=["a", "b"], progress=False).settings.dtype == "float32"
     assert dtype(kdps.measure, budget=20) == dtype(kdps.trace) == "float32"
 

@@ -29,7 +29,7 @@ def test_scores_equal_a_plain_forward_pass(kind, measure, tokenizer, capsys):
     model = tiny_model(kind)
     run = measure(PROMPTS, model, max_new_tokens=4, budget=150)
     assert_scores_are_plain(run, model, tokenizer)
-    with patch.object(attention, "share_little", lambda *_: False):  # As for long prompts, and on a GPU.
+    with patch.object(attention.cpu, "IS_ENABLED", False):  # As on a GPU.
         sampled = measure(PROMPTS, model, method="sample", k=20, temperature=3)
     assert not capsys.readouterr().err
     assert_scores_are_plain(sampled, model, tokenizer)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import kdps
 from kdps.models.interface import OpenPrompt
 from kdps.models.local.checks import examine
+from kdps.models.local.sizing import choose_sizes
 from kdps.models.tree.forking import ForkingTree
 from kdps.models.tree.network import Network
 from kdps.options.groups import Runtime
@@ -65,8 +66,11 @@ def test_with_room_for_few_states_a_node_costs_at_most_its_length(tokenizer, cap
     run = kdps.measure(prompts, opened, max_new_tokens=6, budget=60, memory=memory, progress=False)
     nodes, read = sum(record["nodes"] for record in run), sum(len(tokenizer.encode(p)) for p in prompts)
     assert nodes < sum(sizes) - read <= 6 * nodes
-    states = opened._checked.sizes(Runtime(memory=memory)).states
-    assert states * opened._checked.findings.state_bytes <= memory * 1e9
+    found = opened._checked.findings
+    states = choose_sizes(
+        opened._checked.network, Runtime(memory=memory), found.slot_bytes, found.state_bytes
+    ).states
+    assert states * found.state_bytes <= memory * 1e9
     for record in run:
         expected = plain_score(model, tokenizer.encode(record["prompt"]), record["best_tokens"])
         assert record["best_logprob"] == pytest.approx(expected, abs=2e-4)

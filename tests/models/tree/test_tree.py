@@ -123,7 +123,7 @@ def limited(most_rows):
         if inputs[0].shape[1] > most_rows:
             raise torch.OutOfMemoryError("CUDA out of memory.")
 
-    model = tiny_model("mistral", sliding_window=7)
+    model = tiny_model("mistral", sliding_window=7, head_dim=16)
     model.model.layers[0].mlp.register_forward_pre_hook(fail)
     return local(model=model)
 

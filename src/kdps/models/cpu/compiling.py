@@ -48,6 +48,12 @@ def threads() -> int:
     return torch.get_num_threads()
 
 
+def lacks_openmp() -> bool:
+    """Whether kernels have run on Numba's simplest threads, which are slow to wake."""
+    has_started = bool(_start_threads.cache_info().currsize)
+    return has_started and torch.get_num_threads() > 1 and numba.threading_layer() == "workqueue"
+
+
 @cache
 def _start_threads() -> None:
     """Use torch's own OpenMP threads, since a second pool would fight them for the cores."""

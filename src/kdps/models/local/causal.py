@@ -11,6 +11,7 @@ from kdps.errors import Notify
 from kdps.models.checkpoints.fingerprint import Identity
 from kdps.models.checkpoints.loaded import LoadedModel
 from kdps.models.checkpoints.loading import quiet
+from kdps.models.cpu.compiling import lacks_openmp
 from kdps.models.engine import Engine
 from kdps.models.interface import NO_PENALTIES
 from kdps.models.language import LanguageEngine, sample_text
@@ -124,6 +125,10 @@ class CausalEngine(LanguageEngine):
             isolated=self.isolated,
             penalties=self._penalties,
         )
+        if network.device.type == "cpu" and lacks_openmp():
+            notify(
+                "Numba finds no OpenMP, so this may take three times as long. On Debian, install libgomp1."
+            )
         self._checked = checked
         self._kept = settings.kept
         self._told_of_fallback = False

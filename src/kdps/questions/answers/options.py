@@ -11,6 +11,7 @@ from kdps.options.groups import Budget, Logged, Sampling
 from kdps.options.settings import CHAT_TOKENS, Forbidden, ReplyLimit, Settings
 
 USUAL_WIDTH = 0.05
+LEAST_ROUNDED_WIDTH = 0.02  # Of a mean. In a narrower interval, what rounding moves it by could show.
 
 
 class Odds(Sampling):
@@ -98,7 +99,8 @@ class AnswersOptions(Logged, Odds, Settings):
 
     @property
     def bears_rounding(self) -> bool:
-        return self.own_width is None and not self.scores_choices
+        is_coarse = self.own_width is None and (self.mean_width or 1) >= LEAST_ROUNDED_WIDTH
+        return is_coarse and not self.scores_choices
 
     @property
     def only_leaks(self) -> bool:
