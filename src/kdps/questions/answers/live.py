@@ -1,5 +1,7 @@
 """The mean over all prompts, in the progress line."""
 
+import math
+
 import numpy as np
 
 from kdps.questions.answers.mean import Parts
@@ -29,6 +31,9 @@ class LiveMean:
             mean = self._parts.mean()
             return mean and f"{self._name} {estimate_text(mean.estimate, mean.low, mean.high)}"
         mean = self._reached.mean()
-        return (
-            mean and f"{self._name} {estimate_text(mean.estimate, mean.population_low, mean.population_high)}"
-        )
+        if mean is None:
+            return None
+        low = (
+            math.floor(1000 * mean.population_low) / 1000
+        )  # At first it may be tiny, and would print as 5e-07.
+        return f"{self._name} {estimate_text(mean.estimate, low, mean.population_high)}"
