@@ -1,7 +1,8 @@
 """How kernels are compiled, and how they get their tensors and threads."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
+from threading import get_ident
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -44,20 +45,23 @@ def as_array(tensor: Tensor) -> Array:
 
 def threads() -> int:
     """Into how many parts a kernel splits its work: one for each of torch's threads."""
-    _start_threads()
-    return torch.get_num_threads()
+    count = torch.get_num_threads()
+    _use_threads(count, get_ident())
+    return count
 
 
 def lacks_openmp() -> bool:
     """Whether kernels have run on Numba's simplest threads, which are slow to wake."""
-    has_started = bool(_start_threads.cache_info().currsize)
+    has_started = bool(_use_threads.cache_info().currsize)
     return has_started and torch.get_num_threads() > 1 and numba.threading_layer() == "workqueue"
 
 
-@cache
-def _start_threads() -> None:
-    """Use torch's own OpenMP threads, since a second pool would fight them for the cores."""
-    count = torch.get_num_threads()
+@lru_cache(maxsize=1)
+def _use_threads(count: int, _caller: int) -> None:
+    """Use torch's own OpenMP threads, since a second pool would fight them for the cores.
+
+    Numba keeps a count for each calling thread.
+    """
     vars(numba.config)["THREADING_LAYER_PRIORITY"] = ["omp", "tbb", "workqueue"]
-    numba.set_num_threads(min(count, numba.get_num_threads()))
-    torch.set_num_threads(count)  # Numba has set it to its own.
+    numba.set_num_threads(min(count, vars(numba.config)["NUMBA_NUM_THREADS"]))
+    torch.set_num_threads(count)  # On starting, Numba sets it to its own.

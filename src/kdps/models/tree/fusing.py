@@ -95,7 +95,7 @@ class FusedLayer:
 
     def __call__(self, attention: TreeAttention, hidden: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         """The next hidden states [1, rows, size]."""
-        threads()
+        threads()  # The steps run on as many.
         residual = _floats(hidden)[0]
         rows = self._factors(self._before_attention(residual))
         query, key, value = (each(rows).reshape(len(rows), -1, self._head_size) for each in self._projections)

@@ -47,9 +47,8 @@ class First(NamedTuple):
 
     key: str  # Under which its distributions are kept.
     compares_texts: bool = False
-    reply: GreedyReply | None = (
-        None  # As the first version read it. A rival with other options couldn't tell.
-    )
+    # As the first version read it. A rival with other options couldn't tell.
+    reply: GreedyReply | None = None
     leaks: bool | None = None
     as_text: bool = False  # Whether one of the two has no tree.
     request: str = ""  # The digest of what it was asked.

@@ -97,9 +97,8 @@ class RunningVersion:
         """Write the greedy replies, and set a rival's against the first version's."""
         self.greedy_run = self._first_greedy() if self._first is None else self._rival_greedy(self._first)
         self._decide_as(self.greedy_run)
-        if (
-            self.version.spec.has_tree and not self._settings.server
-        ):  # All of a version's figures are in one dtype.
+        # All of a version's figures are in one dtype.
+        if self.version.spec.has_tree and not self._settings.server:
             self._settings = self._settings.changed(dtype=self.greedy_run.settings.dtype)
         return self.greedy_run
 
