@@ -46,6 +46,7 @@ WIDE = {
     "qwen3": _WIDE,
     "gemma2": _WIDE,
     "cohere": _WIDE,
+    "olmo": {**_WIDE, "tie_word_embeddings": True},
     "gpt2": {"n_embd": 256},
     "gpt_neox": {"hidden_size": 256, "intermediate_size": 320},
     "gpt_oss": _WIDE,

@@ -71,10 +71,18 @@ def declared_narrow() -> Iterator[None]:
 
 def keep_narrow(model: torch.nn.Module) -> None:
     """Make a model that was loaded so compute in float32."""
-    for layer in model.modules():
-        if type(layer) in _NARROW and stored_weight(layer).dtype == torch.bfloat16:
-            weight = stored_weight(layer).detach()
-            del layer.weight
-            layer.__class__ = _NARROW[type(layer)]
-            layer.stored = weight
+    layers = [
+        layer
+        for layer in model.modules()
+        if type(layer) in _NARROW and stored_weight(layer).dtype == torch.bfloat16
+    ]
+    if {id(each) for each in model.parameters()} <= {id(layer.weight) for layer in layers}:
+        del layers[
+            0
+        ]  # transformers reads a model's dtype and device from a parameter, and OLMo has no others.
+    for layer in layers:
+        weight = stored_weight(layer).detach()
+        del layer.weight
+        layer.__class__ = _NARROW[type(layer)]
+        layer.stored = weight
     model.float()  # Another kind of layer may be tied to a narrow one.

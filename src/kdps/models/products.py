@@ -8,6 +8,7 @@ from kdps.models.cpu.vectors import FEATURES, HAS_PAIRS
 from kdps.models.devices import emulates_bfloat16
 
 LEAST_WEIGHTS = 2**16  # A smaller matrix isn't worth compiling a kernel, or saving half of its memory.
+MOST_WIDENED = 2**26  # Weights at a time, where no kernel reads them as they are.
 HAS_AMX = "+amx-bf16" in FEATURES  # Intel's matrix units, which torch's own bfloat16 products use.
 
 
@@ -38,6 +39,10 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, out: Ten
         cpu.multiply(rows, weight, out)
     elif rows.is_cuda and rows.dtype == weight.dtype and weight.itemsize == 2:
         out = torch.mm(rows, weight.T, out_dtype=torch.float32)
+    elif weight.itemsize == 2:
+        step = max(MOST_WIDENED // weight.shape[1], 1)
+        wide_rows = rows.float()
+        out = torch.cat([wide_rows @ part.float().T for part in weight.split(step)], dim=1, out=out)
     else:
         out = torch.mm(rows.float(), weight.float().T, out=out)
     if bias is not None:

@@ -52,6 +52,12 @@ def test_a_narrow_model_is_the_float32_one_with_one_copy_of_its_weights(kind, tm
     assert Identity(narrow, None)._weights == Identity(plain, None)._weights  # So earlier runs resume.
 
 
+def test_without_a_kernel_a_weight_is_widened_in_parts(monkeypatch):
+    monkeypatch.setattr(products, "MOST_WIDENED", 100)
+    inputs, weight, bias = torch.randn(2, 3, 12), torch.randn(30, 12).bfloat16(), torch.randn(30)
+    torch.testing.assert_close(products.product(inputs, weight, bias), inputs @ weight.float().T + bias)
+
+
 def test_weights_in_float32_are_not_rounded_because_the_configuration_says_bfloat16(tmp_path):
     model = wide_model()
     model.save_pretrained(tmp_path)
