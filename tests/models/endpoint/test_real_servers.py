@@ -59,8 +59,12 @@ def url(request, gguf):
 
 
 def test_the_accuracy_and_the_odds_of_choices_are_those_of_the_file(url, local):
-    own = kdps.answers(ROWS, local, top_k=40, mean_width=0.15, **DRAWN).summary
-    served = kdps.answers(ROWS, "small", server=url, **DRAWN).summary
+    drawn = {
+        **DRAWN,
+        "confidence": 0.999,
+    }  # The server's draws differ each time, and 95% would fail by chance.
+    own = kdps.answers(ROWS, local, top_k=40, mean_width=0.15, **drawn).summary
+    served = kdps.answers(ROWS, "small", server=url, mean_width=0.05, budget=32, **drawn).summary
     assert served["accuracy_low"] < own["accuracy_high"]
     assert own["accuracy_low"] < served["accuracy_high"] < served["accuracy_low"] + 0.35
     assert (served["endpoint"]["at_once"] > 1, served["endpoint"]["repeats"]) == ("chat" in url, False)
