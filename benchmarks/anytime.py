@@ -4,10 +4,11 @@ import statistics
 from collections.abc import Sequence
 from functools import partial
 
+import torch
 from transformers import AutoTokenizer
 
 import kdps
-from benchmarks.decoders import decoders
+from benchmarks.decoders import Generate
 from benchmarks.machine import timed
 from benchmarks.timing import Pair, pair_of
 from kdps.models.checkpoints.loading import quiet
@@ -18,21 +19,18 @@ ROUNDING = 1e-3  # Nats.
 
 
 def against_a_beam(name: str, device: str, prompts: Sequence[str]) -> str:
-    """The search at its budget beside the faster peer's beam."""
+    """The search at its budget beside a beam. That runs in float32 too, since their scores are compared."""
     with quiet():
-        model, peers = kdps.open(name, device=device, dtype="float32"), decoders(name, device)
+        model, peer = kdps.open(name, device=device, dtype="float32"), Generate(name, device, torch.float32)
         inputs = list(map(AutoTokenizer.from_pretrained(name).encode, prompts))
-        trials = {each: timed(partial(peer.beam, inputs[0], BEAM, TOKENS))[0] for each, peer in peers.items()}
-        faster = min(trials, key=trials.__getitem__)
-        peer_seconds, theirs = timed(lambda: [peers[faster].beam(tokens, BEAM, TOKENS) for tokens in inputs])
+        theirs = [peer.beam(tokens, BEAM, TOKENS) for tokens in inputs]
     seconds, ours = timed(partial(_search, model, prompts, BUDGET))
     leads = list(map(_lead, ours, theirs))
     return (
         f"{TOKENS} tokens, {BUDGET:,} nodes: both responses are at least as likely as a beam of {BEAM}'s on "
         f"{sum(lead > -ROUNDING for lead in leads)} of {len(prompts)} prompts, and both likelier on "
         f"{sum(lead > ROUNDING for lead in leads)} (leads from {min(leads):+.2f} to {max(leads):+.2f} nats). "
-        f"{seconds / len(prompts):.1f} s a prompt, and {peer_seconds / len(prompts):.1f} s for the beam in {faster} "
-        f"(first prompt: {', '.join(f'{each} {s:.1f} s' for each, s in trials.items())})."
+        f"{seconds / len(prompts):.1f} s a prompt."
     )
 
 

@@ -1,4 +1,4 @@
-"""kdps beside its peers, in float32, on the same threads, without model loading."""
+"""kdps in float32 beside its peers in their best precision, on the same threads, without model loading."""
 
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from transformers import AutoTokenizer
 
 from benchmarks import anytime, few_rows, host
+from benchmarks.counting import time_counting
 from benchmarks.machine import describe, isolated
-from benchmarks.peers import TIMED_PROMPTS, TOP_P, time_peer
+from benchmarks.peers import TOP_P, time_peer
 from benchmarks.timing import HEADER, Timing, row, time_kdps
 from kdps.models.devices import choose_device
 from kdps.options.groups import Selection
@@ -17,8 +19,9 @@ from kdps.prompts.sources import read_prompts
 
 K = 2500
 # Method, tokens, prompts.
-CASES = [("sample", 8, 16), ("exact", 8, 16), ("sample", 32, 4), ("exact", 4, 200)]
-PEER_PROMPTS = {8: 16, 32: 4}  # By new tokens.
+CASES = [("sample", 8, 8), ("exact", 8, 8), ("sample", 32, 2), ("exact", 4, 200)]
+PEER_PROMPTS = {8: 8, 32: 2}  # By new tokens.
+REQUESTS = 5  # Among which OpenVINO gets the draws of a prompt, so that each fits in a batch.
 BEAM_PROMPTS = 20
 TRACED_PROMPTS = 6
 
@@ -28,6 +31,7 @@ def main(
     model: str = "HuggingFaceTB/SmolLM2-135M",
     device: str = "auto",
     peers: bool = True,
+    openvino: Annotated[Path | None, typer.Option(help="The Python environment that has that peer.")] = None,
     problems: Annotated[Path | None, typer.Option(help="The prompts to trace, if not the same.")] = None,
     template: Annotated[str | None, typer.Option(help="Builds those from their columns.")] = None,
     chat_model: Annotated[
@@ -52,7 +56,7 @@ def main(
     if not peers:
         return
 
-    fastest = _sampling_peers(model, where.type, texts, ours)
+    fastest = _sampling_peers(model, where.type, texts, ours, openvino)
     sampled = ours["sample", anytime.TOKENS]
     seconds, budgets = isolated(
         anytime.time_to_match, model, where.type, texts[: sampled.prompts], sampled.scores
@@ -66,36 +70,42 @@ def main(
 
 
 def _sampling_peers(
-    model: str, device: str, texts: Sequence[str], ours: Mapping[tuple[str, int], Timing]
+    model: str,
+    device: str,
+    texts: Sequence[str],
+    ours: Mapping[tuple[str, int], Timing],
+    openvino: Path | None,
 ) -> dict[int, float]:
     """Print each peer's time for K draws, and return the fastest one's seconds for a prompt, by new tokens."""
-    names = ["generate"]
-    if device != "mps":
-        names.append("CTranslate2")
-    if device == "cuda" and find_spec("vllm"):
-        names.append("vLLM")
+    names = ["generate", "vLLM"] if device == "cuda" and find_spec("vllm") else ["generate"]
     _say(
-        f"\nEach peer is timed on one batch for each of {TIMED_PROMPTS} prompts, and scaled up to K draws.\n"
+        "\nOpenVINO does the whole job. The others are scaled up from one batch of their best size for a prompt.\n"
     )
-    _say(
-        "| Peer | Tokens | Batch | Seconds a prompt | Speed-up of kdps | ms a draw, by batch |\n"
-        + "|---" * 6
-        + "|"
-    )
-    fastest: dict[int, float] = {}
+    _say("| Peer | Tokens | Seconds a prompt | Speed-up of kdps |\n" + "|---" * 4 + "|")
+    fastest = {}
     for length, count in PEER_PROMPTS.items():
-        for name in names:
-            peer = isolated(time_peer, name, model, device, texts[:count], length, K)
-            seconds = peer.seconds_per_draw * K
-            fastest[length] = min(seconds, fastest.get(length, seconds))
+        chosen = texts[:count]
+        times = {name: K * isolated(time_peer, name, model, device, chosen, length, K) for name in names}
+        if openvino:
+            times["OpenVINO"] = _openvino_seconds(openvino, model, chosen, length) / count
+        for name, seconds in times.items():
             gains = ", ".join(
                 f"{method} {seconds * own.prompts / own.seconds:.1f}×"
                 for (method, n), own in ours.items()
                 if n == length
             )
-            tried = ", ".join(f"{batch}: {1000 * each:.0f}" for batch, each in peer.tried.items())
-            _say(f"| {name} | {length} | {peer.batch} | {seconds:.1f} | {gains} | {tried} |")
+            _say(f"| {name} | {length} | {seconds:.1f} | {gains} |")
+        fastest[length] = min(times.values())
     return fastest
+
+
+def _openvino_seconds(environment: Path, model: str, texts: Sequence[str], length: int) -> float:
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    prompts = [tokenizer.encode(text) for text in texts for _ in range(REQUESTS)]
+    draws = [K // REQUESTS] * len(prompts)
+    return time_counting(
+        environment, model, prompts, draws, length, [tokenizer.eos_token_id], top_p=TOP_P
+    ).seconds
 
 
 def _say(text: str) -> None:

@@ -24,16 +24,28 @@ def time_counting(
     draws: Sequence[int],
     limit: int,
     ends: Collection[int],
+    **sampler: float,
 ) -> Counting:
-    """Time that many draws for each prompt in the peer's own `environment`, without exporting and loading the model."""
+    """Time that many draws for each prompt in the peer's own `environment`, without exporting and loading the model.
+
+    Without any tokens that are `ends`, all run to the limit. `sampler` has keywords of the peer's `GenerationConfig`.
+    """
     programs = environment / "bin"
     with tempfile.TemporaryDirectory() as folder:
         export = ["export", "openvino", "--task", "text-generation-with-past", "--weight-format", "fp16"]
         subprocess.run(
             [programs / "optimum-cli", *export, "-m", name, folder], check=True, capture_output=True
         )
+        options = {"do_sample": True, "ignore_eos": not ends, **sampler}
         job = json.dumps(
-            {"folder": folder, "prompts": prompts, "draws": draws, "limit": limit, "ends": list(ends)}
+            {
+                "folder": folder,
+                "prompts": prompts,
+                "draws": draws,
+                "limit": limit,
+                "ends": list(ends),
+                "options": options,
+            }
         )
         done = subprocess.run(
             [programs / "python", SCRIPT], input=job, stdout=subprocess.PIPE, text=True, check=True

@@ -1,28 +1,21 @@
-"""The peers' beam search and greedy decoding."""
+"""Beam search and greedy decoding with transformers."""
 
-import tempfile
 from collections.abc import Sequence
-from typing import Protocol
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.peers import ctranslate2_generator
 from benchmarks.timing import Pair
 
 
-class Decoder(Protocol):
-    def beam(self, prompt: list[int], width: int, length: int) -> Pair:
-        """The two best responses of a beam that ranks by log-probability alone."""
-
-
 class Generate:
-    def __init__(self, name: str, device: str, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, name: str, device: str, dtype: torch.dtype) -> None:
         self.model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).to(device)
         self._tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
         self._tokenizer.pad_token = self._tokenizer.eos_token
 
     def beam(self, prompt: list[int], width: int, length: int) -> Pair:
+        """The two best responses of a beam that ranks by log-probability alone."""
         output = self.model.generate(
             **self._batch([prompt]),
             do_sample=False,
@@ -44,30 +37,3 @@ class Generate:
         return dict(
             self._tokenizer.pad({"input_ids": list(prompts)}, return_tensors="pt").to(self.model.device)
         )
-
-
-class CTranslate2:
-    def __init__(self, name: str, device: str) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            self._generator = ctranslate2_generator(name, device, folder)
-        self._spell = AutoTokenizer.from_pretrained(name).convert_ids_to_tokens
-
-    def beam(self, prompt: list[int], width: int, length: int) -> Pair:
-        (result,) = self._generator.generate_batch(
-            [self._spell(prompt)],
-            beam_size=width,
-            num_hypotheses=2,
-            length_penalty=0,
-            max_length=length,
-            include_prompt_in_result=False,
-            return_scores=True,
-        )
-        best, runner_up = result.scores
-        return best, runner_up
-
-
-def decoders(name: str, device: str) -> dict[str, Decoder]:
-    found: dict[str, Decoder] = {"generate": Generate(name, device)}
-    if device != "mps":
-        found["CTranslate2"] = CTranslate2(name, device)
-    return found

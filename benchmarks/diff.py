@@ -1,4 +1,4 @@
-"""`kdps diff` beside the plain ways to compare two versions, in float32, on the same threads."""
+"""`kdps diff` in float32, beside the plain ways to compare two versions in their best precision."""
 
 import copy
 import tempfile
@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
 from benchmarks import change
-from benchmarks.machine import describe, timed
+from benchmarks.machine import best_dtype, describe, timed
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device
 from kdps.options.groups import Selection
@@ -88,10 +88,11 @@ def greedy(
         tokenizer = AutoTokenizer.from_pretrained(model)
         plain = Plain(tokenizer, texts, tokens)
 
-        tried = {batch: timed(partial(plain.generate, first, batch)) for batch in (count, -(-count // 2))}
+        peer = copy.deepcopy(first).to(best_dtype(where))
+        tried = {batch: timed(partial(plain.generate, peer, batch)) for batch in (count, -(-count // 2))}
         batch = min(tried, key=lambda size: tried[size][0])
         writing, responses = tried[batch]
-        scoring = timed(lambda: plain.score(first, responses))[0]
+        scoring = timed(lambda: plain.score(peer, responses))[0]
         print(f"\n{sum(map(len, responses)):,} tokens. generate takes {writing:.1f} s at batch {batch}.\n")
         rivals = [copy.deepcopy(first) for _ in GROUPS]
         for rival, group in zip(rivals, GROUPS, strict=True):
@@ -104,6 +105,7 @@ def greedy(
 
 
 def _plain_seconds(plain: Plain, rival: Any, batch: int, responses: Sequence[list[int]]) -> float:
+    rival.to(best_dtype(rival.device))
     return timed(lambda: (plain.generate(rival, batch), plain.score(rival, responses)))[0]
 
 

@@ -1,5 +1,6 @@
 """Calls whose passes hold only a few rows: a greedy trace, and one token after one prompt."""
 
+import copy
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -35,8 +36,17 @@ def trace_against_greedy(name: str, device: str, prompts: Sequence[str]) -> str:
                 ),
                 "generate": partial(peer.greedy, inputs, TRACED_TOKENS),
             }
-            own, other = _medians(ways, repeats=3).values()
-        lines.append(f"In {dtype}, {own:.1f} s. generate takes {other:.1f} s ({other / own:.2f}×).")
+            other_model = copy.deepcopy(
+                peer.model
+            )  # For imports and kernels, which no call should be timed with.
+            kdps.trace(["A"], other_model, tokenizer=tokenizer, max_new_tokens=2, progress=False)
+            del other_model
+            first = timed(ways["kdps"])[0]
+            own, other = _medians(ways, repeats=5).values()
+        lines.append(
+            f"In {dtype}, {own:.1f} s, and {first:.1f} s for the first call, which checks the model. "
+            f"generate takes {other:.1f} s ({other / own:.2f}× and {other / first:.2f}×)."
+        )
     return " ".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""`kdps flip` beside padded batches and beside trying every pair, in float32, without model loading."""
+"""`kdps flip` in float32, beside OpenVINO and beside trying every pair, without model loading."""
 
 import json
 import random
@@ -8,14 +8,15 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
 
-import torch
 import typer
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 
 import kdps
+from benchmarks.counting import time_counting
 from benchmarks.machine import describe, timed
 from kdps.models.checkpoints.loading import quiet
 from kdps.models.devices import choose_device
+from kdps.models.vocabulary import Vocabulary
 from kdps.questions.flip.edits.catalogue import Catalogue
 from kdps.questions.flip.edits.edit import Edit, applied
 from kdps.questions.flip.edits.listing import Listing
@@ -26,14 +27,16 @@ from kdps.store.records import Prompt
 EXAMPLES = 5
 RIVALS = 3
 TEMPLATE = "{examples}{fact}"
-OPEN = {"max_new_tokens": 6, "stop": [".", ",", "\n"]}
-BATCHES = (16, 64)
+LENGTH = 6
+STOPS = (".", ",", "\n")
+OPEN = {"max_new_tokens": LENGTH, "stop": STOPS}
 
 
 def main(
     facts: Annotated[
         Path, typer.Argument(help="JSON Lines with a prompt, a list of answers and a relation.")
     ],
+    openvino: Annotated[Path, typer.Argument(help="The Python environment that has the peer.")],
     model: str = "HuggingFaceTB/SmolLM2-135M",
     timed_count: int = 20,
     pair_count: int = 150,
@@ -44,8 +47,7 @@ def main(
     print(describe(where), flush=True)
     rows = few_shot(facts)
     with quiet(), kdps.open(model, device=where.type, dtype="float32") as opened:
-        plain = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).to(where)
-        _speed(opened, plain, AutoTokenizer.from_pretrained(model), rows[:timed_count])
+        _speed(opened, openvino, model, rows[:timed_count])
         print(
             "\n| Answers | Prompts | One edit flips | Only two flip | Found on a tenth |\n" + "|---" * 5 + "|"
         )
@@ -79,42 +81,24 @@ def _edits(row: dict[str, Any]) -> list[Edit]:
     return Catalogue(prompt, settings, Listing([], []), is_continued=True).edits
 
 
-def _speed(opened: kdps.OpenModel, plain: Any, tokenizer: Any, rows: Sequence[dict[str, Any]]) -> None:
-    """The peer scores one response after each variant, and so doesn't learn what a variant says instead."""
+def _speed(opened: kdps.OpenModel, openvino: Path, model: str, rows: Sequence[dict[str, Any]]) -> None:
+    """The peer writes each variant's greedy response, with its prefix cache."""
     seconds, records = timed(lambda: _flip(opened, rows, max_edits=1, **OPEN))
-    sequences = sorted(
-        (
-            (tokenizer.encode(text) + (record["best_tokens"] or []), len(record["best_tokens"] or ()))
-            for row, record in zip(rows, records, strict=True)
-            for text in {record["prompt"], *(applied(record["prompt"], [edit])[0] for edit in _edits(row))}
-        ),
-        key=lambda each: len(each[0]),
+    texts = dict.fromkeys(
+        text
+        for row, record in zip(rows, records, strict=True)
+        for text in (record["prompt"], *(applied(record["prompt"], [edit])[0] for edit in _edits(row)))
     )
-    sample = sequences[:: len(sequences) // max(BATCHES)][: max(BATCHES)]
-    batch = min(BATCHES, key=lambda size: timed(lambda: _score(plain, sample, size))[0])
-    theirs, _ = timed(lambda: _score(plain, sequences, batch))
+    vocabulary = Vocabulary(AutoTokenizer.from_pretrained(model))
+    prompts = list(map(vocabulary.encode, texts))
+    ends = vocabulary.stop_suspects(STOPS)
+    peer = time_counting(openvino, model, prompts, [1] * len(prompts), LENGTH, ends, do_sample=False)
     flips = sum(record["flip_prompt"] is not None for record in records)
     print(
-        f"\n{len(sequences):,} texts of {len(rows)} prompts, of which {flips} flip: kdps {seconds:.1f} s, "
-        f"padded batches of {batch} {theirs:.1f} s ({theirs / seconds:.1f}×).",
+        f"\n{len(texts):,} texts of {len(rows)} prompts, of which {flips} flip: kdps {seconds:.1f} s, "
+        f"OpenVINO {peer.seconds:.1f} s ({peer.seconds / seconds:.1f}×).",
         flush=True,
     )
-
-
-@torch.inference_mode()
-def _score(model: Any, sequences: Sequence[tuple[list[int], int]], batch: int) -> None:
-    """Batches of similar lengths, padded on the left, with logits only where the responses are."""
-    for start in range(0, len(sequences), batch):
-        tokens, lengths = zip(*sequences[start : start + batch], strict=True)
-        longest = max(map(len, tokens))
-        inputs = torch.tensor([[0] * (longest - len(each)) + each for each in tokens], device=model.device)
-        mask = torch.tensor(
-            [[0] * (longest - len(each)) + [1] * len(each) for each in tokens], device=model.device
-        )
-        output = model(
-            inputs[:, :-1], attention_mask=mask[:, :-1], logits_to_keep=max(lengths), use_cache=False
-        )
-        output.logits.log_softmax(dim=2).gather(2, inputs[:, -max(lengths) :, None]).sum().item()
 
 
 def _pairs(

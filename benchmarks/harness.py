@@ -10,7 +10,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
 import kdps
-from benchmarks.machine import describe, timed
+from benchmarks.machine import best_dtype, describe, timed
 from kdps.models.devices import choose_device
 
 EXAMPLES = 5
@@ -47,7 +47,7 @@ def main(
         for prompt, texts in zip(prompts, choices, strict=True)
         for at, text in enumerate(texts)
     ]
-    peers = [HFLM(model, device=where.type, dtype="float32", batch_size=size) for size in BATCHES]
+    peers = [HFLM(model, device=where.type, dtype=best_dtype(where), batch_size=size) for size in BATCHES]
     peer = min(peers, key=lambda each: timed(lambda: each.loglikelihood(requests[: 4 * TRIAL], True))[0])
     theirs, scores = timed(lambda: peer.loglikelihood(requests, True))
     own = [score for record in records for score in record["choice_logprobs"] or ()]

@@ -1,10 +1,7 @@
-"""Long prompts and long replies: the host's own cost, the share of the matrix rate, the peers, and memory."""
+"""Long prompts and long replies: the host's own cost, the share of the matrix rate, the best peer, and memory."""
 
-import json
 import random
 import statistics
-import subprocess
-import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,19 +10,20 @@ import typer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
+from benchmarks.counting import time_counting
 from benchmarks.drawing import Engine, drawing
 from benchmarks.host import VOCABULARY, toy_model
-from benchmarks.machine import describe, isolated, matrix_rate, peak_gigabytes, timed
-from benchmarks.peers import ctranslate2_generator
+from benchmarks.machine import best_dtype, describe, isolated, matrix_rate, peak_gigabytes, timed
 from kdps.models.checkpoints.loading import quiet
-from kdps.models.prefixes import Tokens, shared_length
+from kdps.models.narrow import keep_narrow
+from kdps.models.prefixes import Tokens
 from kdps.models.vocabulary import Vocabulary
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CPU = torch.device("cpu")
+DTYPE = best_dtype(CPU)
 CITIES = ("Lima", "Oslo", "Cairo", "Hanoi", "Quito", "Perth", "Turin", "Accra")
 DRAWS, LENGTH, SHARED = 32, 64, 2000
-PEER_STEPS = 6
 
 app = typer.Typer(add_completion=False)
 
@@ -56,9 +54,9 @@ def share(threads: int = torch.get_num_threads()) -> None:
     torch.set_num_threads(threads)
     engine, vocabulary = _engine()
     prompt = _chat(vocabulary, "You are helpful.", "Tell me a long story.")
-    rates = [matrix_rate(CPU) for _ in range(9)]
+    rates = [matrix_rate(CPU, DTYPE) for _ in range(9)]
     done = engine.time([prompt], drawing(vocabulary.pieces, 64, 256))
-    rates += (matrix_rate(CPU) for _ in range(9))
+    rates += (matrix_rate(CPU, DTYPE) for _ in range(9))
     rate = statistics.median(rates)
     print(f"{describe(CPU)}: {done.nodes / done.seconds:,.0f} nodes/s, in {done.passes} passes.")
     print(f"That is {done.flops / done.seconds / rate:.0%} of {rate / 1e9:,.0f} GFLOP/s.")
@@ -67,22 +65,16 @@ def share(threads: int = torch.get_num_threads()) -> None:
 @app.command()
 def peers(
     text: Annotated[Path, typer.Argument(help="Prose for the system message.")],
-    gguf: Annotated[Path, typer.Argument(help="The model as a float32 GGUF file.")],
-    llama_bench: str = "llama-batched-bench",
+    openvino: Annotated[Path, typer.Argument(help="The Python environment that has the peer.")],
 ) -> None:
-    """32 draws of 64 tokens for each of 8 prompts that share 2,000. A peer's first steps are scaled up to all."""
+    """32 draws of 64 tokens for each of 8 prompts that share 2,000."""
     engine, vocabulary = _engine()
     system = vocabulary.decode_alone(vocabulary.encode(text.read_text("utf-8"))[:SHARED])
     prompts = [_chat(vocabulary, system, f"Tell me a long story about {city}.") for city in CITIES]
     done = engine.time(prompts, drawing(vocabulary.pieces, DRAWS, LENGTH))
     print(f"{describe(CPU)}\nkdps: {done.seconds:.1f} s for {done.nodes:,} nodes", flush=True)
-    for flash in "on", "off":
-        seconds = _llama_seconds(llama_bench, gguf, prompts, flash)
-        print(
-            f"llama.cpp, flash attention {flash}: {seconds:.1f} s ({seconds / done.seconds:.1f}×)", flush=True
-        )
-    seconds = _ctranslate2_seconds(vocabulary, prompts)
-    print(f"CTranslate2: {seconds:.1f} s ({seconds / done.seconds:.1f}×)")
+    peer = time_counting(openvino, MODEL, prompts, [DRAWS] * len(prompts), LENGTH, ())
+    print(f"OpenVINO: {peer.seconds:.1f} s for {peer.tokens:,} tokens ({peer.seconds / done.seconds:.1f}×)")
 
 
 @app.command()
@@ -116,8 +108,9 @@ def _toy_prompts(count: int, length: int) -> list[str]:
 
 def _engine() -> tuple[Engine, Vocabulary]:
     with quiet():
-        model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    return Engine(model), Vocabulary(AutoTokenizer.from_pretrained(MODEL))
+        model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.bfloat16)
+    keep_narrow(model)
+    return Engine(model, rounds=torch.bfloat16 == DTYPE), Vocabulary(AutoTokenizer.from_pretrained(MODEL))
 
 
 def _chat(vocabulary: Vocabulary, system: str, request: str) -> Tokens:
@@ -125,44 +118,6 @@ def _chat(vocabulary: Vocabulary, system: str, request: str) -> Tokens:
     return tuple(
         vocabulary.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
     )
-
-
-def _llama_seconds(program: str, gguf: Path, prompts: list[Tokens], flash: str) -> float:
-    """Its engine alone, which spares it sampling and HTTP. All draws share the prompt's cache, in float16."""
-    threads, length = torch.get_num_threads(), len(prompts[0])
-    flags = f"-t {threads} -tb {threads} -fa {flash} -c {length + DRAWS * PEER_STEPS + 64} --kv-unified -pps"
-    case = f"-npp {length} -ntg {PEER_STEPS} -npl {DRAWS} --output-format jsonl"
-    done = subprocess.run(
-        [program, "-m", gguf, *flags.split(), *case.split()], capture_output=True, check=True
-    )
-    found = json.loads(
-        next(line for line in (done.stdout + done.stderr).splitlines() if line.startswith(b"{"))
-    )
-    return float(found["t_pp"] + len(prompts) * found["t_tg"] * LENGTH / PEER_STEPS)
-
-
-def _ctranslate2_seconds(vocabulary: Vocabulary, prompts: list[Tokens]) -> float:
-    """What the prompts share is a static prompt, which it computes once."""
-    with quiet(), tempfile.TemporaryDirectory() as folder:
-        generator = ctranslate2_generator(MODEL, "cpu", folder)
-    shared, tokens = shared_length(prompts), vocabulary.tokenizer.convert_ids_to_tokens(list(prompts[0]))
-
-    def seconds(draws: int, length: int) -> float:
-        options = {
-            "max_length": length,
-            "min_length": length,
-            "sampling_topk": 0,
-            "include_prompt_in_result": False,
-        }
-        return timed(
-            lambda: generator.generate_batch(
-                [tokens[shared:]] * draws, static_prompt=tokens[:shared], **options
-            )
-        )[0]
-
-    reading, opening = seconds(1, 1), seconds(DRAWS, 1)
-    step = (seconds(DRAWS, 1 + PEER_STEPS) - opening) / PEER_STEPS
-    return reading + len(prompts) * (opening + (LENGTH - 1) * step)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from kdps.models.products import has_kernel, product
+from kdps.models.narrow import linear_weight, stored_weight
+from kdps.models.products import has_kernel, is_faster_in_bfloat16, product
 
 T = TypeVar("T")
 
@@ -67,11 +68,16 @@ def matrix_rate(device: torch.device, dtype: torch.dtype = torch.float32) -> flo
 
 
 def useful_flops(model: Any, tokens: int, nodes: int) -> float:
-    """2 for each parameter used. Every token uses the body, and only a node uses the output layer."""
-    head = model.get_output_embeddings().weight
-    tables = {id(head), *(id(m.weight) for m in model.modules() if isinstance(m, torch.nn.Embedding))}
-    body = sum(parameter.numel() for parameter in model.parameters() if id(parameter) not in tables)
-    return float(2 * (body * tokens + head.numel() * nodes))
+    """2 for each weight of a linear layer. Every token uses the body, and only a node uses the output layer."""
+    head = model.get_output_embeddings()
+    weights = (linear_weight(layer) for layer in model.modules() if layer is not head)
+    body = sum(weight.numel() for weight in weights if weight is not None)
+    return float(2 * (body * tokens + stored_weight(head).numel() * nodes))
+
+
+def best_dtype(device: torch.device) -> torch.dtype:
+    """The precision in which a peer is fastest, short of quantising it."""
+    return torch.bfloat16 if is_faster_in_bfloat16(device) else torch.float32
 
 
 def peak_gigabytes() -> float:

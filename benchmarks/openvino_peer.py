@@ -26,17 +26,17 @@ def main() -> None:
     def draw(prompts: list[list[int]], counts: list[int], limit: int) -> Any:
         configs = [
             openvino_genai.GenerationConfig(
-                do_sample=True,
                 num_return_sequences=count,
                 max_new_tokens=limit,
                 stop_token_ids=set(job["ends"]),
                 rng_seed=seed,
+                **job["options"],
             )
             for seed, count in enumerate(counts)
         ]
         return pipeline.generate([openvino.Tensor(np.array([prompt])) for prompt in prompts], configs)
 
-    draw([[1, 2, 3]], [2], 2)
+    draw([[1, 2, 3]], [1], 2)
     began = time.perf_counter()
     results = draw(job["prompts"], job["draws"], job["limit"])
     seconds = time.perf_counter() - began

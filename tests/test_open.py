@@ -124,3 +124,19 @@ def test_importing_everything_leaves_pythons_own_open_alone():
     names = {}
     exec("from kdps import *", names)
     assert "open" not in names
+
+
+def test_a_loaded_model_is_checked_once_until_more_than_its_weights_changes(tokenizer):
+    model = tiny_model()
+    passes = count_passes(model)
+
+    def passes_of_a_call():
+        passes.clear()
+        kdps.measure(["the cat"], model, tokenizer=tokenizer, max_new_tokens=1, progress=False)
+        return len(passes)
+
+    assert passes_of_a_call() > 1
+    model.lm_head.weight.data *= 2
+    assert passes_of_a_call() == 1
+    model.model.norm.register_forward_hook(lambda _module, _inputs, output: output - output.mean(dim=(0, 1)))
+    assert passes_of_a_call() > 1

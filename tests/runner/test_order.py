@@ -189,6 +189,27 @@ def test_the_progress_line_has_the_figure_that_ctrl_c_leaves(interrupted, tmp_pa
         assert list(map(float, figures[-1])) == pytest.approx(stored, abs=1)
 
 
+def test_a_large_file_begins_with_few_prompts_at_a_time_so_its_figure_comes_sooner(
+    interrupted, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("kdps.questions.answers.effort.USUAL_LENGTH", 1)
+    monkeypatch.setattr("kdps.models.local.sizing.CPU_SLOTS", 1)
+    rows = []
+    advance = ProgressBar.advance
+    monkeypatch.setattr(
+        ProgressBar, "advance", lambda bar, done, nodes: rows.append(nodes) or advance(bar, done, nodes)
+    )
+
+    def rows_until_a_figure(ramp):
+        monkeypatch.setattr("kdps.runner.backlog.RAMP", ramp)
+        rows.clear()
+        run = interrupted(SORTED, tmp_path / str(ramp), 70, max_new_tokens=64, memory=1e-3)
+        assert run.summary["population_low"] is not None
+        return sum(rows)
+
+    assert rows_until_a_figure(PROMPTS // 2) < rows_until_a_figure(PROMPTS) / 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("prompts", "batches"), [(SORTED, 18), (BY_DOCUMENT, 24)], ids=["sorted", "by document"]

@@ -33,7 +33,7 @@ def counted(chances, masses, width, random, first=None):
     With the `first` round's draws for each prompt, they are limited as by default.
     """
     count = len(chances)
-    rounds = Rounds(count, 0.95, width, limited=first is not None)
+    rounds = Rounds(count, 0.95, width, limited=first is not None, opening=first or 0)
     identities = random.integers(2**50, size=count)
     least = 1 if is_large(width, 0.95, count) else 2
     wanted = np.maximum(np.ceil((first or first_rate(width, 0.95, count)) * masses), least).astype(int)
@@ -108,7 +108,7 @@ def test_the_default_draws_no_more_than_its_width_needs():
 def test_a_prompts_own_hits_do_not_decide_how_many_draws_it_gets():
     random, went_on = np.random.default_rng(0), []
     for _ in range(60):
-        rounds = Rounds(12, 0.95, 0.05, limited=True)
+        rounds = Rounds(12, 0.95, 0.05, limited=True, opening=3)
         for at, hits in enumerate(random.binomial(3, random.beta(2, 2, 12))):
             record(rounds, at, at, 1.0, hits, 3)
         wanted = set()

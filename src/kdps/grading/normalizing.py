@@ -48,6 +48,8 @@ def stem(text: str) -> str:
 
     A text's stem is that of its answer, and begins the stem of every longer text.
     """
+    if text.isascii():  # A proof asks for hundreds of stems at each node.
+        return _NOT_OF_THE_STEM.sub("", text.lower())
     letters = unicodedata.normalize("NFKD", plain(plain(text).casefold()))
     return _NOT_OF_THE_STEM.sub("", letters.casefold())
 

@@ -16,6 +16,7 @@ _IN_WORDS = {
     re.compile(rf"\s*+{_GRANITES}"): "Here is my response:",
     re.compile(r"\s*+analysis(?=[A-Z])"): "assistantfinal",
 }
+_ANY_IN_WORDS = re.compile("|".join(words.pattern for words in _IN_WORDS))
 _OF_A_THOUGHT = re.compile(r"(?i)think|thought|reasoning|reflection|scratchpad|monologue")
 # What holds an answer or a call, and HTML's own tags.
 _ORDINARY = re.compile(
@@ -96,5 +97,5 @@ def _doubtful_opener(text: str) -> re.Match[str] | None:
 
 def _may_be_in_doubt(unfinished: str) -> bool:
     if not unfinished.lstrip().startswith(_BRACKETS):
-        return any(words.match(unfinished) for words in _IN_WORDS)
+        return bool(_ANY_IN_WORDS.match(unfinished))
     return bool(_doubtful_opener(unfinished) or _UNFINISHED_OPENER.match(unfinished))

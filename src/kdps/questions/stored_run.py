@@ -103,7 +103,7 @@ class StoredRun(GivenReplies):
                 tally.prove(graded, row["weight"])
         mass = sum(weight for weight, _ in drawn)
         unknown = max(1 - mass - sum(tally.proven.values()), 0.0)
-        tally.open[""] = mass + unknown
+        tally.add_open("", mass + unknown)
         tally.residual_by_stem[""] = unknown
         if self.stored.settings.scores_choices and not mass:
             tally.open.clear()

@@ -15,11 +15,14 @@ from kdps.errors import PromptError
 from kdps.escaping import counted
 from kdps.runner.order import random_order
 from kdps.runner.question import Question
-from kdps.sources.interface import Finished, Work
+from kdps.sources.interface import Finished, Plan, Planner, Source, Work
 from kdps.store.editions import is_outdated
 from kdps.store.prompt_table import PromptTable
 from kdps.store.records import Prompt, Result
 from kdps.store.writer import RunWriter
+
+# A large file's figure waits for the longest reply among its first prompts. So batches fill up only over this many.
+RAMP = 600
 
 
 class Observer(Protocol):
@@ -49,6 +52,12 @@ def redone(count: int) -> str:
         f"An earlier kdps measured {counted(count, 'prompt')} of this run in a way that has since been corrected. "
         "They are measured again, so that all results mean the same."
     )
+
+
+def _with_room(planner: Planner, share: float, source: Source, prompt: Prompt) -> Plan[Result]:
+    """The plan, with room for that share of its longest reply. So fewer prompts run beside it, and it ends sooner."""
+    plan = planner(source, prompt)
+    return replace(plan, reserve=max(plan.reserve, round(share * plan.length)))
 
 
 class Backlog:
@@ -140,8 +149,12 @@ class Backlog:
             if self._order
             else self._due_rows()
         )
-        for index, prompt in rows:
-            yield Work(index, prompt, partial(self._question.plan_with, self._given(index)))
+        ramp = RAMP if self._order and self._is_first_round and len(self._turns) >= 2 * RAMP else 0
+        for place, (index, prompt) in enumerate(rows):
+            planner = partial(self._question.plan_with, self._given(index))
+            yield Work(
+                index, prompt, partial(_with_room, planner, 1 - place / ramp) if place < ramp else planner
+            )
 
     def _due_rows(self) -> Iterator[tuple[int, Prompt]]:
         return compress(enumerate(self._prompts), self._due)

@@ -1,5 +1,6 @@
 """Measures the prompts that a run folder still lacks, from any source."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -74,7 +75,7 @@ def fill(
     computed = 0
     try:
         while True:
-            with closing(runner.run(backlog)) as steps:
+            with _collecting_seldom(), closing(runner.run(backlog)) as steps:
                 for nodes, finished in steps:
                     backlog.record(nodes, finished)
                     computed += nodes
@@ -83,6 +84,17 @@ def fill(
     finally:
         if manifest.endpoint:
             replace(manifest, endpoint=runner.facts()).write(writer.folder)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A proof makes many small objects. At its usual threshold, Python would walk all of torch's again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], 50_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @contextmanager

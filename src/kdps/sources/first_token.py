@@ -48,7 +48,7 @@ def tally_of_choices(reply: Reply, choices: Sequence[Choice], rule: Rule) -> tup
             tally.prove(Graded(Reply(choice.text, length=1), answer, choice.text), chance)
         else:
             bound = _begun(reply, choice.response.strip()) + min(unlisted, *filter(None, chances))
-            tally.open[f"{answer}\0"] += bound
+            tally.add_open(f"{answer}\0", bound)
             tally.residual_by_stem[f"{answer}\0"] += bound
     tally.leave_unanswered()
     if not all(listed.values()):

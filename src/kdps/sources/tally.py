@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
 from kdps.grading.reading import Graded
@@ -43,11 +43,12 @@ class Tally:
         self.found: dict[Answer, float] = defaultdict(float)  # The mass of the distinct draws.
         self._met: set[Tokens] = set()
         self._stem = stem
+        self._widest_reach: float | None = None
 
     @staticmethod
     def all_open(stem: Callable[[str], str] | None = None) -> "Tally":
         tally = Tally(stem)
-        tally.open[""] = 1.0
+        tally.add_open("", 1.0)
         return tally
 
     @property
@@ -68,11 +69,15 @@ class Tally:
         part = Tally(self._stem)
         part.unfinished = self.unfinished
         for stem in sorted(self.stems_reaching(answers) & self.open.keys()):
-            part.open[stem] = self.open[stem]
+            part.add_open(stem, self.open[stem])
             part.residual_by_stem[stem] = self.residual_by_stem.get(stem, 0.0)
         for answer in sorted(self.proven.keys() & set(answers), key=str):
             part.proven[answer] = self.proven[answer]
         return part
+
+    def add_open(self, stem: str, mass: float) -> None:
+        self.open[stem] += mass
+        self._widest_reach = None
 
     def prove(self, graded: Graded, mass: float) -> None:
         self.replies.append(Weighted(graded, mass))
@@ -114,16 +119,22 @@ class Tally:
 
     def widest_reach(self) -> float:
         """The most open mass that can reach any one answer."""
-        widest = 0.0
-        way = [("", 0.0)]  # The stems that begin this one, each with all the mass that reaches it.
-        for stem, mass in sorted(self.open.items()):
-            while not stem.startswith(way[-1][0]):
-                way.pop()
-            reach = way[-1][1] + mass
-            way.append((stem, reach))
-            widest = max(widest, reach)
-        return widest
+        if self._widest_reach is None:
+            self._widest_reach = _heaviest_chain(self.open)
+        return self._widest_reach
 
     def _keep_example(self, graded: Graded, mass: float) -> None:
         if graded.answer not in self.examples or mass > self.examples[graded.answer].weight:
             self.examples[graded.answer] = Weighted(graded, mass)
+
+
+def _heaviest_chain(masses: Mapping[str, float]) -> float:
+    """The most mass that a stem has together with all those that begin it."""
+    way = [""]  # The stems that begin this one.
+    totals = {"": 0.0}
+    for stem in sorted(masses):
+        while not stem.startswith(way[-1]):
+            way.pop()
+        totals[stem] = totals[way[-1]] + masses[stem]
+        way.append(stem)
+    return max(0.0, *totals.values())

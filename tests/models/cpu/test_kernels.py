@@ -25,11 +25,19 @@ def multiplied(rows, weight):
 
 
 @given(
-    st.sampled_from([0, 1, 3, 4, 9, 130]), st.integers(1, 40), st.sampled_from([32, 96, 2592]), dtypes, dtypes
+    st.sampled_from([0, 1, 3, 4, 9, 130]),
+    st.integers(1, 40),
+    st.sampled_from([32, 96, 2592]),
+    dtypes,
+    dtypes,
+    st.integers(0, 31),
 )
-def test_products_are_exact_to_float32(height, outputs, inputs, of_rows, of_weight):
+def test_products_are_exact_to_float32_wherever_the_weight_begins(
+    height, outputs, inputs, of_rows, of_weight, offset
+):
     torch.manual_seed(0)
-    rows, weight = torch.randn(height, inputs).to(of_rows), torch.randn(outputs, inputs).to(of_weight)
+    rows = torch.randn(height, inputs).to(of_rows)
+    weight = torch.randn(offset + outputs * inputs).to(of_weight)[offset:].view(outputs, inputs)
     expected = rows.double() @ weight.double().T
     torch.testing.assert_close(multiplied(rows, weight).double(), expected, atol=2e-4, rtol=0)
 
@@ -85,14 +93,14 @@ def test_rounding_gives_the_bits_that_torch_gives():
     ties = torch.randn(1000).bfloat16().float().view(torch.int32).add(0x8000).view(torch.float32)
     numbers = torch.cat([ties, torch.randn(1000), torch.tensor([0, torch.inf, -torch.inf, 3.4e38])])[None]
     bits = np.empty(numbers.shape, dtype=np.uint16)
-    steps.round_to_bfloat16(numbers.numpy().view(np.uint32), bits)
+    steps.copy_rows(numbers.numpy(), bits, np.arange(1))
     assert torch.from_numpy(bits).view(torch.bfloat16).equal(numbers.bfloat16())
 
 
 def test_swiglu_is_exact_to_float32_for_gates_of_any_size():
     gates = torch.linspace(-200, 200, 4001)[None]
     values = np.full(gates.shape, 3, dtype=np.float32)
-    steps.swiglu(gates.numpy(), values)
+    steps.swiglu(gates.numpy(), values, values)
     assert values == pytest.approx(3 * torch.nn.functional.silu(gates.double()).numpy(), rel=1e-5, abs=1e-30)
 
 

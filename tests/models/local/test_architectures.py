@@ -59,6 +59,7 @@ def test_a_faulty_tree_is_caught_at_load(measure, tokenizer, monkeypatch, capsys
 
     write = KeyValues.write
     monkeypatch.setattr(KeyValues, "write", lambda cache, key, *rest: write(cache, key * 1.02, *rest))
+    model = tiny_model()
     run = measure(PROMPTS, model)
     assert "differs from a plain forward pass" in capsys.readouterr().err
     assert_scores_are_plain(run, model, tokenizer)

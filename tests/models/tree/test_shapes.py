@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 
 from kdps.models.interface import Sampler
 from kdps.models.local.model import LocalModel
 from kdps.models.tree import attention, dense, kernel, passes
+from kdps.models.tree.blocks import lay_out
 from kdps.models.tree.network import Network
+from kdps.models.tree.shapes import pads_attention
 from kdps.search.sampled import SampledSearch
 from kdps.search.stopping import StoppingCriteria
 from tiny import tiny_model
@@ -23,8 +26,8 @@ def search(monkeypatch, *, padded):
         return kernel.attend(q, k, *others)
 
     monkeypatch.setattr(dense, "attend", attend)
-    for module in attention, passes:
-        monkeypatch.setattr(module, "wants_few_shapes", lambda device: padded)
+    monkeypatch.setattr(passes, "wants_few_shapes", lambda device: padded)
+    monkeypatch.setattr(attention, "pads_attention", lambda device: padded)
     random = np.random.default_rng(0)
     prompts = [tuple(random.integers(3, 300, length).tolist()) for length in random.integers(5, 90, 60)]
     local = LocalModel(Network(model), reach=999, slots=20_000, batch_size=512)
@@ -43,3 +46,16 @@ def test_padding_leaves_few_shapes_and_changes_no_result(monkeypatch):
     assert len(set(calls)) <= 20 < len(set(exact_calls)) / 10
     assert len(set(rows)) <= 9 < len(set(exact_rows)) / 3
     assert sum(shape[1] for shape in rows) < 1.15 * sum(shape[1] for shape in exact_rows)
+
+
+def test_cuda_gathers_little_more_than_the_slots_that_are_seen():
+    lengths = np.random.default_rng(0).integers(20, 400, 300)
+    places = np.arange(lengths.max())
+    paths = np.where(places < lengths[:, None], (lengths.cumsum() - lengths)[:, None] + places, -1)
+
+    def gathered(device):
+        groups, _ = lay_out(paths.astype(np.int32), lengths, padded=pads_attention(torch.device(device)))
+        return sum(group.slots.size for group in groups) / lengths.sum()
+
+    assert gathered("cuda") < 1.3
+    assert gathered("mps") > 1.8

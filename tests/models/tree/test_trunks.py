@@ -67,7 +67,8 @@ def test_any_nodes_get_the_logits_of_a_plain_pass(name, rounds, worth, slots, ba
     with pytest.MonkeyPatch.context() as patches:
         patches.setattr(attention.cpu, "IS_ENABLED", way == "in place")
         patches.setattr(kernel, "MOST_SCORES", 1000)
-        for module in attention, dense, passes:
+        patches.setattr(attention, "pads_attention", lambda _: way == "padded")
+        for module in dense, passes:
             patches.setattr(module, "wants_few_shapes", lambda _: way == "padded")
         for queries in rounds:
             assert_plain_logits(tree, MODELS[name], prompts, queries, batch_size)

@@ -3,11 +3,40 @@
 import hashlib
 from pathlib import Path
 
-from transformers.utils import cached_file
+from safetensors import safe_open
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+from transformers.utils.hub import get_checkpoint_shard_files
 
 from kdps.hub import hub_or_cache
 from kdps.models.checkpoints.adapters import adapter_config
 from kdps.models.checkpoints.gguf_files import gguf_path, is_gguf
+
+
+def optional_file(name: str, file: str, revision: str | None) -> str | None:
+    path: str | None = cached_file(
+        name,
+        file,
+        revision=revision,
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+    return path
+
+
+def is_in_bfloat16(name: str, revision: str | None) -> bool:
+    """Whether the files have every matrix in bfloat16. What a configuration says of that is often wrong."""
+    if single := optional_file(name, SAFE_WEIGHTS_NAME, revision):
+        paths = [single]
+    elif index := optional_file(name, SAFE_WEIGHTS_INDEX_NAME, revision):
+        paths, _ = get_checkpoint_shard_files(name, index, revision=revision)
+    else:
+        return False
+    dtypes = set()
+    for path in paths:
+        with safe_open(path, "pt") as file:
+            tensors = map(file.get_slice, file.keys())
+            dtypes |= {tensor.get_dtype() for tensor in tensors if len(tensor.get_shape()) > 1}
+    return dtypes == {"BF16"}
 
 
 def digests_of_files(name: str, revision: str | None) -> dict[str, str]:

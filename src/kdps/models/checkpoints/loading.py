@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from huggingface_hub.errors import GatedRepoError, RevisionNotFoundError
-from safetensors import SafetensorError, safe_open
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
@@ -25,14 +23,14 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
-from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from transformers.pytorch_utils import Conv1D
-from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file, has_file, logging
-from transformers.utils.hub import get_checkpoint_shard_files
+from transformers.utils import has_file, logging
 
-from kdps.errors import KdpsError, LoadError, Notify, caused_by, first_line
+from kdps.errors import KdpsError, Notify
 from kdps.hub import hub_or_cache
 from kdps.models.checkpoints.adapters import adapter_config, saved_sizes, with_adapter
+from kdps.models.checkpoints.diagnosis import explained
+from kdps.models.checkpoints.files import is_in_bfloat16, optional_file
 from kdps.models.checkpoints.gguf_files import gguf_path, gguf_tokens, is_gguf, located
 from kdps.models.checkpoints.gguf_rope import restore_rope
 from kdps.models.checkpoints.quantisation import (
@@ -41,7 +39,7 @@ from kdps.models.checkpoints.quantisation import (
     is_dequantised,
     quantisation_of,
 )
-from kdps.models.devices import choose_device, emulates_bfloat16, free_bytes, is_out_of_memory
+from kdps.models.devices import choose_device, emulates_bfloat16, free_bytes
 from kdps.models.narrow import declared_narrow, keep_narrow
 from kdps.models.products import reads_bfloat16
 from kdps.options.groups import Runtime
@@ -70,7 +68,7 @@ def load_model(
         raise KdpsError(
             f"{name} is a folder, so it has no revisions. Give the checkpoint's own folder as --model."
         )
-    with _explained(name, runtime):
+    with explained(name, runtime):
         adapter = adapter_config(name, runtime.revision)
         if adapter:
             base = runtime.changed(revision=adapter.get("revision"))
@@ -84,7 +82,7 @@ def load_model(
             return Checkpoint(with_adapter(model, name, runtime.revision), dequantised)
     device = choose_device(runtime.device)
     trust = {"trust_remote_code": runtime.trust_remote_code}
-    with _explained(name, runtime):
+    with explained(name, runtime):
         place, which = located(name, runtime.revision)
         config = AutoConfig.from_pretrained(place, **which, **trust)
         check_supported(config)
@@ -101,7 +99,7 @@ def load_model(
         is_plain = not (
             is_quantised or is_base or is_gguf(name) or auto is AutoModelForSequenceClassification
         )
-        may_be_narrow = is_plain and reads_bfloat16(device) and _is_in_bfloat16(name, runtime.revision)
+        may_be_narrow = is_plain and reads_bfloat16(device) and is_in_bfloat16(name, runtime.revision)
         if dtype == "mixed":
             if not may_be_narrow:
                 raise KdpsError(
@@ -156,7 +154,7 @@ def load_model(
 def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:
     """The checkpoint's tokenizer. An adapter that has none of its own gets its base model's."""
     revision = runtime.revision
-    with _explained(name, runtime):
+    with explained(name, runtime):
         adapter = adapter_config(name, revision)
         if adapter and not has_file(name, "tokenizer_config.json", revision=revision):
             name = adapter["base_model_name_or_path"]
@@ -173,13 +171,13 @@ def load_tokenizer(name: str, runtime: Runtime) -> PreTrainedTokenizerBase:
 
 def _processor_template(name: str, revision: str | None) -> str | None:
     """The chat template that an image-text checkpoint may keep apart from its tokenizer."""
-    path = _optional_file(name, "chat_template.json", revision)
+    path = optional_file(name, "chat_template.json", revision)
     return None if path is None else str(json.loads(Path(path).read_bytes())["chat_template"])
 
 
 def _check_generation_config(name: str, revision: str | None) -> None:
     """Refuse an unreadable one. transformers would take it for missing, and change the sampler."""
-    path = None if is_gguf(name) else _optional_file(name, "generation_config.json", revision)
+    path = None if is_gguf(name) else optional_file(name, "generation_config.json", revision)
     if not path:
         return
     try:
@@ -190,20 +188,9 @@ def _check_generation_config(name: str, revision: str | None) -> None:
         ) from error
 
 
-def _optional_file(name: str, file: str, revision: str | None) -> str | None:
-    path: str | None = cached_file(
-        name,
-        file,
-        revision=revision,
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-    )
-    return path
-
-
 def check_findable(name: str, runtime: Runtime) -> None:
     """Raise the error that `load_model` would, if there is no such checkpoint."""
-    with _explained(name, runtime):
+    with explained(name, runtime):
         if is_gguf(name):
             gguf_tokens(gguf_path(name, runtime.revision))
         elif not adapter_config(name, runtime.revision):
@@ -213,7 +200,7 @@ def check_findable(name: str, runtime: Runtime) -> None:
 
 
 def load_gguf_tokens(name: str, runtime: Runtime) -> list[str | None]:
-    with _explained(name, runtime):
+    with explained(name, runtime):
         return gguf_tokens(gguf_path(name, runtime.revision))
 
 
@@ -253,22 +240,6 @@ def _generator_class(config: PreTrainedConfig) -> Any:
     return AutoModelForCausalLM
 
 
-def _is_in_bfloat16(name: str, revision: str | None) -> bool:
-    """Whether the files have every matrix in bfloat16. What a configuration says of that is often wrong."""
-    if single := _optional_file(name, SAFE_WEIGHTS_NAME, revision):
-        paths = [single]
-    elif index := _optional_file(name, SAFE_WEIGHTS_INDEX_NAME, revision):
-        paths, _ = get_checkpoint_shard_files(name, index, revision=revision)
-    else:
-        return False
-    dtypes = set()
-    for path in paths:
-        with safe_open(path, "pt") as file:
-            tensors = map(file.get_slice, file.keys())
-            dtypes |= {tensor.get_dtype() for tensor in tensors if len(tensor.get_shape()) > 1}
-    return dtypes == {"BF16"}
-
-
 def _lay_out_by_output(model: PreTrainedModel) -> None:
     """Give GPT-2's transposed weights the order in memory that a CPU's kernel reads."""
     for layer in model.modules():
@@ -297,59 +268,3 @@ def quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if hide_bars:
             logging.enable_progress_bar()
-
-
-@contextmanager
-def _explained(name: str, runtime: Runtime) -> Iterator[None]:
-    with hub_or_cache(name) as offline:
-        try:
-            yield
-        except KdpsError:
-            raise
-        except Exception as error:  # The Hub client, safetensors and quantisers have their own.
-            raise LoadError(f"Can't load {name}: {_diagnosis(name, runtime, error, offline)}") from error
-
-
-def _diagnosis(name: str, runtime: Runtime, error: Exception, offline: bool) -> str:
-    """The cause and the remedy, for an error that loading `name` raised."""
-    if (
-        isinstance(error, ValueError)
-        and not (runtime.trust_remote_code or is_gguf(name))
-        and _ships_code(name, runtime.revision)
-    ):
-        return "it ships its own Python code. If you trust that code, add --trust-remote-code."
-    if caused_by(error, SafetensorError):
-        return f"a file of its weights is damaged ({first_line(error)[:200]}). Download or copy it again."
-    if isinstance(error, ImportError):
-        return f"{first_line(error)}. Install that package."
-    if isinstance(error, RuntimeError) and is_out_of_memory(error):
-        return "out of memory. Try --dtype bfloat16, another --device, or a quantised checkpoint."
-    if is_gguf(name) and not isinstance(error, OSError):
-        return (
-            f"{first_line(error)[:300]}. Check that the file is whole. "
-            "One that transformers can't dequantise works behind llama-server."
-        )
-    if Path(name).exists() or not isinstance(error, OSError):
-        return f"{first_line(error)[:300]}. Give a causal language model that transformers can load."
-    if Path(name).is_absolute() or name.startswith("."):
-        return "there is no such file or folder. Check the path."
-    if caused_by(error, RevisionNotFoundError):
-        return "it has no such --revision. Its page on huggingface.co lists the branches and tags."
-    if caused_by(error, GatedRepoError):
-        return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
-    if offline or isinstance(error, ConnectionError):
-        return (
-            "it is neither a folder nor cached, and the Hub can't be reached. Check the name and the network."
-        )
-    return "it is neither a folder nor a Hub model open to you. Check the name, or run `hf auth login`."
-
-
-def _ships_code(name: str, revision: str | None) -> bool:
-    """Whether the model's or the tokenizer's configuration names classes of its own."""
-    with suppress(OSError, ValueError):
-        configs = (
-            PreTrainedConfig.get_config_dict(name, revision=revision)[0],
-            get_tokenizer_config(name, revision=revision),
-        )
-        return any("auto_map" in config for config in configs)
-    return False

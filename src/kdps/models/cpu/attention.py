@@ -10,19 +10,24 @@ from torch import Tensor
 
 from kdps.arrays import Ints
 from kdps.models.cpu.compiling import IS_ENABLED, READABLE, Array, as_array, compiled, threads
-from kdps.models.cpu.steps import exp
-from kdps.models.cpu.vectors import LANES, dot_products, prefetch, starts, weighted_sums
+from kdps.models.cpu.steps import copy_rows, exp
+from kdps.models.cpu.vectors import CACHE_LINE, LANES, dot_products, prefetch, starts, weighted_sums
 
 TILE_SLOTS = 4
 MOST_HEADS = 4 if LANES == 16 else 3  # Query heads at a time,
 MOST_VECTORS = 4  # and vectors of a value: as many as the registers allow.
 SLOTS_AHEAD = 8  # How far ahead keys are prefetched.
-CACHE_LINE = 64  # Bytes.
 
 
 def can_read(keys: Tensor, values: Tensor) -> bool:
     is_plain = keys.is_cpu and keys.dtype in READABLE and keys.shape == values.shape
     return IS_ENABLED and is_plain and not keys.shape[2] % LANES
+
+
+def write(rows: Tensor, store: Tensor, slots: Ints) -> None:
+    """Put float32 [rows, heads, size] into those slots."""
+    flat = np.ascontiguousarray(rows.numpy()).reshape(len(slots), -1)
+    copy_rows(flat, as_array(store).reshape(len(store), -1), slots)
 
 
 def attend(

@@ -10,7 +10,7 @@ from numba import prange
 from torch import Tensor
 
 from kdps.models.cpu.compiling import IS_ENABLED, READABLE, Array, as_array, compiled, threads
-from kdps.models.cpu.vectors import FEATURES, HAS_PAIRS, LANES, PACE_BITS, dot_products, starts
+from kdps.models.cpu.vectors import CACHE_LINE, FEATURES, HAS_PAIRS, LANES, PACE_BITS, dot_products, starts
 
 IS_FAST = IS_ENABLED and "+avx2" in FEATURES and "+fma" in FEATURES  # Other processors keep torch's products.
 TILE_ROWS = 4
@@ -25,10 +25,17 @@ def can_read(weight: Tensor) -> bool:
     return IS_FAST and is_plain and not weight.shape[1] % STEP
 
 
+def offset_for(weight: Array) -> int:
+    """Where in a cache line rows of bfloat16 had best begin, in bytes: where the weight does, which a file decides."""
+    return int(weight.ctypes.data) % CACHE_LINE
+
+
 def multiply(rows: Tensor, weight: Tensor, out: Tensor) -> None:
     """Write rows @ weight.T to the float32 `out`."""
     if not (HAS_PAIRS and rows.dtype == weight.dtype):
         rows = rows.float()
+    elif offset := offset_for(as_array(weight)) // 2:
+        rows = rows.new_empty(offset + rows.numel())[offset:].view_as(rows).copy_(rows)
     if len(rows):
         multiply_arrays(as_array(rows.contiguous()), as_array(weight), out.numpy(), threads())
 

@@ -1,4 +1,7 @@
-"""The small steps between a layer's products, each in one pass over its float32 rows."""
+"""The small steps between a layer's products, each in one pass over its float32 rows.
+
+An `out` may hold float32, or the bits of bfloat16.
+"""
 
 import math
 
@@ -6,6 +9,7 @@ import numpy as np
 from numba import prange
 
 from kdps.models.cpu.compiling import Array, compiled
+from kdps.models.cpu.vectors import as_entry
 
 LEAST_EXPONENT = np.float32(-87)  # Under this, the exponential is no normal float32.
 # Of the Taylor series of 2 to the power of x, the highest first. For |x| ≤ 1/2, it is exact to a rounding.
@@ -31,7 +35,7 @@ def rms_norm(rows: Array, weight: Array, epsilon: float, out: Array) -> None:
             squares += rows[row, at] * rows[row, at]
         scale = np.float32(1 / np.sqrt(squares / len(weight) + epsilon))
         for at in range(len(weight)):
-            out[row, at] = rows[row, at] * scale * weight[at]
+            out[row, at] = as_entry(rows[row, at] * scale * weight[at], out)
 
 
 @compiled(parallel=True)
@@ -49,19 +53,20 @@ def rotate(states: Array, cos: Array, sin: Array) -> None:
 
 
 @compiled(parallel=True)
-def swiglu(gates: Array, values: Array) -> None:
+def swiglu(gates: Array, values: Array, out: Array) -> None:
     """Multiply each value by the SiLU of its gate."""
     for row in prange(len(gates)):
         for at in range(gates.shape[1]):
             gate = gates[row, at]
             small = exp(-abs(gate))
-            values[row, at] *= gate * (small if gate < 0 else np.float32(1)) / (np.float32(1) + small)
+            silu = gate * (small if gate < 0 else np.float32(1)) / (np.float32(1) + small)
+            out[row, at] = as_entry(values[row, at] * silu, out)
 
 
-@compiled(parallel=True)
-def round_to_bfloat16(bits: Array, out: Array) -> None:
-    """From the bits of float32 to those of the nearest bfloat16, or of the even one in a tie."""
-    for row in prange(len(bits)):
-        for at in range(bits.shape[1]):
-            own = bits[row, at]
-            out[row, at] = np.uint32(own + 0x7FFF + (own >> 16 & 1)) >> 16
+@compiled()
+def copy_rows(rows: Array, out: Array, places: Array) -> None:
+    """Write each row to its place among those of `out`."""
+    for row in range(len(rows)):
+        place = np.uintp(places[row])
+        for at in range(rows.shape[1]):
+            out[place, at] = as_entry(rows[row, at], out)

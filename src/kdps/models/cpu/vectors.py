@@ -15,13 +15,13 @@ from numba.core.codegen import get_host_cpu_features
 FEATURES = (config.CPU_FEATURES or get_host_cpu_features()).split(",")
 HAS_PAIRS = "+avx512bf16" in FEATURES  # An instruction that multiplies two pairs of bfloat16 in each lane.
 LANES = 16 if "+avx512f" in FEATURES else 8
+CACHE_LINE = 64  # Bytes.
 PACE_BITS = 8  # A pace is a fixed-point number, with this many bits after the point.
 
 _WORD = ir.IntType(32)
 _WORDS = ir.VectorType(_WORD, LANES)
 _HALVES = ir.VectorType(ir.IntType(16), LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_CACHE_LINE = 64  # Bytes.
 _LINES_A_STEP = 3  # The most that `dot_products` prefetches.
 
 Generated: TypeAlias = tuple[Any, Callable[..., Any]]
@@ -43,6 +43,13 @@ class _Array:
             address = self._builder.gep(address, [_index(offset) if isinstance(offset, int) else offset])
         return address
 
+    def words_to_next_line(self) -> Any:
+        """How many words of 4 bytes lie in the cache line where it begins."""
+        words = self._builder.lshr(self._builder.ptrtoint(self._data, _WORD), _WORD(2))
+        return self._builder.sub(
+            _WORD(CACHE_LINE // 4), self._builder.and_(words, _WORD(CACHE_LINE // 4 - 1))
+        )
+
     def load(self, kind: Any, *offsets: Any) -> Any:
         pointer = self._builder.bitcast(self.address(*offsets), kind.as_pointer())
         return self._builder.load(pointer, align=2, typ=kind)
@@ -61,7 +68,7 @@ class _Array:
         """Start to read memory into the second-level cache. An address outside of the array does no harm."""
         first = self._builder.bitcast(self.address(offset), cgutils.voidptr_t)
         for line in range(lines):
-            address = self._builder.gep(first, [_index(line * _CACHE_LINE)])
+            address = self._builder.gep(first, [_index(line * CACHE_LINE)])
             _call(self._builder, "llvm.prefetch.p0", ir.VoidType(), address, _WORD(0), _WORD(2), _WORD(1))
 
 
@@ -93,6 +100,21 @@ def prefetch(_typing: Any, array: Any, offset: Any) -> Generated:
 
 
 @intrinsic
+def as_entry(_typing: Any, number: Any, array: Any) -> Generated:
+    """A float32 as the array holds it. For bfloat16, that is the nearest one, or the even one in a tie."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        if array.dtype != types.uint16:
+            return values[0]
+        bits = builder.bitcast(values[0], _WORD)
+        is_odd = builder.and_(builder.lshr(bits, _WORD(16)), _WORD(1))
+        rounded = builder.add(builder.add(bits, _WORD(0x7FFF)), is_odd)
+        return builder.trunc(builder.lshr(rounded, _WORD(16)), ir.IntType(16))
+
+    return array.dtype(types.float32, array), generate
+
+
+@intrinsic
 def dot_products(_typing: Any, out: Any, left: Any, right: Any, span: Any, ahead: Any) -> Generated:
     """Write to `out`, row by row, the dot product of each stretch on the left with each on the right.
 
@@ -108,26 +130,40 @@ def dot_products(_typing: Any, out: Any, left: Any, right: Any, span: Any, ahead
         in_pairs = rows.is_narrow and columns.is_narrow
         sums = _zeros(builder, len(row_starts), len(column_starts))
 
-        def read(array: _Array, start: Any, at: Any) -> Any:
-            return array.load(_WORDS, start, at) if in_pairs else array.floats(start, at)
+        def add_step(read: Callable[[_Array, Any], Any]) -> None:
+            # The shorter side stays in registers, while the other goes by.
+            if len(row_starts) <= len(column_starts):
+                held = [read(rows, start) for start in row_starts]
+                for column, start in zip(zip(*sums, strict=True), column_starts, strict=True):
+                    _add_products(builder, column, held, read(columns, start))
+            else:
+                held = [read(columns, start) for start in column_starts]
+                for row, start in zip(sums, row_starts, strict=True):
+                    _add_products(builder, row, held, read(rows, start))
 
-        with cgutils.for_range_slice(builder, begin, end, _index(2 * LANES if in_pairs else LANES)) as (
-            at,
-            _,
-        ):
+        step = _index(2 * LANES if in_pairs else LANES)
+        first = begin
+        if in_pairs:
+            # A vector across two cache lines takes two loads. So one step takes both ends, and leaves whole lines.
+            words = rows.words_to_next_line()
+            is_head = builder.icmp_signed("<", _WORDS(list(range(LANES))), _in_every_lane(builder, words))
+            last = builder.sub(end, step)
+            add_step(
+                lambda array, start: builder.select(
+                    is_head, array.load(_WORDS, start, begin), array.load(_WORDS, start, last)
+                )
+            )
+            lead = builder.shl(builder.zext(words, cgutils.intp_t), _index(1))
+            first = builder.add(begin, lead)
+            end = builder.add(last, lead)
+        with cgutils.for_range_slice(builder, first, end, step) as (at, _):
             if ahead != types.none:
                 offset, pace = cgutils.unpack_tuple(builder, values[4])
                 advance = builder.ashr(builder.mul(builder.sub(at, begin), pace), _index(PACE_BITS))
                 columns.prefetch(builder.add(offset, advance), _LINES_A_STEP * LANES // 16)
-            # The shorter side stays in registers, while the other goes by.
-            if len(row_starts) <= len(column_starts):
-                held = [read(rows, start, at) for start in row_starts]
-                for column, start in zip(zip(*sums, strict=True), column_starts, strict=True):
-                    _add_products(builder, column, held, read(columns, start, at))
-            else:
-                held = [read(columns, start, at) for start in column_starts]
-                for row, start in zip(sums, row_starts, strict=True):
-                    _add_products(builder, row, held, read(rows, start, at))
+            add_step(
+                lambda array, start: array.load(_WORDS, start, at) if in_pairs else array.floats(start, at)
+            )
         totals = _totals(builder, [builder.load(each) for row in sums for each in row])
         for at, vector in enumerate(totals):
             _Array(context, builder, out, values[0]).store(vector, at * LANES)
@@ -177,7 +213,7 @@ def _zeros(builder: Any, height: int, width: int) -> list[list[Any]]:
 
 
 def _in_every_lane(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_FLOATS(None), number, _WORD(0))
+    first = builder.insert_element(ir.VectorType(number.type, LANES)(None), number, _WORD(0))
     return builder.shuffle_vector(first, first, _WORDS(None))
 
 

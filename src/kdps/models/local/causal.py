@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -32,6 +33,8 @@ from kdps.options.settings import Settings
 from kdps.store.manifest import Fingerprint, digest_of
 from kdps.store.records import Prompt
 from kdps.theory.certificate import tolerance
+
+_last_checks: WeakKeyDictionary[torch.nn.Module, tuple[object, Findings]] = WeakKeyDictionary()
 
 
 class CausalModel:
@@ -82,8 +85,20 @@ class CausalModel:
         self.identity = Identity(model, self.vocabulary)
         build = self.loaded.build
         if build != self._build:
-            self.findings = examine(self.network, self.sample)
+            self.findings = self._examined()
             self._build = build
+
+    def _examined(self) -> Findings:
+        """A user may pass one loaded model to many calls. It is checked once, unless more than its weights changes."""
+        model = self.loaded.model
+        patches = [
+            (id(vars(each).get("forward")), *each._forward_pre_hooks, *each._forward_hooks)
+            for each in model.modules()
+        ]
+        state = self.loaded.build, patches, model.config.to_dict(), self.sample
+        if model not in _last_checks or _last_checks[model][0] != state:
+            _last_checks[model] = state, examine(self.network, self.sample)
+        return _last_checks[model][1]
 
 
 class CausalEngine(LanguageEngine):

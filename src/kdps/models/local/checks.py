@@ -73,7 +73,7 @@ def depends_on_batch(network: PlainNetwork, sample: Tokens) -> bool:
 def examine(network: Network, sample: Tokens) -> Findings:
     """Find the fastest way to run the model that is correct on `sample`, an ordinary text."""
     noise = rounding_error(network, sample)
-    if depends_on_batch(network, sample):
+    if not network.is_fused and depends_on_batch(network, sample):  # Fused layers have nothing that could.
         return Findings(0, BATCH_DEPENDENT, noise, isolated=True)
     reason = obstacle(network.model, network.config)
     if reason:

@@ -22,7 +22,7 @@ from kdps.models.tree.dense import DensePlan, Places, TrunkPlan
 from kdps.models.tree.kernel import Attended
 from kdps.models.tree.keyvalues import KeyValues, as_rows
 from kdps.models.tree.pool import Pool
-from kdps.models.tree.shapes import wants_few_shapes
+from kdps.models.tree.shapes import pads_attention
 from kdps.models.tree.trunks import Worth, find_trunks
 
 # A branch this many times longer than the mean would pad all others, so it is run separately.
@@ -41,7 +41,7 @@ class _Branches:
 
     @cached_property
     def layout(self) -> tuple[list[Group], Ints]:
-        return lay_out(self.paths, self.lengths, padded=wants_few_shapes(self.device))
+        return lay_out(self.paths, self.lengths, padded=pads_attention(self.device))
 
 
 class _InPlacePlan:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.arrays import Ints
+from kdps.models.tree.kernel import ALIGNED
 from kdps.models.tree.shapes import power_from
 
 GATHER_COST = 12  # Gathering one slot costs about as much as attending to it from this many rows.
@@ -55,7 +56,7 @@ def lay_out(paths: NDArray[np.int32], lengths: Ints, *, padded: bool = False) ->
 
     groups = []
     for blocks in _similar(widths, height):
-        width = int(widths[blocks].max())
+        width = -(-int(widths[blocks].max()) // ALIGNED) * ALIGNED
         if padded:
             blocks = np.resize(blocks, power_from(LEAST_BLOCKS, len(blocks)))
             width = power_from(LEAST_WIDTH, width)

@@ -13,7 +13,7 @@ from transformers.activations import SiLUActivation
 
 from kdps.models.cpu import steps
 from kdps.models.cpu.compiling import Array, as_array, threads
-from kdps.models.cpu.products import multiply_arrays
+from kdps.models.cpu.products import multiply_arrays, offset_for
 from kdps.models.cpu.vectors import HAS_PAIRS
 from kdps.models.narrow import linear_weight, stored_weight
 from kdps.models.products import HAS_AMX, has_kernel
@@ -45,14 +45,43 @@ def can_fuse(layer: Any, *, rounds: bool) -> bool:
     )
 
 
+class Buffers:
+    """The arrays that a model's fused layers use in turn. They are kept while passes have as many rows."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[object, Array] = {}
+        self.rows = np.arange(0)
+
+    def begin(self, rows: int) -> None:
+        if rows != len(self.rows):
+            self._arrays = {}
+            self.rows = np.arange(rows)
+
+    def get(self, name: str, size: int, dtype: type = np.float32, offset: int = 0) -> Array:
+        """An array [rows, size], which begins that many bytes into a cache line."""
+        key = name, size, dtype, offset
+        if key not in self._arrays:
+            length = len(self.rows) * size * np.dtype(dtype).itemsize
+            memory = torch.empty(offset + length, dtype=torch.uint8).numpy()  # NumPy's own begin anywhere.
+            self._arrays[key] = memory[offset:].view(dtype).reshape(-1, size)
+        return self._arrays[key]
+
+
 class _Linear:
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, name: str, layer: Any, buffers: Buffers, *, rounds: bool) -> None:
+        self._name = name
+        self._buffers = buffers
         self._weight = as_array(stored_weight(layer).detach())
         self._bias = None if layer.bias is None else _floats(layer.bias)
+        self._inputs = (np.uint16, offset_for(self._weight)) if rounds else (np.float32, 0)
 
-    def __call__(self, rows: Array) -> Array:
-        out = _empty((len(rows), len(self._weight)))
-        multiply_arrays(rows, self._weight, out, threads())
+    def inputs(self) -> Array:
+        """A place for its inputs."""
+        return self._buffers.get("inputs", self._weight.shape[1], *self._inputs)
+
+    def __call__(self, rows: Array, parts: int) -> Array:
+        out = self._buffers.get(self._name, len(self._weight))
+        multiply_arrays(rows, self._weight, out, parts)
         if self._bias is not None:
             out += self._bias
         return out
@@ -63,22 +92,24 @@ class _Norm:
         self._weight = _floats(norm.weight)
         self._epsilon = float(norm.variance_epsilon)
 
-    def __call__(self, states: Array) -> Array:
-        rows = states.reshape(-1, len(self._weight))
-        out = _empty(rows.shape)
+    def __call__(self, rows: Array, out: Array) -> Array:
         steps.rms_norm(rows, self._weight, self._epsilon, out)
-        return out.reshape(states.shape)
+        return out
 
 
 class FusedLayer:
     """A layer that `can_fuse`. It sums in float32. If it `rounds`, its products take their inputs in bfloat16."""
 
-    def __init__(self, layer: Any, *, rounds: bool) -> None:
+    def __init__(self, layer: Any, buffers: Buffers, *, rounds: bool) -> None:
         attention = layer.self_attn
-        mlp = layer.mlp
-        self._rounds = rounds or layer.input_layernorm.weight.dtype == torch.bfloat16
+        rounds = rounds or layer.input_layernorm.weight.dtype == torch.bfloat16
+
+        def linear(owner: Any, name: str) -> _Linear:
+            return _Linear(name, getattr(owner, name), buffers, rounds=rounds)
+
+        self._buffers = buffers
         self._before_attention = _Norm(layer.input_layernorm)
-        self._projections = [_Linear(each) for each in (attention.q_proj, attention.k_proj, attention.v_proj)]
+        self._projections = [linear(attention, name) for name in ("q_proj", "k_proj", "v_proj")]
         self._head_size = attention.head_dim
         self._head_norms = (
             (_Norm(attention.q_norm), _Norm(attention.k_norm)) if hasattr(attention, "q_norm") else ()
@@ -87,46 +118,42 @@ class FusedLayer:
         self._scale = attention.scaling
         owner = attention.config if type(layer).__name__.startswith("Mistral") else attention
         self._window = getattr(owner, "sliding_window", None)
-        self._output = _Linear(attention.o_proj)
+        self._output = linear(attention, "o_proj")
         self._before_mlp = _Norm(layer.post_attention_layernorm)
-        self._gate = _Linear(mlp.gate_proj)
-        self._up = _Linear(mlp.up_proj)
-        self._down = _Linear(mlp.down_proj)
+        self._gate = linear(layer.mlp, "gate_proj")
+        self._up = linear(layer.mlp, "up_proj")
+        self._down = linear(layer.mlp, "down_proj")
 
     def __call__(self, attention: TreeAttention, hidden: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         """The next hidden states [1, rows, size]."""
-        threads()  # The steps run on as many.
+        parts = threads()  # The steps run on as many.
         residual = _floats(hidden)[0]
-        rows = self._factors(self._before_attention(residual))
-        query, key, value = (each(rows).reshape(len(rows), -1, self._head_size) for each in self._projections)
-        if self._head_norms:
-            query = self._head_norms[0](query)
-            key = self._head_norms[1](key)
+        count = len(residual)
+        self._buffers.begin(count)
+        rows = self._before_attention(residual, self._projections[0].inputs())
+        query, key, value = (
+            each(rows, parts).reshape(count, -1, self._head_size) for each in self._projections
+        )
+        for norm, states in zip(self._head_norms, (query, key), strict=False):
+            heads = states.reshape(-1, self._head_size)
+            norm(heads, heads)
         if self._rotates:
             angles = _floats(cos)[0], _floats(sin)[0]
             steps.rotate(query, *angles)
             steps.rotate(key, *angles)
-        states = torch.from_numpy(query), torch.from_numpy(key), torch.from_numpy(value)
-        attended = attention.of_rows(*states, hidden.dtype, self._scale, self._window).numpy()
-        residual = residual + self._output(self._factors(attended.reshape(len(rows), -1)))
+        tensors = torch.from_numpy(query), torch.from_numpy(key), torch.from_numpy(value)
+        attended = attention.of_rows(*tensors, hidden.dtype, self._scale, self._window).numpy()
+        rows = self._output.inputs()
+        steps.copy_rows(attended.reshape(count, -1), rows, self._buffers.rows)
+        residual = residual + self._output(rows, parts)
 
-        rows = self._factors(self._before_mlp(residual))
-        values = self._up(rows)
-        steps.swiglu(self._gate(rows), values)
-        residual += self._down(self._factors(values))
+        rows = self._before_mlp(residual, self._gate.inputs())
+        gates = self._gate(rows, parts)
+        values = self._up(rows, parts)
+        rows = self._down.inputs()
+        steps.swiglu(gates, values, rows)
+        residual += self._down(rows, parts)
         return torch.from_numpy(residual[None]).to(hidden.dtype)
-
-    def _factors(self, rows: Array) -> Array:
-        if not self._rounds:
-            return rows
-        rounded = _empty(rows.shape, torch.uint16)
-        steps.round_to_bfloat16(rows.view(np.uint32), rounded)
-        return rounded
-
-
-def _empty(shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Array:
-    """An array that begins at a cache line, as NumPy's own don't."""
-    return torch.empty(shape, dtype=dtype).numpy()
 
 
 def _floats(tensor: Tensor) -> Array:

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from kdps.arrays import Ints
-from kdps.models.devices import reserve, upload
+from kdps.models.cpu import attention as cpu
+from kdps.models.devices import upload
 
 
 class KeyValues:
@@ -27,6 +28,10 @@ class KeyValues:
             self.layers.append((self._allocate(key, dtype), self._allocate(value, dtype)))
         keys, values = self.layers[self._layer]
         self._layer += 1
+        if key.dtype == torch.float32 and cpu.can_read(keys, values):
+            cpu.write(key, keys, self._slots)
+            cpu.write(value, values, self._slots)
+            return keys, values
         if keys.device not in self._uploaded:
             self._uploaded[keys.device] = upload(self._slots, keys.device)
         write_rows(keys, self._uploaded[keys.device], key)
@@ -35,7 +40,7 @@ class KeyValues:
 
     def _allocate(self, like: Tensor, dtype: torch.dtype) -> Tensor:
         self.slot_bytes += like[0].numel() * dtype.itemsize
-        return reserve((self._capacity, *like.shape[1:]), dtype, like.device)
+        return like.new_empty((self._capacity, *like.shape[1:]), dtype=dtype)
 
 
 def as_rows(states: Tensor) -> Tensor:

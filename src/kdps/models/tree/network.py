@@ -17,7 +17,7 @@ from kdps.models.devices import chosen_kernels
 from kdps.models.narrow import NarrowLinear, linear_weight, stored_weight
 from kdps.models.products import has_kernel, layer_product
 from kdps.models.tree.attention import TreeAttention
-from kdps.models.tree.fusing import FusedLayer, can_fuse
+from kdps.models.tree.fusing import Buffers, FusedLayer, can_fuse
 from kdps.models.tree.head import Head
 
 _ABSENT = object()
@@ -75,9 +75,11 @@ class Network:
         self._project = Head(self._head, rounds=rounds)
         self._products = list(_products(self._modules, rounds=rounds))
         fused = [layer for layer in self._modules if can_fuse(layer, rounds=rounds)]
+        self.is_fused = bool(fused) and len(fused) == self.config.num_hidden_layers
+        buffers = Buffers()
         inner = {module for layer in fused for module in layer.modules()}
         self._in_a_tree = [each for each in self._products if each.owner not in inner] + [
-            StandIn(layer, "forward", partial(_run_fused, FusedLayer(layer, rounds=rounds)))
+            StandIn(layer, "forward", partial(_run_fused, FusedLayer(layer, buffers, rounds=rounds)))
             for layer in fused
         ]
 

@@ -13,6 +13,11 @@ def wants_few_shapes(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
+def pads_attention(device: torch.device) -> bool:
+    """CUDA's kernel takes any shape, and padding would more than double the keys and values that are gathered."""
+    return device.type == "mps"
+
+
 def power_from(least: int, size: int) -> int:
     """Double `least` until it reaches the size."""
     while least < size:

@@ -38,10 +38,15 @@ def goal_for(
         return replace(goal, rate=MOST_REPLIES) if settings.is_limited else goal
     if not (draws or settings.own_width) and is_large(settings.aim, settings.confidence, count):
         goal = replace(goal, draws=1)
-    rate = first_rate(settings.aim, settings.confidence, count)
+    return replace(goal, rate=opening_rate(settings, settings.aim, count, has_tree=has_tree))
+
+
+def opening_rate(settings: AnswersOptions, aim: float, count: int, *, has_tree: bool) -> float:
+    """The first round's draws for each unit of open mass, towards a mean of that width."""
+    rate = first_rate(aim, settings.confidence, count)
     if settings.is_limited:
-        rate = min(rate, (FIRST_ON_A_TREE if has_tree else FIRST_AT_AN_ENDPOINT) / count)
-    return replace(goal, rate=rate)
+        return min(rate, (FIRST_ON_A_TREE if has_tree else FIRST_AT_AN_ENDPOINT) / count)
+    return rate
 
 
 def most_replies(settings: AnswersOptions, prompts: int) -> int:

@@ -22,7 +22,8 @@ FIRST_SHARE = 0.18  # Of the draws that the mean would need at worst, which the 
 AIM = 0.95  # Of the width. A round aims lower, since each one that follows waits for its longest reply.
 RATE_STEP = 1.02
 DRAWING_SHARE = 1 / 3  # Of the variance on prompts like these. By default, that much may come from drawing.
-NEAR_MISS = 1.25  # Times the width that this share allows. A narrower interval starts no further round.
+NEAR_MISS = 1.25  # Times the width that this share allows. A narrower interval starts no second round,
+LATER_MISS = 1.6  # and this is the same for later ones, which would mostly add a few draws and a long wait.
 GROWTH = 3  # By default, the most by which a round multiplies a prompt's draws.
 _PART = np.dtype(
     [
@@ -143,18 +144,26 @@ class Rounds(Parts):
     """Says how many draws each prompt needs for a mean of that `width`. No prompt gets more than the `most`.
 
     If draws are `limited`, as by default, they also end once more would do little for the interval on prompts
-    like these, and a large file gets no second round.
+    like these, and a large file gets no second round. The first has made `opening` draws for each unit of open mass.
 
     They go by the open mass. A prompt's number follows from the other prompts' draws, with its own taken to be as
     uncertain as can be, so it doesn't depend on the draws that make its estimate.
     """
 
     def __init__(
-        self, prompts: int, confidence: float, width: float, *, limited: bool, most: float = np.inf
+        self,
+        prompts: int,
+        confidence: float,
+        width: float,
+        *,
+        limited: bool,
+        opening: float,
+        most: float = np.inf,
     ) -> None:
         super().__init__(prompts, confidence)
         self._width = width
         self._limited = limited
+        self._opening = opening
         self._most_draws = most
 
     def record(self, result: OddsResult) -> None:
@@ -213,7 +222,8 @@ class Rounds(Parts):
             return needed
         enough = self._wide_enough(parts, weights, scale)
         aims = np.maximum(AIM * self._width, enough)
-        is_open = widths(have) > np.maximum(self._width, NEAR_MISS * enough)
+        is_later = np.any(parts["asked"] > np.maximum(self._opening * parts["open"] + 1, LEAST_DRAWS))
+        is_open = widths(have) > np.maximum(self._width, (LATER_MISS if is_later else NEAR_MISS) * enough)
         # Where the draws that the prompts need aren't whole numbers, each has its own point of rounding up.
         rounding = parts["identity"] % 1024 / 1024
         rate = 1 / np.max(masses / have)

@@ -14,7 +14,7 @@ from kdps.models.interface import OpenPrompt
 from kdps.models.prefixes import Tokens
 from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
-from kdps.questions.answers.effort import goal_for, most_replies, tokens_held
+from kdps.questions.answers.effort import goal_for, most_replies, opening_rate, tokens_held
 from kdps.questions.answers.estimator.goal import MOST_NODES
 from kdps.questions.answers.estimator.odds import OddsEstimator
 from kdps.questions.answers.leaks.leak import leak_of, plain_draws
@@ -118,7 +118,10 @@ class Answers(Question[OddsResult]):
         if settings.aim is None or not self.manifest.can_draw_more:
             return None
         most = math.inf if self.manifest.has_tree else most_replies(settings, count)
-        return Rounds(count, settings.confidence, settings.aim, limited=settings.is_limited, most=most)
+        opening = opening_rate(settings, settings.aim, count, has_tree=self.manifest.has_tree)
+        return Rounds(
+            count, settings.confidence, settings.aim, limited=settings.is_limited, opening=opening, most=most
+        )
 
     def decided(self, prompts: PromptTable, notify: Notify) -> Settings:
         settings = super().decided(prompts, notify)

@@ -190,7 +190,7 @@ class Proof:
         else:
             self._rests.append(part._replace(share=left, listed=part.listed.union(chances)))
         moved = part.mass * (part.share - left)
-        tally.open[part.stem] -= moved
+        tally.add_open(part.stem, -moved)
 
         ended = []
         readings = self._reader.children(part.prefix, chances, part.stem)
@@ -199,6 +199,6 @@ class Proof:
             if isinstance(reading, Reply):
                 ended.append(reading._replace(logprob=math.log(mass)))
             else:
-                tally.open[reading] += mass
+                tally.add_open(reading, mass)
                 heapq.heappush(self._frontier, (-mass, (*part.prefix, token), reading))
         return ended
