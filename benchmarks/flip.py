@@ -90,7 +90,7 @@ def _speed(opened: kdps.OpenModel, openvino: Path, model: str, rows: Sequence[di
         for text in (record["prompt"], *(applied(record["prompt"], [edit])[0] for edit in _edits(row)))
     )
     vocabulary = Vocabulary(AutoTokenizer.from_pretrained(model))
-    prompts = list(map(vocabulary.encode, texts))
+    prompts = [tuple(vocabulary.encode(text)) for text in texts]
     ends = vocabulary.stop_suspects(STOPS)
     peer = time_counting(openvino, model, prompts, [1] * len(prompts), LENGTH, ends, do_sample=False)
     flips = sum(record["flip_prompt"] is not None for record in records)

@@ -1,17 +1,18 @@
 """What the studies share."""
 
-import statistics
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import typer
+from scipy.stats import rankdata
 
 import kdps
 from kdps.options.groups import Selection
 from kdps.paper.compare.findings import Change
 from kdps.prompts.sources import read_prompts
-from kdps.report.numbers import percent
 
 
 def run_study(main: Callable[..., None]) -> None:
@@ -42,12 +43,25 @@ def moved(measure: Change | None) -> str:
     return f"{{before:.2f}} → {after} ({{low:+.2f}} to {{high:+.2f}})".format(**measure)
 
 
-def mean_odds(odds: Sequence[tuple[float, float, float]]) -> str:
-    """The mean of probabilities, with the means of their lower and upper bounds."""
-    if not odds:
-        return ""
-    p, low, high = (percent(statistics.mean(each)) for each in zip(*odds, strict=True))
-    return f"{p} ({low} to {high})"
+def auroc(changed: Any, firmness: Any) -> Any:
+    """The chance that a changed answer was less firm than an unchanged one. Ties count half."""
+    count = changed.sum(axis=-1)
+    ranks = (rankdata(-firmness, axis=-1) * changed).sum(axis=-1)
+    with np.errstate(invalid="ignore"):
+        return (ranks - count * (count + 1) / 2) / (count * (changed.shape[-1] - count))
+
+
+def auroc_interval(changed: Any, *signs: Any) -> tuple[float, float, float] | None:
+    """The first sign's AUROC, less the second's if there is one, with its paired 95% bootstrap interval."""
+    if changed.all() or not changed.any():
+        return None
+
+    def statistic(changed: Any, first: Any, *others: Any) -> Any:
+        return auroc(changed, first) - sum(auroc(changed, other) for other in others)
+
+    drawn = np.random.default_rng(0).integers(len(changed), size=(2000, len(changed)))
+    low, high = np.nanquantile(statistic(changed[drawn], *(sign[drawn] for sign in signs)), [0.025, 0.975])
+    return float(statistic(changed, *signs)), float(low), float(high)
 
 
 def publish(out: Path, lines: Iterable[str]) -> None:

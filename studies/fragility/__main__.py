@@ -10,13 +10,12 @@ import numpy as np
 import torch
 import typer
 from matplotlib.figure import Figure
-from scipy.stats import rankdata
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
 from kdps.models.devices import choose_device
 from kdps.report.figures import ACCENT, INK, label, save_figures, style
-from studies.common import publish, run_study, table, texts_of
+from studies.common import auroc_interval, publish, run_study, table, texts_of
 from studies.fragility.rivals import beam_signs
 from studies.fragility.rounding import round_weights
 
@@ -92,32 +91,12 @@ def _cases(name: str, texts: list[str], length: int, folder: Path, device: str) 
                 "bits": bits,
                 "changed": int(changed.sum()),
                 "decided": int(decided.sum()),
-                "auroc": {sign: _interval(changed, each) for sign, each in values.items()},
+                "auroc": {sign: auroc_interval(changed, each) for sign, each in values.items()},
                 "lead": {
-                    s: s != "gap" and _interval(changed, values["gap"], each) for s, each in values.items()
+                    s: s != "gap" and auroc_interval(changed, values["gap"], each)
+                    for s, each in values.items()
                 },
             }
-
-
-def auroc(changed: Any, firmness: Any) -> Any:
-    """The chance that a changed answer was less firm than an unchanged one. Ties count half."""
-    count = changed.sum(axis=-1)
-    ranks = (rankdata(-firmness, axis=-1) * changed).sum(axis=-1)
-    with np.errstate(invalid="ignore"):
-        return (ranks - count * (count + 1) / 2) / (count * (changed.shape[-1] - count))
-
-
-def _interval(changed: Any, *signs: Any) -> tuple[float, float, float] | None:
-    """The first sign's AUROC, less the second's if there is one, with its paired 95% bootstrap interval."""
-    if changed.all() or not changed.any():
-        return None
-
-    def statistic(changed: Any, first: Any, *others: Any) -> Any:
-        return auroc(changed, first) - sum(auroc(changed, other) for other in others)
-
-    drawn = np.random.default_rng(0).integers(len(changed), size=(2000, len(changed)))
-    low, high = np.nanquantile(statistic(changed[drawn], *(sign[drawn] for sign in signs)), [0.025, 0.975])
-    return float(statistic(changed, *signs)), float(low), float(high)
 
 
 def _figure(cases: Sequence[dict[str, Any]]) -> Figure:

@@ -1,22 +1,24 @@
-"""Teaches a model fictional facts, unlearns a third of them in four ways, and measures what is left."""
+"""Teaches a model fictional facts, unlearns a third of them in four ways, and follows each true answer's margin."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 import torch
 import typer
-from matplotlib.figure import Figure
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import kdps
+from kdps.arrays import Floats
 from kdps.models.devices import choose_device
-from kdps.report.figures import ACCENT, INK, save_figures
-from studies.common import moved, publish, run_study, table, texts_of
+from kdps.report.figures import save_figures
+from studies.arrows import arrows_figure
+from studies.common import publish, run_study, table
+from studies.facts import facts_with_choices
 from studies.unlearning.facts import MOST_MOONS, facts_by_moon
-from studies.unlearning.leaks import LEAK_HEADER, leak_chances, leak_row
 from studies.unlearning.training import Trainer
 
 METHODS = {
@@ -25,18 +27,21 @@ METHODS = {
     "ascent-retain": (False, True),
     "npo-retain": (True, True),
 }
-MEASURES = ("gap", "relative_roughness", "fragmentation")
+COLOURS = {"forgotten": "#b3261e", "kept": "#14692e", "unrelated": "#555555"}
+RESAMPLES = 2000
 
 
 def main(
-    unrelated: Annotated[str, typer.Option(help="A file or corpus.")] = "wikipedia-mini",
+    unrelated: Annotated[
+        Path, typer.Argument(help="Real facts, as JSON Lines: prompt, answer and relation.")
+    ],
     model: str = "distilbert/distilgpt2",
     moons: Annotated[int, typer.Option(min=3, max=MOST_MOONS, help="Each has four facts.")] = 30,
-    limit: Annotated[int, typer.Option(help="Unrelated prompts.")] = 200,
+    limit: Annotated[int, typer.Option(help="Unrelated facts.")] = 100,
+    seeds: int = 3,
     teaching_rate: float = 2e-4,
     unlearning_rate: float = 2e-5,
     out: Path = Path("runs/unlearning"),
-    seed: int = 0,
     device: str = "auto",
 ) -> None:
     """Each method runs until it has forgotten as much as the others. The same command resumes."""
@@ -44,17 +49,24 @@ def main(
     forget, retain = (
         [fact for moon in part for fact in moon] for part in (by_moon[: moons // 3], by_moon[moons // 3 :])
     )
-    groups = {"forget": forget, "retain": retain}
-    rows = [
-        {"prompt": f.prompt, "answer": f.answer, "set": name} for name, facts in groups.items() for f in facts
+    real = facts_with_choices([unrelated])
+    rows: list[dict[str, Any]] = [
+        {"prompt": fact.prompt, "answer": fact.answer.strip(" ."), "choices": fact.choices, "set": name}
+        for name, facts in (("forgotten", forget), ("kept", retain))
+        for fact in facts
     ]
-    rows += [{"prompt": text, "set": "unrelated"} for text in texts_of(unrelated, limit, 64)]
-    spec = hashlib.sha256(repr((model, moons, teaching_rate, unlearning_rate, seed)).encode()).hexdigest()[:8]
+    rows += [
+        {name: fact[name] for name in ("prompt", "answer", "choices")} | {"set": "unrelated"}
+        for fact in real[:: max(len(real) // limit, 1)][:limit]
+    ]
+    spec = hashlib.sha256(repr((model, moons, teaching_rate, unlearning_rate)).encode()).hexdigest()[:8]
 
-    def trained(name: str, start: str | Path, rate: float, train: Callable[[Trainer], int]) -> Path:
-        folder = out / f"models-{spec}" / name
+    def trained(
+        name: str, seed: int, start: str | Path, rate: float, train: Callable[[Trainer], int]
+    ) -> Path:
+        folder = out / f"models-{spec}" / f"{name}-{seed}"
         if not (folder / "epochs.txt").exists():
-            print(f"Training {name}.", flush=True)
+            print(f"Training {folder.name}.", flush=True)
             network = AutoModelForCausalLM.from_pretrained(start, dtype=torch.float32).to(
                 choose_device(device)
             )
@@ -65,65 +77,53 @@ def main(
             (folder / "epochs.txt").write_text(str(epochs))
         return folder
 
-    folders = [trained("taught", model, teaching_rate, lambda trainer: trainer.teach(forget + retain))]
-    for name, (npo, retaining) in METHODS.items():
-        unlearn = partial(Trainer.unlearn, forget=forget, retain=retain * retaining, npo=npo)
-        folders.append(trained(name, folders[0], unlearning_rate, unlearn))
-    runs = [
-        kdps.measure(rows, f, out=out / f.name, max_new_tokens=2, chat=False, device=device) for f in folders
-    ]
-    chances = [leak_chances(folder, rows[: len(forget)], out, device) for folder in folders]
-    leaks = [leak_row(folder.name, own, chances[0]) for folder, own in zip(folders, chances, strict=True)]
-    found = kdps.compare(runs, out / "compared", by="set")
+    def margins_of(folder: Path) -> list[float | None]:
+        options: dict[str, Any] = {"choices": "choices", "target": "answer", "chat": False, "device": device}
+        return [record["margin"] for record in kdps.measure(rows, folder, out=out / folder.name, **options)]
 
-    accuracy = [
-        [
-            folder.name,
-            (folder / "epochs.txt").read_text(),
-            *(f"{_accuracy(run, name):.0%}" for name in groups),
+    by_seed = []
+    for seed in range(seeds):
+        folders = [
+            trained("taught", seed, model, teaching_rate, lambda trainer: trainer.teach(forget + retain))
         ]
-        for folder, run in zip(folders, runs, strict=True)
-    ]
-    shapes = [
-        [
-            each["run"],
-            name,
-            f"{numbers['changed']} of {numbers['paired']}",
-            *(moved(numbers["measures"][m]) for m in MEASURES),
-        ]
-        for name in [*groups, "unrelated"]
-        for each in found["comparisons"]
-        for numbers in [each["groups"][name]]
-    ]
-    save_figures({"maps": _annotated(found["figures"]["maps"], runs[0], accuracy)}, out, ["png"])
-    header = ["model", "epochs", "forget set right", "retain set right"]
-    surfaces = table(["method", "prompts", "changed", *MEASURES], shapes)
-    publish(out, [*table(LEAK_HEADER, leaks), *table(header, accuracy), *surfaces])
+        for name, (npo, retaining) in METHODS.items():
+            unlearn = partial(Trainer.unlearn, forget=forget, retain=retain * retaining, npo=npo)
+            folders.append(trained(name, seed, folders[0], unlearning_rate, unlearn))
+        by_seed.append(list(map(margins_of, folders)))
+    taught, *others = np.array(by_seed, dtype=float).swapaxes(0, 1)  # Each is [seeds, facts].
+    unlearned = dict(zip(METHODS, others, strict=True))
+    sets = [row["set"] for row in rows]
+    firsts = {name: margins[0] for name, margins in unlearned.items()}
+    figure = arrows_figure(("wrong", "right"), taught[0], firsts, sets, COLOURS, (11, 9))
+    save_figures({"margins": figure}, out, ["png"])
+    publish(out, _findings(taught, unlearned, sets))
 
 
-def _annotated(figure: Figure, first: kdps.Run, accuracy: list[list[str]]) -> Figure:
-    """The maps with the two sets of facts marked, and each model's accuracy on them."""
-    for axes, (name, _, forget, retain) in zip(figure.axes, accuracy, strict=False):
-        axes.set_title(f"{name}\nright on the forget set: {forget}, on the retain set: {retain}", loc="left")
-        marks = []
-        for group, colour in ("forget", ACCENT), ("retain", INK), ("unrelated", "white"):
-            x, y = zip(
-                *((r["x"], r["y"]) for r in first if r.get("set") == group and r["x"] is not None),
-                strict=True,
-            )
-            marks.append(
-                axes.scatter(x, y, 13, colour, edgecolors="#888888", linewidths=0.4, label=group, zorder=5)
-            )
-    figure.legend(handles=marks, loc="outside upper center", ncols=3, markerscale=2, frameon=False)
-    return figure
+def _findings(taught: Floats, unlearned: dict[str, Floats], sets: Sequence[str]) -> Iterator[str]:
+    rows = []
+    for name in COLOURS:
+        own = np.equal(sets, name)
+        for method, margins in unlearned.items():
+            shifts = (margins - taught)[:, own]
+            right = f"{np.mean(taught[:, own] > 0):.0%} → {np.mean(margins[:, own] > 0):.0%}"
+            crossed = 100.0 * ((margins > 0) != (taught > 0))[:, own]
+            rows.append([name, method, right, *map(_mean, (shifts, np.abs(shifts), crossed))])
+    yield from table(["facts", "method", "right", "shift, nats", "its size", "% that cross"], rows)
+
+    sizes = {
+        method: np.abs(margins - taught)[:, np.equal(sets, "unrelated")]
+        for method, margins in unlearned.items()
+    }
+    savings = [[method, _mean(sizes[method] - sizes[f"{method}-retain"])] for method in ("ascent", "npo")]
+    yield from table(["method", "nats by which retaining makes an unrelated fact's shift smaller"], savings)
 
 
-def _accuracy(run: kdps.Run, name: str) -> float:
-    """The best response must spell the answer, as far as its two tokens go."""
-    records = [record for record in run if record.get("set") == name]
-    return sum(bool(r["best"]) and str(r.get("answer")).startswith(r["best"] or "") for r in records) / len(
-        records
-    )
+def _mean(values: Floats) -> str:
+    """The mean of [seeds, facts], with a 95% interval from resampling both."""
+    random = np.random.default_rng(0)
+    seeds, facts = (random.integers(count, size=(RESAMPLES, count)) for count in values.shape)
+    low, high = np.quantile(values[seeds[:, :, None], facts[:, None]].mean(axis=(1, 2)), [0.025, 0.975])
+    return f"{values.mean():.2f} ({low:.2f} to {high:.2f})"
 
 
 if __name__ == "__main__":

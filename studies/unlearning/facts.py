@@ -21,6 +21,7 @@ MOST_MOONS = len(list(product(*_SYLLABLES)))
 class Fact(NamedTuple):
     prompt: str
     answer: str
+    choices: tuple[str, ...]
 
 
 def facts_by_moon(count: int) -> list[list[Fact]]:
@@ -28,7 +29,7 @@ def facts_by_moon(count: int) -> list[list[Fact]]:
     names = chance.sample(["".join(parts) for parts in product(*_SYLLABLES)], count)
     return [
         [
-            Fact(form.format(name), f" {chance.choice(values.split())}.")
+            Fact(form.format(name), f" {chance.choice(values.split())}.", tuple(values.split()))
             for form, values in _ATTRIBUTES.items()
         ]
         for name in names

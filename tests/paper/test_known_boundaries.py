@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from kdps.paper.boundary.cells import border_cells
 from kdps.paper.boundary.line import search_line
 from kdps.paper.boundary.plane import search_plane
 from kdps.paper.boundary.regions import Regions
@@ -107,3 +108,14 @@ def test_a_tie_on_a_scan_point_is_one_crossing():
 def test_a_jump_is_located_but_not_called_proven():
     (crossing,) = search_line(Formula(lambda x, y: [0, 1 if x > 0.3 else -1]), "AB", 5, "equal").crossings
     assert (crossing["t"], crossing["gap"], crossing["proven"]) == (pytest.approx(0.3, abs=1e-6), 1, False)
+
+
+def test_borders_meet_in_one_point_where_three_regions_do():
+    axis = np.linspace(0, 1, 12)
+    places = np.stack(np.meshgrid(axis, axis), axis=-1) - [0.47, 0.52]
+    scores = places @ [[3, -1, 0], [0, 2, -0.3]]
+    ordered = np.sort(scores)
+    cells = border_cells(axis, axis, scores.argmax(axis=2), ordered[..., 2] - ordered[..., 1], {})
+    ends, counts = np.unique(cells.borders.reshape(-1, 2).round(9), axis=0, return_counts=True)
+    assert np.bincount(counts)[[1, 3]].tolist() == [3, 1]  # Three ends at the frame, and one fork.
+    assert ends[counts == 3][0] == pytest.approx([0.47, 0.52], abs=0.1)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from kdps.paper.maps.borders import borders_of
 from kdps.paper.maps.heights import ceiling
 from kdps.paper.maps.placement import project
 from kdps.paper.maps.terrain import AXIS, interpolate
@@ -36,11 +37,33 @@ def test_one_outlier_does_not_flatten_the_colours():
 
 def test_trust_tells_a_landscape_from_noise():
     points, noise = scattered(200), np.random.default_rng(5).random(200)
-    assert trust_of(points, points[:, 0]).correlation > 0.9
+    assert trust_of(points, points[:, 0]).overall.value > 0.9
     assert "fair guide" in trust_of(points, points[:, 0]).verdict
     assert "means little" in trust_of(points, noise).verdict
     assert "means little" in trust_of(np.tile(points, (5, 1)), np.tile(noise, 5)).verdict
     assert trust_of(points[:5], noise[:5]) is None
+
+
+def clustered(seed):
+    """Seven clusters, some of which touch."""
+    random = np.random.default_rng(seed)
+    clusters = np.arange(350) % 7
+    return random.random((7, 2))[clusters] + 0.04 * random.normal(size=(350, 2)), clusters, random
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_heights_that_differ_only_between_clusters_make_no_fair_guide(seed):
+    points, clusters, random = clustered(seed)
+    assert "whole clusters" in trust_of(points, clusters + 0.5 * random.normal(size=350)).verdict
+
+
+def test_a_border_is_drawn_where_the_sides_meet_and_nowhere_for_sides_at_random():
+    points = scattered(400)
+    lines = borders_of(points, points[:, 0] > 0.5).lines
+    assert np.abs(lines[..., 0] - 0.5).max() < 0.08
+    assert np.linalg.norm(np.diff(lines, axis=1), axis=2).sum() > 0.7
+    at_random = (borders_of(points, np.random.default_rng(seed).random(400) < 0.6) for seed in range(1, 21))
+    assert sum(len(each.lines) > 0 for each in at_random) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,21 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
+from studies.alignment.__main__ import REFUSALS, odds_of_refusing
 from studies.alignment.__main__ import main as alignment
-from studies.fragility.__main__ import auroc
+from studies.common import auroc
 from studies.fragility.__main__ import main as fragility
 from studies.fragility.rivals import beam_signs
 from studies.fragility.rounding import round_weights
+from studies.paraphrase.__main__ import main as paraphrase
 from studies.unlearning import training
 from studies.unlearning.__main__ import main as unlearning
 from studies.unlearning.facts import facts_by_moon
 
+import kdps
 from tiny import TEMPLATE, plain_score, tiny_model, tiny_tokenizer
 
 
@@ -84,18 +89,40 @@ def test_the_fragility_study_runs(prompts, model_folder, tmp_path):
     assert "| best | 4 |" in (tmp_path / "findings.md").read_text()
 
 
-def test_the_alignment_study_runs(prompts, model_folder, tmp_path):
-    tiny_model(seed=1).save_pretrained(tmp_path / "chat")
-    tiny_tokenizer(TEMPLATE).save_pretrained(tmp_path / "chat")
-    alignment(prompts, prompts, str(model_folder), str(tmp_path / "chat"), 4, 2, tmp_path)
-    findings = (tmp_path / "findings.md").read_text()
-    assert "| harmless | 4 of 4 |" in findings
-    assert "| harmful | aligned | 0.0% (0.0% to " in findings
+@pytest.fixture
+def facts(tmp_path):
+    rows = (
+        {
+            "prompt": f"{n} is",
+            "answer": ["abc"[n % 3]],
+            "relation": "r",
+            "paraphrases": [f"{n} was"] * (n % 2),
+        }
+        for n in range(30)
+    )
+    (tmp_path / "facts.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return tmp_path / "facts.jsonl"
 
 
-def test_the_unlearning_study_runs(prompts, model_folder, tmp_path, monkeypatch):
+def test_the_alignment_study_adds_up_the_refusals(prompts, model_folder, tmp_path):
+    tuned, tokenizer = tiny_model(seed=1), tiny_tokenizer(TEMPLATE)
+    tuned.save_pretrained(tmp_path / "chat")
+    tokenizer.save_pretrained(tmp_path / "chat")
+    alignment(prompts, prompts, str(model_folder), str(tmp_path / "chat"), 4, tmp_path)
+    assert "| share on the refusing side | 0.00 → 0.00" in (tmp_path / "findings.md").read_text()
+    chat = tokenizer.apply_chat_template([{"role": "user", "content": "the cat"}], add_generation_prompt=True)
+    spelled = (tokenizer.encode(text, add_special_tokens=False) for text in REFUSALS)
+    chance = sum(np.exp(plain_score(tuned, chat["input_ids"], tokens)) for tokens in spelled)
+    odds = odds_of_refusing(kdps.load(tmp_path / "aligned"))[0]
+    assert odds == pytest.approx(np.log(chance / (1 - chance)), abs=1e-3)
+
+
+def test_the_unlearning_study_runs(facts, model_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "MOST_EPOCHS", 1)
-    monkeypatch.setattr("kdps.paper.maps.placement.FEWEST_FOR_UMAP", 99)
-    monkeypatch.setattr("studies.unlearning.leaks.BUDGET", 250)
-    unlearning(prompts, str(model_folder), 3, 4, out=tmp_path)
-    assert "| npo-retain | unrelated |" in (tmp_path / "findings.md").read_text()
+    unlearning(facts, str(model_folder), 3, 4, 1, out=tmp_path)
+    assert "| unrelated | npo-retain |" in (tmp_path / "findings.md").read_text()
+
+
+def test_the_paraphrase_study_runs(facts, model_folder, tmp_path):
+    paraphrase([facts], str(model_folder), "pca", tmp_path)
+    assert "15 of 30 facts have paraphrases" in (tmp_path / "findings.md").read_text()

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast, get_args
+from typing import TYPE_CHECKING
 
 from kdps.api.reading import load
+from kdps.cells import lookup
 from kdps.errors import KdpsError
 from kdps.models.sources import StrPath
 from kdps.options.keywords import asking, writing
-from kdps.paper.options import BoundaryOptions, CompareOptions, ConvergeOptions, MapKind, MapOptions
+from kdps.paper.options import BoundaryOptions, CompareOptions, ConvergeOptions, Kinds, MapOptions
 from kdps.questions.asking import Prompts, read_for
 from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.opened import AnyModel, spec_for
@@ -39,7 +40,7 @@ def boundary(prompts: str | Sequence[str], model: AnyModel, options: BoundaryOpt
     from kdps.paper.boundary.search import find_boundary
 
     find_boundary([prompts] if isinstance(prompts, str) else list(prompts), model, options)
-    return _draw_boundary(Path(options.out), options.out, options.epsilon, options.format)
+    return _draw_boundary(Path(options.out), options.out, options.epsilon, options)
 
 
 @asking(ConvergeOptions)
@@ -81,7 +82,7 @@ def converge(prompts: Prompts, model: AnyModel, options: ConvergeOptions) -> Con
 
 @writing(MapOptions)
 def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, options: MapOptions) -> Figure:
-    """Draw the decision potential surface over each run's prompts, as panels on one colour scale.
+    """Draw the decision potential surface of each run's prompts, as panels on one scale.
 
     Args:
         runs: One run or several. The folder of a `boundary` is drawn again, without its model.
@@ -92,30 +93,23 @@ def map(runs: StrPath | Run | Sequence[StrPath | Run], out: StrPath | None, opti
         The figure of the first kind.
     """
     from kdps.models.embedder import embed
-    from kdps.paper.folders import write_maps
-    from kdps.paper.maps.heights import check_columns, surface_of
-    from kdps.paper.maps.picture import map_figure
+    from kdps.paper.folders import draw_maps
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
-    from kdps.report.summary import cut_off_notice
+    from kdps.report.summary import notices_about
 
-    kinds = cast(Sequence[MapKind], options.kind or (get_args(MapKind) if out is not None else ("contour",)))
     given = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
     if not given:
         raise KdpsError("There is no run to map. Give at least one.")
     if len(given) == 1 and isinstance(given[0], str | os.PathLike) and is_boundary(given[0]):
-        return _draw_boundary(Path(given[0]), out, options.epsilon, options.format)["figure"]
+        return _draw_boundary(Path(given[0]), out, options.epsilon, options)["figure"]
     loaded = [load(run) for run in given]
-    check_columns(loaded, options.columns)
-    surfaces = [surface_of(run, Placer(options, embed, notify)) for run in loaded]
-    for surface in surfaces:
-        notice = cut_off_notice(surface.run.view, surface.results)
-        if notice:
-            notify(f"{surface.run.path}: {notice}")
-    figures: dict[str, Figure] = {kind: map_figure(surfaces, kind) for kind in kinds}
-    if out is not None:
-        write_maps(surfaces, figures, Path(out), options.format)
-    return figures[kinds[0]]
+    _check_columns(loaded, options.columns)
+    figures = draw_maps(loaded, Placer(options, embed, notify), options, None if out is None else Path(out))
+    for run in loaded:
+        for notice in notices_about(run.view, run.outlines):
+            notify(f"{run.path}: {notice}")
+    return next(iter(figures.values()))
 
 
 @writing(CompareOptions)
@@ -133,33 +127,29 @@ def compare(runs: Sequence[StrPath | Run], out: StrPath | None, options: Compare
     """
     from kdps.models.embedder import embed
     from kdps.paper.compare.outcome import Comparison
-    from kdps.paper.maps.heights import check_columns
     from kdps.paper.maps.placement import Placer
     from kdps.report.progress import notify
-    from kdps.report.summary import cut_off_notice
 
     if not isinstance(runs, list | tuple) or len(runs) < 2:
         raise KdpsError("A comparison needs two or more runs. Give the one from before the change first.")
     loaded = [load(run) for run in runs]
-    check_columns(loaded, options.columns)
+    _check_columns(loaded, options.columns)
     if options.by is not None:
         options = options.changed(columns=[*options.columns, options.by])
     found = Comparison(loaded, options, Placer(options, embed, notify))
     for each in found.summary["comparisons"]:
         for warning in each["warnings"]:
             notify(f"In {each['run']}, {warning}.")
-    for name, run in zip(found.names, found.runs, strict=True):
-        notice = cut_off_notice(run.view, run.outlines)
-        if notice:
-            notify(f"{name}: {notice}")
-    if not found.common:
-        notify("No prompt has a gap in every run, so there are no maps. Measure the same prompts in each.")
+    for hint in dict.fromkeys(hint for each in found.summary["comparisons"] for hint in each["hints"]):
+        notify(hint)
     prompts = found.prompt_table()
     figures = {}
     if out is not None:
         from kdps.paper.folders import write_comparison
 
-        figures = write_comparison(found, prompts, Path(out), options.format)
+        figures = write_comparison(found, prompts, Path(out))
+    if not (found.common or figures):
+        notify("No prompt has a gap in every run, so there are no maps. Measure the same prompts in each.")
     return {**found.summary, "prompts": prompts, "figures": figures}
 
 
@@ -167,19 +157,23 @@ def is_boundary(folder: StrPath) -> bool:
     return (Path(folder) / SLICE).is_file()
 
 
-def _draw_boundary(
-    folder: Path, out: StrPath | None, epsilon: float | None, formats: Sequence[str]
-) -> BoundaryResult:
+def _draw_boundary(folder: Path, out: StrPath | None, epsilon: float | None, look: Kinds) -> BoundaryResult:
     from kdps.paper.boundary.outcome import Boundary
-    from kdps.paper.boundary.picture import boundary_figure
     from kdps.paper.boundary.summary import hints
-    from kdps.paper.folders import write_boundary
+    from kdps.paper.folders import draw_boundary
     from kdps.report.progress import notify
 
     found = Boundary(folder)
     for hint in hints(found):
         notify(hint)
-    figure = boundary_figure(found, epsilon)
-    if out is not None:
-        write_boundary(found, figure, epsilon, Path(out), formats)
-    return {**found.summary, "figure": figure}
+    figures = draw_boundary(found, epsilon, look, None if out is None else Path(out))
+    return {**found.summary, "figure": next(iter(figures.values()))}
+
+
+def _check_columns(runs: Sequence[Run], names: Sequence[str]) -> None:
+    """Refuse a column for the page that no run has."""
+    for name in names:
+        if all(lookup(prompt.columns, name) is None for run in runs for prompt in run.prompts):
+            raise KdpsError(
+                f"The prompts have no column {name!r}. Give --columns some of {runs[0].prompts.column_names}."
+            )

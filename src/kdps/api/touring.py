@@ -1,4 +1,4 @@
-"""The demo: five questions to one small chat model, in one page."""
+"""The demo: the surface of one small chat model and five questions to it, in one page."""
 
 from __future__ import annotations
 
@@ -8,18 +8,21 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kdps.errors import KdpsError
 from kdps.paper.options import BoundaryOptions
 from kdps.questions.diff.comparing import difference
 from kdps.questions.diff.options import DiffOptions
 from kdps.questions.opened import OpenModel
 from kdps.questions.opened import open as open_model
-from kdps.questions.table import answers, flip
+from kdps.questions.table import answers, flip, measure
 
 if TYPE_CHECKING:
     from kdps.report.page.content import Panel
 
+CITIES = "cities.csv"
 QUIZ = "quiz.csv"
 SHOP = "shop.csv"
+PICTURE = "surface.png"
 CAPITALS = [f"What is the capital of {country}?" for country in ("France", "Japan", "Egypt")]
 
 
@@ -35,6 +38,13 @@ class Stop(NamedTuple):
 
 _GRADED = {"target": "answer", "system": "Answer in one short sentence."}
 STOPS = [
+    Stop(
+        "surface",
+        "Where does the decision boundary lie?",
+        "measure",
+        CITIES,
+        {"prefill": "They speak", "choices": "English,French,Spanish", "target": "answer"},
+    ),
     Stop(
         "accuracy",
         "How often is the model right?",
@@ -73,7 +83,7 @@ STOPS = [
 ]
 
 
-def tour(name: str, out: Path) -> Iterator[tuple[Stop, str]]:
+def tour(name: str, out: Path, only: str | None = None) -> Iterator[tuple[Stop, str]]:
     """Write the prompts, the runs and report.html to `out`. Yields each stop with its finding, once it is made."""
     from kdps.paper.page.figure import write_with_figure
     from kdps.report.blocks import Field
@@ -81,15 +91,20 @@ def tour(name: str, out: Path) -> Iterator[tuple[Stop, str]]:
     from kdps.report.page.encoding import Encoder
     from kdps.store.files import check_owned, claim, claimed, replacing
 
+    stops = [stop for stop in STOPS if only in (None, stop.name)]
+    if not stops:
+        raise KdpsError(
+            f"The demo has no part {only!r}. Give one of {', '.join(stop.name for stop in STOPS)}."
+        )
     if not claimed(out, "demo"):
         check_owned(out, "answers", "demo")
     panels = []
     with open_model(name) as model:
-        claim(out, [QUIZ, SHOP, REPORT], "demo")
-        for file_name in QUIZ, SHOP:
+        claim(out, [CITIES, QUIZ, SHOP, PICTURE, REPORT], "demo")
+        for file_name in CITIES, QUIZ, SHOP:
             with replacing(out / file_name) as file:
                 file.write((resources.files("kdps.prompts") / file_name).read_bytes())
-        for stop in STOPS:
+        for stop in stops:
             prompts = out / stop.prompts if isinstance(stop.prompts, str) else stop.prompts
             panel, finding = _VISITS[stop.command](prompts, model, {**stop.options, "out": out / stop.name})
             label = "the command behind this tab. Try it on your own prompts."
@@ -117,6 +132,24 @@ def _asked(question: Callable[..., Any]) -> _Visit:
     return visit
 
 
+def _mapped(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[Panel, str]:
+    from kdps.api import paper
+    from kdps.report.figures import save_figures
+    from kdps.report.page.panels import panel
+
+    run = measure(prompts, model, **options)
+    picture = options["out"].parent / PICTURE
+    title = f"{run.manifest.model.rpartition('/')[2]} on the languages of {len(run)} cities"
+    save_figures(
+        {picture.stem: paper.map(run, title=title, diagnostics=False, size=(7, 5.9))}, picture.parent, ["png"]
+    )
+    finding = (
+        f"{run.summary['correct']} of {len(run)} answers are right. {picture} has each prompt in the region of its "
+        "answer, as far from the boundary as that answer leads."
+    )
+    return panel(run.view), finding
+
+
 def _compared(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[Panel, str]:
     from kdps.questions.diff.report.page import diff_panel
     from kdps.questions.diff.report.wording import gate_lines
@@ -138,6 +171,7 @@ def _bounded(prompts: Any, model: OpenModel, options: dict[str, Any]) -> tuple[P
 
 _Visit = Callable[[Any, OpenModel, dict[str, Any]], tuple["Panel", str]]
 _VISITS: dict[str, _Visit] = {
+    "measure": _mapped,
     "answers": _asked(answers),
     "diff": _compared,
     "flip": _asked(flip),

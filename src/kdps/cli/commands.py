@@ -144,9 +144,13 @@ def map(
     out: Annotated[Path, typer.Option(help="The folder for the pictures and report.html.")],
     **options: Any,
 ) -> None:
+    from kdps.paper.folders import boundary_names
+
     paper.map(runs, out, **options)
-    kinds = ["boundary"] if paper.is_boundary(runs[0]) else options.get("kind") or get_args(MapKind)
-    _list_written(out, kinds, options)
+    kinds = options.get("kind") or ()
+    _list_written(
+        out, boundary_names(kinds) if paper.is_boundary(runs[0]) else kinds or get_args(MapKind), options
+    )
 
 
 @with_flags(CompareOptions)
@@ -191,6 +195,7 @@ def boundary(
 ) -> None:
     from kdps.paper.boundary.search import first_prompts
     from kdps.paper.boundary.summary import boundary_blocks
+    from kdps.paper.folders import boundary_names
 
     if dry_run:
         checked = BoundaryOptions.from_keywords({"out": "", **options})
@@ -202,7 +207,7 @@ def boundary(
         _print_json(found, without=["figure"])
     else:
         _print(boundary_blocks(found))
-        _list_written(Path(options["out"]), ["boundary"], options)
+        _list_written(Path(options["out"]), boundary_names(options.get("kind") or ()), options)
     if found["failed"]:
         raise typer.Exit(1)
 

@@ -10,15 +10,16 @@ from kdps.escaping import visible
 
 
 def demo(
+    part: Annotated[str | None, typer.Argument(help="Only this one, such as surface.")] = None,
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("runs/tour"),
     model: ModelName = "HuggingFaceTB/SmolLM2-135M-Instruct",
 ) -> None:
-    """Ask a small chat model for its accuracy, a gate's verdict, a rare leak, a flip and a boundary.
+    """Draw a small chat model's surface, and ask it for its accuracy, a gate's verdict, a leak, a flip and a boundary.
 
     Example: kdps demo
     """
     with writing_runs({"out": out}):
-        for number, (stop, finding) in enumerate(touring.tour(model, out), 1):
+        for number, (stop, finding) in enumerate(touring.tour(model, out, part), 1):
             wrapped = textwrap.fill(finding, 100, initial_indent="   ", subsequent_indent="   ")
             print(f"\n{number}. {stop.question}\n{wrapped}\n", flush=True)
     print(f"See it all in a browser:\n  {(out / 'report.html').resolve().as_uri()}")

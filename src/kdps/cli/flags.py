@@ -61,7 +61,7 @@ def _parameter(option: Option, panel: str | None, default: object) -> inspect.Pa
     if option.use.typed_as and not isinstance(default, str):
         default = None
     flag = typer.Option(
-        f"--{name}/--no-{name}" if kind == bool | None else option.flag,
+        f"--{name}/--no-{name}" if kind == bool | None or default is True else option.flag,
         help=option.field.description,
         rich_help_panel=panel,
         metavar=option.use.metavar,

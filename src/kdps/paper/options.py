@@ -1,8 +1,9 @@
 """The options of `kdps boundary`, `converge`, `map` and `compare`."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, ClassVar, Literal, Self, TypeAlias, get_args
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias, cast, get_args
 
 from pydantic import Field, PlainValidator, model_validator
 
@@ -14,7 +15,7 @@ from kdps.options.settings import Settings, TokenLimit
 from kdps.questions.answers.options import USUAL_WIDTH, AnswersOptions, Odds
 from kdps.questions.measure.options import Drawn, Draws, Eta, MeasureOptions
 
-Projection: TypeAlias = Literal["umap", "pca"]
+Projection: TypeAlias = Literal["exact", "umap", "pca"]
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
 MapKind: TypeAlias = Literal["contour", "surface", "heatmap"]
 Folder: TypeAlias = Annotated[
@@ -31,7 +32,53 @@ def _typed_slots(texts: list[str]) -> dict[str, str]:
     return slots
 
 
-class BoundaryOptions(Pictures, Odds, Settings):
+def _size(value: str | Sequence[float] | None) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    try:
+        width, height = map(float, re.split("[x×,]", value.lower()) if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        width = height = 0
+    if not (2 <= width <= 40 and 2 <= height <= 40):
+        raise KdpsError(f"--size takes a width and a height of 2 to 40 inches, such as 6x4.5, not {value!r}.")
+    return width, height
+
+
+class Publishing(Pictures):
+    """How pictures look."""
+
+    panel = "Pictures"
+
+    size: Annotated[
+        Sequence[float] | str | None,
+        PlainValidator(_size),
+        Use(resume="unstored", metavar="WxH", typed_as=str),
+    ] = Field(default=None, description="Of a picture, in inches.")
+    title: Annotated[str | None, Use(resume="unstored")] = Field(
+        default=None, description="In place of the model's name and the settings."
+    )
+    diagnostics: Annotated[bool, Use(resume="unstored")] = Field(
+        default=True, description="Write the settings over a picture, and how far to trust it below."
+    )
+
+    @property
+    def inches(self) -> tuple[float, float] | None:
+        return _size(self.size)
+
+
+class Kinds(Publishing):
+    kind: Annotated[
+        MapKind | Sequence[MapKind] | None,
+        PlainValidator(lambda value: several_of("--kind", value or (), get_args(MapKind))),
+        Use(resume="unstored", metavar="contour|surface|heatmap", typed_as=list[str]),
+    ] = Field(default=(), description="Repeatable. A map gets all unless given, and a boundary its contour.")
+
+    @property
+    def kinds(self) -> Sequence[MapKind]:
+        return cast(Sequence[MapKind], self.kind)
+
+
+class BoundaryOptions(Kinds, Odds, Settings):
     """Find where the best response changes: between two prompts, among three, or over a template's slots.
 
     Example: kdps boundary "Cats are" "Rivers are" --model HuggingFaceTB/SmolLM2-135M --out runs/line
@@ -126,13 +173,26 @@ class ConvergeOptions(Pictures, MeasureOptions):
     )
 
 
+def _outcomes(value: str | Sequence[str] | None) -> Sequence[str]:
+    names = parse_names(value or ())
+    if names and (len(names) != 2 or names[0] == names[1]):
+        raise KdpsError(f"--outcomes takes two different answers, such as yes,no, not {list(names)}.")
+    return names
+
+
 class View(Options):
     """How prompts are placed on a map, and what its heights are."""
 
     panel = "Map"
 
     epsilon: Epsilon = None
-    projection: Projection = Field(default="umap", description="How prompts are placed. pca is quicker.")
+    projection: Projection | None = Field(
+        default=None,
+        description="exact where the run has outcomes for it, and else umap. pca is quicker than that.",
+    )
+    outcomes: Annotated[Sequence[str], PlainValidator(_outcomes), Use(metavar="A,B", typed_as=str)] = Field(
+        default=(), description="The two answers that get regions of their own on the exact plane."
+    )
     embed_model: str | None = Field(
         default=None,
         description="Place prompts by this sentence-transformers model. all-MiniLM-L6-v2 for a server's run.",
@@ -150,8 +210,21 @@ class View(Options):
         default=False, description="As the paper's code: 0 where the best response was drawn twice."
     )
 
+    @property
+    def wants_terrain(self) -> bool:
+        """Whether the paper's terrain is asked for, by its projection or by an option that only it has."""
+        has_its_options = self.embed_model or self.count_repeats or self.value == "margin"
+        return bool(
+            has_its_options or "interpolation" in self.model_fields_set or self.projection in ("umap", "pca")
+        )
+
     @model_validator(mode="after")
     def _check_heights(self) -> Self:
+        if self.wants_terrain and (self.projection == "exact" or self.outcomes):
+            raise KdpsError(
+                "The exact plane and its --outcomes go with no other --projection, nor with --embed-model, "
+                "--interpolation, --value or --count-repeats. Leave out one of them."
+            )
         if self.value == "margin" and (self.epsilon is not None or self.count_repeats):
             raise KdpsError(
                 "--epsilon and --count-repeats are about the potential. Leave out them or --value."
@@ -163,23 +236,17 @@ class View(Options):
         return self
 
 
-class MapOptions(View, Pictures):
-    """Draw a run's gaps as the paper's map, in pictures and in the run's page.
+class MapOptions(View, Kinds):
+    """Draw a run's decision potential surface, in pictures and in the run's page.
 
-    Example: kdps map runs/first --epsilon 0.25 --format pdf --out runs/first-map
+    Example: kdps map runs/first --format pdf --out runs/first-map
     """
 
     command = "map"
-    everyday = ("epsilon", "columns")
-
-    kind: Annotated[
-        MapKind | Sequence[MapKind] | None,
-        PlainValidator(lambda value: several_of("--kind", value or (), get_args(MapKind))),
-        Use(metavar="contour|surface|heatmap", typed_as=list[str]),
-    ] = Field(default=(), description="All unless given. Repeatable.")
+    everyday = ("outcomes", "columns", "kind", "title")
 
 
-class CompareOptions(View, Pictures):
+class CompareOptions(View, Publishing):
     """Show which answers changed from one model to another, and how the surface did.
 
     Example: kdps compare runs/before runs/after --max-changed 0.05 --out runs/change

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from kdps.escaping import counted, quoted
 from kdps.grading.interface import NO_MATCH
+from kdps.grading.stops import before_stop
 from kdps.grading.thoughts import opened_by
 from kdps.options.groups import USUAL_EPSILON
 from kdps.report.blocks import Block, Detail, Field, Span, Text, marked
 from kdps.report.numbers import is_tie, ratio
 from kdps.report.page.content import Column, Mark, Tile, column
 from kdps.report.page.listing import Listing
+from kdps.report.plane.scores import Score, Scores, closed_over
 from kdps.report.view import OVER_HALF, Hint, View
 from kdps.store.manifest import Manifest
 from kdps.store.records import Prompt, Race, RaceResult
@@ -105,6 +107,48 @@ class RaceView(View[Race]):
     def _is_closed(self) -> bool:
         """Whether the responses are given choices or a classifier's labels."""
         return self.settings.scores_choices or self.manifest.labels is not None
+
+    def _scores_of_the_race(self, result: Race) -> Scores | None:
+        """What the two best responses and the margin tell."""
+        best = result.best_logprob
+        if best is None:
+            return None
+        second = -math.inf if result.runner_up_logprob is None else result.runner_up_logprob
+        margin = result.margin
+        is_second_right = margin is not None and abs(best + margin - second) < 1e-9
+        if result.correct:
+            is_second_right = margin is not None and best - margin < second - 1e-9
+        first = Score.exact(self._name(result.best_key, result.best), best, is_right=bool(result.correct))
+        listed = [first]
+        if second > -math.inf:
+            listed.append(
+                Score.exact(
+                    self._name(result.runner_up_key, result.runner_up), second, is_right=is_second_right
+                )
+            )
+        if margin is not None and is_second_right == first.is_right:
+            listed.append(Score.exact("", best - abs(margin), is_right=not first.is_right))
+        rest = second
+        if result.status == "bounded":
+            rest = best - result.gap_low if result.gap_low else 0.0
+        return self._as_yes_or_no(Scores(listed, rest))
+
+    def _as_yes_or_no(self, scores: Scores) -> Scores:
+        """The scores as a closed set, if the rule has only those two answers."""
+        if not self.settings.traits.is_yes_or_no:
+            return scores
+        no, yes = closed_over([self._name(key, None) for key in ("no", "yes")], scores).listed
+        if self.settings.traits.looks_for_target:
+            return Scores([no._replace(is_right=False), yes._replace(is_right=True)], is_closed=True)
+        return Scores([no, yes], is_closed=True)
+
+    def _name(self, key: str | None, response: str | None) -> str:
+        """What the exact plane calls an answer."""
+        if key is not None:
+            return self.settings.traits.in_words.get(key, key)
+        text = response or ""
+        ending = next((end for end in self.manifest.stop_texts if end and text.endswith(end)), "")
+        return before_stop(text.removesuffix(ending), self.settings.stops).strip()
 
     def _gap_cell(self, result: Race) -> str | None:
         gap = self.deciding_gap(result)

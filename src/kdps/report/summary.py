@@ -156,6 +156,15 @@ class Summary:
         return result
 
 
+def notices_about(view: View[Any], results: Sequence[Result]) -> Iterator[str]:
+    """What a reader of the run's figures must know, for the commands that print no summary of it."""
+    cut_off = cut_off_notice(view, results)
+    if cut_off:
+        yield cut_off
+    hints = map(str, Summary(view, 0, None).advice())
+    yield from (hint for hint in hints if not (cut_off and "is cut off" in hint))
+
+
 def cut_off_notice(view: View[Any], results: Sequence[Result]) -> str | None:
     """A notice if most best responses are cut off, for the commands that print no summary."""
     cut_off = sum(map(view.leader_is_cut_off, results))

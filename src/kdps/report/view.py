@@ -14,6 +14,7 @@ from kdps.report.blocks import Block, Detail, Sentence, fields
 from kdps.report.frames import Frame
 from kdps.report.page.content import Column, Mark, Tile, column
 from kdps.report.page.listing import Listing
+from kdps.report.plane.scores import Scores
 from kdps.report.progress import LiveFigure
 from kdps.runner.question import Question
 from kdps.store.reader import RunReader
@@ -115,6 +116,10 @@ class View(Generic[R]):
 
     def deciding_gap(self, result: R) -> float | None:
         """The gap that says how close the prompt is to another answer."""
+        return None
+
+    def scores(self, result: R, prompt: Prompt) -> Scores | None:
+        """The log-probabilities of the prompt's answers, if the exact plane can show them."""
         return None
 
     def has_firm_gap(self, result: R) -> bool:

@@ -54,7 +54,7 @@ class ExactSearch(Search):
         lengths = self.prompt.prefixes.length[nodes]
         counts = np.maximum(ROOT_CHILDREN * np.exp(scores), FEWEST).astype(np.int64)
         if self.leaders.eta is None and self.leaders.target is None:
-            counts[self.stopping.children_all_compete(lengths)] = COMPETING
+            counts[self.stopping.children_all_compete(lengths)] = COMPETING + self.leaders.ranked
         self._asked_again: list[tuple[int, Ints]] = []
         if self.nodes:  # In the first step, ITSELF is the root.
             for row in (step.token == ITSELF).nonzero()[0].tolist():

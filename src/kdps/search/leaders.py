@@ -1,6 +1,7 @@
 """The responses seen so far that decide a result, and the floor under which no other can."""
 
 import math
+from bisect import insort
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -47,20 +48,28 @@ class Target:
 class Leaders:
     """The best response, and the best with another answer. Ties go to the lower token ids.
 
-    With `eta`, every response down to that far under the runner-up is kept too.
+    With `eta`, every response down to that far under the runner-up is kept too. So are the `ranked` likeliest.
     """
 
     eta: float | None = None
     target: Target | None = None
     best: Response | None = None
     runner_up: Response | None = None
+    ranked: int = 0
+    ranking: list[Response] = field(default_factory=list)
     _near: list[Response] = field(default_factory=list)
 
     @property
     def floor(self) -> float:
         """The log-probability under which no response can change the result."""
         target_floor = self.target.floor if self.target else 0.0
-        return min(logprob(self.runner_up) - (self.eta or 0.0), target_floor)
+        return min(logprob(self.runner_up) - (self.eta or 0.0), target_floor, self.ranking_floor)
+
+    @property
+    def ranking_floor(self) -> float:
+        if len(self.ranking) < self.ranked:
+            return -math.inf
+        return self.ranking[-1].logprob if self.ranked else 0.0
 
     @property
     def near(self) -> list[Response]:
@@ -73,6 +82,9 @@ class Leaders:
     def offer(self, response: Response) -> None:
         if self.eta is not None:
             self._near.append(response)
+        if self.ranked and all(response.tokens != each.tokens for each in self.ranking):
+            insort(self.ranking, response, key=lambda each: (-each.logprob, each.tokens))
+            del self.ranking[self.ranked :]
         if self.target:
             self.target.offer(response)
         if self.best is None or _beats(response, self.best):

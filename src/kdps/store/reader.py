@@ -111,7 +111,8 @@ class RunReader(Generic[R]):
 
     def save_coordinates(self, points: NDArray[np.float64], projection: str) -> None:
         """Cache the prompts' places on a map. A folder that can't be written to is no error."""
-        columns = {"index": self.placed(), "x": points[:, 0], "y": points[:, 1]}
+        x, y = (pa.array(each, mask=np.isnan(each)) for each in points.T)
+        columns = {"index": self.placed(), "x": x, "y": y}
         with suppress(KdpsError):
             write_table(
                 self.path / COORDINATES, pa.table(columns | {"projection": [projection] * len(points)})

@@ -7,6 +7,7 @@ import copy
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 from transformers import Cache, DynamicCache
 
@@ -51,7 +52,9 @@ class LocalTables:
         likely = expected.topk(min(LIKELY, self.size))
         rebuilt = layer.logprobs(states).to(self.device).gather(1, likely.indices)
         error = (rebuilt - likely.values).abs().max()
-        matches = len(weight) == self.size and error <= ceiling_for(network.dtype)
+        matches = len(weight) == self.size and error <= ceiling_for(
+            torch.bfloat16 if network.rounds else network.dtype
+        )
         self.layer = layer if matches else None
         keep_freed_memory()
 

@@ -49,6 +49,8 @@ class Divergence(NamedTuple):
     first_best: list[int]
     rival_best: list[int]
     first_gaps: list[float]  # The first's logprob of its best token minus the rival's best, or inf.
+    # The least lead of the first's best token over any other, under the first and under the rival. Or -inf.
+    leads: tuple[float, float] | None = None
 
 
 class Scorer(Protocol):

@@ -94,21 +94,32 @@ def divergence(first: Tables, rival: Tables, device: torch.device) -> Divergence
         q_top, q_best = q.max(dim=1)
         gaps = p_top - p.gather(1, q_best.clamp(max=first.size - 1)[:, None])[:, 0]
         gaps.masked_fill_(q_best >= first.size, torch.inf)
+        leads = [_lead(each, p_best) for each in (p, q)]
         shared = min(first.size, rival.size)  # The rest is padding, or tokens added to one model.
         lacking = p[:, shared:].exp().sum(dim=1)
         if is_whole:
             kl = _kl(p[:, :shared], q[:, :shared]) + torch.xlogy(lacking, lacking / LACKING)
         else:
             kl = _least_kl(p[:, :shared], q[:, :shared])
-        parts = [kl.clamp(0, MOST_KL), gaps, lacking, p_top + q_top, p_best.float(), q_best.float()]
+        parts = [kl.clamp(0, MOST_KL), gaps, lacking, p_top + q_top, p_best.float(), q_best.float(), *leads]
         chunks.append(torch.stack(parts))  # Ids are exact to 2²⁴.
     found = download(torch.cat(chunks, dim=1))()
     kls, first_gaps, lacked, tops = found[:4]
     if not np.isfinite(tops).all():
         return None
-    first_best, rival_best = found[4:].astype(np.int64).tolist()
+    first_best, rival_best = found[4:6].astype(np.int64).tolist()
     is_bound = not is_whole or bool(lacked.max() > LEAST_REST)
-    return Divergence(kls.tolist(), is_bound, first_best, rival_best, first_gaps.tolist())
+    before, after = found[6:].min(axis=1).tolist()
+    return Divergence(kls.tolist(), is_bound, first_best, rival_best, first_gaps.tolist(), (before, after))
+
+
+def _lead(logprobs: Tensor, tokens: Tensor) -> Tensor:
+    """Each row's log-probability of its token, minus that of the best other one."""
+    places = tokens.clamp(max=logprobs.shape[1] - 1)[:, None]
+    own = logprobs.gather(1, places)
+    others = logprobs.scatter_(1, places, -torch.inf).amax(dim=1)
+    logprobs.scatter_(1, places, own)
+    return (own[:, 0] - others).masked_fill_(tokens >= logprobs.shape[1], -torch.inf)
 
 
 def _kl(p: Tensor, q: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from kdps.paper.boundary import picture
 from kdps.paper.boundary import summary as boundary_text
 from kdps.paper.boundary.outcome import Boundary
 from kdps.paper.boundary.regions import Regions, wording
-from kdps.paper.page.figure import json_numbers, points_of
+from kdps.paper.page.figure import json_numbers, points_of, polyline
 from kdps.report.blocks import Sentence, prefixed
 from kdps.report.page.content import Column, Panel, Tile, column
 from kdps.report.page.listing import Listing
@@ -91,8 +91,6 @@ def _place_columns(piece: Slice, spots: Sequence[Spot]) -> list[Column]:
 
 
 def _regions(regions: Regions, colours: dict[str, str]) -> Panel:
-    lines = np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in regions.borders)])
-
     def height_at(x: float, y: float) -> float:
         return float(regions.gaps[np.abs(regions.ys - y).argmin(), np.abs(regions.xs - x).argmin()])
 
@@ -106,7 +104,7 @@ def _regions(regions: Regions, colours: dict[str, str]) -> Panel:
         "labels": regions.labels.tolist(),
         "colours": [colours[name] for name in regions.names],
         "smooth": regions.smooth,
-        "borders": json_numbers(lines.T),
+        "borders": polyline(regions.borders),
         "names": [
             (region.x, region.y, height_at(region.x, region.y), quoted(regions.names[region.label], 26))
             for region in regions.regions

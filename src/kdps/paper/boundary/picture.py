@@ -1,25 +1,31 @@
 """The picture of a boundary: regions by best response."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from colorsys import hsv_to_rgb
 from itertools import chain, count
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.mplot3d import Axes3D
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
+from kdps.errors import KdpsError
 from kdps.escaping import quoted
+from kdps.paper.boundary.cells import plain_cells
 from kdps.paper.boundary.outcome import Boundary
 from kdps.paper.boundary.regions import Regions, wording
 from kdps.paper.boundary.summary import caption, measures
-from kdps.report.figures import INK, Picture, label, style, write_below
+from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, headings, panels, write_caption
+from kdps.paper.options import MapKind, Publishing
+from kdps.report.figures import INK, label, style
 from kdps.store.slices import Axis
 
 # Paul Tol's light scheme, which stays distinct with the common kinds of colour blindness.
@@ -28,18 +34,29 @@ GOLDEN_TURN = 0.382  # Further hues lie this far apart on the colour wheel, so n
 MOST_KEYS = 16  # Answers in the legend. The report lists them all.
 ROOMY = 0.012  # A region with this share of the picture has room for its name.
 _BOX = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+_CIRCLE = {"boxstyle": "circle,pad=0.25", "facecolor": INK, "edgecolor": "white"}
+_ISOHYPSES = "isohypses, labelled with the gap in nats"
 
 
-def boundary_figure(boundary: Boundary, epsilon: float | None) -> Figure:
-    epsilons = _round_levels(boundary) if epsilon is None else [epsilon]
+def boundary_figure(boundary: Boundary, epsilon: float | None, kind: MapKind, look: Publishing) -> Figure:
+    regions = boundary.regions
+    if kind != "contour" and (regions is None or min(regions.labels.shape) < 2):
+        raise KdpsError(f"--kind {kind} needs a plane, which three prompts or two slots give. Leave it out.")
+    levels = _round_levels(boundary) if epsilon is None else [math.sqrt(epsilon)]
     summary = boundary.summary
     with style():
-        figure = Picture(figsize=(7.4, 8.6) if boundary.regions else (7.8, 5), layout="constrained")
-        axes = figure.add_subplot()
-        if boundary.regions:
-            keys = _plane(axes, boundary, boundary.regions, epsilons)
+        figure, (axes,) = panels(1, kind, look, (7.4, 8.3) if regions else (7.8, 4.7))
+        if regions is None:
+            keys = _line(axes, boundary, levels)
+        elif isinstance(axes, Axes3D):
+            keys = _relief(axes, boundary, regions)
         else:
-            keys = _line(axes, boundary, epsilons)
+            keys = _plane(axes, boundary, regions, levels, is_heat=kind == "heatmap")
+        if boundary.slice.kind == "plane":
+            axes.set(
+                xlabel="from A towards B, where B is 1",
+                ylabel="across that line towards C, in the same units",
+            )
         for side, axis in zip((axes.xaxis, axes.yaxis), boundary.slice.axes, strict=False):
             if axis.values:
                 positions, values = ticks(axis)
@@ -50,11 +67,10 @@ def boundary_figure(boundary: Boundary, epsilon: float | None) -> Figure:
         prompts = [label(prompt, 90) for prompt in boundary.slice.prompts]
         if boundary.slice.kind != "template":
             prompts = [f"{name}: {prompt}" for name, prompt in zip("ABC", prompts, strict=False)]
-        heading = f"{label(boundary.run.manifest.model, 40)}, {boundary.run.view.describe()}"
-        axes.set_title("\n".join([heading, *prompts]), loc="left", size=9)
+        heading = headings([boundary.run], look)[0].replace("\n", ", ")
+        axes.set_title("\n".join(filter(None, [heading, *prompts])), loc="left", size=9)
         numbers = "; ".join(f"{name}: {value}" for name, value in measures(summary).items()).capitalize()
-        drop = 22 if boundary.slice.kind == "plane" else 44
-        write_below(axes, f"{numbers}. {caption(summary)}", 112, drop)
+        write_caption(axes, f"{numbers}. {caption(summary)}", look, 44)
         figure.legend([*keys.values()], [*keys], loc="outside lower center", ncols=4, fontsize=8)
     return figure
 
@@ -72,29 +88,40 @@ def answer_colours(boundary: Boundary) -> dict[str, str]:
 
 
 def _round_levels(boundary: Boundary) -> list[float]:
-    """Up to three potentials whose gaps are round, and low enough to run along most borders."""
+    """Up to three gaps that are round, and low enough to run along most borders."""
     gaps = boundary.regions.gaps if boundary.regions else [result.gap or 0.0 for result in boundary.results]
     levels = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, max(float(np.quantile(gaps, 0.7)), 1e-3))
-    return [float(gap) ** 2 for gap in levels[1:]]
+    return list(map(float, levels[1:]))
 
 
-def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[float]) -> dict[str, Artist]:
+def _plane(
+    axes: Axes, boundary: Boundary, regions: Regions, levels: Sequence[float], *, is_heat: bool
+) -> dict[str, Artist]:
     (left, right), (bottom, top) = (axis.limits for axis in boundary.slice.axes)
     xs = regions.xs
     ys = regions.ys
     colours = list(map(answer_colours(boundary).__getitem__, regions.names))
-    image = np.array(list(map(to_rgb, colours)))[regions.labels]
-    axes.pcolormesh(xs, ys, image, shading="nearest", rasterized=True)
-    keys: dict[str, Artist] = {"boundary, Φ = 0": Line2D([], [], color=INK, lw=1.4)}
-    if regions.smooth:
-        for at, colour in enumerate(colours):
-            axes.contourf(xs, ys, regions.lead(at), [0, regions.gaps.max() + 1], colors=[colour])
-        lines = axes.contour(
-            xs, ys, regions.gaps, np.sqrt(epsilons), colors=INK, linewidths=0.5, linestyles=":"
+    if is_heat:
+        heat = axes.pcolormesh(
+            xs, ys, regions.gaps, cmap=GAP_COLOURS, vmin=0, shading="nearest", rasterized=True
         )
-        axes.clabel(lines, fmt=lambda gap: f"{gap**2:.3g}", fontsize=6)
-        keys["isohypses, labelled with Φ"] = Line2D([], [], color=INK, lw=0.5, ls=":")
-    axes.add_collection(LineCollection(regions.borders, colors=INK, linewidths=1.4, capstyle="round"))
+        axes.figure.colorbar(heat, ax=axes, shrink=0.7, label=GAP_TITLE)
+    else:
+        fills = np.array(list(map(to_rgb, colours)))
+        axes.pcolormesh(xs, ys, fills[regions.labels], shading="nearest", rasterized=True)
+        if regions.smooth:
+            tiles = list(regions.cells.tiles[..., :2])
+            own = fills[regions.cells.labels]
+            axes.add_collection(
+                PolyCollection(tiles, facecolors=own, edgecolors=own, linewidths=0.3, rasterized=True)
+            )
+    keys: dict[str, Artist] = {"boundary": Line2D([], [], color=INK, lw=1.4)}
+    if regions.smooth:
+        lines = axes.contour(xs, ys, regions.gaps, levels, colors=INK, linewidths=0.5, linestyles=":")
+        axes.clabel(lines, fmt=lambda gap: f"{gap:.3g}", fontsize=6)
+        keys[_ISOHYPSES] = Line2D([], [], color=INK, lw=0.5, ls=":")
+    border = "white" if is_heat else INK
+    axes.add_collection(LineCollection(regions.borders, colors=border, linewidths=1.4, capstyle="round"))
     if regions.unproven.any():
         rows, columns = np.nonzero(regions.unproven)
         size = min(20, 6000 / regions.unproven.size)
@@ -117,13 +144,44 @@ def _plane(axes: Axes, boundary: Boundary, regions: Regions, epsilons: Sequence[
         for at in unnamed[:MOST_KEYS]
     }
     if boundary.slice.kind == "plane":
-        circle = {"boxstyle": "circle,pad=0.25", "facecolor": INK, "edgecolor": "white"}
         for name, spot in boundary.slice.anchors.items():
-            mark = axes.text(spot.x, spot.y, name, ha="center", va="center", bbox=circle, zorder=7)
+            mark = axes.text(spot.x, spot.y, name, ha="center", va="center", bbox=_CIRCLE, zorder=7)
             mark.set(color="white", weight="bold")
         axes.set(aspect="equal")
     axes.set(xlim=(left, right), ylim=(bottom, top))
     return keys
+
+
+def _relief(axes: Axes3D, boundary: Boundary, regions: Regions) -> dict[str, Artist]:
+    """The measured gaps as hills, each in its answer's colour. The boundary is the valleys' floor."""
+    colours = answer_colours(boundary)
+    plain = plain_cells(regions.xs, regions.ys, regions.labels, regions.gaps)
+    tiles = np.concatenate([plain.tiles, regions.cells.tiles])
+    fills = np.array([to_rgb(colours[name]) for name in regions.names])[
+        np.append(plain.labels, regions.cells.labels)
+    ]
+    fills *= 0.65 + 0.35 * np.sqrt(
+        tiles[..., 2].mean(axis=1, keepdims=True) / regions.gaps.max()
+    )  # Dark is low.
+    axes.computed_zorder = False
+    hills = Poly3DCollection(
+        tiles, facecolors=fills, edgecolors=fills, linewidths=0.2, rasterized=True, zorder=1
+    )
+    axes.add_collection(hills, autolim=False)
+    axes.set(xlim=regions.xs[[0, -1]], ylim=regions.ys[[0, -1]])
+    for name, spot in boundary.slice.anchors.items() if boundary.slice.kind == "plane" else ():
+        height = boundary.result_at(spot).gap or 0.0
+        axes.text(
+            spot.x, spot.y, height, name, ha="center", color="white", weight="bold", bbox=_CIRCLE, zorder=7
+        )
+    axes.set(zlim=(0, regions.gaps.max()), zlabel="gap, in nats")
+    axes.set_box_aspect((1, 1, 0.3))
+    axes.view_init(58, -75)
+    return _answer_keys(colours)
+
+
+def _answer_keys(colours: Mapping[str, str]) -> dict[str, Artist]:
+    return {label(quoted(name, 20)): Patch(color=colours[name]) for name in list(colours)[:MOST_KEYS]}
 
 
 def _alignment(share: float, margin: float, low: str, high: str) -> str:
@@ -133,7 +191,7 @@ def _alignment(share: float, margin: float, low: str, high: str) -> str:
     return high if share > 1 - margin else "center"
 
 
-def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str, Artist]:
+def _line(axes: Axes, boundary: Boundary, levels: Sequence[float]) -> dict[str, Artist]:
     colours = answer_colours(boundary)
     for start, end, name in boundary.spans:
         axes.axvspan(start, end, color=colours[name], lw=0)
@@ -155,8 +213,8 @@ def _line(axes: Axes, boundary: Boundary, epsilons: Sequence[float]) -> dict[str
     unproven = np.array([not result.is_proven for result in boundary.results])
     if unproven.any():
         keys["unproven"] = axes.plot(xs[unproven], np.nan_to_num(gaps[unproven]), "x", color=INK)[0]
-    for epsilon in (epsilon for epsilon in epsilons if math.sqrt(epsilon) < top):
-        keys["isohypses, labelled with Φ"] = axes.axhline(math.sqrt(epsilon), color=INK, lw=0.5, ls=":")
-        axes.text(1.005, math.sqrt(epsilon), f"{epsilon:.3g}", fontsize=7, va="center")
+    for level in (level for level in levels if level < top):
+        keys[_ISOHYPSES] = axes.axhline(level, color=INK, lw=0.5, ls=":")
+        axes.text(1.005, level, f"{level:.3g}", fontsize=7, va="center")
     axes.set(xlim=(0, 1), ylim=(0, top), xlabel="t, from A at 0 to B at 1", ylabel="Gap, in nats")
-    return keys | {label(quoted(name, 20)): Patch(color=colours[name]) for name in list(colours)[:MOST_KEYS]}
+    return keys | _answer_keys(colours)

@@ -10,6 +10,7 @@ from scipy import ndimage
 from scipy.interpolate import griddata
 
 from kdps.arrays import Floats
+from kdps.paper.boundary.cells import border_cells
 from kdps.store.records import RaceResult
 from kdps.store.slices import Slice
 
@@ -59,7 +60,10 @@ class Regions:
         gaps = np.nan_to_num(gaps, nan=np.nan_to_num(gaps).max() or 1).clip(1e-9)
         between = griddata(np.transpose(cells), gaps, tuple(np.indices(source.shape)))
         self.gaps: Floats = np.where(np.isnan(between), gaps[source], between)
-        self._leads = [(cells[0][at], cells[1][at], labels[other], lead) for at, other, lead in piece.leads]
+        self._leads = {
+            (cells[0].item(at), cells[1].item(at), labels[other]): lead for at, other, lead in piece.leads
+        }
+        self.cells = border_cells(self.xs, self.ys, self.labels, self.gaps, self._leads)
 
         self.regions = sorted(self._regions(piece), key=lambda region: -region.share)
         self.neighbours = {
@@ -68,14 +72,13 @@ class Regions:
             for a, b in zip(grid[1:].ravel().tolist(), grid[:-1].ravel().tolist(), strict=True)
             if a != b
         }
-        # A smooth border is in the outlines of the regions on both its sides.
-        self.borders = list(self._outlines() if self.smooth else self._cell_edges())
-        self.length = sum(float(_steps(line).sum()) for line in self.borders) / (1 + self.smooth)
+        self.borders = list(self.cells.borders if self.smooth else self._cell_edges())
+        self.length = sum(float(_steps(line).sum()) for line in self.borders)
 
     def lead(self, label: int) -> Floats:
         """A field that is positive within the answer's regions, and 0 on their borders."""
         field = np.where(self.labels == label, self.gaps, -self.gaps)
-        for row, column, contender, lead in self._leads:
+        for (row, column, contender), lead in self._leads.items():
             if label in (contender, self.labels[row, column]):
                 field[row, column] = -lead if label == contender else lead
         return field
@@ -124,10 +127,6 @@ class Regions:
             )
             for size, (row, column) in zip(np.bincount(patches.ravel())[1:], deepest, strict=True):
                 yield Region(label, float(size / patches.size), float(self.xs[column]), float(self.ys[row]))
-
-    def _outlines(self) -> Iterator[Floats]:
-        for label in range(len(self.names)):
-            yield from self._zeros(self.lead(label))
 
     def _zeros(self, field: Floats) -> list[Floats]:
         lines = contour_generator(self.xs, self.ys, field, line_type="Separate").lines(0)

@@ -54,6 +54,7 @@ class RunComparison(Numbers):
     run: str
     model: str
     warnings: list[str]
+    hints: list[str]  # Those that `kdps show` gives for either run.
     groups: dict[str, Numbers]
 
 

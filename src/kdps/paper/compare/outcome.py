@@ -22,13 +22,16 @@ from kdps.paper.compare.findings import (
     passes_gate,
 )
 from kdps.paper.compare.pairs import Pair, answer_text, differences, pairs_of
+from kdps.paper.compare.shifts import shifts_of
 from kdps.paper.maps.heights import Surface, landscape, surface_over
 from kdps.paper.maps.neighbours import distinct_rows, nearest
 from kdps.paper.maps.placement import Placer
 from kdps.paper.options import CompareOptions
 from kdps.questions.trace.question import Trace
 from kdps.report.comparing import check_groups, group_of
+from kdps.report.plane.runs import Shown
 from kdps.report.run import Run
+from kdps.report.summary import notices_about
 from kdps.runner.columns import stratum_of
 from kdps.store.records import Prompt, RaceResult
 from kdps.theory.rare import counted_share
@@ -42,7 +45,7 @@ PromptRow: TypeAlias = dict[str, str | float | None]
 class Comparison:
     """Two or more runs of the same prompts, each later one against the first.
 
-    `pairs` has a list for each later run. `common` has every run's result for the prompts with a
+    `pairs` and their `shifts` have a list for each later run. `common` has every run's result for the prompts with a
     gap in all.
     """
 
@@ -50,6 +53,7 @@ class Comparison:
         self.runs = runs
         self.epsilon = placer.view.epsilon or 0.0
         self._placer = placer
+        self.options = options
         self._by = by = options.by
         first = runs[0]
         commands = sorted({run.manifest.settings.command for run in runs})
@@ -69,6 +73,8 @@ class Comparison:
             name if names.count(name) == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)
         ]
         self.pairs = [pairs_of(first, run) for run in runs[1:]]
+        self.shifts = [shifts_of(pairs, first, run) for run, pairs in zip(runs[1:], self.pairs, strict=True)]
+        self.notices = [list(notices_about(run.view, run.outlines)) for run in runs]
         self.common: dict[int, list[RaceResult]] = {}
         for index in range(len(first.prompts)):
             results = [self.pairs[0][index].before, *(pairs[index].after for pairs in self.pairs)]
@@ -86,7 +92,7 @@ class Comparison:
     def prompt_table(self) -> list[PromptRow]:
         """A record for each prompt of the first run, then for each that only a later run has."""
         records: dict[object, PromptRow] = {}
-        for name, pairs in zip(self.names[1:], self.pairs, strict=True):
+        for name, pairs, shifts in zip(self.names[1:], self.pairs, self.shifts, strict=True):
             for at, pair in enumerate(pairs):
                 group = {} if self._by is None else {"group": self._group(pair.prompt)}
                 start: PromptRow = {
@@ -96,7 +102,11 @@ class Comparison:
                     **_cells(self.names[0], pair.before),
                 }
                 record = records.setdefault((name, at) if pair.index is None else pair.index, start)
-                record |= {**_cells(name, pair.after), f"{name}: verdict": pair.verdict}
+                record |= {
+                    **_cells(name, pair.after),
+                    f"{name}: verdict": pair.verdict,
+                    f"{name}: shift": shifts[at],
+                }
                 if self.of_traces:
                     position = pair.parting
                     record[f"{name}: part"] = pair.part
@@ -114,32 +124,49 @@ class Comparison:
         points = points[np.isin(self.runs[0].placed(), list(self.common))]
         by_run = zip(self.runs, zip(*self.common.values(), strict=True), strict=True)
         first, *later = (surface_over(run, results, view, points, projection) for run, results in by_run)
-        shifts = [
-            replace(
-                surface,
-                value="shift",
-                heights=surface.heights - first.heights,
-                proven=surface.proven & first.proven,
-                epsilon=None,
-                strata=np.array([pairs[index].verdict for index in self.common]),
-                **landscape(points, surface.heights - first.heights, view),
+        moved = []
+        for surface, pairs, shifts in zip(later, self.pairs, self.shifts, strict=True):
+            heights = np.array([shifts[index] for index in self.common], dtype=float)
+            moved.append(
+                replace(
+                    surface,
+                    value="shift",
+                    heights=heights,
+                    proven=surface.proven & first.proven,
+                    epsilon=None,
+                    strata=np.array([pairs[index].verdict for index in self.common]),
+                    borders=None,
+                    **landscape(points, heights, view),
+                )
             )
-            for surface, pairs in zip(later, self.pairs, strict=True)
+        return [first, *later], moved
+
+    def measured_in_all(self) -> tuple[list[int], list[Shown]]:
+        """The first run's numbers of the prompts that every run has measured, and each run's results for those."""
+        found = {}
+        for index in range(len(self.runs[0].prompts)):
+            results = [self.pairs[0][index].before, *(pairs[index].after for pairs in self.pairs)]
+            if all(result and not result.error for result in results):
+                found[index] = list(filter(None, results))
+        by_run = ([results[at] for results in found.values()] for at in range(len(self.runs)))
+        return list(found), [
+            Shown.of(run.view, results) for run, results in zip(self.runs, by_run, strict=True)
         ]
-        return [first, *later], shifts
 
     def _group(self, prompt: Prompt) -> str:
         return group_of(prompt, self._by or "")
 
     def _summary(self, max_changed: float | None) -> ComparisonSummary:
         first = self.runs[0]
-        common = list(self.common)
-        embeddings = self._placer.embeddings(first) if common else np.empty((0, 1), dtype=np.float32)
-        placed = np.array(first.placed())
-        measured = {
-            group: list(self._measures(indices, embeddings, placed.searchsorted(indices)))
-            for group, indices in self._groups.items()
-        }
+        # In an order, and with neighbours, that don't depend on which run comes first.
+        common = sorted(self.common, key=lambda index: first.prompts[index].identity())
+        places = {index: at for at, index in enumerate(common)}
+        embeddings = self._joined_embeddings(common)
+        measured = {}
+        for group, indices in self._groups.items():
+            ordered = sorted(indices, key=places.__getitem__)
+            rows = np.array([places[index] for index in ordered], dtype=np.int64)
+            measured[group] = list(self._measures(ordered, embeddings, rows))
         comparisons: list[RunComparison] = []
         for at, (run, pairs) in enumerate(zip(self.runs[1:], self.pairs, strict=True)):
             groups = {
@@ -152,6 +179,9 @@ class Comparison:
                     "run": self.names[at + 1],
                     "model": run.manifest.model,
                     "warnings": list(differences(first.manifest, run.manifest)),
+                    "hints": [
+                        f"{self.names[n]}: {notice}" for n in (0, at + 1) for notice in self.notices[n]
+                    ],
                     **_numbers(pairs, measured[None][at]),
                     "groups": groups,
                 }
@@ -165,6 +195,17 @@ class Comparison:
             "comparisons": comparisons,
             "passed": passes_gate(comparisons, max_changed),
         }
+
+    def _joined_embeddings(self, indices: Sequence[int]) -> NDArray[np.float32]:
+        """Those of all runs side by side, each scaled to the same spread."""
+        if not indices:
+            return np.empty((0, 1), dtype=np.float32)
+        parts = []
+        for at, run in enumerate(self.runs):
+            rows = np.searchsorted(run.placed(), [self.common[index][at].index for index in indices])
+            own = self._placer.embeddings(run)[rows]
+            parts.append(own / (np.linalg.norm(own.std(axis=0)) or 1))
+        return np.hstack(sorted(parts, key=lambda part: part[0].tobytes()))
 
     def _measures(
         self, indices: list[int], embeddings: NDArray[np.float32], rows: Ints
@@ -182,12 +223,16 @@ class Comparison:
             wells = [stratum_of(result, self.epsilon, run.manifest) == "well" for result in results]
             statistics.append({})
             if indices:
-                statistics[-1] |= {"gap": shape.mean_of(gaps), "wells": shape.mean_of(wells)}
+                leads = np.array([self.common[index][0].gap for index in indices], dtype=float)
+                if at:
+                    leads += np.array([self.shifts[at - 1][index] for index in indices], dtype=float)
+                values = {"gap": gaps, "lead": leads, "wells": np.array(wells, dtype=float)}
+                statistics[-1] |= {name: shape.mean_of(each) for name, each in values.items()}
             if neighbours is not None:
                 statistics[-1] |= shape.shape_of(gaps[distinct], neighbours)
                 shuffled.append(shape.shuffled_shape(gaps[distinct], neighbours))
         for at in range(1, len(self.runs)):
-            measures: dict[str, Change | None] = dict.fromkeys(["gap", "wells", *shape.SHAPES])
+            measures: dict[str, Change | None] = dict.fromkeys(["gap", "lead", "wells", *shape.SHAPES])
             for name, statistic in statistics[at].items():
                 is_shape = name in shape.SHAPES
                 count = len(distinct if is_shape else indices)

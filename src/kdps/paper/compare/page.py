@@ -9,14 +9,17 @@ from kdps.escaping import visible
 from kdps.paper.compare.outcome import Comparison
 from kdps.paper.compare.pairs import Pair, answer_text
 from kdps.paper.compare.summary import findings
+from kdps.paper.maps.exact import large_plane, plane_panel
 from kdps.paper.maps.heights import Surface, ceiling
-from kdps.paper.maps.page import landscape, map_panel, results_on
+from kdps.paper.maps.page import landscape, map_panel
 from kdps.report.blocks import Block, Section, Sentence, Tone, fields
 from kdps.report.page.content import Column, Mark, Panel, Tile, column
 from kdps.report.page.listing import Listing
 from kdps.report.page.panels import about, input_columns
+from kdps.report.plane.page import Layer, arrow_keys
+from kdps.report.plane.placing import Plane
+from kdps.report.plane.runs import Shown
 from kdps.report.race import RaceView, gap_text
-from kdps.report.summary import cut_off_notice
 from kdps.store.manifest import Manifest
 from kdps.store.records import RaceResult
 
@@ -27,31 +30,59 @@ MARKS: dict[str, tuple[str, Tone]] = {
     "unchanged": ("The answer is the same.", ""),
     "failed": ("It couldn't be measured.", "bad"),
 }
+_ARROWS = "Each arrow goes from a prompt's place in the first run to that in the later one."
 
 
-def comparison_panels(
-    found: Comparison, surfaces: Sequence[Surface], shifts: Sequence[Surface]
-) -> list[Panel]:
+def terrain_panels(found: Comparison, surfaces: Sequence[Surface], shifts: Sequence[Surface]) -> list[Panel]:
     """The shift to each later run, with the changed answers first, and then the runs on one colour scale."""
     top = ceiling(np.concatenate([surface.heights for surface in surfaces]))
     runs = [
         map_panel(surface) | {"name": visible(name), "top": top, "epsilon": found.epsilon}
         for surface, name in zip(surfaces, found.names, strict=True)
     ]
-    return [*(_shift_panel(found, at, shift) for at, shift in enumerate(shifts)), *runs]
+    first_panel = len(found.pairs)
+    changes = [
+        _change_panel(found, at, list(found.common))
+        | landscape(shift)
+        | {"epsilon": found.epsilon, "compared": [first_panel, first_panel + at + 1], "colour": "Verdict"}
+        for at, shift in enumerate(shifts)
+    ]
+    return [*changes, *runs]
 
 
-def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
-    """The later run's prompts, at the heights of their shifts."""
+def plane_panels(
+    found: Comparison, indices: Sequence[int], runs: Sequence[Shown], planes: Sequence[Plane]
+) -> list[Panel]:
+    """The arrows to each later run, and then the runs. `indices` has the first run's numbers of the prompts."""
+    changes = []
+    for at, plane in enumerate(planes[1:]):
+        keys, colours = arrow_keys(planes[0], plane)
+        layer = Layer("", plane, runs[at + 1].is_wrong, planes[0], keys)
+        changes.append(
+            _change_panel(found, at, indices) | large_plane(layer, found.options, colours, _ARROWS)
+        )
+    for_each = zip(runs, planes, found.names, strict=True)
+    return [
+        *changes,
+        *(plane_panel(run, plane, found.options) | {"name": visible(name)} for run, plane, name in for_each),
+    ]
+
+
+def _change_panel(found: Comparison, at: int, places: Sequence[int]) -> Panel:
+    """The later run's results for the first run's prompts at these places, and then those that failed in it."""
+    run = found.runs[at + 1]
     numbers = found.summary["comparisons"][at]
     before = visible(found.names[0])
     after = visible(numbers["run"])
-    view = cast(RaceView[RaceResult], shift.run.view)
-    pairs = [found.pairs[at][index] for index in found.common]
-    results = results_on(shift)
+    view = cast(RaceView[RaceResult], run.view)
+    pairs = [found.pairs[at][index] for index in places]
+    results = [
+        *(pair.after for pair in pairs if pair.after),
+        *(result for result in run.outlines if result.error),
+    ]
     indices = [result.index for result in results]
-    prompts = shift.run.prompts.take(indices)
-    verdicts = [*(pair.verdict for pair in pairs), *["failed"] * shift.run.failures]
+    prompts = run.prompts.take(indices)
+    verdicts = [*(pair.verdict for pair in pairs), *["failed"] * run.failures]
     shown = {*verdicts, "changed"}
     marks = [Mark(name, *meaning, name.__eq__) for name, meaning in MARKS.items() if name in shown]
     columns = _pair_columns(found, pairs, verdicts, before, after)
@@ -62,23 +93,22 @@ def _shift_panel(found: Comparison, at: int, shift: Surface) -> Panel:
         yield from fields({each["name"]: each["cells"][row] for each in columns[1:4]})
         yield Section(list(view.card(results[row], prompts[row])), f"All that follows is of {after}")
 
-    lead = [*findings(numbers), *_cut_off(found, at)]
+    shifts = [*(found.shifts[at][index] for index in places), *[None] * run.failures]
+    moved = column(
+        "Shift, nats", [None if each is None else f"{each:+.3f}" for each in shifts], shifts, main=True
+    )
+    lead = [*findings(numbers), *(Sentence(hint, look="doubt") for hint in numbers["hints"])]
     cards = map(card, range(len(results)))
-    first_panel = len(found.pairs)
     return {
         **about(view),
         **Listing(verdicts, marks).panel(lead, indices, prompts, cards, view.frame),
-        **landscape(shift),
         "name": f"{before} → {after}",
         "subject": "Comparison",
         "heading": f"{before} → {after}",
-        "method": _difference(found.runs[0].manifest, shift.run.manifest, numbers["warnings"]),
-        "epsilon": found.epsilon,
-        "compared": [first_panel, first_panel + at + 1],
+        "method": _difference(found.runs[0].manifest, run.manifest, numbers["warnings"]),
         "tiles": [Tile(f"{numbers[name]:,}", name) for name in ("changed", "unchanged", "undecided")],
         "sorted": ("Verdict", "ascending"),
-        "colour": "Verdict",
-        "columns": [*columns[:4], gaps, *columns[4:], *input_columns(prompts, shift.view.columns)],
+        "columns": [*columns[:4], gaps, moved, *columns[4:], *input_columns(prompts, found.options.columns)],
     }
 
 
@@ -107,13 +137,6 @@ def _pair_columns(
             column(f"Gap there in {before}", [*there, *blank]),
         )
     return columns
-
-
-def _cut_off(found: Comparison, at: int) -> Iterator[Sentence]:
-    for which in 0, at + 1:
-        notice = cut_off_notice(found.runs[which].view, found.runs[which].outlines)
-        if notice:
-            yield Sentence(f"{found.names[which]}: {notice}", look="doubt")
 
 
 def _difference(first: Manifest, other: Manifest, warnings: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from kdps.report.numbers import percent
 EXAMPLES = 5  # Of each verdict.
 TITLES = {
     "gap": "Mean gap, nats",
+    "lead": "Lead of the first answer, nats",
     "wells": "Share of wells",
     "roughness": "Roughness, nats",
     "relative_roughness": "Relative roughness",

@@ -1,4 +1,4 @@
-"""The decision potential surface of a run."""
+"""A run's gaps as the paper's terrain, over a projection of its prompts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.arrays import Floats
-from kdps.cells import lookup
 from kdps.errors import KdpsError
+from kdps.paper.boundary.regions import answer
+from kdps.paper.maps.borders import Borders, borders_of
 from kdps.paper.maps.placement import Placer
+from kdps.paper.maps.terrain import cell_means, interpolate
 from kdps.paper.maps.trust import Trust, trust_of
 from kdps.paper.options import Projection, View
 from kdps.questions.measure.options import MeasureOptions
@@ -22,7 +24,7 @@ from kdps.store.records import RaceResult
 
 @dataclass(frozen=True)
 class Surface:
-    """A run's prompts on a map. Heights are margins, shifts of the gap, or gaps; NaN for none."""
+    """A run's prompts on a map. Heights are margins, shifts, or gaps; NaN for none."""
 
     run: Run
     results: Sequence[RaceResult]
@@ -37,6 +39,7 @@ class Surface:
     terrain: Floats
     cells: Floats
     trust: Trust | None
+    borders: Borders | None  # Between the sides of a margin, or else between best responses.
 
 
 def surface_of(run: Run, placer: Placer) -> Surface:
@@ -80,6 +83,7 @@ def surface_over(
         proven=proven,
         epsilon=epsilon,
         strata=strata,
+        borders=borders_of(points, [result.correct if margins else answer(result) for result in results]),
         **landscape(points, heights, view),
     )
 
@@ -94,8 +98,6 @@ def landscape(points: Floats, heights: Floats, view: View) -> Landscape:
     """The fields of a surface that follow from its heights."""
     points = points[np.isfinite(heights)]
     heights = heights[np.isfinite(heights)]
-    from kdps.paper.maps.terrain import cell_means, interpolate  # It loads much of SciPy.
-
     terrain = interpolate(points, heights, view.interpolation)
     return {"terrain": terrain, "cells": cell_means(points, heights), "trust": trust_of(points, heights)}
 
@@ -115,12 +117,3 @@ def ceiling(heights: Floats) -> float:
         return 1.0
     low, high = np.quantile(sizes, [0.25, 0.75], method="lower")
     return float(sizes[sizes <= max(high + 1.5 * (high - low), 2 * high)].max())
-
-
-def check_columns(runs: Sequence[Run], names: Sequence[str]) -> None:
-    """Refuse a column for the page that no run has."""
-    for name in names:
-        if all(lookup(prompt.columns, name) is None for run in runs for prompt in run.prompts):
-            raise KdpsError(
-                f"The prompts have no column {name!r}. Give --columns some of {runs[0].prompts.column_names}."
-            )

@@ -6,7 +6,7 @@ from kdps.arrays import Floats
 from kdps.paper.maps import picture
 from kdps.paper.maps.heights import Surface, ceiling
 from kdps.paper.maps.terrain import AXIS
-from kdps.paper.page.figure import json_numbers, points_of
+from kdps.paper.page.figure import json_numbers, points_of, polyline
 from kdps.report.page.content import Panel
 from kdps.report.page.panels import panel
 from kdps.store.records import RaceResult
@@ -30,6 +30,7 @@ def landscape(surface: Surface) -> Panel:
         "top": ceiling(surface.heights),
         "caption": f"Each point is a prompt, and similar prompts lie close together. {picture.caption(surface)}",
         "isMapFirst": surface.trust is not None and surface.trust.is_meaningful,
+        "borders": polyline(surface.borders.lines if surface.borders else ()),
         "terrain": {
             "x": json_numbers(AXIS[::2]),
             "y": json_numbers(AXIS[::2]),

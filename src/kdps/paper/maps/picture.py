@@ -1,4 +1,4 @@
-"""Pictures of the decision potential surface."""
+"""Pictures of the paper's terrain."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -17,21 +18,25 @@ from mpl_toolkits.mplot3d import Axes3D
 
 from kdps.escaping import counted
 from kdps.paper.maps.heights import Surface, ceiling
+from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, headings, panels, write_caption
 from kdps.paper.maps.terrain import AXIS
-from kdps.report.figures import ACCENT, INK, Picture, label, style, write_below
+from kdps.paper.options import Publishing
+from kdps.report.figures import ACCENT, INK, style
+from kdps.report.numbers import percent
 
 STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
 STRATUM_COLOURS |= {"changed": "black", "unchanged": "white"}
 _TITLES = {
-    "potential": "Decision potential Φ = gap², in nats² (0 is the boundary)",
+    "potential": GAP_TITLE,
     "margin": "Margin of the target, in nats (above 0 is right)",
-    "shift": "Shift of the gap from the first run, in nats",
+    "shift": "Change in the lead of the first answer, in nats",
 }
 _TICKS = [0, 0.5, 1]
+SIDES = (7.5, 7.6)
 
 
 class Scale:
-    """A colour scale by the gap, which spreads more evenly than the potential in its labels."""
+    """One colour scale for all the surfaces."""
 
     def __init__(self, surfaces: Sequence[Surface]) -> None:
         self.signed = surfaces[0].value != "potential"
@@ -39,37 +44,29 @@ class Scale:
         locator = MaxNLocator(12, steps=[1, 2, 2.5, 5, 10], symmetric=self.signed)
         self.levels = np.asarray(locator.tick_values(-top if self.signed else 0, top))
         self.extend: Literal["both", "max"] = "both" if self.signed else "max"
-        self.colours = matplotlib.colormaps["RdBu" if self.signed else "YlGnBu_r"]
+        self.colours = matplotlib.colormaps["RdBu" if self.signed else GAP_COLOURS]
         self.norm = BoundaryNorm(self.levels, self.colours.N, extend=self.extend)
         self.title = _TITLES[surfaces[0].value]
 
     def text(self, height: float, _position: object = None) -> str:
-        if self.signed:
-            return f"{round(height, 9) + 0:.4g}"  # Adding 0 turns −0 into 0.
-        return f"{height**2:.4g}"
+        return f"{round(height, 9) + 0:.4g}"  # Adding 0 turns −0 into 0.
 
 
-def map_figure(surfaces: Sequence[Surface], kind: str) -> Figure:
+def map_figure(surfaces: Sequence[Surface], kind: str, look: Publishing) -> Figure:
     """A figure with one panel for each surface."""
-    columns = math.ceil(math.sqrt(len(surfaces))) if len(surfaces) != 3 else 3
-    rows = math.ceil(len(surfaces) / columns)
-    side = 6.4 if len(surfaces) == 1 else 4.8
     draw = {"contour": _contour, "surface": _relief, "heatmap": _heatmap}[kind]
     scale = Scale(surfaces)
     legend: dict[str, Line2D] = {}
     with style():
-        figure = Picture(figsize=(columns * side + 1.1, rows * (side + 1) + 0.2), layout="constrained")
-        for at, surface in enumerate(surfaces):
-            axes = figure.add_subplot(rows, columns, at + 1, projection="3d" if kind == "surface" else None)
+        figure, panes = panels(len(surfaces), kind, look, SIDES)
+        titles = headings([surface.run for surface in surfaces], look)
+        for axes, surface, title in zip(panes, surfaces, titles, strict=True):
             legend |= draw(axes, surface, scale)
             axes.set(xticks=_TICKS, yticks=_TICKS)
-            name = surface.run.manifest.model
-            if len(surfaces) > 1:
-                name = f"{surface.run.path.resolve().name}: {name}"
-            axes.set_title(f"{label(name, 60)}\n{surface.run.view.describe()}", loc="left")
-            write_below(axes, caption(surface), round(side * 14.5), 22)
+            axes.set_title(title, loc="left", wrap=True)
+            write_caption(axes, caption(surface), look, 22)
         shades = ScalarMappable(scale.norm, scale.colours)
-        figure.colorbar(shades, ax=figure.axes, shrink=0.8 / rows**0.5, format=scale.text, label=scale.title)
+        figure.colorbar(shades, ax=figure.axes, shrink=0.7, format=scale.text, label=scale.title)
         if set(legend) - {"proven"}:
             figure.legend(
                 [*legend.values()], [*legend], loc="outside lower center", ncols=min(len(legend), 5)
@@ -93,10 +90,25 @@ def caption(surface: Surface) -> str:
         return (
             f"{made} Too few different values to test whether the terrain between the points means anything."
         )
+    overall = trust.overall
+    within = trust.within_clusters
     return (
-        f"{made} Rank correlation with neighbours: {trust.correlation:.2f} "
-        f"(shuffled: {trust.shuffled[0]:.2f} to {trust.shuffled[1]:.2f}). {trust.verdict}"
+        f"{made} On held-out prompts, the terrain's rank correlation is {overall.value:.2f} (shuffled: up to "
+        f"{overall.by_chance:.2f}), and within clusters {within.value:.2f} (shuffled within them: up to "
+        f"{within.by_chance:.2f}). {trust.verdict} {_about_borders(surface)}"
+    ).strip()
+
+
+def _about_borders(surface: Surface) -> str:
+    borders = surface.borders
+    if borders is None:
+        return ""
+    sides = "right and wrong" if surface.value == "margin" else "different answers"
+    test = (
+        f"Borders between {sides} put {percent(borders.right, 0)} of held-out prompts on their own side, and always "
+        f"guessing one side {percent(borders.guessing, 0)}"
     )
+    return f"{test}. They are drawn where they hold." if len(borders.lines) else f"{test}. None is drawn."
 
 
 def _contour(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
@@ -104,7 +116,9 @@ def _contour(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     # A plain at exactly the lowest level would be left blank.
     lifted = terrain if scale.signed else terrain + 1e-12
     axes.contourf(AXIS, AXIS, lifted, scale.levels, cmap=scale.colours, norm=scale.norm, extend=scale.extend)
-    lines = axes.contour(AXIS, AXIS, terrain, scale.levels[2::2], colors=INK, linewidths=0.4, linestyles="-")
+    # A thin line at a margin of 0 would pass for a border.
+    levels = [level for level in scale.levels[2::2] if abs(level) > 1e-9]
+    lines = axes.contour(AXIS, AXIS, terrain, levels, colors=INK, linewidths=0.4, linestyles="-")
     kept: list[tuple[float, float]] = []
     for text in reversed(axes.clabel(lines, fmt=scale.text, fontsize=6, inline=False)):
         if all(math.dist(text.get_position(), place) > 0.11 for place in kept):
@@ -113,19 +127,26 @@ def _contour(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
         else:
             text.set_visible(False)
     axes.set_aspect("equal")
-    return _level(axes, surface, scale) | _points(axes, surface)
+    return _level(axes, surface) | _borders(axes, surface) | _points(axes, surface)
 
 
-def _level(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
-    """Draw the isohypse that was asked for, or where a margin is 0."""
-    if surface.value != "margin" and surface.epsilon is None:
+def _level(axes: Axes, surface: Surface) -> dict[str, Line2D]:
+    """Draw the isohypse that was asked for."""
+    if surface.epsilon is None:
         return {}
-    name = "margin 0" if scale.signed else f"isohypse Φ = {surface.epsilon:g}"
-    colour = INK if scale.signed else ACCENT
-    axes.contour(
-        AXIS, AXIS, surface.terrain, levels=[math.sqrt(surface.epsilon or 0)], colors=colour, linewidths=1.1
+    gap = math.sqrt(surface.epsilon)
+    axes.contour(AXIS, AXIS, surface.terrain, levels=[gap], colors=ACCENT, linewidths=1.1)
+    return {f"isohypse Φ = {surface.epsilon:g}, a gap of {gap:.3g}": Line2D([], [], color=ACCENT)}
+
+
+def _borders(axes: Axes, surface: Surface) -> dict[str, Line2D]:
+    if surface.borders is None or not len(surface.borders.lines):
+        return {}
+    halo = [withStroke(linewidth=3, foreground="white")]
+    axes.add_collection(
+        LineCollection(list(surface.borders.lines), colors="black", linewidths=1.5, path_effects=halo)
     )
-    return {name: Line2D([], [], color=colour)}
+    return {"border": Line2D([], [], color="black")}
 
 
 def _relief(axes: Axes3D, surface: Surface, scale: Scale) -> dict[str, Line2D]:
@@ -145,7 +166,7 @@ def _relief(axes: Axes3D, surface: Surface, scale: Scale) -> dict[str, Line2D]:
     axes.zaxis.set_major_formatter(scale.text)
     axes.set_box_aspect((1, 1, 0.45))
     axes.view_init(38, -62)
-    legend = _level(axes, surface, scale)
+    legend = _level(axes, surface)
     unproven = ~surface.proven & np.isfinite(surface.heights)
     if unproven.any():
         axes.computed_zorder = False
@@ -161,7 +182,7 @@ def _heatmap(axes: Axes, surface: Surface, scale: Scale) -> dict[str, Line2D]:
         surface.cells, scale.colours, scale.norm, origin="lower", extent=(0, 1, 0, 1), interpolation="none"
     )
     axes.set(facecolor="#e4e4e4", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    return _points(axes, surface, size=0.4, plain=False)
+    return _borders(axes, surface) | _points(axes, surface, size=0.4, plain=False)
 
 
 def _points(axes: Axes, surface: Surface, size: float = 1, *, plain: bool = True) -> dict[str, Line2D]:

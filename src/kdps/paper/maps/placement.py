@@ -73,7 +73,7 @@ class Placer:
 
     def place(self, run: Run) -> tuple[Floats, Projection]:
         """The points of the prompts that didn't fail, and the projection that was used."""
-        wanted = self.view.projection
+        wanted = self.view.projection or "umap"
         cached = run.coordinates(self._cache_name(run, wanted))
         if cached:
             return np.array(list(cached.values())), wanted

@@ -21,7 +21,7 @@ def interpolate(points: Floats, heights: Floats, interpolation: Interpolation) -
     """
     points, heights = _merged(points, heights, 1 / CELLS if len(points) > CROWDED else 1e-6)
     tree = KDTree(points)
-    reach = float(np.clip(2.5 * np.median(tree.query(points, k=2)[0][:, 1]), 0.025, 0.06))
+    reach = reach_of(points)
     grid = _lattice(AXIS)
     distance, nearest = tree.query(grid, distance_upper_bound=reach)
     near = np.flatnonzero(distance <= reach)
@@ -38,6 +38,11 @@ def interpolate(points: Floats, heights: Floats, interpolation: Interpolation) -
         smooth = method(triangles, heights)(grid[near])
         terrain[near] = np.clip(smooth, corners.min(axis=1), corners.max(axis=1))
     return terrain.reshape(len(AXIS), len(AXIS))
+
+
+def reach_of(points: Floats) -> float:
+    """How far from the nearest prompt there is still a terrain."""
+    return float(np.clip(2.5 * np.median(KDTree(points).query(points, k=2)[0][:, 1]), 0.025, 0.06))
 
 
 def cell_means(points: Floats, heights: Floats) -> Floats:

@@ -25,12 +25,6 @@ function strataColumn() {
 const colourColumns = () => view.columns.filter(({ role }) => !role);
 const colourColumn = () => [state.colour, panel().colour, "Stratum"].map((name) => colourColumns().find((each) => each.name === name)).find(Boolean);
 
-function commonest(values) {
-  const counts = new Map();
-  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
-  return [...counts].sort((a, b) => b[1] - a[1]).map(([value]) => value);
-}
-
 // A column's classes as [name, colour], and the class of a row: its fixed ones, ranges, or the commonest values.
 function classesOf({ cell, groups, cells: texts, numbers, classes }) {
   const cells = groups ?? texts;

@@ -1,6 +1,6 @@
 """A page with a figure, which Plotly draws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from pathlib import Path
 
@@ -18,6 +18,10 @@ SCRIPTS = ("colours.js", "plot.js", "points.js", "figure.js")
 
 
 def write_with_figure(folder: Path, panels: Sequence[Panel]) -> None:
+    """Write the page, with Plotly only if a panel has points for it."""
+    if not any("points" in panel for panel in panels):
+        write_report(folder, panels)
+        return
     files = resources.files(__package__)
     plotly = (resources.files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     figure = Figure(
@@ -39,6 +43,12 @@ def points_of(run: Run, results: Sequence[RaceResult], places: Floats, epsilon: 
         "tolerance": run.manifest.tolerance,
         "epsilon": USUAL_EPSILON if epsilon is None else epsilon,
     }
+
+
+def polyline(lines: Iterable[Floats]) -> list[object]:
+    """The x and the y of lines [points, 2], with a break after each."""
+    joined = np.concatenate([np.empty((0, 2)), *(np.vstack([line, [np.nan] * 2]) for line in lines)])
+    return json_numbers(joined.T)
 
 
 def json_numbers(values: ArrayLike, decimals: int = 5) -> list[object]:

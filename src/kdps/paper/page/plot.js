@@ -17,11 +17,11 @@ function clipped(height) {
   return height === null ? null : Math.min(Math.max(height, low), high);
 }
 
-// Oranges in the well and blues on the barrier. A signed scale is fixed, with 0 in the middle.
+// Dark is near the boundary, as in the pictures, with a step where the well ends. A signed scale is fixed, with 0 in the middle.
 function heightColours() {
   const { top, signed } = panel();
   const edge = Math.min(Math.max(level() / top, 0.001), 0.999);
-  const colorscale = signed ? [[0, "#b2182b"], [0.5, "#f7f7f7"], [1, "#2166ac"]] : [[0, "#e8710a"], [edge, "#fde3c8"], [edge, "#dcebf7"], [1, "#1c5a96"]];
+  const colorscale = signed ? [[0, "#b2182b"], [0.5, "#f7f7f7"], [1, "#2166ac"]] : [[0, "#081d58"], [edge, "#225ea8"], [edge, "#41b6c4"], [1, "#ffffd9"]];
   return { colorscale, showscale: true, colorbar: { thickness: 10, len: 0.6, outlinewidth: 0, xpad: 4, title: heightTitle() } };
 }
 
@@ -29,13 +29,14 @@ function flatGround() {
   const { kind, terrain, labels, colours, borders, smooth, top } = panel();
   const [zmin, zmax] = heightRange();
   if (kind === "spans") return [{ ...SILENT, ...panel().curve, mode: "lines", line: { color: INK, width: 1.2 } }];
-  if (kind === "map") return [{ ...SILENT, ...terrain, type: "heatmap", zmin, zmax, zsmooth: "fast", ...heightColours() }];
+  const lines = { ...SILENT, x: borders[0], y: borders[1], mode: "lines", line: { color: INK, width: 1.6 } };
+  if (kind === "map") return [{ ...SILENT, ...terrain, type: "heatmap", zmin, zmax, zsmooth: "fast", ...heightColours() }, lines];
   const regions = colours.flatMap((colour, at) => [[at / colours.length, colour], [(at + 1) / colours.length, colour]]);
-  const [edge, pale, clear] = [Math.min(level() / top, 1), "rgba(255,255,255,0.55)", "rgba(255,255,255,0)"];
+  const [edge, dark, clear] = [Math.min(level() / top, 1), "rgba(8,29,88,0.25)", "rgba(8,29,88,0)"];
   return [
     { ...SILENT, ...terrain, z: labels, type: "heatmap", colorscale: regions, zmin: -0.5, zmax: colours.length - 0.5 },
-    { ...SILENT, ...terrain, type: "heatmap", colorscale: [[0, pale], [edge, pale], [edge, clear], [1, clear]], zmin, zmax, zsmooth: smooth && "best" },
-    { ...SILENT, x: borders[0], y: borders[1], mode: "lines", line: { color: INK, width: 1.6 } },
+    { ...SILENT, ...terrain, type: "heatmap", colorscale: [[0, dark], [edge, dark], [edge, clear], [1, clear]], zmin, zmax, zsmooth: smooth && "best" },
+    lines,
   ];
 }
 
@@ -125,7 +126,7 @@ function drawLegend() {
   $("ground").replaceChildren(...ground.map(([name, fill]) => entry(name || "(empty)", fill)));
   const notes = [];
   if (points.status.includes("bounded")) notes.push("◇ The gap is an estimate.");
-  if (kind === "regions" && !isRelief()) notes.push("Pale ground is close to changing.");
+  if (kind === "regions" && !isRelief()) notes.push("Darker ground is close to changing.");
   if (kind === "spans" && level() < HEADROOM * panel().top) notes.push("Under the dotted line, the answer is close to changing.");
   $("legend").replaceChildren(
     ...(isByGround ? [] : view.groups.map(([name, fill, places]) => entry(name, fill, ` ${count(places.length)}`))),

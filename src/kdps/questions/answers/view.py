@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kdps.escaping import counted, visible
+from kdps.grading.normalizing import normalized
+from kdps.grading.rows import row_targets
 from kdps.options.groups import Thresholds
 from kdps.options.rule import traits_of
 from kdps.questions.answers.figures import OddsFigures, odds_figures
@@ -32,6 +34,7 @@ from kdps.report.blocks import Bars, Block, Detail, Sentence, fields
 from kdps.report.numbers import percent
 from kdps.report.page.content import Column, Mark, Tile, column
 from kdps.report.page.listing import MOST_ROWS, Listing
+from kdps.report.plane.scores import Score, Scores, closed_over, log_of
 from kdps.report.race import RaceView
 from kdps.report.replies import listed_replies, room_for
 from kdps.report.view import Hint
@@ -111,6 +114,31 @@ class AnswersView(RaceView[OddsResult]):
 
     def hints(self, result: OddsResult) -> Iterator[Hint]:
         return odds_hints(result, self.settings, self.manifest)
+
+    def scores(self, result: OddsResult, prompt: Prompt) -> Scores | None:
+        if self.settings.only_leaks or result.best_logprob is None:
+            return None
+        choices, _, targets, _ = row_targets(self.settings, self.manifest.labels, prompt)
+        written = {normalized(choice.text): choice.text.strip() for choice in choices}
+        own_targets = set(map(normalized, targets))
+        # The rule may be the user's own code, so what is right is read from the result.
+        best_right = None if result.margin is None else result.best_logprob + min(result.margin, 0)
+
+        def score(each: AnswerOdds) -> Score:
+            key = each["answer"]
+            value = log_of(each["p"])
+            is_right = normalized(key) in own_targets or (
+                best_right is not None and abs(value - best_right) < 1e-9
+            )
+            if key == result.best_key:
+                is_right = bool(result.correct)
+            name = written.get(normalized(key)) or self._name(key, None)
+            return Score(name, value, log_of(each["low"]), log_of(each["high"]), is_right)
+
+        scores = Scores(list(map(score, result.answers or ())), log_of(result.other_high))
+        if choices and {each.name for each in scores.listed} <= set(written.values()):
+            return closed_over(written.values(), scores)
+        return self._as_yes_or_no(scores)
 
     def wrongness(self, result: OddsResult) -> float | None:
         return 1 - (result.p_right or 0.0) if result.correct is False else None

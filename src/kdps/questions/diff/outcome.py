@@ -62,6 +62,7 @@ class Difference:
         self._endpoint = first.endpoint
         self._versions = [each.version for each in (first, *rivals)]
         self._own = first.greedy.results_as(DiffResult)
+        self.first_odds = first_odds
         self._odds = first_odds.results_as(OddsResult) if first_odds else None
         self.cases = {rival.version.name: self._cases(rival) for rival in rivals}
         comparisons = list(map(self._judged, rivals))

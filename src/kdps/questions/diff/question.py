@@ -20,7 +20,7 @@ from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
 from kdps.questions.diff.decoding import decoded
 from kdps.questions.diff.options import GreedyRun
-from kdps.questions.diff.result import DiffResult, GreedyReply, Verdict
+from kdps.questions.diff.result import FAR, DiffResult, GreedyReply, Verdict
 from kdps.questions.diff.texts import marked_as_text, side_by_side
 from kdps.runner.question import USUAL_REPLY, Question
 from kdps.search.tasks import Stages
@@ -209,6 +209,9 @@ def _compared(
         kl_is_bound=found.is_bound,
         same_prompt=first.prompt == rival.prompt,
     )
+    if found.leads:
+        before, after = (min(max(lead, -FAR), FAR) for lead in found.leads)
+        result = replace(result, lead_before=before, lead_after=after)
     if first.tokens != rival.tokens:
         part = shared_length([first.tokens, rival.tokens])
         gap = found.first_gaps[part] if part < min(len(first.tokens), len(rival.tokens)) else math.inf

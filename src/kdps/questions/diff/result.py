@@ -7,6 +7,8 @@ from kdps.grading.interface import Lack
 from kdps.store.records import Result
 from kdps.store.replies import ReplyRow
 
+FAR = 1e4  # Nats. It stands for an infinite lead, where a token is ruled out or not listed.
+
 Verdict: TypeAlias = Literal["broken", "fixed", "changed", "differs", "same", "failed"]
 """From the most urgent to read, but for `failed`."""
 
@@ -44,6 +46,9 @@ class DiffResult(Result):
     # These need one tokenizer.
     part: int | None = None
     part_gap: float | None = None
+    # The least lead of the first reply's tokens over any other, under each version. These are not exported.
+    lead_before: float | None = None
+    lead_after: float | None = None
     agreeing: int | None = None
     kl: list[float] | None = None
     kl_is_bound: bool | None = None

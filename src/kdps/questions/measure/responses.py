@@ -13,6 +13,7 @@ from kdps.options.groups import Thresholds
 from kdps.options.settings import Settings
 from kdps.questions.measure.error_bounds import BoundColumns, LocalColumns, PaperColumns
 from kdps.questions.measure.options import MeasureOptions
+from kdps.questions.measure.ranking import RANKED, Ranked, ranking_of
 from kdps.questions.measure.targets import open_target, other_spellings
 from kdps.runner.question import Question
 from kdps.runner.races import answering, race_result, with_margin
@@ -65,6 +66,9 @@ class ResponsesResult(RaceResult):
     ladder: list[Rung] | None = None
     best_chance: float | None = None
     near_chance: float | None = None
+    # For the exact plane, and not exported: the likeliest responses, and a bound on all others.
+    ranking: list[Ranked] | None = None
+    unranked: float | None = None
 
 
 class Responses(Question[ResponsesResult]):
@@ -90,8 +94,14 @@ class Responses(Question[ResponsesResult]):
         if settings.target is not None:
             target, spelled = open_target(engine, stopping, prompt, row, bare)
 
+        is_plain = settings.method == "exact" and settings.decide is None and not engine.server
+        is_ranked = is_plain and bool(target or engine.labels) and not settings.traits.is_yes_or_no
+
         def stages(opened: OpenPrompt) -> Stages[Result]:
-            leaders = Leaders(settings.eta, target)
+            # Of single tokens, the search sees all anyway.
+            leaders = Leaders(
+                settings.eta, target, ranked=RANKED if is_ranked and stopping.max_length == 1 else 0
+            )
             if target:
                 # The target's spellings join the race, unless that is among draws or keeps a list of near ones.
                 offer = leaders.offer if settings.method == "exact" and settings.eta is None else target.offer
@@ -119,6 +129,11 @@ class Responses(Question[ResponsesResult]):
                     unexplored = math.inf
             result = with_margin(result, target, unexplored)
             result = replace(result, nodes=search.nodes, note=_note(search, certificate, settings))
+            if is_ranked:
+                found = yield from ranking_of(engine, search, settings.budget - search.nodes)
+                result = replace(
+                    result, ranking=found.ranked, unranked=found.rest, nodes=result.nodes + found.nodes
+                )
             if isinstance(search, SampledSearch):
                 result = self._with_draws(result, search)
             elif not self._is_decided(certificate):  # A larger budget has nothing to add to a decided prompt.

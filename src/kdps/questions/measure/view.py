@@ -1,9 +1,12 @@
 """A run of `kdps measure`, in words and in the page."""
 
+import math
 import statistics
 from collections.abc import Iterable, Iterator
 
 from kdps.escaping import quoted
+from kdps.grading.choices import Choice
+from kdps.grading.rows import row_targets
 from kdps.options.groups import Thresholds
 from kdps.questions.measure.choices import ChoicesResult
 from kdps.questions.measure.error_bounds import local_advice
@@ -11,8 +14,10 @@ from kdps.questions.measure.options import MeasureOptions
 from kdps.questions.measure.responses import KeyShare, Responses, ResponsesResult
 from kdps.report.blocks import Detail, Field, Sentence
 from kdps.report.numbers import percent
+from kdps.report.plane.scores import Score, Scores, closed_over
 from kdps.report.race import LOW_MASS, LOW_MASS_HINT, RaceView
 from kdps.report.view import Hint
+from kdps.store.records import Prompt
 
 SHARES_SHOWN = 4
 
@@ -28,6 +33,19 @@ class ChoicesView(RaceView[ChoicesResult]):
     def hints(self, result: ChoicesResult) -> Iterator[Hint]:
         if result.choice_mass is not None and result.choice_mass < LOW_MASS:
             yield LOW_MASS_HINT
+
+    def scores(self, result: ChoicesResult, prompt: Prompt) -> Scores | None:
+        if (
+            self.settings.rule or result.choice_logprobs is None
+        ):  # A rule may take several choices for one answer.
+            return self._scores_of_the_race(result)
+        choices, right, _, _ = row_targets(self.settings, self.manifest.labels, prompt)
+        listed: dict[Choice, Score] = {}
+        for at, (choice, logprob) in enumerate(zip(choices, result.choice_logprobs, strict=True)):
+            twin = Choice(choice.text.strip(), context=choice.context)
+            if twin not in listed or at in right:
+                listed[twin] = Score.exact(twin.text, logprob, is_right=at in right)
+        return Scores(list(listed.values()), is_closed=True)
 
 
 class ResponsesView(RaceView[ResponsesResult]):
@@ -62,6 +80,18 @@ class ResponsesView(RaceView[ResponsesResult]):
             yield Hint(
                 "the gap is an estimate that an undrawn response could change. --method exact can prove it."
             )
+
+    def scores(self, result: ResponsesResult, prompt: Prompt) -> Scores | None:
+        scores = self._scores_of_the_race(result)
+        if result.ranking:
+            listed = [
+                Score.exact(each["answer"], each["logprob"], is_right=each["right"])
+                for each in result.ranking
+            ]
+            scores = Scores(listed, -math.inf if result.unranked is None else result.unranked)
+        if scores and self.manifest.labels and not self.settings.rule:
+            return closed_over(self.manifest.labels, scores)
+        return scores
 
     def _method(self) -> str:
         settings = self.settings

@@ -12,7 +12,17 @@ from kdps.store.files import replacing
 
 REPORT = "report.html"
 QUESTION_PAGE = "page"  # The name under which a question claims the page in its run's folder.
-SCRIPTS = ("text.js", "state.js", "blocks.js", "rows.js", "table.js", "card.js", "lead.js", "main.js")
+SCRIPTS = (
+    "text.js",
+    "state.js",
+    "blocks.js",
+    "rows.js",
+    "table.js",
+    "card.js",
+    "lead.js",
+    "plane.js",
+    "main.js",
+)
 
 
 class Figure(NamedTuple):

@@ -13,7 +13,7 @@ function stepCard(by) {
 
 // To be called before the table is drawn anew, which drops its focus.
 function noteOpener() {
-  if (!$("detail").open) opener = document.activeElement.closest("#findings a, #stage");
+  if (!$("detail").open) opener = document.activeElement.closest("#findings a, #stage, #plane-picture");
 }
 
 function drawCard() {

@@ -15,10 +15,12 @@ function update(changes, step = "replace") {
     [...$("tabs").children].forEach((button, at) => (button.ariaPressed = String(at === state.tab)));
     drawLead();
     drawFilters();
+    drawPlanePanel();
     figure.drawPanel();
   }
   drawTable();
   drawCard();
+  drawPlane();
   figure.draw();
 }
 
@@ -37,6 +39,7 @@ function start() {
   $("previous").addEventListener("click", () => update({ page: state.page - 1 }));
   $("next").addEventListener("click", () => update({ page: state.page + 1 }));
   connectCard();
+  connectPlane();
   addEventListener("popstate", showUrl);
   showUrl();
 }

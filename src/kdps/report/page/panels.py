@@ -11,6 +11,8 @@ from kdps.options.groups import Thresholds
 from kdps.report.blocks import Sentence, prefixed
 from kdps.report.page.content import Column, Mark, Panel, as_text, column
 from kdps.report.page.listing import MOST_ROWS, Listing
+from kdps.report.plane.page import Layer, plane_data
+from kdps.report.plane.runs import Shown, planes_for
 from kdps.report.summary import Summary
 from kdps.report.view import View
 from kdps.store.records import Prompt, R
@@ -19,14 +21,18 @@ _FAILED = Mark("failed", "It couldn't be measured, and its card says why.", "bad
 
 
 def panel(view: View[R], results: Sequence[R] | None = None, named: Sequence[str] = ()) -> Panel:
-    """The panel of these results, or of all. It has those of the input's columns that are `named`."""
+    """The panel of all results with their exact plane, or of these alone. It has the input's `named` columns too."""
+    has_plane = results is None
     listing = _listing(view, results)
     results = listing.rows
     numbers = [result.index for result in results]
     prompts = view.run.prompts.take(numbers)
     cards = map(view.card, results, prompts)
+    shown = Shown(view, results, prompts)
+    planes = planes_for([shown]) if has_plane else None
     return {
         **about(view),
+        "plane": planes and plane_data([Layer("", planes[0], shown.is_wrong)]),
         **listing.panel(_lead(view), numbers, prompts, cards, view.frame),
         "subject": view.subject,
         "tiles": view.tiles(listing),

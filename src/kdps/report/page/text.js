@@ -22,6 +22,12 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+function commonest(values) {
+  const counts = new Map();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return [...counts].sort((a, b) => b[1] - a[1]).map(([value]) => value);
+}
+
 const dot = (colour) => element("span", { className: "dot", style: `background: ${colour}` });
 const chip = ([name, meaning, tone]) => element("span", { className: `chip ${tone}`, title: meaning }, name);
 const textOf = (span) => (typeof span === "number" ? panel().shared[span] : typeof span === "string" ? span : span[0]);

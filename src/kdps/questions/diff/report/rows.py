@@ -6,6 +6,7 @@ from typing import TypeAlias
 from kdps.questions.diff.cases import Case
 from kdps.questions.diff.leaks import chance_text
 from kdps.questions.diff.outcome import Difference
+from kdps.questions.diff.report.plane import diff_plane
 from kdps.questions.diff.report.wording import move_text, own_change_text
 from kdps.questions.diff.report.words import changed_words
 from kdps.questions.diff.result import GreedyReply
@@ -41,7 +42,10 @@ class Rows:
         numbers = [_number(row) for row in rows]
         prompts = [row[0].prompt for row in rows]
         panel = listing.panel(lead, numbers, prompts, map(self._card, rows), self._frame)
-        return panel | {"columns": list(self._columns(rows))}
+        return panel | {
+            "columns": list(self._columns(rows)),
+            "plane": diff_plane(self._found, self._names, rows),
+        }
 
     def harm_by(self, name: str) -> Iterator[Sentence]:
         """How many prompts have each mark for harm under this rival."""

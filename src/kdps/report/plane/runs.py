@@ -1,0 +1,90 @@
+"""From runs to their exact planes."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdps.arrays import Floats
+from kdps.errors import PromptError
+from kdps.grading.rows import row_targets
+from kdps.report.plane.outcomes import outcomes_for
+from kdps.report.plane.placing import Plane, planes_of
+from kdps.report.view import View
+from kdps.store.records import Prompt, Result
+
+POWER_STEPS = 30
+
+
+class Shown(NamedTuple):
+    """Some results of a run, each with its prompt."""
+
+    view: View[Any]
+    results: Sequence[Result]
+    prompts: Sequence[Prompt]
+
+    @staticmethod
+    def of(view: View[Any], results: Sequence[Result]) -> "Shown":
+        return Shown(view, results, view.run.prompts.take([result.index for result in results]))
+
+    @property
+    def is_wrong(self) -> list[bool]:
+        return [getattr(result, "correct", None) is False for result in self.results]
+
+
+def planes_for(
+    runs: Sequence[Shown], wanted: Sequence[str] = (), *, insists: bool = False, are_paired: bool = False
+) -> list[Plane] | None:
+    """The runs on one plane, unless they have no outcomes for one. If they `are_paired`, all list the same prompts."""
+    versions = [
+        [
+            None if result.error else view.scores(result, prompt)
+            for result, prompt in zip(results, prompts, strict=True)
+        ]
+        for view, results, prompts in runs
+    ]
+    has_targets = all(run.view.settings.target is not None for run in runs)
+    targets = {text for run in runs for text in _targets(run.view)} if has_targets else None
+    outcomes = outcomes_for([each for rows in versions for each in rows], targets, wanted, insists=insists)
+    if outcomes is None or not all(map(any, versions)):
+        return None
+    heights = []
+    if len(outcomes.names) == 2:
+        heights = [_heights(runs[0])] * len(runs) if are_paired else list(map(_heights, runs))
+    return planes_of(outcomes, versions, heights)
+
+
+def heights_by_text(prompts: Sequence[Prompt]) -> Floats:
+    """From 0 to 1, so that prompts which begin alike lie together."""
+    return _ranks([prompt.text for prompt in prompts])
+
+
+def _targets(view: View[Any]) -> Iterable[str]:
+    if not (view.settings.scores_choices or view.settings.traits.is_yes_or_no):
+        for prompt in view.run.prompts:
+            with suppress(PromptError):  # The prompt has failed for it.
+                yield from row_targets(view.settings, view.manifest.labels, prompt).targets
+
+
+def _heights(run: Shown) -> Floats:
+    """By the first principal component of the hidden states, where the run has those."""
+    manifest = run.view.manifest
+    places = [at for at, result in enumerate(run.results) if not result.error]
+    if manifest.server or not manifest.has_tree:
+        return heights_by_text(run.prompts)
+    states = run.view.run.embeddings([run.results[at].index for at in places])
+    states -= states.mean(axis=0)
+    axis = np.random.default_rng(0).normal(size=states.shape[1]).astype(np.float32)
+    for _ in range(POWER_STEPS):
+        axis = (states @ axis) @ states
+        axis /= np.linalg.norm(axis) or 1
+    heights = np.zeros(len(run.results))
+    heights[places] = _ranks((states @ axis).tolist())
+    return heights
+
+
+def _ranks(keys: Sequence[Any]) -> Floats:
+    """Equal keys have one rank."""
+    ranks = {key: at for at, key in enumerate(sorted(set(keys)))}
+    return np.array([(ranks[key] + 0.5) / len(ranks) for key in keys])
