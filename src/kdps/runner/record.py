@@ -180,7 +180,7 @@ class _OfThePaper(TypedDict, total=False):
     stratum: Literal["well", "isohypse", "barrier", "undecided"] | None
     x: float | None
     y: float | None
-    """The side of ε that the prompt is on, and its place on the latest map."""
+    """The side of ε that the prompt is on, and its place on the latest map. On the exact plane, that is in nats."""
     best_count: int | None
     key_shares: list[Fields] | None
     """How many draws were the best response, and each answer's `share` with Wilson's interval."""
