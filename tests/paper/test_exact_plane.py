@@ -13,7 +13,7 @@ from transformers import AutoModelForSequenceClassification
 import kdps
 from kdps.report.plane.geometry import Ground
 from kdps.report.plane.outcomes import outcomes_for
-from kdps.report.plane.placing import planes_of
+from kdps.report.plane.placing import EDGE, planes_of
 from kdps.report.plane.scores import Score, Scores
 from pages import first_panel
 from tiny import plain_logprobs, plain_score, tiny_model, tiny_tokenizer
@@ -106,7 +106,8 @@ def test_open_responses_are_placed_by_the_target_the_other_targets_and_the_rest(
     for record in run:
         logprobs = plain_logprobs(MODEL, TOKENIZER.encode(record["prompt"]))[-1].numpy()
         is_right = texts == record["answer"]
-        scores = [logprobs[each].max() for each in (is_right, is_target & ~is_right, ~is_target)]
+        is_rival = is_target & (np.char.lower(texts) != record["answer"])
+        scores = [logprobs[each].max() for each in (is_right, is_rival, ~is_right & ~is_rival)]
         assert region_and_distance(record["x"], record["y"])[0] == np.argmax(scores)
         if min(scores[1:]) > np.sort(logprobs)[-16]:
             assert_placed_by(record, scores)
@@ -160,13 +161,13 @@ def test_a_place_with_an_unknown_outcome_sits_at_the_edge_and_keeps_its_gap(case
                 [score._replace(name=name) for name, score in zip("abc", listed, strict=True)], is_closed=True
             )
         )
-    (plane,) = planes_of(outcomes_for(rows, None), [rows], [])
+    (plane,) = planes_of(outcomes_for(rows), [rows], [])
     assert plane.is_bound.all()
     assert not plane.is_unsure.any()
     for point, scores in zip(plane.points, rows, strict=True):
         assert_placed_by(dict(zip("xy", point, strict=True)), [score.value for score in scores.listed])
         shares = (point - plane.ground.low) / (plane.ground.high - plane.ground.low)
-        assert np.abs(shares - 0.5).max() == pytest.approx(0.455)
+        assert np.abs(shares - 0.5).max() == pytest.approx(0.5 - EDGE)
 
 
 @given(st.lists(st.tuples(st.floats(-30, 30), st.floats(-30, 30)), max_size=3))
@@ -250,6 +251,9 @@ def test_a_diffs_arrow_is_the_lead_of_the_first_reply_under_each_version(tmp_pat
             tables = [plain_logprobs(model, tokens)[-1].numpy() for model in (MODEL, rival)]
             tokens = [*tokens, int(tables[0].argmax())]
             leads.append([each[tokens[-1]] - np.delete(each, tokens[-1]).max() for each in tables])
-        assert [start[0], end[0]] == pytest.approx(np.min(leads, axis=0), abs=2e-3)
-        assert (end[0] < 0) == (verdict != "same")
+        before, after = np.min(leads, axis=0)
+        assert [start[0], end[0]] == pytest.approx(
+            [before, before if verdict == "differs" else after], abs=2e-3
+        )
+        assert (end[0] < 0) == (verdict == "changed")
     assert 3 < sum(arrow[0][0] < 0 for arrow in arrows) < 37

@@ -42,14 +42,14 @@ def test_a_map_colours_its_points_by_a_column(run, visit, tmp_path):
     kdps.map(run, tmp_path, columns="kind", kind="contour")
     page = visit(tmp_path)
     page.select_option("#plane-colour", "kind")
-    expect(page.locator("#plane-legend")).to_contain_text("a 10b 10")
+    expect(page.locator("#plane-legend")).to_contain_text("a (10)b (10)")
 
 
 def test_a_diff_has_arrows_to_each_rival(tokenizer, visit, tmp_path):
     rivals = [tiny_model(), tiny_model(seed=1)]
     kdps.diff(ROWS, tiny_model(), rivals, tokenizer=tokenizer, max_new_tokens=2, out=tmp_path, progress=False)
     page = visit(tmp_path)
-    expect(page.locator("#plane-legend")).to_have_text("same 20")
+    expect(page.locator("#plane-legend")).to_have_text("same (20)")
     page.select_option("#plane-layer", index=1)
     expect(page.locator("#plane .arrow")).to_have_count(20)
     expect(page.locator("#plane-legend")).to_contain_text("changed")

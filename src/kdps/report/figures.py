@@ -72,7 +72,7 @@ def _fonts() -> dict[str, FT2Font]:
     return {name: font_manager.get_font(font_manager.findfont(name)) for name in names}
 
 
-def write_below(axes: Axes, text: str, width: int, drop: float) -> None:
+def write_below(axes: Axes, text: str, width: int, drop: float, size: float = 8) -> None:
     """A caption, wrapped at `width` characters, `drop` points under the axes."""
     axes.annotate(
         textwrap.fill(text, width),
@@ -80,7 +80,7 @@ def write_below(axes: Axes, text: str, width: int, drop: float) -> None:
         (0, -drop),
         va="top",
         color=MUTED,
-        fontsize=8,
+        fontsize=size,
         xycoords="axes fraction",
         textcoords="offset points",
         annotation_clip=False,

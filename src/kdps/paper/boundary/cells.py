@@ -17,7 +17,7 @@ Leads = Mapping[tuple[int, int, int], float]
 
 
 class Cells(NamedTuple):
-    """Each cell that a border crosses, as four `tiles` [tiles, 4, 3] with their `labels`. z is the gap."""
+    """Each cell that a border crosses, as a few `tiles` [tiles, 4, 3] with their `labels`. z is the gap."""
 
     tiles: Floats
     labels: Ints
@@ -41,8 +41,20 @@ def border_cells(xs: Floats, ys: Floats, labels: Ints, gaps: Floats, leads: Lead
                 cuts[at, 2] = 0
                 crossed.append(at)
         middle = cuts[crossed].mean(axis=0)
-        tiles += [(places[at], cuts[at], middle, cuts[at - 1]) for at in range(4)]
-        tile_labels += [labels[corner] for corner in corners]
+        own_labels = [labels.item(corner) for corner in corners]
+        for at, label in enumerate(own_labels):
+            before, across, after = (own_labels[at - step] for step in (1, 2, 3))
+            inner = middle
+            if (
+                before == after and len({label, across, before}) == 3
+            ):  # A thin region passes between two others.
+                inner = (cuts[at] + cuts[at - 1]) / 2
+                tiles.append((cuts[at], middle, cuts[at - 1], inner))
+                tile_labels.append(before)
+                borders.append((cuts[at, :2], cuts[at - 1, :2]))
+                crossed = [edge for edge in crossed if edge not in (at, (at - 1) % 4)]
+            tiles.append((places[at], cuts[at], inner, cuts[at - 1]))
+            tile_labels.append(label)
         borders += [(cuts[at, :2], middle[:2]) for at in crossed]
     return Cells(
         np.reshape(tiles, (-1, 4, 3)), np.array(tile_labels, dtype=np.int64), np.reshape(borders, (-1, 2, 2))
@@ -52,8 +64,8 @@ def border_cells(xs: Floats, ys: Floats, labels: Ints, gaps: Floats, leads: Lead
 def plain_cells(xs: Floats, ys: Floats, labels: Ints, gaps: Floats) -> Cells:
     """The other cells, each as one tile."""
     rows, columns = np.nonzero(is_plain(labels))
-    ups = rows[:, None] + [0, 0, 1, 1]
-    acrosses = columns[:, None] + [0, 1, 1, 0]
+    ups = rows[:, None] + np.array([0, 0, 1, 1])
+    acrosses = columns[:, None] + np.array([0, 1, 1, 0])
     tiles = np.stack([xs[acrosses], ys[ups], gaps[ups, acrosses]], axis=-1)
     return Cells(tiles, labels[rows, columns], np.empty((0, 2, 2)))
 

@@ -23,9 +23,9 @@ from kdps.paper.boundary.cells import plain_cells
 from kdps.paper.boundary.outcome import Boundary
 from kdps.paper.boundary.regions import Regions, wording
 from kdps.paper.boundary.summary import caption, measures
-from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, headings, panels, write_caption
+from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, drawn, headings, write_caption
 from kdps.paper.options import MapKind, Publishing
-from kdps.report.figures import INK, label, style
+from kdps.report.figures import INK, label
 from kdps.store.slices import Axis
 
 # Paul Tol's light scheme, which stays distinct with the common kinds of colour blindness.
@@ -44,8 +44,7 @@ def boundary_figure(boundary: Boundary, epsilon: float | None, kind: MapKind, lo
         raise KdpsError(f"--kind {kind} needs a plane, which three prompts or two slots give. Leave it out.")
     levels = _round_levels(boundary) if epsilon is None else [math.sqrt(epsilon)]
     summary = boundary.summary
-    with style():
-        figure, (axes,) = panels(1, kind, look, (7.4, 8.3) if regions else (7.8, 4.7))
+    with drawn(1, kind, look, (7.4, 8.5) if regions else (7.8, 4.7)) as (figure, (axes,)):
         if regions is None:
             keys = _line(axes, boundary, levels)
         elif isinstance(axes, Axes3D):
@@ -68,10 +67,10 @@ def boundary_figure(boundary: Boundary, epsilon: float | None, kind: MapKind, lo
         if boundary.slice.kind != "template":
             prompts = [f"{name}: {prompt}" for name, prompt in zip("ABC", prompts, strict=False)]
         heading = headings([boundary.run], look)[0].replace("\n", ", ")
-        axes.set_title("\n".join(filter(None, [heading, *prompts])), loc="left", size=9)
+        axes.set_title("\n".join(filter(None, [heading, *prompts])), loc="left", wrap=True)
         numbers = "; ".join(f"{name}: {value}" for name, value in measures(summary).items()).capitalize()
         write_caption(axes, f"{numbers}. {caption(summary)}", look, 44)
-        figure.legend([*keys.values()], [*keys], loc="outside lower center", ncols=4, fontsize=8)
+        figure.legend([*keys.values()], [*keys], loc="outside lower center", ncols=4, fontsize="small")
     return figure
 
 
@@ -129,14 +128,14 @@ def _plane(
         keys["unproven"] = Line2D([], [], color=INK, marker="x", ls="")
 
     named = [region for region in regions.regions if region.share >= ROOMY]
-    size = 9 if len(named) < 12 else 7
+    font = "medium" if len(named) < 12 else "small"
     for region in named:
         across = (region.x - left) / (right - left)
         up = (region.y - bottom) / (top - bottom)
         ha = _alignment(across, 0.05, "left", "right")
         va = _alignment(up, 0.02, "bottom", "top")
         text = label(quoted(regions.names[region.label], 26))
-        axes.text(region.x, region.y, text, size=size, bbox=_BOX, zorder=6, ha=ha, va=va)
+        axes.text(region.x, region.y, text, size=font, bbox=_BOX, zorder=6, ha=ha, va=va)
     shown = {region.label for region in named}
     unnamed = [at for at in dict.fromkeys(region.label for region in regions.regions) if at not in shown]
     keys |= {

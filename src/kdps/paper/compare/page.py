@@ -16,7 +16,7 @@ from kdps.report.blocks import Block, Section, Sentence, Tone, fields
 from kdps.report.page.content import Column, Mark, Panel, Tile, column
 from kdps.report.page.listing import Listing
 from kdps.report.page.panels import about, input_columns
-from kdps.report.plane.page import Layer, arrow_keys
+from kdps.report.plane.page import ARROWS, Layer, arrow_keys
 from kdps.report.plane.placing import Plane
 from kdps.report.plane.runs import Shown
 from kdps.report.race import RaceView, gap_text
@@ -30,7 +30,6 @@ MARKS: dict[str, tuple[str, Tone]] = {
     "unchanged": ("The answer is the same.", ""),
     "failed": ("It couldn't be measured.", "bad"),
 }
-_ARROWS = "Each arrow goes from a prompt's place in the first run to that in the later one."
 
 
 def terrain_panels(found: Comparison, surfaces: Sequence[Surface], shifts: Sequence[Surface]) -> list[Panel]:
@@ -58,9 +57,7 @@ def plane_panels(
     for at, plane in enumerate(planes[1:]):
         keys, colours = arrow_keys(planes[0], plane)
         layer = Layer("", plane, runs[at + 1].is_wrong, planes[0], keys)
-        changes.append(
-            _change_panel(found, at, indices) | large_plane(layer, found.options, colours, _ARROWS)
-        )
+        changes.append(_change_panel(found, at, indices) | large_plane(layer, found.options, colours, ARROWS))
     for_each = zip(runs, planes, found.names, strict=True)
     return [
         *changes,

@@ -18,10 +18,10 @@ from mpl_toolkits.mplot3d import Axes3D
 
 from kdps.escaping import counted
 from kdps.paper.maps.heights import Surface, ceiling
-from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, headings, panels, write_caption
+from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, drawn, headings, write_caption
 from kdps.paper.maps.terrain import AXIS
 from kdps.paper.options import Publishing
-from kdps.report.figures import ACCENT, INK, style
+from kdps.report.figures import ACCENT, INK
 from kdps.report.numbers import percent
 
 STRATUM_COLOURS = {"well": ACCENT, "isohypse": "black", "barrier": "white", "undecided": "#999999"}
@@ -57,8 +57,7 @@ def map_figure(surfaces: Sequence[Surface], kind: str, look: Publishing) -> Figu
     draw = {"contour": _contour, "surface": _relief, "heatmap": _heatmap}[kind]
     scale = Scale(surfaces)
     legend: dict[str, Line2D] = {}
-    with style():
-        figure, panes = panels(len(surfaces), kind, look, SIDES)
+    with drawn(len(surfaces), kind, look, SIDES) as (figure, panes):
         titles = headings([surface.run for surface in surfaces], look)
         for axes, surface, title in zip(panes, surfaces, titles, strict=True):
             legend |= draw(axes, surface, scale)

@@ -1,5 +1,6 @@
 """Pictures of the exact plane."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,13 +18,15 @@ from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 
 from kdps.arrays import Floats
-from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, panels, write_caption
+from kdps.paper.maps.layout import GAP_COLOURS, GAP_TITLE, drawn, font_size, letters_across, write_caption
 from kdps.paper.options import Publishing
-from kdps.report.figures import ACCENT, INK, MUTED, label, style
+from kdps.report.figures import ACCENT, INK, MUTED, label
 from kdps.report.plane.geometry import Ground
-from kdps.report.plane.page import NAME_LENGTH, Layer
+from kdps.report.plane.page import ARROWS, Layer
 
 SIDES = (7.0, 6.6)
+NAME_LENGTH = 28  # In the legend.
+SHORTEST_ARROW = 0.012  # Of the frame. A prompt that moves less stays a point.
 CELLS = 200  # Along each side of the heat map.
 _HALO = [withStroke(linewidth=2, foreground="white")]
 
@@ -42,15 +45,17 @@ def plane_figure(
     `level` is a gap whose isohypse is wanted.
     """
     legend: Legend = {}
-    with style():
-        figure, panes = panels(len(layers), kind, look, SIDES)
+    with drawn(len(layers), kind, look, SIDES) as (figure, panes):
         for axes, layer in zip(panes, layers, strict=True):
             legend |= draw_plane(axes, layer, kind, level, colours)
-            axes.set_title(layer.name, loc="left", wrap=True)
-            write_caption(axes, label(" ".join(layer.plane.remarks())), look, 36)
+            axes.set_title(_wrapped(axes, layer.name), loc="left")
+            remarks = " ".join(layer.plane.remarks())
+            write_caption(axes, f"{ARROWS} {remarks}" if layer.before else remarks, look, 40)
         if kind == "heatmap":
             figure.colorbar(panes[0].images[0], ax=panes, shrink=0.7, label=GAP_TITLE)
-        columns = max(int(figure.get_figwidth() * 10 / (max(map(len, legend), default=0) + 5)), 1)
+        columns = max(
+            int(figure.get_figwidth() * 100 / font_size() / (max(map(len, legend), default=0) + 5)), 1
+        )
         figure.legend([*legend.values()], [*legend], loc="outside lower center", ncols=columns)
     return figure
 
@@ -76,7 +81,7 @@ def draw_plane(
         _isohypses(axes, ground, [level], ACCENT, "-")
         legend[f"isohypse Φ = {level**2:g}"] = Line2D([], [], color=ACCENT, linewidth=0.8)
     _names(axes, layer)
-    across, up = (label(title, 80) for title in plane.axis_titles())
+    across, up = (_wrapped(axes, label(title)) for title in plane.axis_titles())
     axes.set(
         xlim=(ground.low[0], ground.high[0]), ylim=(ground.low[1], ground.high[1]), xlabel=across, ylabel=up
     )
@@ -85,6 +90,11 @@ def draw_plane(
     elif not isinstance(axes, Axes3D):
         axes.set_aspect("equal")
     return legend
+
+
+def _wrapped(axes: Axes, text: str) -> str:
+    width = letters_across(axes, font_size())
+    return "\n".join(textwrap.fill(line, width) for line in text.split("\n"))
 
 
 def _lifted(axes: Axes, ground: Ground, points: Floats) -> Floats:
@@ -114,15 +124,15 @@ def _isohypses(axes: Axes, ground: Ground, levels: Sequence[float], colour: str,
     _lines(axes, ground, _stretches(ground, levels), colors=colour, linewidths=0.7, linestyles=dashes)
     for level in levels:
         stretches = sorted(
-            ground.inset(0.02).isohypses(level), key=lambda each: np.ptp(each.ends, axis=0).sum()
+            ground.inset(0.08).isohypses(level), key=lambda each: np.ptp(each.ends, axis=0).sum()
         )
         for ends in {each.outcome: each.ends for each in stretches}.values():
-            place = _lifted(axes, ground, 0.12 * ends[0] + 0.88 * ends[1])
+            place = _lifted(axes, ground, 0.15 * ends[0] + 0.85 * ends[1])
             text: Any = axes.text
             text(
                 *place,
                 f"{level:.3g}",
-                size=7,
+                size="small",
                 color=colour,
                 ha="center",
                 va="center",
@@ -150,23 +160,24 @@ def _relief(axes: Axes3D, layer: Layer) -> None:
         fills.append(to_rgba(layer.plane.outcomes.colours[outcome], 0.42 if at % 2 else 0.2))
     axes.computed_zorder = False
     axes.add_collection(Poly3DCollection(facets, facecolors=fills, linewidths=0, zorder=1), autolim=False)
-    axes.set(zlim=(0, np.concatenate(facets)[:, 2].max()), zlabel="gap, in nats")
-    axes.set_box_aspect((1, 0.8, 0.4), zoom=0.95)
-    axes.view_init(52, -80)
+    axes.set(zlim=(0, np.concatenate(facets)[:, 2].max()), zlabel="gap")
+    axes.set_box_aspect((1, 0.8, 0.4), zoom=0.88)
+    axes.view_init(48, -68)
     axes.grid(visible=False)
-    axes.locator_params(nbins=5)
+    axes.locator_params(nbins=4)
 
 
 def _names(axes: Axes, layer: Layer) -> None:
     outcomes = layer.plane.outcomes
     ground = layer.plane.ground
     inner = ground.inset(0.015)
-    for name, colour, shares in zip(outcomes.names, outcomes.colours, ground.name_places(), strict=False):
+    names = layer.plane.names(letters_across(axes, 1.5 * font_size()))
+    for name, colour, shares in zip(names, outcomes.colours, ground.name_places(), strict=False):
         place = _lifted(axes, ground, inner.low + np.array(shares) * (inner.high - inner.low))
         across = "left" if shares[0] < 0.2 else "right" if shares[0] > 0.8 else "center"
         look = {"ha": across, "va": "top" if shares[1] else "bottom", "path_effects": _HALO, "zorder": 6}
         text: Any = axes.text
-        text(*place, label(name, NAME_LENGTH), size=11, weight="bold", color=colour, **look)
+        text(*place, label(name), size="large", weight="bold", color=colour, **look)
 
 
 def _prompts(axes: Axes, layer: Layer, colours: Mapping[str, str], *, is_on_dark: bool) -> Legend:
@@ -175,7 +186,7 @@ def _prompts(axes: Axes, layer: Layer, colours: Mapping[str, str], *, is_on_dark
     keys = np.array(layer.keys or [plane.outcomes.names[at] for at in plane.regions])
     colours = colours or dict(zip(plane.outcomes.names, plane.outcomes.colours, strict=False))
     fills = np.array([colours[key] for key in keys])
-    area = float(np.clip(3500 / len(keys), 2, 22))
+    area = float(np.clip(3500 / len(keys), 2, 22)) * (font_size() / 9) ** 2
     legend: Legend = {}
 
     def mark(chosen: Any, marker: str, size: float, **look: Any) -> None:
@@ -189,7 +200,7 @@ def _prompts(axes: Axes, layer: Layer, colours: Mapping[str, str], *, is_on_dark
     is_plain = plane.is_placed & ~plane.is_bound & ~unsure
     if layer.before:
         moves = plane.points - layer.before.points
-        has_arrow = np.isfinite(moves[:, 0])
+        has_arrow = np.abs(moves / (ground.high - ground.low)).max(axis=1) > SHORTEST_ARROW
         arrow = {
             "angles": "xy",
             "scale_units": "xy",

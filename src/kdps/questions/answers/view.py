@@ -132,6 +132,7 @@ class AnswersView(RaceView[OddsResult]):
             )
             if key == result.best_key:
                 is_right = bool(result.correct)
+                value = math.nextafter(value, math.inf)  # In a tie, the plane agrees with the table.
             name = written.get(normalized(key)) or self._name(key, None)
             return Score(name, value, log_of(each["low"]), log_of(each["high"]), is_right)
 

@@ -91,7 +91,7 @@ class ResponsesView(RaceView[ResponsesResult]):
             scores = Scores(listed, -math.inf if result.unranked is None else result.unranked)
         if scores and self.manifest.labels and not self.settings.rule:
             return closed_over(self.manifest.labels, scores)
-        return scores
+        return scores and scores._replace(has_best_right=bool(result.margin_proven))
 
     def _method(self) -> str:
         settings = self.settings

@@ -39,10 +39,11 @@ function groundShapes({ regions, lines, ticks, axis }, place, width, height) {
   const labelled = new Set();
   const labels = lines.filter(([level]) => level !== "0").flatMap(([level, ends]) => {
     const [[x1, y1], [x2, y2]] = ends.map(place);
-    const back = Math.min(34 / Math.hypot(x2 - x1, y2 - y1), 0.5);
+    const back = Math.min(56 / Math.hypot(x2 - x1, y2 - y1), 0.5);
     const [x, y] = [x2 + back * (x1 - x2), y2 + back * (y1 - y2)];
     const cell = `${Math.round(x / 30)} ${Math.round(y / 30)}`;
-    return labelled.has(cell) ? [] : (labelled.add(cell), [shape("text", { x, y, class: "level" }, level)]);
+    const isUnderAName = y < 26 || y > height - 26;
+    return isUnderAName || labelled.has(cell) ? [] : (labelled.add(cell), [shape("text", { x, y, class: "level" }, level)]);
   });
   const inside = shape(
     "svg", { width, height },
@@ -51,7 +52,7 @@ function groundShapes({ regions, lines, ticks, axis }, place, width, height) {
     ...labels,
   );
   const marks = ticks.map((tick) => shape("text", { x: place([tick, 0])[0], y: height + 14 }, String(tick).replace("-", "−")));
-  return [inside, ...marks, shape("text", { x: width / 2, y: height + 31 }, axis)];
+  return [inside, ...marks, shape("text", { x: width / 2, y: height + 31, style: `font-size: ${Math.min(12, (1.75 * width) / axis.length)}px` }, axis)];
 }
 
 function regionNames({ regions }, width, height) {
@@ -117,7 +118,7 @@ function drawPlane() {
     [(row) => row[2].includes("b"), "◇ only a bound, at the edge"],
   ].filter(([test]) => shown.some((at) => test(rows[at])));
   $("plane-legend").replaceChildren(
-    ...[...keys].map(([name, [colour, total]]) => element("li", {}, dot(colour), element("bdi", {}, name.slice(0, 60)), ` ${count(total)}`)),
+    ...[...keys].map(([name, [colour, total]]) => element("li", {}, dot(colour), element("bdi", {}, name.slice(0, 60)), ` (${count(total)})`)),
     ...notes.map(([, text]) => element("li", { className: "quiet" }, text)),
   );
 }

@@ -18,7 +18,8 @@ _BASES = {
     3: np.array([[-1, -1 / _ROOT_3], [1, -1 / _ROOT_3], [0, 2 / _ROOT_3]]),
 }
 ASPECT = 0.8  # The frame's height over its width, where both are in nats.
-MARGIN = 0.09  # Of the frame's sides, around the points.
+MARGIN = 0.11  # Of the frame's sides, around the points.
+LEAST_SHARE = 0.2  # Of the farthest point's distance, which the frame reaches into each region for its name.
 MOST_LEVELS = 4
 
 
@@ -40,6 +41,7 @@ class Ground(NamedTuple):
     @staticmethod
     def around(outcomes: int, points: Floats, least: float) -> "Ground":
         """A frame for these points, which reaches at `least` that far into each region."""
+        least = max(least, LEAST_SHARE * float(np.abs(points).max(initial=0)))
         low = points.min(axis=0, initial=-least)
         high = points.max(axis=0, initial=least)
         if outcomes == 2:

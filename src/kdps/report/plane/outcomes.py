@@ -34,6 +34,7 @@ class Outcomes:
     place_of: Callable[[int, Score], int]
     is_lumped: bool = False
     shows_right: bool = False
+    axis: str = ""  # What x is, unless it is the difference of the first two outcomes' log-probabilities.
     single: Collection[int] = ()  # The outcomes that are one answer, so that no unlisted one adds to them.
 
     def table(self, rows: Sequence[Scores | None]) -> Floats:
@@ -43,25 +44,28 @@ class Outcomes:
             if scores is None:
                 continue
             best = [(-math.inf, -math.inf, -math.inf)] * len(self.names)
+            complete = set(self.single)
             for at, score in enumerate(scores.listed):
                 place = self.place_of(at, score)
+                if self.shows_right and score.is_right and scores.has_best_right:
+                    complete.add(place)
                 value, low, high = best[place]
                 best[place] = max(value, score.value), max(low, score.low), max(high, score.high)
             row[:] = best
             for place, (value, _, high) in enumerate(best):
-                if place not in self.single or value == -math.inf:
+                if place not in complete or value == -math.inf:
                     row[place, 2] = max(high, scores.rest)
         return table.transpose(2, 0, 1)
 
 
 def outcomes_for(
     rows: Sequence[Scores | None],
-    targets: Collection[str] | None,
     wanted: Sequence[str] = (),
     *,
+    has_target: bool = False,
     insists: bool = False,
 ) -> Outcomes | None:
-    """The outcomes that suit these results. `targets` has every row's right answers, if the run has a target.
+    """The outcomes that suit these results.
 
     Open responses without a target have none, unless some are `wanted` or the caller `insists`.
     """
@@ -80,12 +84,12 @@ def outcomes_for(
         and all([score.is_right for score in scores.listed] == [False, True] for scores in known)
     ):
         return replace(_named(names, names), colours=[WRONG, RIGHT], shows_right=True)
-    if is_one_set or (insists and targets is None and not is_closed):
+    if is_one_set or (insists and not has_target and not is_closed):
         winners = Counter(scores.best.name for scores in known)
         commonest = sorted(names, key=winners.__getitem__, reverse=True)[: 3 if len(names) == 3 else 2]
         return _named(sorted(commonest, key=names.index), names) if len(names) > 1 else None
-    if targets is not None:
-        return _about_the_target(known, targets)
+    if has_target:
+        return _about_the_target(known)
     return _by_position(max(map(len, lists))) if is_closed else None
 
 
@@ -121,14 +125,13 @@ def _matching(wanted: str, names: Sequence[str], known: Sequence[Scores]) -> str
     return alike[0]
 
 
-def _about_the_target(known: Sequence[Scores], targets: Collection[str]) -> Outcomes:
+def _about_the_target(known: Sequence[Scores]) -> Outcomes:
     """With wrong answers in two kinds, if most prompts have a score for each. Else most would be mere bounds."""
-    of_rows = set(map(normalized, targets))
 
     def place_of(_: int, score: Score) -> int:
         if score.is_right:
             return 0
-        return 1 if normalized(score.name) in of_rows else 2
+        return 1 if score.is_rival else 2
 
     three = Outcomes(
         ["right", "another row's target", OTHER],

@@ -10,7 +10,8 @@ from kdps.escaping import visible
 from kdps.report.plane.geometry import Ground
 from kdps.report.plane.placing import Plane
 
-NAME_LENGTH = 28
+LETTERS = 44  # Of a region's name, across a small plane.
+ARROWS = "Each arrow goes from a prompt's place in the first run to that in the later one."
 CROSSING = "#1b2430"
 STAYING = "#8793a1"
 
@@ -41,7 +42,7 @@ def plane_data(
     """The `colours` are those of the layers' keys. `level` is a gap whose isohypse is wanted."""
     plane = layers[0].plane
     ground = plane.ground
-    names = [visible(name, NAME_LENGTH) for name in plane.outcomes.names]
+    names = plane.names(LETTERS)
     levels = [0.0, *ground.levels(), *([level] if level else [])]
     return {
         "frame": _rounded(np.concatenate([ground.low, ground.high])),

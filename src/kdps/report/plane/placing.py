@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kdps.arrays import Floats, Ints
-from kdps.escaping import counted
-from kdps.report.plane.geometry import MARGIN, Ground, basis_for
+from kdps.escaping import counted, visible
+from kdps.report.plane.geometry import Ground, basis_for
 from kdps.report.plane.outcomes import Outcomes
 from kdps.report.plane.scores import Scores
 
 SURE = 0.02  # Nats. A narrower interval is smaller than its point.
+IN_A_TITLE = 20  # Letters of an outcome's name.
+FEWEST_LETTERS = 8
+EDGE = 0.07  # Of the frame's sides. Bounds sit this far inside, which leaves room for the regions' names.
 LEAST_REACH = 1.0  # Nats, of the frame into each region,
 REACH_OF_BOUNDS = 3.0  # and the same if bounds sit at its edge.
 
@@ -43,15 +46,26 @@ class Plane:
         return unsure
 
     def axis_titles(self) -> tuple[str, str]:
-        first, second, *third = self.outcomes.names
-        across = f"log P({second}) − log P({first}), in nats"
-        return across, f"towards {third[0]}, in nats" if third else "similar prompts lie near each other"
+        first, second, *third = (visible(name, IN_A_TITLE) for name in self.outcomes.names)
+        across = self.outcomes.axis or f"log P({second}) − log P({first}), in nats"
+        return across, f"towards {third[0]}, in nats" if third else "similar prompts together"
+
+    def names(self, letters: float) -> list[str]:
+        """The regions' names, each cut to fit into its own, where that many letters would span the frame."""
+        ground = self.ground
+        left = float(-ground.low[0] / (ground.high[0] - ground.low[0]))
+        shares = zip(self.outcomes.names, (left, 1 - left, 0.6), strict=False)
+        return [visible(name, max(int(share * letters), FEWEST_LETTERS)) for name, share in shares]
 
     def remarks(self) -> Iterator[str]:
         """What a reader needs beside the legend."""
-        yield "A prompt's distance from the boundary, the bold line, is its gap. Dotted lines join equal gaps, in nats."
         if self.outcomes.is_lumped:
-            yield "A region of several answers has the score of its best, and doesn't show the borders between them."
+            yield (
+                "A prompt's distance from the bold boundary is the lead of its best answer over the best of another "
+                "region, which is at least its gap. Dotted lines join equal leads, in nats."
+            )
+        else:
+            yield "A prompt's distance from the bold boundary is its gap. Dotted lines join equal gaps, in nats."
         if not self.is_placed.all():
             yield f"Left out for want of an answer: {counted(int((~self.is_placed).sum()), 'prompt')}."
 
@@ -77,7 +91,7 @@ def planes_of(
 
     # Lowering the third outcome keeps the distance from the border between the other two.
     ways = -(is_unknown[is_bound] @ basis)
-    steps = ground.inset(MARGIN / 2).crossing(points[is_bound], ways)[1][:, None]
+    steps = ground.inset(EDGE).crossing(points[is_bound], ways)[1][:, None]
     points[is_bound] += steps * ways
     starts[is_bound] -= steps * is_unknown[is_bound]
     whiskers = _whiskers(ground, points, starts, lows, highs)

@@ -1,16 +1,17 @@
 """From runs to their exact planes."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kdps.arrays import Floats
 from kdps.errors import PromptError
+from kdps.grading.normalizing import normalized
 from kdps.grading.rows import row_targets
 from kdps.report.plane.outcomes import outcomes_for
 from kdps.report.plane.placing import Plane, planes_of
+from kdps.report.plane.scores import Scores
 from kdps.report.view import View
 from kdps.store.records import Prompt, Result
 
@@ -37,16 +38,11 @@ def planes_for(
     runs: Sequence[Shown], wanted: Sequence[str] = (), *, insists: bool = False, are_paired: bool = False
 ) -> list[Plane] | None:
     """The runs on one plane, unless they have no outcomes for one. If they `are_paired`, all list the same prompts."""
-    versions = [
-        [
-            None if result.error else view.scores(result, prompt)
-            for result, prompt in zip(results, prompts, strict=True)
-        ]
-        for view, results, prompts in runs
-    ]
-    has_targets = all(run.view.settings.target is not None for run in runs)
-    targets = {text for run in runs for text in _targets(run.view)} if has_targets else None
-    outcomes = outcomes_for([each for rows in versions for each in rows], targets, wanted, insists=insists)
+    has_target = all(run.view.settings.target is not None for run in runs)
+    versions = list(map(_scores, runs))
+    outcomes = outcomes_for(
+        [each for rows in versions for each in rows], wanted, has_target=has_target, insists=insists
+    )
     if outcomes is None or not all(map(any, versions)):
         return None
     heights = []
@@ -60,11 +56,32 @@ def heights_by_text(prompts: Sequence[Prompt]) -> Floats:
     return _ranks([prompt.text for prompt in prompts])
 
 
-def _targets(view: View[Any]) -> Iterable[str]:
-    if not (view.settings.scores_choices or view.settings.traits.is_yes_or_no):
-        for prompt in view.run.prompts:
-            with suppress(PromptError):  # The prompt has failed for it.
-                yield from row_targets(view.settings, view.manifest.labels, prompt).targets
+def _scores(run: Shown) -> list[Scores | None]:
+    view = run.view
+    rows = [
+        None if result.error else view.scores(result, prompt)
+        for result, prompt in zip(run.results, run.prompts, strict=True)
+    ]
+    if view.settings.target is None or all(scores.is_closed for scores in rows if scores):
+        return rows
+    of_all = {text for prompt in view.run.prompts for text in _targets(view, prompt)}
+
+    def with_rivals(scores: Scores, prompt: Prompt) -> Scores:
+        own = _targets(view, prompt)
+        names = (normalized(score.name) for score in scores.listed)
+        marked = zip(scores.listed, names, strict=True)
+        return scores._replace(
+            listed=[score._replace(is_rival=name in of_all and name not in own) for score, name in marked]
+        )
+
+    return [scores and with_rivals(scores, prompt) for scores, prompt in zip(rows, run.prompts, strict=True)]
+
+
+def _targets(view: View[Any], prompt: Prompt) -> set[str]:
+    try:
+        return set(map(normalized, row_targets(view.settings, view.manifest.labels, prompt).targets))
+    except PromptError:  # The prompt has failed for it.
+        return set()
 
 
 def _heights(run: Shown) -> Floats:
@@ -75,7 +92,7 @@ def _heights(run: Shown) -> Floats:
         return heights_by_text(run.prompts)
     states = run.view.run.embeddings([run.results[at].index for at in places])
     states -= states.mean(axis=0)
-    axis = np.random.default_rng(0).normal(size=states.shape[1]).astype(np.float32)
+    axis = np.random.default_rng(0).standard_normal(states.shape[1:], dtype=np.float32)
     for _ in range(POWER_STEPS):
         axis = (states @ axis) @ states
         axis /= np.linalg.norm(axis) or 1

@@ -13,6 +13,7 @@ class Score(NamedTuple):
     low: float
     high: float
     is_right: bool = False
+    is_rival: bool = False  # Whether it is the target of another row, and not of its own.
 
     @staticmethod
     def exact(name: str, value: float, *, is_right: bool = False) -> "Score":
@@ -29,6 +30,7 @@ class Scores(NamedTuple):
     listed: Sequence[Score]
     rest: float = -math.inf
     is_closed: bool = False
+    has_best_right: bool = False  # Whether no right answer that isn't listed beats those that are.
 
     @property
     def best(self) -> Score:

@@ -12,12 +12,17 @@ from kdps.report.plane.placing import planes_of
 from kdps.report.plane.runs import Shown, heights_by_text, planes_for
 from kdps.report.plane.scores import Score, Scores
 
-_REPLIES = Outcomes(["another reply", "the first reply"], [GREY, RIGHT], lambda at, _: at)
+_REPLIES = Outcomes(
+    ["another answer", "the first answer"],
+    [GREY, RIGHT],
+    lambda at, _: at,
+    axis="lead of the first reply, in nats",
+)
 _VERDICTS = {"broken": "#b3261e", "fixed": "#14692e", "changed": CROSSING, "differs": STAYING, "same": RIGHT}
 _OF_ODDS = "Each arrow goes from a prompt's odds under the first version to those under the rival."
 _OF_REPLIES = (
-    "Each arrow goes from the first version to the rival. It shows the lead of the first version's greedy reply, at "
-    "its weakest token. Where it crosses, the reply differs, and its colour says whether the answer does."
+    "Each arrow goes from the first version to the rival, and crosses if the answer changes. It shows how far the "
+    "first version's greedy reply leads at its weakest token. A reply that only differs in wording stays in place."
 )
 
 
@@ -61,7 +66,7 @@ def _of_replies(names: Sequence[str], by_rival: Sequence[Sequence[Case]]) -> dic
     versions = []
     for cases in scored.values():
         versions.append([_scores(case.result.lead_before) for case in cases])
-        versions.append([_scores(case.result.lead_after) for case in cases])
+        versions.append([_scores(_lead_after(case)) for case in cases])
     heights = heights_by_text([case.prompt for case in by_rival[0]])
     planes = planes_of(_REPLIES, versions, [heights] * len(versions))
     layers = [
@@ -69,6 +74,12 @@ def _of_replies(names: Sequence[str], by_rival: Sequence[Sequence[Case]]) -> dic
         for (name, cases), before, after in zip(scored.items(), planes[::2], planes[1::2], strict=True)
     ]
     return plane_data(layers, _VERDICTS, _OF_REPLIES)
+
+
+def _lead_after(case: Case) -> float | None:
+    """Once the rival writes other words, the first reply's lead says nothing more about the answer."""
+    result = case.result
+    return result.lead_before if result.differs and not case.is_changed else result.lead_after
 
 
 def _scores(lead: float | None) -> Scores | None:
