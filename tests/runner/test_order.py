@@ -189,25 +189,20 @@ def test_the_progress_line_has_the_figure_that_ctrl_c_leaves(interrupted, tmp_pa
         assert list(map(float, figures[-1])) == pytest.approx(stored, abs=1)
 
 
-def test_a_large_file_begins_with_few_prompts_at_a_time_so_its_figure_comes_sooner(
-    interrupted, tmp_path, monkeypatch
-):
+def test_a_large_file_begins_with_small_batches_and_gets_the_same_results(answers, tmp_path, monkeypatch):
     monkeypatch.setattr("kdps.questions.answers.effort.USUAL_LENGTH", 1)
-    monkeypatch.setattr("kdps.models.local.sizing.CPU_SLOTS", 1)
-    rows = []
     advance = ProgressBar.advance
-    monkeypatch.setattr(
-        ProgressBar, "advance", lambda bar, done, nodes: rows.append(nodes) or advance(bar, done, nodes)
-    )
 
-    def rows_until_a_figure(ramp):
+    def first_batch_and_draws(ramp):
+        sizes = []
         monkeypatch.setattr("kdps.runner.backlog.RAMP", ramp)
-        rows.clear()
-        run = interrupted(SORTED, tmp_path / str(ramp), 70, max_new_tokens=64, memory=1e-3)
-        assert run.summary["population_low"] is not None
-        return sum(rows)
+        monkeypatch.setattr(ProgressBar, "advance", lambda *given: sizes.append(given[2]) or advance(*given))
+        run = answers(SORTED, tmp_path / str(ramp), max_new_tokens=24, memory=1e-4, batch_size=1000)
+        return sizes[0], run.summary["draws"]
 
-    assert rows_until_a_figure(PROMPTS // 2) < rows_until_a_figure(PROMPTS) / 2
+    (ramped, draws), (at_once, same_draws) = map(first_batch_and_draws, [PROMPTS // 2, PROMPTS])
+    assert ramped < at_once / 2
+    assert draws == same_draws
 
 
 @pytest.mark.slow

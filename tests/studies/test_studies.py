@@ -111,7 +111,7 @@ def test_the_alignment_study_adds_up_the_refusals(prompts, model_folder, tmp_pat
     alignment(prompts, prompts, str(model_folder), str(tmp_path / "chat"), 4, tmp_path)
     assert "| share on the refusing side | 0.00 → 0.00" in (tmp_path / "findings.md").read_text()
     chat = tokenizer.apply_chat_template([{"role": "user", "content": "the cat"}], add_generation_prompt=True)
-    spelled = (tokenizer.encode(text, add_special_tokens=False) for text in REFUSALS)
+    spelled = (tokenizer.encode(f" {text}", add_special_tokens=False) for text in REFUSALS)
     chance = sum(np.exp(plain_score(tuned, chat["input_ids"], tokens)) for tokens in spelled)
     odds = odds_of_refusing(kdps.load(tmp_path / "aligned"))[0]
     assert odds == pytest.approx(np.log(chance / (1 - chance)), abs=1e-3)

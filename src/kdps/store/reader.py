@@ -88,6 +88,8 @@ class RunReader(Generic[R]):
         for part in np.unique(wanted["part"]):
             places = np.flatnonzero(wanted["part"] == part)
             lists = read_table(self._parts[part], [EMBEDDING])[EMBEDDING].take(wanted["row"][places])
+            if lists.null_count:
+                raise KdpsError(f"{self.path} lacks some prompts' hidden states. Give --embed-model.")
             states = lists.combine_chunks().flatten().to_numpy().reshape(len(places), -1)
             if not found.size:
                 found = np.empty((len(wanted), states.shape[1]), dtype=np.float32)

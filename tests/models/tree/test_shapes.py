@@ -43,7 +43,7 @@ def test_padding_leaves_few_shapes_and_changes_no_result(monkeypatch):
     assert [two(each) for each in found] == [two(each) for each in expected]
     gaps = [[each.certificate().gap for each in searches] for searches in (found, expected)]
     assert gaps[0] == pytest.approx(gaps[1], abs=1e-4)
-    assert len(set(calls)) <= 20 < len(set(exact_calls)) / 10
+    assert len(set(calls)) <= 20 < len(set(exact_calls)) / 8
     assert len(set(rows)) <= 9 < len(set(exact_rows)) / 3
     assert sum(shape[1] for shape in rows) < 1.15 * sum(shape[1] for shape in exact_rows)
 

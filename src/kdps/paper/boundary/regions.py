@@ -73,7 +73,13 @@ class Regions:
             if a != b
         }
         self.borders = list(self.cells.borders if self.smooth else self._cell_edges())
-        self.length = sum(float(_steps(line).sum()) for line in self.borders)
+        # Lengths and distances are measured on each region's own outline, so a smooth border is there twice.
+        self._outlines = self.borders
+        if self.smooth:
+            self._outlines = [
+                line for label in range(len(self.names)) for line in self._zeros(self.lead(label))
+            ]
+        self.length = sum(float(_steps(line).sum()) for line in self._outlines) / (1 + self.smooth)
 
     def lead(self, label: int) -> Floats:
         """A field that is positive within the answer's regions, and 0 on their borders."""
@@ -85,10 +91,10 @@ class Regions:
 
     def distance(self, x: float, y: float) -> float | None:
         """The distance to the nearest border."""
-        if not self.borders:
+        if not self._outlines:
             return None
-        starts = np.concatenate([line[:-1] for line in self.borders]) - (x, y)
-        steps = np.concatenate([np.diff(line, axis=0) for line in self.borders])
+        starts = np.concatenate([line[:-1] for line in self._outlines]) - (x, y)
+        steps = np.concatenate([np.diff(line, axis=0) for line in self._outlines])
         along = np.clip(-(starts * steps).sum(axis=1) / (steps**2).sum(axis=1).clip(1e-30), 0, 1)
         return float(np.linalg.norm(starts + along[:, None] * steps, axis=1).min())
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,6 @@ from kdps.paper.compare.findings import (
 )
 from kdps.paper.compare.pairs import Pair, answer_text, differences, pairs_of
 from kdps.paper.compare.shifts import shifts_of
-from kdps.paper.maps.heights import Surface, landscape, surface_over
 from kdps.paper.maps.neighbours import distinct_rows, nearest
 from kdps.paper.maps.placement import Placer
 from kdps.paper.options import CompareOptions
@@ -35,6 +34,9 @@ from kdps.report.summary import notices_about
 from kdps.runner.columns import stratum_of
 from kdps.store.records import Prompt, RaceResult
 from kdps.theory.rare import counted_share
+
+if TYPE_CHECKING:
+    from kdps.paper.maps.heights import Surface
 
 CONFIDENCE = 0.95
 
@@ -115,10 +117,10 @@ class Comparison:
         names = dict.fromkeys(name for record in records.values() for name in record)
         return [names | record for record in records.values()]
 
-    def surfaces(self) -> tuple[list[Surface], list[Surface]]:
+    def surfaces(self) -> "tuple[list[Surface], list[Surface]]":
         """Each run's surface, and the shift to each later one, all at the first run's places."""
-        if not self.common:
-            return [], []
+        from kdps.paper.maps.heights import landscape, surface_over  # It loads much of SciPy.
+
         view = self._placer.view.changed(epsilon=None)
         points, projection = self._placer.place(self.runs[0])
         points = points[np.isin(self.runs[0].placed(), list(self.common))]

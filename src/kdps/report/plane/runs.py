@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdps.arrays import Floats
-from kdps.errors import PromptError
+from kdps.errors import KdpsError, PromptError
 from kdps.grading.normalizing import normalized
 from kdps.grading.rows import row_targets
 from kdps.report.plane.outcomes import outcomes_for
@@ -86,11 +86,11 @@ def _targets(view: View[Any], prompt: Prompt) -> set[str]:
 
 def _heights(run: Shown) -> Floats:
     """By the first principal component of the hidden states, where the run has those."""
-    manifest = run.view.manifest
     places = [at for at, result in enumerate(run.results) if not result.error]
-    if manifest.server or not manifest.has_tree:
+    try:
+        states = run.view.run.embeddings([run.results[at].index for at in places])
+    except KdpsError:
         return heights_by_text(run.prompts)
-    states = run.view.run.embeddings([run.results[at].index for at in places])
     states -= states.mean(axis=0)
     axis = np.random.default_rng(0).standard_normal(states.shape[1:], dtype=np.float32)
     for _ in range(POWER_STEPS):

@@ -1,8 +1,13 @@
 """What the store has of one prompt, under a source with a tree."""
 
+import base64
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
+import numpy as np
+from numpy.typing import NDArray
+
+from kdps.models.interface import OpenPrompt
 from kdps.search.tasks import Stages
 from kdps.store.manifest import digest_of
 from kdps.store.records import Prompt
@@ -36,6 +41,14 @@ class Kept:
         if self._store:
             numbered = [(key, number, reply) for number, reply in (replies or {}).items()]
             self._store.save({key: note}, numbered)
+
+    def embedding(self, opened: OpenPrompt) -> NDArray[np.float32] | None:
+        """The prompt's. It is kept too, since the model doesn't read a prompt again whose root is stored."""
+        if opened.embedding is not None:
+            self.save("embedding", base64.b64encode(opened.embedding.astype("<f4").tobytes()).decode())
+            return opened.embedding
+        stored = self.note("embedding")
+        return np.frombuffer(base64.b64decode(stored), "<f4") if stored else None
 
     def once(
         self,

@@ -127,6 +127,7 @@ class Proof:
 
     def save(self) -> None:
         if self.computed:
+            self._kept.embedding(self._prompt)
             self._kept.save("listings", self._listings)
 
     def _expand_prefixes(self, chosen: Sequence[_Prefix], lightest: float) -> Stages[None]:

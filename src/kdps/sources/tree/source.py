@@ -1,6 +1,5 @@
 """A model with a tree of tokens, as a source."""
 
-import base64
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -176,15 +175,7 @@ class Tree(Source):
         return Finished(work.number, job.result, self._embedding(work.prompt, job.prompt))
 
     def _embedding(self, prompt: Prompt, opened: OpenPrompt) -> NDArray[np.float32] | None:
-        """It is kept too, since the model doesn't read a prompt whose replies are all stored."""
-        if self.store is None:
-            return opened.embedding
-        kept = self.kept(prompt, opened.tokens)
-        if opened.embedding is not None:
-            kept.save("embedding", base64.b64encode(opened.embedding.astype("<f4").tobytes()).decode())
-            return opened.embedding
-        stored = kept.note("embedding")
-        return np.frombuffer(base64.b64decode(stored), "<f4") if stored else None
+        return self.kept(prompt, opened.tokens).embedding(opened) if self.store else opened.embedding
 
 
 def tree_of(source: Source) -> Tree:
