@@ -1,6 +1,7 @@
 """A row's right answers as the target of a search among all responses. Right and wrong are decided on text."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 from kdps.grading.rows import RowAnswers
 from kdps.models.engine import Engine
@@ -44,11 +45,20 @@ def other_spellings(
     A search among all responses ends above these, so this one follows only tokens that keep to the texts.
     """
     frontier: dict[Tokens, float] = {(): 0.0}
+    keeping_to = cache(partial(_keeping_to, texts, engine))  # Many prefixes are only white space.
     while frontier := {prefix: score for prefix, score in frontier.items() if score > logprob(target.right)}:
         most_nodes = most_nodes - len(frontier)
         if most_nodes < 0:
             return False
-        children = [(*prefix, token) for prefix in frontier for token in _keeping_to(texts, engine, prefix)]
+        children = [
+            (*prefix, token)
+            for prefix in frontier
+            for token in keeping_to(
+                engine.decode(prefix).lstrip(), is_last=len(prefix) + 1 >= stopping.max_length
+            )
+        ]
+        if not children:
+            break
         scoring = Scoring(opened, children)
         yield [scoring]
         frontier = {}
@@ -64,15 +74,16 @@ def other_spellings(
     return True
 
 
-def _keeping_to(texts: Sequence[str], engine: Engine, prefix: Tokens) -> set[int]:
-    """The next tokens after which the response is, or can still become, one of the texts."""
-    written = engine.decode(prefix).lstrip()
+def _keeping_to(texts: Sequence[str], engine: Engine, written: str, *, is_last: bool) -> set[int]:
+    """The next tokens after which the response is one of the texts, or unless that `is_last`, can still become one."""
     stops = engine.settings.stop
     pieces = engine.tokenization.vocabulary.pieces
 
+    def is_complete(whole: str) -> bool:
+        return any(_only_ends(whole.removeprefix(text), stops) for text in texts if whole.startswith(text))
+
     def fits(whole: str) -> bool:
-        rests = (whole.removeprefix(text) for text in texts if whole.startswith(text))
-        return any(text.startswith(whole) for text in texts) or any(_only_ends(rest, stops) for rest in rests)
+        return (not is_last and any(text.startswith(whole) for text in texts)) or is_complete(whole)
 
     initials = {text[len(written) :].lstrip()[:1] for text in texts} | {"", *"".join(stops)}
     candidates = (
@@ -80,7 +91,8 @@ def _keeping_to(texts: Sequence[str], engine: Engine, prefix: Tokens) -> set[int
         for initial in initials
         for token in engine.tokenization.vocabulary.tokens_by_initial.get(initial, ())
     )
-    return {token for token in candidates if fits((written + pieces[token]).lstrip())} | engine.stop_tokens
+    fitting = {token for token in candidates if fits((written + pieces[token]).lstrip())}
+    return fitting | engine.stop_tokens if is_complete(written) else fitting
 
 
 def _only_ends(rest: str, stops: Sequence[str]) -> bool:
