@@ -116,3 +116,4 @@ def test_a_diff_sets_mixed_precision_against_float32(folder):
     found = kdps.diff(ROWS, folder, {"same": {"template": "{prompt}"}, "mixed": {"dtype": "mixed"}}, **QUIET)
     divergences = sorted(row["kl_mean"] for row in found["prompts"])
     assert divergences[0] == divergences[1] == 0 < divergences[2] <= divergences[3] < 1e-3
+    assert not any(each["kl"]["lower_bound"] for each in found["comparisons"])
