@@ -257,3 +257,12 @@ def test_a_diffs_arrow_is_the_lead_of_the_first_reply_under_each_version(tmp_pat
         )
         assert (end[0] < 0) == (verdict == "changed")
     assert 3 < sum(arrow[0][0] < 0 for arrow in arrows) < 37
+
+
+def test_a_local_run_and_a_log_are_compared_without_an_embedding_model():
+    rows = [{"prompt": prompt, "reply": "a"} for prompt in PROMPTS]
+    options = {"answer": "contains:a", "progress": False}
+    local = kdps.answers(rows, MODEL, tokenizer=TOKENIZER, max_new_tokens=1, **options)
+    logged = kdps.answers([*rows, *(row | {"reply": "b"} for row in rows)], response="reply", **options)
+    (comparison,) = kdps.compare([local, logged])["comparisons"]
+    assert comparison["measures"]["roughness"] is not None

@@ -199,11 +199,14 @@ class Comparison:
         }
 
     def _joined_embeddings(self, indices: Sequence[int]) -> NDArray[np.float32]:
-        """Those of all runs side by side, each scaled to the same spread."""
+        """Those of the runs side by side, each scaled to the same spread. Texts are embedded only if none has any."""
         if not indices:
             return np.empty((0, 1), dtype=np.float32)
         parts = []
-        for at, run in enumerate(self.runs):
+        local = [
+            (at, run) for at, run in enumerate(self.runs) if run.manifest.has_tree and not run.manifest.server
+        ]
+        for at, run in local or [(0, self.runs[0])]:
             rows = np.searchsorted(run.placed(), [self.common[index][at].index for index in indices])
             own = self._placer.embeddings(run)[rows]
             parts.append(own / (np.linalg.norm(own.std(axis=0)) or 1))

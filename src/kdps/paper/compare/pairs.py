@@ -92,7 +92,7 @@ def _keyed(run: Run) -> Iterator[tuple[tuple[str, int], tuple[Prompt, RaceResult
 
 
 def _same_tokens(first: Manifest, other: Manifest) -> bool:
-    if first.endpoint or other.endpoint:
+    if not (first.has_tree and other.has_tree):
         return False
     return bool(first.fingerprint["vocabulary"] == other.fingerprint["vocabulary"])
 

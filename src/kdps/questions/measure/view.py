@@ -35,9 +35,8 @@ class ChoicesView(RaceView[ChoicesResult]):
             yield LOW_MASS_HINT
 
     def scores(self, result: ChoicesResult, prompt: Prompt) -> Scores | None:
-        if (
-            self.settings.rule or result.choice_logprobs is None
-        ):  # A rule may take several choices for one answer.
+        # A rule may take several choices for one answer.
+        if self.settings.rule or result.choice_logprobs is None:
             return self._scores_of_the_race(result)
         choices, right, _, _ = row_targets(self.settings, self.manifest.labels, prompt)
         listed: dict[Choice, Score] = {}

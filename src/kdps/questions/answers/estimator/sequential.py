@@ -214,9 +214,8 @@ class SequentialEstimator:
         if width <= goal.width:
             if self._is_focused or (made and (estimates.unassigned < 1e-9 or made >= MOST_FOR_THE_SUM)):
                 return 0
-            if (
-                goal.narrows != "always"
-            ):  # Sharing out the open mass would take more draws than all the intervals.
+            # Sharing out the open mass would take more draws than all the intervals.
+            if goal.narrows != "always":
                 return max(FEWEST_DRAWS // 2 - made, 0)
             return min(max(estimates.draws_to_add_up - made, made // 2, FEWEST_DRAWS), MOST_FOR_THE_SUM)
         if made:
